@@ -1,0 +1,1 @@
+"""From an assertion and an observation to a verdict, with no I/O."""

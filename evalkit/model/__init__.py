@@ -1,0 +1,1 @@
+"""Shared frozen values, errors and statistics."""

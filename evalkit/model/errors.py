@@ -1,0 +1,49 @@
+"""What can go wrong, each named for what happened."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True):
+    """One thing that the user has to mend, and where."""
+
+    file: str | None
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class Refused(Exception):
+    """Bad usage, configuration or input files: nothing ran."""
+
+    def __init__(self, problems: str | Iterable[Problem]) -> None:
+        found = [Problem(None, None, problems)] if isinstance(problems, str) else problems
+        self.problems = list(dict.fromkeys(found))
+        super().__init__(self.problems)
+
+    @classmethod
+    def at(cls, file: str | None, line: int | None, message: str) -> "Refused":
+        return cls([Problem(file, line, message)])
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class CannotCheck(Exception):
+    """An assertion could be neither confirmed nor refuted."""
+
+
+class AgentError(Exception):
+    """A turn gave no usable observation. It costs that trial only."""
+
+
+class AgentTimeout(AgentError):
+    """A turn outlasted its time limit."""
+
+
+class OutOfCalls(AgentError):
+    """The next call would exceed --max-calls."""

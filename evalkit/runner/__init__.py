@@ -1,0 +1,1 @@
+"""Conversations, tool stubs, grading and the run store."""

@@ -1,0 +1,1 @@
+"""Configuration, cases and invariants: files in, values out."""
