@@ -1,0 +1,114 @@
+"""Cases and invariants, as loaded from their files."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from evalkit.model.digest import digest
+from evalkit.model.observation import Status
+
+Split = Literal["dev", "holdout"]
+SPLITS: tuple[Split, ...] = ("dev", "holdout")
+
+
+class Assertion(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One claim about a turn or a conversation.
+
+    `path` is the dotted path of a `state` or `trace` assertion. The items of a `require_action`
+    list compete for actions, so each knows all of them as `rivals`, and its own `rank` there.
+    """
+
+    id: str
+    kind: str
+    spec: Any
+    file: str = ""
+    line: int = 0
+    path: str = ""
+    cell: str = ""
+    rivals: tuple[Any, ...] = ()
+    rank: int = 0
+
+
+class Stub(Struct, frozen=True, omit_defaults=True, gc=False):
+    status: Status = "ok"
+    result: Any = None
+    args: Any = None
+
+
+Stubs = dict[str, tuple[Stub, ...]]
+
+
+class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
+    input: Any
+    assertions: tuple[Assertion, ...] = ()
+    tools: Stubs | None = None
+    line: int = 0
+    expected: Any | UnsetType = UNSET
+
+
+class Case(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`assertions` see the whole conversation. With no `turns`, a recording supplies them."""
+
+    id: str
+    turns: tuple[Turn, ...] = ()
+    assertions: tuple[Assertion, ...] = ()
+    file: str = ""
+    line: int = 0
+    split: Split = "dev"
+    k: int = 1
+    min_pass: int | None = None
+    tags: tuple[str, ...] = ()
+    given: Any = None
+    expected: Any | UnsetType = UNSET
+    tools: Stubs | None = None
+    origin: str = ""
+    skip: str = ""
+    invariants_only: bool = False
+    allow_decoys: str = ""
+    allow_leak: str = ""
+
+    def all_assertions(self) -> Iterator[Assertion]:
+        for turn in self.turns:
+            yield from turn.assertions
+        yield from self.assertions
+
+    def script_digest(self) -> str:
+        """Changes when the agent would be given something else."""
+        return digest([[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools])
+
+    def content_digest(self) -> str:
+        """Changes when the case would test something else, but not when it moves."""
+        parts: list[Turn | Case] = [*self.turns, self]
+        claims = [(_claims(part.assertions), _known(part.expected)) for part in parts]
+        return digest([self.script_digest(), claims, self.min_pass])
+
+
+class Invariant(Struct, frozen=True, omit_defaults=True):
+    id: str
+    assertions: tuple[Assertion, ...] = ()
+    file: str = ""
+    line: int = 0
+    says: str = ""
+    when: str = ""
+    each: str = ""
+    at: Literal["turn", "end"] = "turn"
+    max_violation_rate: float | None = None
+    first_turn: int = 1
+
+    def content_digest(self) -> str:
+        scope = [self.when, self.each, self.at, self.max_violation_rate]
+        return digest([self.id, scope, _claims(self.assertions)])
+
+
+class Suite(Struct, frozen=True):
+    cases: tuple[Case, ...]
+    invariants: tuple[Invariant, ...]
+
+
+def _claims(assertions: tuple[Assertion, ...]) -> list[tuple[str, str, Any]]:
+    return [(a.kind, a.path, a.spec) for a in sorted(assertions, key=lambda a: a.id)]
+
+
+def _known(value: Any) -> Any:
+    return None if value is UNSET else value

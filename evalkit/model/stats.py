@@ -1,0 +1,34 @@
+"""The statistics behind every figure in a report."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+Z_95 = 1.959963984540054
+
+
+def wilson(passed: int, total: int) -> tuple[float, float]:
+    """The 95% Wilson score interval. With no data, any rate is possible."""
+    if total == 0:
+        return 0.0, 1.0
+    square = Z_95**2
+    centre = (passed + square / 2) / (total + square)
+    margin = Z_95 * math.sqrt(passed * (total - passed) / total + square / 4) / (total + square)
+    return 0.0 if passed == 0 else centre - margin, 1.0 if passed == total else centre + margin
+
+
+def pass_k(scores: Iterable[tuple[int, int]]) -> dict[int, float]:
+    """For each k, the chance that k trials of a case all pass, from (passed, trials) pairs."""
+    weights = Counter(scores)
+    if not weights:
+        return {}
+    fewest = min(trials for _, trials in weights)
+    totals = [0.0] * fewest
+    for (passed, trials), weight in weights.items():
+        # C(passed, k) / C(trials, k) as a running product: the binomials grow too large.
+        chance = 1.0
+        for drawn in range(min(passed, fewest)):
+            chance *= (passed - drawn) / (trials - drawn)
+            totals[drawn] += chance * weight
+    cases = weights.total()
+    return {k: total / cases for k, total in enumerate(totals, 1)}

@@ -1,0 +1,77 @@
+"""One conversation with the agent, and how it was graded."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from evalkit.model.observation import Observation
+
+Verdict = Literal["pass", "fail", "error", "skip"]
+Cause = Literal["crash", "timeout", "budget"]
+
+AGENT = "agent"
+"""Stands as the assertion id of an error that is the agent's, not any assertion's."""
+
+
+class Mismatch(Struct, frozen=True):
+    expected: str
+    seen: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"expected {self.expected}; saw {self.seen}" + (
+            f". {self.advice}" if self.advice else ""
+        )
+
+
+class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An assertion that failed, or that could not be checked.
+
+    `turn` counts from 1; it is the last turn for a claim about the whole conversation.
+    """
+
+    assertion: str
+    verdict: Literal["fail", "error"]
+    message: str
+    turn: int = 0
+    file: str = ""
+    line: int = 0
+    invariant: str = ""
+    mismatch: Mismatch | None = None
+
+
+class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):
+    input: Any
+    observation: Observation
+    seconds: float = 0.0
+
+
+class Fault(Struct, frozen=True, omit_defaults=True):
+    """Why a conversation went wrong, at which turn, and the input that was being answered."""
+
+    cause: Cause
+    message: str
+    turn: int = 0
+    input: Any = None
+
+
+class Tally(Struct, frozen=True, array_like=True, gc=False):
+    """How often an invariant applied, and how often it was violated."""
+
+    checked: int = 0
+    violated: int = 0
+
+
+class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
+    """`tolerated` holds violations of invariants that set `max_violation_rate`."""
+
+    case: str
+    number: int
+    verdict: Verdict
+    exchanges: tuple[Exchange, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    tolerated: tuple[Failure, ...] = ()
+    invariants: dict[str, Tally] = {}
+    fault: Fault | None = None
+    calls: int = 0
+    cache_hits: int = 0

@@ -1,0 +1,38 @@
+"""Small pieces that messages are made of."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit.model import secrets
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    from rapidfuzz import fuzz, process
+
+    found = process.extractOne(
+        word, list(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=60
+    )
+    return found[0] if found else None
+
+
+def unknown(kind: str, word: str, known: Iterable[str]) -> str:
+    names = list(known)
+    message = f"unknown {kind} {show(word)}"
+    if guess := nearest(word, names):
+        return f"{message}; did you mean {show(guess)}?"
+    return f"{message}; known: {clip(', '.join(names), 400)}" if names else message
+
+
+def clip(text: str, limit: int = 200) -> str:
+    text = secrets.hide(text)
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def show(value: Any, limit: int = 200) -> str:
+    """A value as JSON on one line, so that "1" and 1 look different."""
+    return clip(json.dumps(value, ensure_ascii=False, default=repr), limit)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
