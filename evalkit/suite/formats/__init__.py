@@ -1,0 +1,41 @@
+"""Turns a case file into nodes. Each format's module is imported only when a file needs it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+
+from evalkit.model.errors import Problem, Refused
+from evalkit.suite.formats.files import read_text
+from evalkit.suite.nodes import Node
+
+__all__ = ["SUFFIXES", "read_documents", "read_text"]
+
+SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
+
+
+def read_documents(
+    path: Path,
+    name: str,
+    problems: list[Problem],
+    columns: Mapping[str, str] = MappingProxyType({}),
+) -> list[Node]:
+    """One node for each YAML document, JSON file, JSONL file or sheet.
+
+    Whatever cannot be read is added to `problems`, under `name`, and the rest is returned.
+    `columns` maps a spreadsheet's own headings to case keys.
+    """
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".yaml", ".yml"):
+            from evalkit.suite.formats.yaml_nodes import read_yaml
+
+            return read_yaml(read_text(path, name), name, problems)
+        if suffix in (".json", ".jsonl"):
+            from evalkit.suite.formats.json_nodes import read_json, read_json_lines
+
+            read = read_json if suffix == ".json" else read_json_lines
+            return read(read_text(path, name), name, problems)
+        raise Refused.at(name, None, f"a case file's name ends in one of {', '.join(SUFFIXES)}")
+    except Refused as refusal:
+        problems.extend(refusal.problems)
+        return []

@@ -1,0 +1,47 @@
+"""Opening a file that the user wrote, within the size limit."""
+
+import stat
+from pathlib import Path
+
+from evalkit.model.errors import Refused
+from evalkit.model.limits import MAX_FILE_BYTES
+
+SIZE_LIMIT = f"the limit of {MAX_FILE_BYTES // 2**20} MB"
+
+
+def check_file(path: Path, name: str) -> None:
+    """Refuse what is too large, and pipes and devices, which may never end."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise unreadable(name, error) from None
+    if not stat.S_ISREG(status.st_mode):
+        raise Refused.at(name, None, "cannot be read: it is not a regular file")
+    if status.st_size > MAX_FILE_BYTES:
+        raise Refused.at(name, None, f"the file is over {SIZE_LIMIT}; split it into several")
+
+
+def unreadable(name: str, error: OSError) -> Refused:
+    return Refused.at(name, None, f"cannot be read: {error.strerror or error}")
+
+
+def read_text(path: Path, name: str) -> str:
+    """The file's UTF-8 text, less any BOM, with every line ending as a line feed."""
+    check_file(path, name)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise unreadable(name, error) from None
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise _not_utf8(name, line, f"byte 0x{error.object[error.start]:02X}") from None
+    if (position := text.find("\0")) >= 0:
+        raise _not_utf8(name, text.count("\n", 0, position) + 1, "a NUL byte, as UTF-16 does")
+    return text
+
+
+def _not_utf8(name: str, line: int, found: str) -> Refused:
+    is_table = name.lower().endswith((".csv", ".tsv"))
+    in_excel = ' (in Excel: Save As, "CSV UTF-8" or .xlsx)' if is_table else ""
+    message = f"the file is not UTF-8 text: it holds {found}. Save it as UTF-8{in_excel}"
+    return Refused.at(name, line, message)
