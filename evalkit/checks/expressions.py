@@ -1,0 +1,102 @@
+"""CEL expressions over a view."""
+
+import functools
+from typing import Any
+
+from evalkit.checks import cel_syntax, patterns
+from evalkit.checks.values import MISSING, kind_of, lookup
+from evalkit.checks.view import FIELDS, View
+from evalkit.model.errors import CannotCheck
+from evalkit.model.wording import clip, show
+
+_NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}
+
+
+def value_of(source: str, view: View) -> Any:
+    from evalkit.checks import cel_runtime
+
+    names = mentions(source)
+    variables = view.cached(names, lambda: _activation(names, view), uses_item="item" in names)
+    try:
+        return cel_runtime.run(source, variables)
+    except CannotCheck as error:
+        seen = mentioned_values(source, view)
+        raise CannotCheck(f"{error} (with {seen})" if seen else str(error)) from None
+
+
+def holds(source: str, view: View) -> bool:
+    value = value_of(source, view)
+    if isinstance(value, bool):
+        return value
+    raise CannotCheck(f"{show(source)} gave {kind_of(value)}, {show(value)}, not true or false")
+
+
+@functools.lru_cache(maxsize=16384)
+def mentions(source: str) -> frozenset[str]:
+    """The fields that the expression reads."""
+    tokens = cel_syntax.tokens(source)
+    places = [at for at in cel_syntax.names(source) if tokens[at] in FIELDS]
+    # Where a name may be bound by a macro, as in `all(item, ...)`, the compiler knows the scopes.
+    doubtful = {tokens[at] for at in places if (tokens[at - 1], tokens[at + 1]) == ("(", ",")}
+    found = {tokens[at] for at in places}
+    if doubtful:
+        from evalkit.checks import cel_runtime
+
+        found -= {name for name in doubtful if not cel_runtime.is_free(name, source)}
+    return frozenset(found)
+
+
+def mentioned_values(source: str, view: View) -> str:
+    """The value of each path in the expression, for a message."""
+    tokens, fields = cel_syntax.tokens(source), view.all_fields()
+    shown = {}
+    for at in cel_syntax.names(source):
+        if tokens[at] in mentions(source):
+            path = ".".join(cel_syntax.path_at(source, at))
+            value = lookup(fields, path)
+            shown[path] = "is missing" if value is MISSING else f"= {show(value)}"
+    return clip(", ".join(f"{path} {value}" for path, value in shown.items()), 800)
+
+
+def faults(source: str, has_item: bool) -> list[str]:
+    from evalkit.checks import cel_runtime
+
+    try:
+        cel_runtime.program(source)
+    except CannotCheck as error:
+        return [str(error)]
+    found = []
+    if "item" in mentions(source) and not has_item:
+        found.append('unknown variable "item": only an invariant with `each` has one')
+    tokens = cel_syntax.tokens(source)
+    for at in range(1, len(tokens) - 2):
+        if not cel_syntax.is_string(tokens[at]):
+            continue
+        literal, after = tokens[at], tokens[at + 1 : at + 4]
+        if after[0] == "in" and after[1] in _NEVER_TEXT and after[2] not in (".", "["):
+            if after[1] in mentions(source):
+                better = _NEVER_TEXT[after[1]].format(clip(literal))
+                found.append(f"{clip(literal)} in {after[1]} can never be true; write {better}")
+        elif tokens[at - 2 : at] == ("matches", "(") and after[0] == ")":
+            pattern = cel_runtime.run(literal, cel_runtime.activation({}))
+            found += patterns.faults(pattern)
+    return found
+
+
+def _activation(names: frozenset[str], view: View) -> Any:
+    from evalkit.checks import cel_runtime
+
+    rounded: dict[float, int] = view.cached("rounded", dict)
+
+    def admitted(name: str) -> Any:
+        value = view.need(name)
+        return cel_runtime.admit(view.all_fields()[name] if name == "history" else value, rounded)
+
+    return cel_runtime.activation(
+        {
+            name: view.cached(
+                ("cel", name), functools.partial(admitted, name), uses_item=name == "item"
+            )
+            for name in sorted(names)
+        }
+    )

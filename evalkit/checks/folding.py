@@ -1,0 +1,69 @@
+"""Folding: erasing the differences between texts that a reader would not notice."""
+
+import functools
+import re
+import unicodedata
+
+_HAN_AND_KANA = (
+    "\u2e80-\u2fdf\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff"
+    "\uf900-\ufaff\U00020000-\U000323af"
+)
+_UNSPACED = f"[{_HAN_AND_KANA}\u3001\u3002\u3008-\u3011]"
+_INVISIBLE = "[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+_QUOTES = [(curly, "'") for curly in "‘’‚‛ʼ"] + [(curly, '"') for curly in "“”„‟"]
+
+# Large character classes take milliseconds to compile, and ASCII text never needs them.
+_compiled = functools.cache(re.compile)
+
+
+def fold(text: str, case_sensitive: bool = False) -> str:
+    if text.isascii():
+        return _single_spaced(text if case_sensitive else text.lower())
+    text = unicodedata.normalize("NFKC", visible(text))
+    if not case_sensitive:
+        text = unicodedata.normalize("NFKC", text.casefold())
+    for curly, straight in _QUOTES:
+        text = text.replace(curly, straight)
+    return _compiled(f" (?:(?={_UNSPACED})|(?<={_UNSPACED} ))").sub("", _single_spaced(text))
+
+
+def visible(text: str) -> str:
+    return text if text.isascii() else _compiled(_INVISIBLE).sub("", text)
+
+
+def is_unspaced(character: str) -> bool:
+    """Whether it belongs to a script that puts no spaces between words."""
+    return not character.isascii() and _compiled(_UNSPACED).match(character) is not None
+
+
+def origins(text: str, folded: str, case_sensitive: bool) -> list[tuple[int, int]]:
+    """For each character of `folded`, the stretch of `text` that it came from."""
+    found: list[tuple[int, int]] = []
+    pieces: dict[str, str] = {}
+    start = 0
+    for end in range(1, len(text) + 1):
+        if end < len(text) and _joins_previous(text[end]):
+            continue
+        cluster = text[start:end]
+        if cluster not in pieces:
+            pieces[cluster] = fold(cluster, case_sensitive)
+        for character in pieces[cluster]:
+            if character != " " or folded.startswith(" ", len(found)):
+                found.append((start, end))
+        start = end
+    return found + [(len(text), len(text))] * (len(folded) - len(found))
+
+
+def _joins_previous(character: str) -> bool:
+    return not character.isascii() and (
+        unicodedata.combining(character) > 0
+        or "\u1160" <= character <= "\u11ff"  # Hangul vowels and finals
+        or character in "\uff9e\uff9f"  # half-width voicing marks
+    )
+
+
+def _single_spaced(text: str) -> str:
+    if text.isprintable() and "  " not in text:
+        return text
+    # The dots keep white space at either end from being dropped.
+    return " ".join(f".{text}.".split())[1:-1]
