@@ -35,7 +35,28 @@ def read_documents(
 
             read = read_json if suffix == ".json" else read_json_lines
             return read(read_text(path, name), name, problems)
+        if suffix in (".csv", ".tsv", ".xlsx"):
+            return _read_spreadsheet(path, name, problems, columns)
         raise Refused.at(name, None, f"a case file's name ends in one of {', '.join(SUFFIXES)}")
     except Refused as refusal:
         problems.extend(refusal.problems)
         return []
+
+
+def _read_spreadsheet(
+    path: Path, name: str, problems: list[Problem], columns: Mapping[str, str]
+) -> list[Node]:
+    from evalkit.suite.formats.headings import Headings
+    from evalkit.suite.formats.table import read_table
+
+    headings = Headings(columns)
+    if path.suffix.lower() == ".xlsx":
+        from evalkit.suite.formats.workbook import read_workbook
+
+        sheets = read_workbook(path, name)
+    else:
+        from evalkit.suite.formats.delimited import read_delimited
+
+        sheets = [read_delimited(read_text(path, name), name, headings, problems)]
+    tables = (read_table(sheet, headings, problems) for sheet in sheets)
+    return [Node(cases, cases[0].line, cell=cases[0].cell) for cases in tables if cases]

@@ -101,7 +101,8 @@ class _Builder:
             else:
                 key = self.unusual_key(first, depth)
             event = next_event()
-            if type(event) is ScalarEvent and event.anchor is None and event.tag is None:
+            is_scalar = type(event) is ScalarEvent
+            if is_scalar and event.anchor is None and event.tag is None:
                 value = Node(event.value, event.start_mark.line + 1, not event.style, "", line)
             else:
                 value = self.node(event, depth)

@@ -1,0 +1,46 @@
+"""Rows of cells: what CSV, TSV and XLSX have in common."""
+
+from msgspec import Struct
+
+from evalkit.model.errors import Problem
+
+
+class Cell(Struct, gc=False):
+    """`text` is what the user sees.
+
+    `number` is the bare number behind thousands separators or a currency sign. `fault` says why
+    the cell cannot be read. `span` counts the columns that it is merged across.
+    """
+
+    text: str
+    number: str = ""
+    fault: str = ""
+    span: int = 1
+
+
+class Row(Struct, gc=False):
+    """The cells that hold something, by column from 0. `width` counts a CSV's empty ones too."""
+
+    line: int
+    cells: dict[int, Cell]
+    width: int = 0
+
+
+class Sheet(Struct):
+    """The rows that hold something. Only a workbook's sheets have a title."""
+
+    file: str
+    title: str
+    rows: list[Row]
+
+    def address(self, row: Row, column: int) -> str:
+        return f"{self.title}!{column_letters(column)}{row.line}" if self.title else ""
+
+    def problem(self, row: Row, column: int, message: str) -> Problem:
+        address = self.address(row, column)
+        return Problem(self.file, row.line, f"{address}: {message}" if address else message)
+
+
+def column_letters(column: int) -> str:
+    higher, letter = divmod(column, 26)
+    return (column_letters(higher - 1) if higher else "") + chr(ord("A") + letter)
