@@ -4,6 +4,8 @@ import re
 
 import yaml
 
+from evalkit.suite.formats.faults import TOO_DEEP
+
 _HINTS_BY_PROBLEM = (
     ("escape", "in double quotes a backslash starts an escape; use single quotes"),
     ("hexdecimal", "in double quotes a backslash starts an escape; use single quotes"),
@@ -39,6 +41,8 @@ def explain(error: yaml.YAMLError, text: str) -> tuple[int | None, str]:
     if unfinished and error.context_mark:
         mark = error.context_mark
     index = min(mark.line, len(lines) - 1)
+    if "nesting depth" in said:  # The parser's own limit, met while it looks ahead.
+        return index + 1, TOO_DEEP
     if "flow" in said and error.context_mark and error.context_mark.line < index:
         said += f" that starts on line {error.context_mark.line + 1}"
     source = lines[index][:_LONGEST_EXAMINED]

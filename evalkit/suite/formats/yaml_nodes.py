@@ -32,7 +32,10 @@ def read_yaml(text: str, name: str, problems: list[Problem]) -> list[Node]:
                 if not document.is_empty:
                     documents.append(document)
     except yaml.YAMLError as error:
-        problems.append(Problem(name, *explain(error, text)))
+        line, message = explain(error, text)
+        if problems and (problems[-1].file, problems[-1].line) == (name, line):
+            problems.pop()  # A symptom of the same slip, as in `{{ total }} due`.
+        problems.append(Problem(name, line, message))
     except UnicodeDecodeError:  # The parser decodes the %-escapes of a tag.
         problems.append(Problem(name, None, "not valid YAML: quote text that starts with !"))
     except Refused as refusal:
