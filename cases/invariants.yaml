@@ -102,8 +102,7 @@ invariants:
     when: trace.events.exists(e, e.kind != "RECEIPT")
     expr: >-
       trace.events.filter(e, e.kind != "RECEIPT").all(e,
-        size(e.evidence.quote) == e.evidence.span[1] - e.evidence.span[0]
-        && input.matches(r"(?s)^.{" + string(e.evidence.span[0]) + r"}\Q" + e.evidence.quote + r"\E"))
+        input.substring(e.evidence.span[0], e.evidence.span[1]) == e.evidence.quote)
 
   - id: events-cite-evidence
     says: Every event has a quote behind it, and a receipt has a call behind it.

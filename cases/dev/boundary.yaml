@@ -130,7 +130,8 @@ cases:
 
   - id: two-contacts-conflict-zh
     turns:
-      - input: 请跟进，联系人李先生
+      - input: 请跟进，找李先生
+        state: {contact.value: 李先生}
       - input: 联系人吴女士
         action: [ASK_CONTACT]
         require_text: {equals: 我收到了两个不同的说法。请问联系人怎么称呼？}
