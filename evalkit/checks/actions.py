@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalkit.checks.difference import Difference
 from evalkit.checks.pairing import pair
-from evalkit.checks.values import NEGATED, Difference, Mode, compare
+from evalkit.checks.values import NEGATED, Mode, compare
 from evalkit.checks.view import View
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import clip, count, nearest, show
@@ -31,9 +32,10 @@ def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
     _, table, paired = view.cached(("pairing", id(matchers)), lambda: _pair(matchers, actions))
     if rank in paired:
         return None
-    for at, found in enumerate(table[rank]):
-        if found and found.undecided and at not in paired.values():
-            raise found.error()
+    if doubt := next((cell for cell in table[rank] if cell and cell.undecided), None):
+        certain = _options([table[row] for row in paired], hopeful=False)
+        if len(pair(certain + _options([table[rank]], hopeful=True))) > len(paired):
+            raise doubt.error()
     return _lacking(matchers[rank], table[rank], actions, set(paired.values()))
 
 

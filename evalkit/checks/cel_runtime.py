@@ -13,8 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import (  # type: ignore[import-untyped]
+    ext_bindings,
+    ext_lists,
+    ext_optional,
+    ext_strings,
+)
 
 from evalkit.checks import patterns
 from evalkit.checks.cel_syntax import NUL_STAND_IN, guarded
@@ -82,6 +87,8 @@ def run(source: str, variables: Any) -> Any:
 
 def admit(data: Any, rounded: dict[float, int]) -> Any:
     """Data as the runtime can take it. `rounded` collects the integers that became doubles."""
+    if isinstance(data, str) and data.isascii():
+        return data.replace("\0", NUL_STAND_IN)
     try:
         if not _RISKY_JSON.search(msgspec.json.encode(data)):
             return data
@@ -144,6 +151,8 @@ def _run_message(message: str) -> str:
         return "the expression gave an optional value; end it with orValue() or hasValue()"
     if "Key not found" in message:
         return f"{message.replace(' : ', ': ')}; if it is optional, test it first with has()"
+    if "SELECT to non-message" in message:
+        return "a key was looked for in a value that is not a mapping"
     if "double" in message and "int64" in message:
         return f"{message}; arithmetic needs one type of number, so wrap the integer in double()"
     return message
@@ -177,6 +186,13 @@ def _glob(path: str, pattern: str) -> bool:
     body = re.sub(r"(?s)\*\*/?|\[[^\]]+\]|.", translate, pattern.removeprefix("./"))
     # Normalised, so that src/../secrets is not taken to be under src/.
     return _matches(posixpath.normpath(path) if path else path, rf"(?s)\A{body}\Z")
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ValueError as error:
+        raise CannotCheck(f"parse_json() was given {show(text, 80)}: {error}") from None
 
 
 def _sum(items: list[Any]) -> int | float:
@@ -216,7 +232,7 @@ def _environment(without: str) -> Any:
             _declare("findall", _findall, kind.LIST, (False, two)),
             _declare("fold", fold, kind.STRING, (False, one)),
             _declare("glob", _glob, kind.BOOL, (False, two)),
-            _declare("parse_json", parse_json, kind.DYN, (False, one)),
+            _declare("parse_json", _parse_json, kind.DYN, (False, one)),
             _declare("sum", _sum, kind.DYN, (False, [kind.LIST])),
             _declare("substring_guarded", _substring, kind.STRING, *cuts),
             _declare("matches_guarded", _matches, kind.BOOL, (True, two), (False, two)),

@@ -3,6 +3,7 @@
 import functools
 import re
 import unicodedata
+from collections.abc import Callable
 
 _HAN_AND_KANA = (
     "\u2e80-\u2fdf\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff"
@@ -13,7 +14,7 @@ _INVISIBLE = "[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\
 _QUOTES = [(curly, "'") for curly in "‘’‚‛ʼ"] + [(curly, '"') for curly in "“”„‟"]
 
 # Large character classes take milliseconds to compile, and ASCII text never needs them.
-_compiled = functools.cache(re.compile)
+_compiled: Callable[[str], re.Pattern[str]] = functools.cache(re.compile)
 
 
 def fold(text: str, case_sensitive: bool = False) -> str:

@@ -40,7 +40,7 @@ def stated(text: str) -> Iterator[tuple[Decimal, Span]]:
         value = _value(found[0])
         if value is not None:
             start, end = found.span()
-            sign = _minus_before(text, start)
+            sign = _minus_before(text, start, end)
             yield (value, (start, end)) if sign is None else (value.copy_negate(), (sign, end))
 
 
@@ -57,13 +57,16 @@ def _value(digits: str) -> Decimal | None:
     return Decimal(plain)
 
 
-def _minus_before(text: str, start: int) -> int | None:
+def _minus_before(text: str, start: int, end: int) -> int | None:
     at = start - 1
     if at > 0 and text[at] in _CURRENCY:
         at -= 1
     if at < 0 or text[at] not in _MINUS:
         return None
     before = text[at - 1] if at else " "
-    # In 5-8, 5%-8% and R-8 the dash joins two things. Chinese has no space before a minus.
+    # In 5-8, 5%-8%, 5天-8天 and R-8 the dash joins two things; in 气温-8 it is a sign.
     joins = before.isdigit() or before.lower() != before.upper() or before in "%％°-"
-    return None if joins and text[at] != "−" else at
+    same_unit = (
+        at > 1 and text[at - 2].isdigit() and before.isalpha() and text[end : end + 1] == before
+    )
+    return None if (joins or same_unit) and text[at] != "−" else at

@@ -122,10 +122,18 @@ def excerpt(matcher: Any, text: str) -> str:
     """The part of the text around the first match, or else its start."""
     # Hidden first, since a cut through a secret would leave half of it readable.
     text = secrets.hide(text)
-    found = spans(matcher, text, 1) if len(text) > 160 else []
-    start = max(found[0][0] - 60, 0) if found else 0
+    start = max(_first_place(matcher, text) - 60, 0) if len(text) > 160 else 0
     end = start + 160
     return show(("…" if start else "") + text[start:end] + ("…" if end < len(text) else ""), 400)
+
+
+def _first_place(matcher: Any, text: str) -> int:
+    # Tracing folded text back to its source is slow, so a long text is searched in windows.
+    step = len(text) if _parts(matcher, None)[0] in ("regex", "number", "equals") else 4000
+    for start in range(0, len(text), step):
+        if found := spans(matcher, text[start : start + step + 500], 1):
+            return start + found[0][0]
+    return 0
 
 
 def _parts(matcher: Any, inherited: bool | None) -> tuple[str, Any, bool | None]:

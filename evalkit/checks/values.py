@@ -12,10 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.checks import numbers, patterns
+from evalkit.checks.difference import MISSING, Difference, hint_for
 from evalkit.checks.pairing import pair
-from evalkit.model.errors import CannotCheck
 from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, count, nearest, show
+from evalkit.model.wording import count, show
+
+__all__ = ["MISSING", "compare", "compare_at", "kind_of", "lookup", "matches"]
 
 ORDERINGS = {
     "$gt": (operator.gt, "more than"),
@@ -28,40 +30,6 @@ OPERATORS = (
     *ORDERINGS,
     *("$unordered", "$exact", "$any", "$absent"),
 )
-MISSING: Any = object()
-"""What `lookup` gives for a path that leads nowhere."""
-
-
-class Difference(Struct, frozen=True):
-    """Its message is worded only on demand: most differences are never shown."""
-
-    path: str
-    relation: str
-    wanted: Any
-    seen: Any
-    note: str = ""
-    undecided: bool = False
-    parent: Any = None
-
-    def mismatch(self) -> Mismatch:
-        wanted = "" if self.wanted is MISSING else f" {show(self.wanted)}"
-        expected = f"{clip(self.path) or 'the value'} to {self.relation}{wanted}"
-        if self.seen is MISSING:
-            return Mismatch(expected, "no such path", _hint(self.path.split(".")[-1], self.parent))
-        return Mismatch(expected, show(self.seen), self.note)
-
-    def error(self) -> CannotCheck:
-        path = clip(self.path) or "the value"
-        if self.seen is MISSING:
-            hint = _hint(self.path.split(".")[-1], self.parent)
-            return CannotCheck(
-                f"{path} is missing, so what it must not be cannot be ruled out. {hint} "
-                "If it is optional, add `$absent: false` to its matcher."
-            )
-        return CannotCheck(
-            f"cannot tell whether {path}, which is {show(self.seen)}, would {self.relation} "
-            f"{show(self.wanted)}. {self.note}".rstrip()
-        )
 
 
 class Mode(Struct, frozen=True):
@@ -100,7 +68,7 @@ def compare_at(matcher: Any, data: Any, root: str, dotted_path: str) -> Mismatch
         return None
     if found.undecided:
         raise found.error()
-    return replace(found.mismatch(), advice=_hint(rest[0], value)) if rest else found.mismatch()
+    return replace(found.mismatch(), advice=hint_for(rest[0], value)) if rest else found.mismatch()
 
 
 def compare(
@@ -279,16 +247,6 @@ def _list_note(wanted: list[Any], value: Any) -> str:
     if not isinstance(value, list):
         return _type_note(wanted, value)
     return f"It has {count(len(value), 'item')}, not {len(wanted)}."
-
-
-def _hint(key: str, parent: Any) -> str:
-    if isinstance(parent, list):
-        return f"The list there has {count(len(parent), 'item')}."
-    if not isinstance(parent, dict):
-        return f"{show(key)} was looked for in {show(parent, 80)}."
-    if guess := nearest(key, map(str, parent)):
-        return f"Did you mean {show(guess)}?"
-    return f"The keys there are {show(list(parent))}."
 
 
 def _join(path: str, step: object) -> str:

@@ -20,7 +20,7 @@ _WHY_ABSENT = {
     "item": "there is no `item`: only an invariant with `each` has one",
     "expected": "the case has no `expected`; add it to the case",
     "given": "the case has no `given`; add it to the case",
-    "actions": "`actions` was not observed; have the agent report its actions, as [] if it took none",
+    "actions": "`actions` was not observed; have the agent report them, as [] if it took none",
 }
 
 

@@ -1,0 +1,26 @@
+import pytest
+
+from evalkit.checks.evaluate import evaluate
+from evalkit.checks.validate import faults
+from evalkit.checks.view import View
+from evalkit.model.case import Assertion
+from evalkit.model.errors import CannotCheck
+
+
+def _outcome(kind, spec, path="", **fields):
+    assert faults(kind, spec) == []
+    try:
+        mismatch = evaluate(Assertion("a", kind, spec, path=path), View(fields))
+    except CannotCheck as error:
+        return "error", str(error)
+    return ("fail", str(mismatch)) if mismatch else ("pass", "")
+
+
+@pytest.fixture(scope="session")
+def verdict():
+    return lambda *args, **fields: _outcome(*args, **fields)[0]
+
+
+@pytest.fixture(scope="session")
+def message():
+    return lambda *args, **fields: _outcome(*args, **fields)[1]
