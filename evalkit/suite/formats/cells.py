@@ -13,6 +13,7 @@ from evalkit.suite.nodes import Node
 _FIRST_KEY = re.compile(r"""\{\s*(["']?)([$\w.]+)\1\s*:""")
 _BLOCK_YAML = re.compile(r"-\s|[$\w.-]+:(?:\s|$)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'""", re.DOTALL)
+_PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
 _LONG_ACTION_KEYS = {"is", "order", "others", "among"}
 
 
@@ -70,10 +71,8 @@ def _literal_lines(text: str) -> Node:
     return Node([Node(line, 0) for line in _lines(text)], 0)
 
 
-def _names(text: str) -> Node:
-    """A list, or the one name or flag that stands for it."""
-    lines = _lines(text)
-    return _value(text) if len(lines) == 1 or _is_flow(text.strip()) else _literal_lines(text)
+def _tags(text: str) -> Node:
+    return _value(text) if _is_flow(text.strip()) else _literal_lines(text)
 
 
 def _text_matchers(text: str) -> Node:
@@ -108,11 +107,10 @@ def _actions(text: str) -> Node:
 
 _READERS: dict[str, Callable[[str], Node]] = {
     "input": lambda text: Node(text, 0),
-    **dict.fromkeys(("id", "origin"), lambda text: Node(text.strip(), 0)),
-    "skip": lambda text: Node(text.strip(), 0, plain=True),
+    **dict.fromkeys(_PROSE_KEYS, lambda text: Node(text.strip(), 0)),
     **dict.fromkeys(TEXT_KEYS, _text_matchers),
     **dict.fromkeys(("expr", "python"), _literal_lines),
-    **dict.fromkeys(("tags", "allow_decoys", "allow_leak"), _names),
+    "tags": _tags,
     **dict.fromkeys(("action", "require_action", "forbid_action"), _actions),
     **dict.fromkeys(("state", "trace", "given", "tools", "json", "schema", "turns"), _structure),
 }

@@ -107,6 +107,8 @@ def _explain(error: json.JSONDecodeError) -> str:
     message = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
     if before == "," and found in ("]", "}"):
         return f"{message}; remove the comma before {found}"
+    if found == "`":
+        return f"{message}; remove the Markdown code fence"
     if found in ("/", "#"):
         return f"{message}; JSON has no comments"
     if found in ("'", "“"):

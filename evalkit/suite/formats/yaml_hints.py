@@ -14,6 +14,7 @@ _HINTS_BY_PROBLEM = (
 _VALUE_START = r"(?:^|: |- ) *"
 _HINTS_BY_LINE = (
     (r"^[ -]*\t", "indent with spaces, not tabs"),
+    (r"^```", "remove the Markdown code fence"),
     (r"\{\{", "put text that holds {{ in quotes"),
     (r"^[ -]*[\w.]+: +[^\s\"'\[{].*:(?: |$)", "put text that holds a colon in quotes"),
     (r"^[ -]*[\w.]+：", "a key ends with an ASCII colon and a space, not with ："),
@@ -27,6 +28,7 @@ _HINTS_BY_CONTEXT = (
     ("block", "check that the line is indented like its neighbours"),
     ("mapping values", "check the indentation, and put text that holds a colon in quotes"),
 )
+_ODD_SPACE = re.compile(r"[ -]*(?:[\w.]+:)?[\u00a0\u3000]")
 _LONGEST_EXAMINED = 500  # Keeps the patterns above quick on a file that is one huge line.
 
 
@@ -46,6 +48,9 @@ def explain(error: yaml.YAMLError, text: str) -> tuple[int | None, str]:
     if "flow" in said and error.context_mark and error.context_mark.line < index:
         said += f" that starts on line {error.context_mark.line + 1}"
     source = lines[index][:_LONGEST_EXAMINED]
+    for near in (index, max(index - 1, 0)):  # This slip often shows only on the next line.
+        if _ODD_SPACE.match(lines[near][:_LONGEST_EXAMINED]):
+            return near + 1, "not valid YAML: a no-break or wide space stands for a plain one"
     hints = [
         *(hint for words, hint in _HINTS_BY_PROBLEM if words in said),
         *(hint for pattern, hint in _HINTS_BY_LINE if re.search(pattern, source)),

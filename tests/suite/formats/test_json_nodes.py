@@ -31,6 +31,7 @@ def test_numbers_stay_as_typed_and_lines_are_true(read):
         ('[\n"\\ud800"]', 2, "surrogate"),
         ("[1,]", 1, "remove the comma"),
         ("input: hello", 1, "not valid JSON"),
+        ("```json\n{}\n```", 1, "code fence"),
         ("{}\n{}", 2, ".jsonl"),
         pytest.param("[\n" * 100_000, 101, "100 levels", id="very deep"),
         pytest.param("[" * 101 + "]" * 101, 1, "100 levels", id="just too deep"),

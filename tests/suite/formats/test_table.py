@@ -48,6 +48,7 @@ def test_a_row_has_its_first_physical_line(read):
     ("heading", "cell", "expected"),
     [
         ("id", "12", {"id": "12"}),
+        ("allow_leak", "[a]\nb", {"allow_leak": "[a]\nb"}),
         ("State.Phone.OK", "TRUE", {"state": {"Phone.OK": True}}),
         ("trace.a", "0042", {"trace": {"a": "0042"}}),
         ("given.a.B", "None", {"given": {"a": {"B": "None"}}}),

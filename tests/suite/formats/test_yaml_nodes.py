@@ -35,6 +35,8 @@ def test_every_problem_is_listed(read):
         ("input: 'it's'", 1, "twice"),
         ("id: a\ninput:hi\nk: 1", 2, "space after"),
         ("id: 好\ninput: \x07", 2, "U+0007"),
+        ("id:\u00a0a\ninput: b", 1, "no-break"),
+        ("```yaml\nid: a\n```", 1, "code fence"),
         ("a: *b", 1, "no &b"),
         ("a: &a [*a]", 1, "cycle"),
         ("<<: 1", 1, "takes a mapping"),
