@@ -46,7 +46,10 @@ def check(schema: Any, data: Any) -> Mismatch | None:
 def faults(schema: Any) -> list[str]:
     if not isinstance(schema, dict | bool):
         return [f"a schema is a mapping, not {show(schema)}"]
-    return list(_faults(json.dumps(schema)))
+    try:
+        return list(_faults(json.dumps(schema)))
+    except ValueError as error:  # An address in $schema or $id that does not parse.
+        return [f"invalid JSON Schema: {clip(str(error))}"]
 
 
 @functools.lru_cache(maxsize=256)

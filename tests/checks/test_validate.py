@@ -44,6 +44,7 @@ from evalkit.model.errors import CannotCheck
         ("action", {"is": [], "others": "allow"}, "checks nothing"),
         ("schema", {"type": "strng"}, "invalid JSON Schema"),
         ("schema", {"items": {"requierd": ["a"]}}, '"required"'),
+        ("schema", {"$id": "http://[", "$ref": "a"}, "invalid JSON Schema"),
         ("schema", {"pattern": "("}, "bad regex"),
         ("schema", {"$ref": "http://127.0.0.1/schema.json"}, "nothing is fetched"),
         ("expr", "1 +", "does not compile"),
