@@ -73,7 +73,7 @@ def _choose(headers: dict[str, Row], name: str, headings: Headings) -> str:
         if len(rivals) == 1:
             return best
         cause = f"the header reads equally well split by {' and by '.join(rivals)}"
-    elif score or not re.search(r"\w\W*[|: ]\W*\w", next(iter(header.cells.values())).text):
+    elif score or not re.search("[|: ]", header.cells[min(header.cells)].text.strip()):
         # One column. A .tsv must not have its cells cut at commas.
         return "\t" if name.lower().endswith(".tsv") and fit.get("\t") == fit[best] else best
     else:

@@ -18,6 +18,7 @@ TURN: Column = ("turn",)
 HEADER_WITHIN = 100
 """The header is among this many rows that hold something."""
 
+_LONGEST_HEADING = 1000  # Data cells are tried as headings too, and may be huge.
 _NESTED_KEYS = ("given", "expected")
 _SPACING = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+")
 
@@ -37,6 +38,8 @@ class Headings:
         self._mapped = {_fold(heading): key for heading, key in columns.items()}
 
     def column(self, heading: str) -> Column | None:
+        if len(heading) > _LONGEST_HEADING:
+            return None
         heading = self._mapped.get(_fold(heading), heading)
         folded = _fold(heading)
         if folded == "notes" or folded.startswith("#"):
@@ -50,7 +53,7 @@ class Headings:
         return (key, ".".join(path)) if key in PATH_KEYS else None
 
     def explain_unknown(self, heading: str) -> str:
-        heading = heading.strip()
+        heading = heading.strip()[:_LONGEST_HEADING]
         meant = self._mapped.get(_fold(heading), heading)
         _, dot, path = meant.partition(".")
         paths = [f"{key}.{path if dot else '<path>'}" for key in (*PATH_KEYS, *_NESTED_KEYS)]

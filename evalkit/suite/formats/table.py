@@ -113,7 +113,7 @@ class _Table:
         """Joined files repeat their header. A different one would change what cells mean."""
         named: dict[int, Column] = {}
         for index, cell in row.cells.items():
-            column = self.headings.column(cell.text) if len(cell.text) < 200 else None
+            column = self.headings.column(cell.text)
             if column is None:
                 return False
             if column:
