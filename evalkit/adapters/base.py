@@ -1,0 +1,129 @@
+"""What every adapter is given, and what it must offer."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from evalkit.model.errors import OutOfCalls
+
+SHORTEST_START_SECONDS = 20.0
+
+
+class AdapterSpec(Struct, frozen=True):
+    """An adapter's table as configured: `${NAME}` is not yet replaced."""
+
+    name: str
+    type: str
+    settings: dict[str, Any] = {}
+    file: str | None = None
+    line: int | None = None
+
+
+class Variant(Struct, frozen=True):
+    """Which tree the agent runs from, and with what environment."""
+
+    root: str
+    env: dict[str, str] = {}
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The settings that every type of adapter has."""
+
+    map: dict[str, str] = {}
+    error_when: str | None = None
+    path: list[str] | str = []
+    idempotent: bool = False
+
+    @property
+    def folders(self) -> list[str]:
+        """Where Python code is imported from, beside the project root."""
+        return [self.path] if isinstance(self.path, str) else self.path
+
+
+class Budget:
+    """Counts calls across threads, and refuses the one that would be too many."""
+
+    def __init__(self, limit: int | None = None) -> None:
+        self.limit, self.spent = limit, 0
+        self._lock = threading.Lock()
+
+    @property
+    def exhausted(self) -> bool:
+        return self.limit is not None and self.spent >= self.limit
+
+    def spend(self) -> None:
+        with self._lock:
+            if self.exhausted:
+                raise OutOfCalls("stopped by --max-calls")
+            self.spent += 1
+
+
+@dataclass(frozen=True)
+class Context:
+    variant: Variant
+    timeout: float
+    in_process: bool = False
+
+    @property
+    def root(self) -> Path:
+        return Path(self.variant.root)
+
+    @property
+    def start_timeout(self) -> float:
+        """A tight limit on turns should not fail an import that is merely slow."""
+        return max(self.timeout, SHORTEST_START_SECONDS)
+
+
+@dataclass(slots=True)
+class Conversation:
+    """One trial, as far as an adapter may know it: no case id, and no assertions."""
+
+    id: str
+    trial: int
+    given: Any
+    call_tool: Callable[[str, Any], dict[str, Any]]
+    budget: Budget
+    history: list[dict[str, Any]] = field(default_factory=list)
+    calls: int = 0
+
+    def count_call(self) -> None:
+        """Call this before each attempt to reach the agent."""
+        self.budget.spend()
+        self.calls += 1
+
+
+class CannotStart(Exception):
+    """The agent can serve no trial at all, so the command is refused once."""
+
+
+class Session(ABC):
+    """One conversation. Its methods raise AgentError, which costs that trial only."""
+
+    @abstractmethod
+    def send(self, input: Any) -> Any:
+        """Return the reply as JSON data."""
+
+    def close(self) -> None:  # noqa: B027 - most sessions hold nothing
+        """End the conversation. It is called after an error too."""
+
+
+class Adapter(ABC):
+    """A way to reach an agent. `open` is called from several threads at once."""
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    mappable: ClassVar[tuple[str, ...]] = ()
+    """What `map` may pick, beyond the fields of a reply."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        self.settings, self.context = settings, context
+
+    @abstractmethod
+    def open(self, conversation: Conversation) -> Session: ...
+
+    def close(self) -> None:  # noqa: B027 - most adapters hold nothing
+        """Stop all that was started, even in the middle of a turn."""

@@ -1,0 +1,182 @@
+"""The `command` adapter: any program, through JSON lines or plain text."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
+from evalkit.adapters.processes.child import Deadline, Ended, Program
+from evalkit.adapters.processes.pool import Pool
+from evalkit.adapters.replies import decode
+from evalkit.model.errors import AgentError, AgentTimeout
+from evalkit.model.wording import show
+from evalkit.suite.config import Command
+
+_EXIT_GRACE_SECONDS = 1.0
+_STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything else to stderr"
+
+
+class CommandSettings(Settings, frozen=True, kw_only=True):
+    run: Command
+    env: dict[str, str] = {}
+    mode: Literal["json", "jsonl", "text"] = "json"
+
+
+def request_of(conversation: Conversation, input: Any) -> dict[str, Any]:
+    return {
+        "conversation": conversation.id,
+        "turn": len(conversation.history) + 1,
+        "input": input,
+        "given": conversation.given,
+        "history": conversation.history,
+    }
+
+
+class CommandAdapter(Adapter):
+    settings_type = CommandSettings
+
+    def __init__(self, settings: CommandSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.pool = Pool(self._start_program)
+        self.has_started = False
+        """Whether any process got as far as reading a request."""
+
+    def open(self, conversation: Conversation) -> Session:
+        session = _TextSession if self.settings.mode == "text" else _JsonSession
+        return session(self, conversation)
+
+    def close(self) -> None:
+        # End of input lets a program flush its own files before it is killed.
+        for program in self.pool.idle:
+            program.close_input()
+        end = time.monotonic() + _EXIT_GRACE_SECONDS
+        for program in list(self.pool.idle):
+            program.await_exit(max(0, end - time.monotonic()))
+        self.pool.close()
+
+    def _start_program(self) -> Program:
+        env = {**self.settings.env, **self.context.variant.env}
+        try:
+            return Program(self.settings.run, self.context.root, env)
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            message = f"cannot run {show(self.settings.run[0])}: {cause}"
+            raise (AgentError if self.has_started else CannotStart)(message) from None
+
+
+class _TextSession(Session):
+    def __init__(self, adapter: CommandAdapter, conversation: Conversation) -> None:
+        self.adapter, self.conversation = adapter, conversation
+
+    def send(self, input: Any) -> str:
+        self.conversation.count_call()
+        program = self.adapter.pool.take()
+        self.adapter.has_started = True
+        deadline = Deadline(self.adapter.context.timeout)
+        try:
+            data = input.encode() if isinstance(input, str) else msgspec.json.encode(input)
+            program.send(data, deadline)
+            program.close_input()
+            output = program.read_all(deadline)
+            while not program.await_exit(deadline.remaining()):
+                pass
+            if program.stop() != 0:
+                raise AgentError(f"the program {program.explain_end()}")
+            return output.decode().removesuffix("\n").removesuffix("\r")
+        except UnicodeDecodeError as error:
+            raise AgentError(f"the program's output is not UTF-8: {error}") from None
+        except AgentTimeout as error:
+            raise AgentTimeout(f"{error}{program.last_words()}") from None
+        finally:
+            self.adapter.pool.discard(program)
+
+
+class _JsonSession(Session):
+    def __init__(self, adapter: CommandAdapter, conversation: Conversation) -> None:
+        self.adapter, self.conversation = adapter, conversation
+        self.program: Program | None = None
+
+    def send(self, input: Any) -> Any:
+        self.conversation.count_call()
+        while True:
+            is_first_turn = self.program is None
+            program = self.program = self.program or self._take()
+            try:
+                return self._exchange(program, input)
+            except Ended:
+                unread = program.left_input_unread()
+                program.await_exit(_EXIT_GRACE_SECONDS)
+                message = f"the program {program.explain_end()}"
+                self._discard()
+                # It served an earlier conversation and left: this request never reached it.
+                if unread and is_first_turn and program.replies:
+                    continue
+                if unread and not self.adapter.has_started:
+                    raise CannotStart(f"before it read a request, {message}") from None
+                self.adapter.has_started = True
+                raise AgentError(f"before it replied, {message}") from None
+            except AgentError as error:
+                self._discard()
+                if isinstance(error, AgentTimeout):
+                    advice = "a reply is one line, flushed"
+                    raise AgentTimeout(f"{error} ({advice}){program.last_words()}") from None
+                raise
+
+    def close(self) -> None:
+        if self.program:
+            self.adapter.pool.give_back(self.program)
+
+    def _take(self) -> Program:
+        while True:
+            program = self.adapter.pool.take()
+            if not program.replies:
+                return program
+            program.drain()
+            if not program.output.strip() and not program.has_exited():
+                program.forget_log()
+                return program
+            self.adapter.pool.discard(program)
+
+    def _discard(self) -> None:
+        if self.program:
+            self.adapter.pool.discard(self.program)
+        self.program = None
+
+    def _exchange(self, program: Program, input: Any) -> Any:
+        deadline = Deadline(self.adapter.context.timeout)
+        if self.conversation.history:
+            program.drain()
+            _refuse_surplus(program)
+        outgoing = request_of(self.conversation, input)
+        while True:
+            program.send(msgspec.json.encode(outgoing) + b"\n", deadline)
+            message = _read_message(program, deadline)
+            self.adapter.has_started = True
+            if not isinstance(message, dict) or "call" not in message:
+                _refuse_surplus(program)
+                program.replies += 1
+                return message
+            call = message["call"]
+            if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+                raise AgentError(f"a tool call is {{name, args}}, but this one is {show(call)}")
+            outgoing = self.conversation.call_tool(call["name"], call.get("args"))
+
+
+def _read_message(program: Program, deadline: Deadline) -> Any:
+    while not (line := program.read_line(deadline)).strip():
+        pass
+    try:
+        return decode(line)
+    except ValueError:
+        seen = show(line.decode(errors="replace"))
+        raise AgentError(
+            f"the program printed {seen}, which is not JSON; {_STDOUT_ADVICE}"
+        ) from None
+
+
+def _refuse_surplus(program: Program) -> None:
+    """With two answers to one request, nobody can tell which of them is the reply."""
+    if surplus := program.output.strip():
+        seen = show(surplus.decode(errors="replace"))
+        raise AgentError(f"after its reply the program printed {seen}; {_STDOUT_ADVICE}")

@@ -1,0 +1,1 @@
+"""Child processes that can be given a deadline, and that never outlive evalkit."""

@@ -1,0 +1,75 @@
+"""Tells the janitor process (sweep.py) which process groups and folders to clear."""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+MARK_VARIABLE = "EVALKIT_PROCESS_MARK"
+_SWEEP_SECONDS = 30
+
+_lock = threading.Lock()
+_janitor: "subprocess.Popen[bytes] | None" = None
+_mark = os.urandom(12).hex()
+
+
+def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
+    """The environment for a child, marked so that the janitor can find its descendants."""
+    start()
+    return {**os.environ, **(extra or {}), MARK_VARIABLE: _mark}
+
+
+def watch_group(pid: int) -> None:
+    _tell(f"+g {pid}")
+
+
+def forget_group(pid: int) -> None:
+    _tell(f"-g {pid}")
+
+
+def watch_folder(folder: Path) -> None:
+    _tell(f"+d {folder}")
+
+
+def forget_folder(folder: Path) -> None:
+    _tell(f"-d {folder}")
+
+
+def start() -> "subprocess.Popen[bytes]":
+    global _janitor
+    with _lock:
+        if _janitor is None:
+            script = str(Path(__file__).with_name("sweep.py"))
+            _janitor = subprocess.Popen(
+                [sys.executable, "-I", "-S", script, f"{MARK_VARIABLE}={_mark}"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                # Unmarked, so that an outer evalkit's janitor lets this one finish its work.
+                env={name: value for name, value in os.environ.items() if name != MARK_VARIABLE},
+                bufsize=0,
+                start_new_session=True,
+            )
+            atexit.register(_dismiss, _janitor)
+        return _janitor
+
+
+def _tell(order: str) -> None:
+    pipe = start().stdin
+    assert pipe is not None
+    with suppress(OSError, ValueError):  # at exit, a thread may outlast the janitor
+        pipe.write(os.fsencode(order) + b"\0")
+
+
+def _dismiss(janitor: "subprocess.Popen[bytes]") -> None:
+    assert janitor.stdin is not None
+    janitor.stdin.close()
+    # Popen.wait with a time limit polls, which would add to every run.
+    limit = threading.Timer(_SWEEP_SECONDS, janitor.kill)
+    with suppress(RuntimeError):  # newer Pythons start no thread at exit
+        limit.start()
+    janitor.wait()
+    limit.cancel()

@@ -1,0 +1,1 @@
+"""Runs users' Python code, agents and checks alike, in worker processes."""

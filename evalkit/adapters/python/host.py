@@ -1,0 +1,117 @@
+"""The worker's side: a process that serves JSON lines on a socket, and can fork itself."""
+
+import os
+import socket
+import sys
+import threading
+from typing import Any, NoReturn
+
+import msgspec
+
+from evalkit.adapters.python.service import Message, Service
+from evalkit.adapters.python.target import describe, encode
+
+
+class Host:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._fds: list[int] = []
+        self._tool_lock = threading.Lock()
+        self._service = Service(self._call_tool)
+        self._pid = os.getpid()
+
+    def serve(self) -> NoReturn:
+        while True:
+            request = self._receive()
+            try:
+                operation = request["op"]
+                owner = self if operation in ("enter", "fork", "reap") else self._service
+                answer = encode(getattr(owner, operation)(request))
+            except _Forked:
+                continue
+            except BaseException as error:
+                answer = encode({"error": describe(error)})
+            if os.getpid() != self._pid:  # the agent forked, and its child came back here
+                os._exit(0)
+            self._send(answer)
+
+    def enter(self, request: Message) -> Message:
+        """Become the project's process: its folder, its environment and its agent."""
+        os.chdir(request["root"])
+        os.environ.clear()
+        os.environ.update(request["env"])
+        self._service.load(request)
+        return {"can_fork": _can_fork()}
+
+    def fork(self, request: Message) -> Message:
+        channel_fd, log_fd = self._fds
+        self._fds = []
+        if pid := os.fork():
+            os.setpgid(pid, pid)
+            os.close(channel_fd)
+            os.close(log_fd)
+            return {"pid": pid}
+        self._pid = os.getpid()
+        self._channel.close()
+        self._channel = socket.socket(fileno=channel_fd)
+        self._channel.set_inheritable(False)
+        os.dup2(log_fd, 1)
+        os.dup2(log_fd, 2)
+        os.close(log_fd)
+        # Python reseeds `random` after a fork. NumPy does not, and k trials must be k samples.
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()
+        raise _Forked
+
+    def reap(self, request: Message) -> Message:
+        return {"status": os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])}
+
+    def _call_tool(self, name: str, args: Any) -> Any:
+        with self._tool_lock:
+            self._send(encode({"call": name, "args": args}))
+            return self._receive()
+
+    def _send(self, line: bytes) -> None:
+        try:
+            self._channel.sendall(line + b"\n")
+        except OSError:
+            os._exit(0)
+
+    def _receive(self) -> Any:
+        chunks = [b""]
+        while not chunks[-1].endswith(b"\n"):
+            try:
+                chunk, fds, _, _ = socket.recv_fds(self._channel, 65536, 2)
+            except OSError:
+                os._exit(0)
+            if not chunk:
+                os._exit(0)
+            chunks.append(chunk)
+            self._fds += fds
+        return msgspec.json.decode(b"".join(chunks))
+
+
+class _Forked(BaseException):
+    """The new child has nothing to answer: its parent does."""
+
+
+def _can_fork() -> bool:
+    """A fork keeps one thread only, so the others' work would silently stop."""
+    if not hasattr(os, "fork") or threading.active_count() > 1:
+        return False
+    if _native_threads() > 1:
+        # Some libraries, such as NumPy's BLAS, stop their threads when a fork comes.
+        if (pid := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(pid, 0)
+    return _native_threads() == 1
+
+
+def _native_threads() -> int:
+    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 1
+
+
+def main(channel_fd: int) -> NoReturn:
+    channel = socket.socket(fileno=channel_fd)
+    channel.set_inheritable(False)
+    Host(channel).serve()

@@ -1,0 +1,203 @@
+"""Starts worker processes, by forking wherever that is safe.
+
+A nursery holds only Python and evalkit's own worker code. A template forks from it and imports
+the agent, and each worker forks from the template. Neither nursery nor template ever calls the
+agent, so no worker inherits another's cache.
+"""
+
+import atexit
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalkit.adapters.base import CannotStart, Context
+from evalkit.adapters.processes import janitor
+from evalkit.adapters.processes.child import Child, Deadline, Ended
+from evalkit.adapters.processes.pool import Pool
+from evalkit.adapters.replies import decode
+from evalkit.model.errors import AgentError, AgentTimeout
+from evalkit.model.wording import clip
+
+Message = dict[str, Any]
+CallTool = Callable[[str, Any], Any]
+
+_HOUSEKEEPING_SECONDS = 30
+_LONGEST_ERROR = 2000
+_BOOT = (
+    "import sys; sys.path.append(sys.argv.pop()); from evalkit.adapters.python.host import main; "
+    "sys.path.pop(); main(int(sys.argv.pop()))"
+)
+
+
+class UserCodeError(AgentError):
+    """The user's code raised. Its process can be used again."""
+
+
+class Worker(Child):
+    def __init__(self, pid: int, channel: socket.socket, log_fd: int) -> None:
+        fd = channel.detach()
+        super().__init__(pid, fd, fd, log_fd)
+        self._parent_lock = threading.Lock()
+        self.collect: Callable[[], int | None] = lambda: None
+
+    def ask(self, request: Message, seconds: float, call_tool: CallTool | None = None) -> Message:
+        deadline = Deadline(seconds)
+        self.send(msgspec.json.encode(request) + b"\n", deadline)
+        return self._answer(deadline, call_tool)
+
+    def fork(self) -> "Worker":
+        (ours, theirs), (log_fd, their_log) = socket.socketpair(), os.pipe()
+        try:
+            with self._parent_lock, socket.socket(fileno=os.dup(self.write_fd)) as channel:
+                socket.send_fds(channel, [b'{"op": "fork"}\n'], [theirs.fileno(), their_log])
+                pid = self._answer(Deadline(_HOUSEKEEPING_SECONDS), None)["pid"]
+        except BaseException:
+            ours.close()
+            os.close(log_fd)
+            raise
+        finally:
+            theirs.close()
+            os.close(their_log)
+        child = Worker(pid, ours, log_fd)
+        child.collect = lambda: self._reap_child(pid)
+        return child
+
+    def stop(self) -> int | None:
+        self.kill()
+        with self._parent_lock:
+            self.write_fd = -1  # a late request from a child's thread must not reach a reused fd
+            return super().stop()
+
+    def _answer(self, deadline: Deadline, call_tool: CallTool | None) -> Message:
+        try:
+            while "call" in (answer := decode(self.read_line(deadline), wrappers=1)):
+                if call_tool is None:
+                    raise AgentError("call_tool works only during a turn")
+                result = call_tool(str(answer["call"]), answer["args"])
+                self.send(msgspec.json.encode(result) + b"\n", deadline)
+        except ValueError as error:
+            raise AgentError(f"the worker's answer cannot be read: {error}") from None
+        except AgentTimeout as error:
+            raise AgentTimeout(f"{error}{self.last_words()}") from None
+        if "error" in answer:
+            raise UserCodeError(clip(answer["error"], _LONGEST_ERROR))
+        return dict(answer)
+
+    def _reap_child(self, pid: int) -> int | None:
+        try:
+            with self._parent_lock:
+                return int(self.ask({"op": "reap", "pid": pid}, _HOUSEKEEPING_SECONDS)["status"])
+        except (AgentError, OSError):
+            return None
+
+    def _collect(self) -> int | None:
+        return self.collect()
+
+
+def spawn(env: dict[str, str]) -> Worker:
+    (ours, theirs), (log_fd, their_log) = socket.socketpair(), os.pipe()
+    package_parent = str(Path(__file__).parents[3])
+    with theirs, open(their_log, "wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-c", _BOOT, str(theirs.fileno()), package_parent],
+            env=janitor.environment(env),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    worker = Worker(process.pid, ours, log_fd)
+    worker.collect = process.wait
+    return worker
+
+
+_nurseries: dict[tuple[tuple[str, str], ...], Worker] = {}
+_nursery_lock = threading.Lock()
+
+
+def nursery(env: dict[str, str]) -> Worker:
+    """Call this early, and Python starts up while the cases are still loading."""
+    # Python reads these when it starts, so a nursery serves only those who agree on them.
+    key = tuple(sorted(item for item in (os.environ | env).items() if item[0].startswith("PYTHON")))
+    with _nursery_lock:
+        if key not in _nurseries:
+            _nurseries[key] = spawn(dict(key))
+            atexit.register(_nurseries[key].stop)
+        return _nurseries[key]
+
+
+class Workers:
+    """Workers that have entered one project, and imported its target if there is one."""
+
+    def __init__(self, context: Context, path: Sequence[str], target: str | None = None) -> None:
+        self._context = context
+        root = context.root
+        self._entry = {
+            "op": "enter",
+            "root": str(root),
+            "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
+            "env": janitor.environment({"PWD": str(root), **context.variant.env}),
+            "target": target,
+        }
+        try:
+            self._template, self._can_fork = self._enter()
+        except AgentError as error:
+            raise CannotStart(f"cannot import {target}: {error}") from None
+        self._spare = [] if self._can_fork else [self._template]
+        self.pool = Pool(self._start)
+
+    def ask(self, worker: Worker, request: Message, call_tool: CallTool | None = None) -> Message:
+        """After any error but UserCodeError, the worker is gone."""
+        try:
+            return worker.ask(request, self._context.timeout, call_tool)
+        except UserCodeError:
+            raise
+        except BaseException as error:
+            ending = worker.explain_end()
+            self.pool.discard(worker)
+            if isinstance(error, Ended):
+                raise AgentError(f"the process {ending}") from None
+            raise
+
+    def ask_once(self, request: Message) -> Message:
+        worker = self.pool.take()
+        try:
+            answer = self.ask(worker, request)
+        except UserCodeError:
+            self.pool.give_back(worker)
+            raise
+        self.pool.give_back(worker)
+        return answer
+
+    def close(self) -> None:
+        self.pool.close()
+        if self._can_fork or self._spare:
+            self._template.stop()
+
+    def _start(self) -> Worker:
+        try:
+            return self._template.fork() if self._can_fork else self._spare.pop()
+        except (IndexError, AgentError, OSError):
+            return self._enter()[0]
+
+    def _enter(self) -> tuple[Worker, bool]:
+        env = self._context.variant.env
+        try:
+            worker = nursery(env).fork() if hasattr(os, "fork") else spawn(env)
+        except (AgentError, OSError):
+            worker = spawn(env)
+        try:
+            return worker, worker.ask(self._entry, self._context.start_timeout)["can_fork"]
+        except BaseException as error:
+            ending = worker.explain_end()
+            if isinstance(error, Ended):
+                raise AgentError(f"the process {ending}") from None
+            raise

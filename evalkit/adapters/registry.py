@@ -1,0 +1,134 @@
+"""Chooses an adapter from the configuration, checks its settings and starts it."""
+
+import os
+import re
+from importlib import import_module
+from typing import Any
+
+import msgspec
+
+from evalkit.adapters.base import Adapter, AdapterSpec, Context, Settings
+from evalkit.adapters.replies import REPLY_KEYS
+from evalkit.checks.validate import faults
+from evalkit.model import secrets
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import show, unknown
+from evalkit.suite.config import Project
+from evalkit.suite.settings import Key
+
+BUILT_IN = {
+    "python": "evalkit.adapters.python.adapter:PythonAdapter",
+    "command": "evalkit.adapters.command:CommandAdapter",
+    "replay": "evalkit.adapters.replay:ReplayAdapter",
+}
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
+
+def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
+    """The adapter named, or the configured one, with all its settings checked."""
+    config = project.config
+    if not config.adapters:
+        example = '[adapters.local] with type = "python" and target = "module:function"'
+        raise Refused([project.file.problem((), f"no adapter is configured; add {example}")])
+    chosen = name or config.adapter
+    if chosen is None and len(config.adapters) > 1:
+        message = f"choose among the adapters {', '.join(config.adapters)}"
+        advice = "with --adapter or the setting `adapter`"
+        raise Refused([project.file.problem(("adapters",), f"{message} {advice}")])
+    chosen = chosen or next(iter(config.adapters))
+    if chosen not in config.adapters:
+        message = unknown("adapter", chosen, config.adapters)
+        raise Refused(message if name else [project.file.problem(("adapter",), message)])
+    problems = [
+        problem
+        for other in config.adapters
+        for problem in adapter_problems(project, other, in_use=other == chosen)
+    ]
+    if problems:
+        raise Refused(problems)
+    table = dict(config.adapters[chosen])
+    line = project.file.line(("adapters", chosen))
+    return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line)
+
+
+def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Problem]:
+    """An adapter that is not in use may name variables that are not set."""
+    key: Key = ("adapters", name)
+    table = dict(project.config.adapters[name])
+    kind = table.pop("type", None)
+    if not isinstance(kind, str):
+        message = f"adapter {name} needs a type: one of {', '.join(BUILT_IN)}"
+        return [project.file.problem(key, message)]
+    if kind not in BUILT_IN:
+        return [project.file.problem((*key, "type"), unknown("adapter type", kind, BUILT_IN))]
+    problems = []
+    if in_use:
+        for setting, value in table.items():
+            unset: list[str] = []
+            _expand(value, unset)
+            problems += [project.file.problem((*key, setting), _unset(each)) for each in unset]
+    shape = adapter_class(kind)
+    if settings := project.file.decode(table, shape.settings_type, key, problems):
+        problems += [
+            project.file.problem((*key, *place), message)
+            for place, message in _pattern_faults(settings, (*REPLY_KEYS, *shape.mappable))
+        ]
+    return problems
+
+
+def adapter_class(kind: str) -> type[Adapter]:
+    module, _, name = BUILT_IN[kind].partition(":")
+    found: type[Adapter] = getattr(import_module(module), name)
+    return found
+
+
+def settings_of(spec: AdapterSpec) -> Any:
+    """The typed settings, with each `${NAME}` replaced."""
+    unset: list[str] = []
+    table = _expand(spec.settings, unset)
+    if unset:
+        raise Refused(Problem(spec.file, spec.line, _unset(name)) for name in unset)
+    return msgspec.convert(table, adapter_class(spec.type).settings_type)
+
+
+def start_adapter(spec: AdapterSpec, context: Context) -> Adapter:
+    return adapter_class(spec.type)(settings_of(spec), context)
+
+
+def _expand(value: Any, unset: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_expand(item, unset) for item in value]
+    if isinstance(value, dict):
+        return {key: _expand(item, unset) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    for name in _VARIABLE.findall(value):
+        if name in os.environ:
+            secrets.register(name, os.environ[name])
+        else:
+            unset.append(name)
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value)
+
+
+def _unset(name: str) -> str:
+    return f"the environment variable {name} is not set; export it, or change ${{{name}}}"
+
+
+def _pattern_faults(settings: Settings, mappable: tuple[str, ...]) -> list[tuple[Key, str]]:
+    found: list[tuple[Key, str]] = []
+    if settings.error_when is not None:
+        problems = faults("require_text", {"regex": settings.error_when})
+        found += [(("error_when",), f"error_when: {fault}") for fault in problems]
+    for name, expression in settings.map.items():
+        import jmespath
+
+        if name not in mappable:
+            found.append((("map", name), unknown("field", name, mappable)))
+        try:
+            jmespath.compile(expression)
+        except jmespath.exceptions.JMESPathError as error:
+            cause = str(error).splitlines()[0]
+            found.append(
+                (("map", name), f"map.{name}: {show(expression)} is not JMESPath: {cause}")
+            )
+    return found

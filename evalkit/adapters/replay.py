@@ -1,0 +1,165 @@
+"""The `replay` adapter: recorded conversations stand in for the agent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalkit.adapters.base import Adapter, Context, Conversation, Session, Settings
+from evalkit.adapters.messages import read_conversation
+from evalkit.adapters.replies import REPLY_KEYS, decode, observe, pick
+from evalkit.model.errors import AgentError, Problem, Refused
+from evalkit.model.observation import FIELDS
+from evalkit.model.trial import Exchange
+from evalkit.model.wording import count, nearest, show
+from evalkit.suite.files import expand
+
+_BOM = b"\xef\xbb\xbf"
+_FINAL_FIELDS = ("state", "trace", "usage")
+
+
+class ReplaySettings(Settings, frozen=True, kw_only=True):
+    path: list[str] | str
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Where one conversation lies. It is read when needed, so that logs need not fit in memory."""
+
+    path: Path
+    name: str
+    line: int
+    start: int
+    size: int
+
+    def fields(self, settings: Settings) -> dict[str, Any]:
+        with self.path.open("rb") as stream:
+            stream.seek(self.start)
+            raw = stream.read(self.size)
+        try:
+            record = decode(raw)
+        except UnicodeDecodeError:
+            raise AgentError("this is not UTF-8; save the file as UTF-8") from None
+        except ValueError as error:
+            raise AgentError(f"not one conversation as JSON in UTF-8: {error}") from None
+        own = record if isinstance(record, dict) else {"messages": record}
+        return own | pick(settings.map, record) if settings.map else own
+
+    def exchanges(self, settings: Settings) -> list[Exchange]:
+        try:
+            return _exchanges(self.fields(settings), settings)
+        except AgentError as error:
+            raise AgentError(f"{self.name}:{self.line}: {error}") from None
+
+
+class ReplayAdapter(Adapter):
+    settings_type = ReplaySettings
+    mappable = ("case", "turns")
+
+    def __init__(self, settings: ReplaySettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.recordings: dict[str, list[Recording]] = {}
+        problems = []
+        for pattern in [settings.path] if isinstance(settings.path, str) else settings.path:
+            paths = expand(context.root, pattern)
+            if not paths:
+                problems.append(Problem(None, None, f"path {show(pattern)} matches no recording"))
+            for path in paths:
+                inside = path.is_relative_to(context.root)
+                name = str(path.relative_to(context.root) if inside else path)
+                for recording in find_recordings(path, name):
+                    try:
+                        self.recordings.setdefault(self._case_of(recording), []).append(recording)
+                    except AgentError as error:
+                        problems.append(Problem(name, recording.line, str(error)))
+        if problems:
+            raise Refused(problems)
+
+    def open(self, conversation: Conversation) -> Session:
+        raise AgentError("recordings cannot answer a new input")
+
+    def replay(self, case: str, number: int) -> list[Exchange]:
+        recordings = self.recordings.get(case, [])
+        if number < len(recordings):
+            return recordings[number].exchanges(self.settings)
+        if recordings:
+            found = count(len(recordings), "recording")
+            raise AgentError(f"trial {number + 1} is wanted, but the case has {found}; lower k")
+        guess = nearest(case, self.recordings)
+        hint = f"; the nearest is {show(guess)}" if guess else ""
+        raise AgentError(f"no recording has this case's id as its `case`{hint}")
+
+    def _case_of(self, recording: Recording) -> str:
+        case = recording.fields(self.settings).get("case")
+        if type(case) not in (str, int):
+            raise AgentError('this recording has no `case`; add one, or map = { case = "..." }')
+        return str(case)
+
+
+def find_recordings(path: Path, name: str) -> Iterator[Recording]:
+    """One conversation on each line, or a JSON list of them, or just one."""
+    with path.open("rb") as stream:
+        start = len(_BOM) if stream.read(len(_BOM)) == _BOM else 0
+        stream.seek(start)
+        if path.suffix.lower() != ".jsonl":
+            opening = next((line.strip() for line in stream if line.strip()), b"")
+            stream.seek(start)
+            if opening.startswith(b"[") or not _is_json(opening):
+                yield from _in_document(path, name, stream.read(), start)
+                return
+        for number, line in enumerate(stream, 1):
+            if line.strip():
+                yield Recording(path, name, number, start, len(line))
+            start += len(line)
+
+
+def _is_json(data: bytes) -> bool:
+    try:
+        msgspec.json.decode(data, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _in_document(path: Path, name: str, data: bytes, offset: int) -> Iterator[Recording]:
+    try:
+        items = msgspec.json.decode(data, type=list[msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError):
+        if data.strip():  # one conversation, or damage that reading it will name
+            yield Recording(path, name, 1, offset, len(data))
+        return
+    line, counted, end = 1, 0, 0
+    for item in items:
+        start = data.index(bytes(item), end)
+        line += data.count(b"\n", counted, start)
+        counted, end = start, start + len(item)
+        yield Recording(path, name, line, offset + start, len(item))
+
+
+def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
+    if record.get("turns") is not None:
+        turns = record["turns"]
+        if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+            raise AgentError(f"turns must be a list of mappings, but is {show(turns)}")
+        pairs = [
+            (turn.get("input"), observe(_without(turn, "input"), {}, settings.error_when))
+            for turn in turns
+        ]
+    elif record.get("messages") is not None:
+        pairs = read_conversation(record["messages"], settings.error_when)
+    elif "input" in record or "text" in record:
+        reply = {key: record[key] for key in FIELDS if key in record}
+        pairs = [(record.get("input"), observe(reply, {}, settings.error_when))]
+    else:
+        keys = ", ".join(key for key in record if key not in REPLY_KEYS)
+        raise AgentError(f'no turns or messages among {keys}; try map = {{ messages = "..." }}')
+    if not pairs:
+        raise AgentError("the agent never answers in this recording")
+    pairs[-1][1].update({key: record[key] for key in _FINAL_FIELDS if record.get(key) is not None})
+    return [Exchange(input, observation) for input, observation in pairs]
+
+
+def _without(mapping: dict[str, Any], key: str) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if name != key}

@@ -1,0 +1,125 @@
+"""Turns whatever an agent answered into an observation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from evalkit.model.errors import AgentError
+from evalkit.model.limits import MAX_DEPTH, MAX_REPLY_BYTES
+from evalkit.model.observation import FIELDS, STATUSES, Action, Observation, Prompt
+from evalkit.model.wording import show, unknown
+
+REPLY_KEYS = (*FIELDS, "messages")
+TOO_LARGE = f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MB"
+_TOO_DEEP = f"the reply is nested over the limit of {MAX_DEPTH} levels"
+_MAP_ADVICE = 'to read another shape, give the adapter a map, such as map = { text = "answer" }'
+
+
+def decode(data: bytes | str, wrappers: int = 0) -> Any:
+    """JSON from an agent, under `wrappers` levels of protocol. Raises ValueError if it is none."""
+    try:
+        value = msgspec.json.decode(data)
+    except RecursionError:
+        raise AgentError(_TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+    opened = data.count("[") + data.count("{") if isinstance(data, str) else _opened(data)
+    if opened > MAX_DEPTH:
+        level = [value]
+        for _ in range(MAX_DEPTH + wrappers):
+            level = [
+                child
+                for parent in level
+                if isinstance(parent, dict | list)
+                for child in (parent.values() if isinstance(parent, dict) else parent)
+                if isinstance(child, dict | list)
+            ]
+            if not level:
+                return value
+        raise AgentError(_TOO_DEEP)
+    return value
+
+
+def pick(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
+    import jmespath
+
+    picked = {}
+    for name, expression in expressions.items():
+        try:
+            picked[name] = jmespath.search(expression, data)
+        except (jmespath.exceptions.JMESPathError, TypeError) as error:
+            raise AgentError(f"map.{name} = {show(expression)} failed: {error}") from None
+    return picked
+
+
+def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) -> Observation:
+    if isinstance(reply, str):
+        return {"text": reply}
+    if expressions and reply is not None:
+        fields = pick(expressions, reply)
+        if all(value is None for value in fields.values()):
+            raise AgentError(f"the adapter's map finds nothing in the reply {show(reply)}")
+    elif isinstance(reply, dict):
+        fields = reply
+    else:
+        raise AgentError(
+            f"the reply is {show(reply)}, but must be text or a mapping of {', '.join(FIELDS)}"
+        )
+
+    observation = {}
+    for key, value in fields.items():
+        if key not in REPLY_KEYS:
+            raise AgentError(f"the reply has an {unknown('key', key, REPLY_KEYS)} ({_MAP_ADVICE})")
+        if value is not None:
+            observation[key] = value
+    if not isinstance(observation.get("text", ""), str):
+        raise AgentError(f"the reply's text is {show(observation['text'])}, which is not text")
+    if "actions" in observation:
+        observation["actions"] = [_action(item) for item in _list(observation, "actions")]
+    if "prompts" in observation:
+        observation["prompts"] = [_prompt(item) for item in _list(observation, "prompts")]
+    if "messages" in observation:
+        from evalkit.adapters.messages import read_turn
+
+        observation = read_turn(observation.pop("messages"), error_when) | observation
+    return observation
+
+
+def _opened(data: bytes) -> int:
+    return data.count(b"[") + data.count(b"{")
+
+
+def _list(observation: Observation, key: str) -> list[Any]:
+    value = observation[key]
+    if not isinstance(value, list):
+        raise AgentError(f"the reply's {key} must be a list, but is {show(value)}")
+    return value
+
+
+def _entry(item: Any, noun: str, keys: tuple[str, ...]) -> dict[str, Any]:
+    """A mapping with only these keys. Bare text stands for the first of them."""
+    entry = {keys[0]: item} if isinstance(item, str) else item
+    if not isinstance(entry, dict) or not isinstance(entry.get(keys[0]), str):
+        shape = "{" + ", ".join(keys) + "}"
+        raise AgentError(f"{noun} must be text or {shape}, but the reply has {show(item)}")
+    for key in entry:
+        if key not in keys:
+            raise AgentError(f"{noun} in the reply has an {unknown('key', key, keys)}")
+    return entry
+
+
+def _action(item: Any) -> Action:
+    entry = _entry(item, "an action", ("name", "args", "status", "result"))
+    status, args = entry.get("status"), entry.get("args")
+    if status is not None and status not in STATUSES:
+        raise AgentError(
+            f"action {entry['name']} has an {unknown('status', str(status), STATUSES)}"
+        )
+    args = {} if args is None else args
+    return {"name": entry["name"], "args": args, "status": status, "result": entry.get("result")}
+
+
+def _prompt(item: Any) -> Prompt:
+    entry = _entry(item, "a prompt", ("text", "to", "kind"))
+    return {"text": entry["text"], "to": entry.get("to"), "kind": entry.get("kind")}

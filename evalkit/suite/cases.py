@@ -1,0 +1,154 @@
+"""Builds cases from a file's nodes."""
+
+from pathlib import PurePosixPath
+from typing import Any, cast
+
+from msgspec import UNSET
+
+from evalkit.checks.validate import faults
+from evalkit.model.case import SPLITS, Case, Split, Stub, Stubs, Turn
+from evalkit.model.limits import MAX_K
+from evalkit.model.observation import STATUSES, Status
+from evalkit.suite.assertions import AssertionReader
+from evalkit.suite.contradictions import contradictions
+from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
+from evalkit.suite.nodes import Node
+from evalkit.suite.reader import Fields
+
+_CASE_KEYS = dict.fromkeys(CASE_KEYS)
+
+
+class CaseReader:
+    def __init__(self, assertions: AssertionReader, split: Split) -> None:
+        self.assertions, self.reader, self.split = assertions, assertions.reader, split
+        self.default_k = assertions.project.config.k
+
+    def read(self, node: Node, defaults: Fields) -> Case | None:
+        reader = self.reader
+        known_problems = len(reader.problems)
+        own = reader.mapping(node, "a case", _CASE_KEYS)
+        fields = _with_defaults(own, defaults)
+        get = fields.get
+
+        turn_fields = self._turn_fields(node, fields)
+        inputs = [self._input(turn) for turn in turn_fields]
+        given = fields["given"].data() if "given" in fields else None
+        tools = self._tools(get("tools"))
+        if "turns" in fields:
+            turn_tools = [self._tools(turn.get("tools")) for turn in turn_fields]
+        else:
+            turn_tools = [None] * len(inputs)
+        if "id" in fields:
+            name = reader.text(fields["id"], "id").strip()
+        else:
+            script = tuple(Turn(i, tools=t) for i, t in zip(inputs, turn_tools, strict=True))
+            short_hash = Case("", script, given=given, tools=tools).script_digest()[:8]
+            name = f"{PurePosixPath(reader.file).stem}-{short_hash}"
+
+        turns = tuple(
+            Turn(
+                inputs[index],
+                self.assertions.read(f"{name}@{index + 1}", [turn]),
+                turn_tools[index],
+                turn["input"].line,
+                turn["expected"].data() if "expected" in turn else UNSET,
+            )
+            if "turns" in fields
+            else Turn(inputs[index], line=turn["input"].line)
+            for index, turn in enumerate(turn_fields)
+        )
+        k = reader.whole_number(fields["k"], "k", MAX_K) if "k" in fields else self.default_k
+        case = Case(
+            id=name,
+            turns=turns,
+            assertions=self.assertions.read(name, (defaults, own)),
+            file=reader.file,
+            line=node.line,
+            split=cast(Split, reader.choice(fields["split"], "split", SPLITS))
+            if "split" in fields
+            else self.split,
+            k=k,
+            min_pass=reader.whole_number(fields["min_pass"], "min_pass", MAX_K)
+            if "min_pass" in fields
+            else None,
+            tags=self._tags(get("tags")),
+            given=given,
+            expected=fields["expected"].data() if "expected" in fields else UNSET,
+            tools=tools,
+            origin=reader.text(get("origin"), "origin"),
+            skip=reader.reason(get("skip"), "skip"),
+            invariants_only=reader.flag(get("invariants_only"), "invariants_only"),
+            allow_decoys=reader.reason(get("allow_decoys"), "allow_decoys"),
+            allow_leak=reader.reason(get("allow_leak"), "allow_leak"),
+        )
+        # A case that is already faulty would only add echoes of its first problem.
+        if len(reader.problems) > known_problems:
+            return None
+        self._check_whole(node, fields, case)
+        return case
+
+    def _check_whole(self, node: Node, fields: Fields, case: Case) -> None:
+        reader = self.reader
+        if case.min_pass and case.min_pass > case.k:
+            message = f"min_pass is {case.min_pass}, but only {case.k} trials run; raise k"
+            reader.refuse(fields["min_pass"], message)
+        if not case.invariants_only and not any(case.all_assertions()):
+            reader.refuse(
+                node,
+                f"case {case.id} has no assertion, so it could never fail; "
+                "add one such as require_text, or say `invariants_only: true`",
+            )
+        reader.problems.extend(contradictions(case))
+
+    def _turn_fields(self, node: Node, fields: Fields) -> list[Fields]:
+        reader = self.reader
+        if "turns" not in fields:
+            return [fields] if "input" in fields else []
+        if "input" in fields:
+            reader.refuse(node, "a case has input or turns, not both; make the input a turn")
+        turns = []
+        for item in reader.items(fields["turns"], "turns"):
+            if not isinstance(item.value, dict):
+                reader.wrong(item, "a turn", "a mapping such as `- input: Hello`")
+            elif "input" in reader.mapping(item, "a turn", TURN_KEYS):
+                turns.append(item.value)
+            else:
+                reader.refuse(item, "this turn has no input")
+        return turns
+
+    def _input(self, fields: Fields) -> Any:
+        node = fields["input"]
+        if node.is_empty or isinstance(node.value, list):
+            self.reader.wrong(node, "input", 'text or a mapping (quote it, as in "" or "[a]")')
+        return node.value if isinstance(node.value, str) else node.data()
+
+    def _tags(self, node: Node | None) -> tuple[str, ...]:
+        if node is None or node.value == []:
+            return ()
+        return tuple(self.reader.text(tag, "a tag") for tag in self.reader.items(node, "tags"))
+
+    def _tools(self, node: Node | None) -> Stubs | None:
+        if node is None:
+            return None
+        return {
+            name: tuple(map(self._stub, self.reader.items(entries, f"tools.{name}")))
+            for name, entries in self.reader.mapping(node, "tools").items()
+        } or None
+
+    def _stub(self, node: Node) -> Stub:
+        fields = self.reader.mapping(node, "a tool stub", STUB_KEYS)
+        values = {key: fields[key].data() for key in ("result", "args") if key in fields}
+        if "args" in values:
+            for fault in faults("json", values["args"]):
+                self.reader.refuse(fields["args"], f"args: {fault}")
+        status = fields.get("status")
+        name = self.reader.choice(status, "status", STATUSES) if status else "ok"
+        return Stub(cast(Status, name), **values)
+
+
+def _with_defaults(own: Fields, defaults: Fields) -> Fields:
+    if not defaults:
+        return own
+    # `input` and `turns` are two spellings of one thing, so either overrides both.
+    overridden = ("input", "turns") if "input" in own or "turns" in own else ()
+    return {key: node for key, node in defaults.items() if key not in overridden} | own

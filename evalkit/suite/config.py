@@ -1,0 +1,96 @@
+"""Finds the project and reads its configuration."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.limits import MAX_K
+from evalkit.suite.formats import read_text
+from evalkit.suite.settings import SettingsFile
+
+Rate = Annotated[float, Meta(ge=0, le=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Positive = Annotated[int, Meta(ge=1)]
+Text = Annotated[str, Meta(min_length=1)]
+Command = Annotated[list[str], Meta(min_length=1)]
+
+
+class PassRates(Struct, frozen=True):
+    dev: Rate = 1.0
+    holdout: Rate = 1.0
+
+
+class Config(Struct, frozen=True):
+    cases: Text = "cases"
+    probes: Text = "probes"
+    reports: Text = "reports"
+    k: Annotated[int, Meta(ge=1, le=MAX_K)] = 1
+    concurrency: Positive = 8
+    timeout: Seconds = 60.0
+    min_pass_rate: PassRates = PassRates()
+    max_error_rate: Rate = 0.0
+    adapter: Text | None = None
+    sources: list[Text] = []
+    actions: list[Text] | None = None
+    columns: dict[str, str] = {}
+    adapters: dict[str, dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    config: Config
+    file: SettingsFile
+
+    @property
+    def reports(self) -> Path:
+        return self.root / self.config.reports
+
+    def name_of(self, path: Path) -> str:
+        """How a path is shown and stored: from the root, where it lies inside."""
+        inside = path.is_relative_to(self.root)
+        return (path.relative_to(self.root) if inside else path).as_posix()
+
+
+def find_project(start: Path) -> Project | None:
+    """The nearest configured folder, from `start` upward."""
+    if not start.is_dir():
+        raise Refused(f"{start} is not a folder")
+    start = start.resolve()
+    for folder in (start, *start.parents):
+        found = [
+            (file, table) for file in _settings_files(folder) if (table := file.parse()) is not None
+        ]
+        if len(found) > 1:
+            message = "evalkit.toml configures this folder too; keep the settings in one place"
+            raise Refused([found[1][0].problem((), message)])
+        if found:
+            file, table = found[0]
+            problems: list[Problem] = []
+            config = file.decode(table, Config, (), problems)
+            if config is None:
+                raise Refused(problems)
+            return Project(folder, config, file)
+    return None
+
+
+def load_project(start: Path) -> Project:
+    if project := find_project(start):
+        return project
+    raise Refused(
+        f"no evalkit.toml, and no pyproject.toml with [tool.evalkit], in {start.resolve()} "
+        "or above it; create one, or name the project's folder with -C"
+    )
+
+
+def _settings_files(folder: Path) -> list[SettingsFile]:
+    files = []
+    if (own := folder / "evalkit.toml").is_file():
+        files.append(SettingsFile(own.name, read_text(own, own.name)))
+    # A pyproject.toml that never mentions evalkit is not ours to judge.
+    if (shared := folder / "pyproject.toml").is_file() and b"evalkit" in shared.read_bytes():
+        files.append(SettingsFile(shared.name, read_text(shared, shared.name), ("tool", "evalkit")))
+    return files

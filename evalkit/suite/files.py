@@ -1,0 +1,84 @@
+"""Expands the files, folders and globs that settings name."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from evalkit.model.digest import digest
+from evalkit.model.errors import Refused
+from evalkit.model.wording import show
+from evalkit.suite.config import Project
+
+TOOL_FOLDERS = frozenset(
+    {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"}
+)
+
+
+def is_dependency_folder(folder: Path) -> bool:
+    return folder.name == "node_modules" or any(
+        os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta")
+    )
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file under a folder, in a stable order, less dependencies and tools' caches."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        here = Path(parent)
+        folders[:] = sorted(name for name in folders if not _is_foreign(here / name))
+        yield from (here / name for name in sorted(names))
+
+
+def expand(root: Path, pattern: str) -> list[Path]:
+    """The files that one file, folder or glob stands for."""
+    if (root / pattern).exists():
+        matches = [root / pattern]
+    else:
+        named = set(Path(pattern).parts)
+        matches = [
+            root / match
+            for match in sorted(glob.glob(pattern, root_dir=root, recursive=True))
+            if not any(
+                _is_foreign(root / folder) and folder.name not in named
+                for folder in (Path(match), *Path(match).parents[:-1])
+            )
+        ]
+    files = (file for match in matches for file in (walk(match) if match.is_dir() else [match]))
+    return list(dict.fromkeys(Path(os.path.normpath(file)) for file in files if file.is_file()))
+
+
+def source_files(project: Project) -> list[Path]:
+    """The production code and prompts. Cases, probes and reports are never part of them."""
+    config = project.config
+    ours = [project.root / folder for folder in (config.cases, config.probes, config.reports)]
+    matches = {pattern: expand(project.root, pattern) for pattern in config.sources}
+    if empty := [pattern for pattern, files in matches.items() if not files]:
+        raise Refused(
+            project.file.problem(("sources",), f"sources: {show(pattern)} matches no file")
+            for pattern in empty
+        )
+    found = {file for files in matches.values() for file in files}
+    return sorted(file for file in found if not any(map(file.is_relative_to, ours)))
+
+
+def files_digest(project: Project, files: Iterable[Path]) -> str:
+    return digest([(project.name_of(file), _file_digest(file)) for file in files])
+
+
+def _file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _is_foreign(folder: Path) -> bool:
+    return folder.name in TOOL_FOLDERS or is_dependency_folder(folder)
+
+
+def _raise(error: OSError) -> None:
+    raise error

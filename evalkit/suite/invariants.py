@@ -1,0 +1,45 @@
+"""Builds invariants from a file's nodes."""
+
+from evalkit.checks.expressions import mentions
+from evalkit.checks.validate import faults
+from evalkit.model.case import Invariant
+from evalkit.suite.assertions import AssertionReader
+from evalkit.suite.keys import INVARIANT_KEYS
+from evalkit.suite.nodes import Node
+
+
+def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
+    reader = assertions.reader
+    known_problems = len(reader.problems)
+    fields = reader.mapping(node, "an invariant", INVARIANT_KEYS)
+    if isinstance(node.value, dict) and "id" not in fields:
+        reader.refuse(node, "this invariant has no id; reports and probes name it by one")
+    name = reader.text(fields.get("id"), "id").strip()
+    has_item = "each" in fields
+    when, each = reader.text(fields.get("when"), "when"), reader.text(fields.get("each"), "each")
+    for key, source, sees_item in (("when", when, has_item), ("each", each, False)):
+        for fault in faults("expr", source, has_item=sees_item) if source else ():
+            reader.refuse(fields[key], f"{key}: {fault}")
+    claims = assertions.read(name, [fields], has_item=has_item)
+    at = reader.choice(fields["at"], "at", ("turn", "end")) if "at" in fields else "turn"
+    rate = fields.get("max_violation_rate")
+    max_violation_rate = reader.rate(rate, "max_violation_rate") if rate else None
+    says = reader.text(fields.get("says"), "says")
+    if len(reader.problems) > known_problems:
+        return None
+    if not claims:
+        reader.refuse(node, f"invariant {name} has no assertion, so it could never fail; add one")
+    sources = [when, each, *(claim.spec for claim in claims if claim.kind == "expr")]
+    looks_back = any("before" in mentions(source) for source in sources if source)
+    return Invariant(
+        id=name,
+        assertions=claims,
+        file=reader.file,
+        line=node.line,
+        says=says,
+        when=when,
+        each=each,
+        at="end" if at == "end" else "turn",
+        max_violation_rate=max_violation_rate,
+        first_turn=2 if looks_back else 1,
+    )

@@ -1,0 +1,117 @@
+"""Loads every case file of a project into one suite."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evalkit.model.case import Case, Invariant, Split, Suite
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import nearest, show
+from evalkit.suite.assertions import AssertionReader
+from evalkit.suite.cases import CaseReader
+from evalkit.suite.config import Project
+from evalkit.suite.files import walk
+from evalkit.suite.formats import SUFFIXES, read_documents
+from evalkit.suite.invariants import read_invariant
+from evalkit.suite.keys import CASE_KEYS, FILE_KEYS
+from evalkit.suite.nodes import Node
+from evalkit.suite.reader import Reader
+
+_OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+
+
+def load_suite(project: Project, *, needs_cases: bool = True) -> Suite:
+    folder = project.root / project.config.cases
+    problems: list[Problem] = []
+    cases: list[Case] = []
+    invariants: list[Invariant] = []
+    with _collector_paused():
+        for path in data_files(folder):
+            name = project.name_of(path)
+            if path.suffix.lower() in _OTHER_SPREADSHEETS:
+                problems.append(Problem(name, 1, "cannot read this format; save it as XLSX or CSV"))
+            elif path.suffix.lower() in SUFFIXES:
+                folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
+                split: Split = "holdout" if "holdout" in folders else "dev"
+                reader = CaseReader(AssertionReader(Reader(name, problems), project), split)
+                for document in read_documents(path, name, problems, project.config.columns):
+                    _read_document(document, reader, cases, invariants)
+    problems.extend(_repeated_ids([*cases, *invariants]))
+    if not problems and not invariants:
+        message = "invariants_only is set, but the suite has no invariant to check"
+        problems.extend(
+            Problem(case.file, case.line, message)
+            for case in cases
+            if case.invariants_only and not any(case.all_assertions())
+        )
+    if not problems and needs_cases and not cases:
+        message = f"no cases under {project.config.cases}/; add a file there, such as dev/a.yaml"
+        problems.append(project.file.problem(("cases",), message))
+    if problems:
+        raise Refused(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
+    return Suite(tuple(cases), tuple(invariants))
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files under a folder, less hidden ones and the locks that office programs leave."""
+    if not folder.is_dir():
+        return [folder] if folder.is_file() else []
+    return [
+        path
+        for path in walk(folder)
+        if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
+    ]
+
+
+def _read_document(
+    document: Node, case_reader: CaseReader, cases: list[Case], invariants: list[Invariant]
+) -> None:
+    reader = case_reader.reader
+    nodes, defaults = [document], {}
+    if isinstance(document.value, list):
+        nodes = document.value
+    elif _is_container(document):
+        parts = reader.mapping(document, "a case file", FILE_KEYS)
+        nodes = reader.items(parts["cases"], "cases") if "cases" in parts else []
+        if "defaults" in parts:
+            defaults = reader.mapping(parts["defaults"], "defaults", CASE_KEYS)
+            if parts.keys() <= {"defaults", "invariants"}:
+                reader.refuse(parts["defaults"], "defaults apply to this file's cases: it has none")
+        for node in (
+            reader.items(parts["invariants"], "invariants") if "invariants" in parts else ()
+        ):
+            if invariant := read_invariant(node, case_reader.assertions):
+                invariants.append(invariant)
+    cases.extend(case for node in nodes if (case := case_reader.read(node, defaults)))
+
+
+def _is_container(document: Node) -> bool:
+    if not isinstance(document.value, dict):
+        return False
+    keys = list(document.value)
+    if any(key in FILE_KEYS for key in keys):
+        return True
+    # A misspelt `cases:` should be offered `cases`, not a key of a case.
+    return not any(key in CASE_KEYS for key in keys) and any(nearest(k, FILE_KEYS) for k in keys)
+
+
+def _repeated_ids(owners: list[Case | Invariant]) -> Iterator[Problem]:
+    first: dict[str, Case | Invariant] = {}
+    for owner in owners:
+        other = first.setdefault(owner.id, owner)
+        if other is not owner:
+            message = f"duplicate id {show(owner.id)}, also at {other.file}:{other.line}"
+            yield Problem(owner.file, owner.line, f"{message}; give each an id of its own")
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and no cycles, so collecting would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
