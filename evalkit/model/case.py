@@ -68,6 +68,11 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     allow_decoys: str = ""
     allow_leak: str = ""
 
+    @property
+    def starts_from(self) -> Any:
+        """`given`, as agents and expressions see it."""
+        return {} if self.given is None else self.given
+
     def all_assertions(self) -> Iterator[Assertion]:
         for turn in self.turns:
             yield from turn.assertions
@@ -77,11 +82,11 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
         """Changes when the agent would be given something else."""
         return digest([[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools])
 
-    def content_digest(self) -> str:
+    def content_digest(self, script: str = "") -> str:
         """Changes when the case would test something else, but not when it moves."""
         parts: list[Turn | Case] = [*self.turns, self]
         claims = [(_claims(part.assertions), _known(part.expected)) for part in parts]
-        return digest([self.script_digest(), claims, self.min_pass])
+        return digest([script or self.script_digest(), claims, self.min_pass])
 
 
 class Invariant(Struct, frozen=True, omit_defaults=True):

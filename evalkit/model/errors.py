@@ -1,6 +1,7 @@
 """What can go wrong, each named for what happened."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -31,6 +32,27 @@ class Refused(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class Refusals:
+    """Lets several steps each be refused, and then refuses once with all their problems."""
+
+    def __init__(self) -> None:
+        self._problems: list[Problem] = []
+
+    def __enter__(self) -> "Refusals":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._problems and kind is None:
+            raise Refused(self._problems)
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refusal:
+            self._problems += refusal.problems
 
 
 class CannotCheck(Exception):

@@ -1,0 +1,45 @@
+"""What the commands share: their answer, and the flags that several of them take."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalkit.model.results import Colour
+from evalkit.reporting.screen import Screen
+from evalkit.suite.config import Project, load_project
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A command's result. Only the form that was asked for is built."""
+
+    colour: Colour
+    data: Callable[[], dict[str, Any]]
+    show: Callable[[Screen], None]
+    interrupted: bool = False
+
+
+def project_of(args: Namespace) -> Project:
+    return load_project(Path(args.folder))
+
+
+def whole_number(least: int, most: int | None = None) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if text.isascii() and text.isdigit() and least <= int(text) <= (most or int(text)):
+            return int(text)
+        span = f"from {least} to {most:,}" if most else f"of {least} or more"
+        raise ArgumentTypeError(f"must be a whole number {span}, but is {text!r}")
+
+    return parse
+
+
+def add_agent_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--adapter", metavar="NAME", help="which configured adapter to use")
+    parser.add_argument(
+        "-j", "--concurrency", type=whole_number(1), metavar="N", help="conversations at once"
+    )
+    parser.add_argument(
+        "--max-calls", type=whole_number(0), metavar="N", help="stop before calling more than this"
+    )

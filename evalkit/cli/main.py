@@ -1,0 +1,157 @@
+"""The command line: picks a command, and turns its answer into output and an exit code."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, NoReturn, TextIO
+
+import msgspec
+
+from evalkit.cli.common import Answer
+from evalkit.model import secrets
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import count, unknown
+from evalkit.reporting.screen import Screen
+
+# Each is a module here, imported only when it is the one asked for.
+COMMANDS = {
+    "run": "check the agent against the cases",
+    "lint": "load and validate everything, and run nothing",
+}
+EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
+REFUSED, INTERRUPTED = 2, 130
+JSON_FORMAT = 1
+_SHOWN_PROBLEMS = 200
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refused(f"{message}; see `{self.prog} --help`")
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(dispatch(sys.argv[1:]))
+
+
+def dispatch(argv: Sequence[str]) -> int:
+    name = _command_name(argv)
+    as_json = "--json" in argv and not {"-h", "--help"} & set(argv)
+    out = _claim_stdout() if as_json else sys.stdout
+    for stream in (out, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        args = _parser(name).parse_args(argv)
+        answer: Answer = import_module(f"evalkit.cli.{name}").run(args)
+        code = INTERRUPTED if answer.interrupted else EXIT_CODES[answer.colour]
+        with suppress(BrokenPipeError):
+            if as_json:
+                _print_json(out, name, code == 0, answer.data())
+            else:
+                answer.show(Screen(out))
+    except Refused as refusal:
+        code = _complain(out if as_json else None, name, refusal.problems, REFUSED)
+    except KeyboardInterrupt:
+        problems = [Problem(None, None, "interrupted")]
+        code = _complain(out if as_json else None, name, problems, INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("EVALKIT_DEBUG"):
+            raise
+        problems = [_unexpected(error)]
+        code = _complain(out if as_json else None, name, problems, EXIT_CODES["inconclusive"])
+    try:
+        out.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
+    return code
+
+
+def _command_name(argv: Sequence[str]) -> str | None:
+    words = iter(argv)
+    for word in words:
+        if word == "-C":
+            next(words, None)
+        elif not word.startswith("-"):
+            return word
+    return None
+
+
+def _parser(name: str | None) -> argparse.ArgumentParser:
+    if name is not None and name not in COMMANDS:
+        raise Refused(unknown("command", name, COMMANDS))
+    parser = _Parser(
+        prog="evalkit",
+        description="Test an LLM agent, and prove that the tests can fail.",
+        epilog="Exit codes: 0 green, 1 red, 2 refused, 3 inconclusive, 130 interrupted.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    _add_shared_flags(parser)
+    parser.set_defaults(folder=".", json=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for command, summary in COMMANDS.items():
+        if name in (None, command):
+            sub = commands.add_parser(command, help=summary, allow_abbrev=False)
+            sub.description = f"{summary[0].upper()}{summary[1:]}."
+            if name:
+                import_module(f"evalkit.cli.{name}").configure(sub)
+            _add_shared_flags(sub)
+    return parser
+
+
+def _add_shared_flags(parser: argparse.ArgumentParser) -> None:
+    unset = argparse.SUPPRESS  # so that a flag before the command is not overwritten after it
+    about_folder = "look for the project from this folder upward"
+    parser.add_argument("-C", dest="folder", metavar="DIR", default=unset, help=about_folder)
+    parser.add_argument("--json", action="store_true", default=unset, help="print one JSON object")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"evalkit {version('evalkit')}")
+        parser.exit()
+
+
+def _claim_stdout() -> TextIO:
+    """From here on, whatever else is printed goes to stderr."""
+    ours = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    return ours
+
+
+def _print_json(out: TextIO, command: str | None, ok: bool, data: dict[str, Any]) -> None:
+    whole = {"format": JSON_FORMAT, "command": command, "ok": ok, **data}
+    out.write(msgspec.json.encode(whole).decode() + "\n")
+
+
+def _complain(json_out: TextIO | None, name: str | None, problems: list[Problem], code: int) -> int:
+    if json_out:
+        listed = [Problem(p.file and _safe(p.file), p.line, _safe(p.message)) for p in problems]
+        _print_json(json_out, name if name in COMMANDS else None, False, {"problems": listed})
+        return code
+    screen = Screen(sys.stderr)
+    for problem in problems[:_SHOWN_PROBLEMS]:
+        for line in str(problem).split("\n"):
+            screen.line(line)
+    if code == REFUSED:
+        more = " (--json lists them all)" if len(problems) > _SHOWN_PROBLEMS else ""
+        screen.line(("REFUSED", "bold red"), f"  {count(len(problems), 'problem')}{more}")
+    return code
+
+
+def _safe(text: str) -> str:
+    return secrets.hide(text).encode(errors="backslashreplace").decode()
+
+
+def _unexpected(error: Exception) -> Problem:
+    if isinstance(error, OSError):
+        place = os.fsdecode(error.filename) if isinstance(error.filename, str | bytes) else None
+        return Problem(place, None, f"{error.strerror or error}; finished work is kept")
+    advice = "this is a fault in evalkit; EVALKIT_DEBUG=1 shows where"
+    return Problem(None, None, f"{type(error).__name__}: {error} ({advice})")

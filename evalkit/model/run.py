@@ -1,0 +1,40 @@
+"""What a run set out to do. It is stored, so fields may be added but never changed."""
+
+from msgspec import Struct
+
+from evalkit.model.case import Case, Invariant
+
+
+class Planned(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A case in a run, with its number of trials and its digests."""
+
+    case: Case
+    trials: int
+    content: str
+    script: str
+
+
+class Fingerprints(Struct, frozen=True):
+    cases: str
+    sources: str
+    adapter: str
+
+
+class Policy(Struct, frozen=True):
+    min_pass_rate: dict[str, float]
+    max_error_rate: float
+
+
+class RunHeader(Struct, frozen=True, kw_only=True):
+    """`whole` says that no case of the split was left out; `k` is the override, if any."""
+
+    started: str
+    commit: str | None
+    adapter: str
+    adapter_type: str
+    fingerprints: Fingerprints
+    split: str
+    whole: bool
+    k: int | None
+    policy: Policy
+    invariants: tuple[Invariant, ...]

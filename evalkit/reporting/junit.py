@@ -1,0 +1,61 @@
+"""A run as JUnit XML, with one test for each case."""
+
+from xml.etree import ElementTree
+
+from evalkit.model.results import CaseResult, Results
+from evalkit.reporting.screen import visible
+from evalkit.runner.stored import FORMAT
+
+_TAGS = {"fail": "failure", "error": "error", "skip": "skipped"}
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit(results: Results) -> bytes:
+    root = ElementTree.Element("testsuites", name="evalkit")
+    suites = {split: _suite(root, split) for split in results.splits}
+    for result in results.cases:
+        _add_case(suites[result.planned.case.split], result)
+    # A CI system reads only tests, so a run that is not green must show in one of them.
+    tag = {"red": "failure", "inconclusive": "error"}.get(results.colour)
+    if tag and root.find(f".//{tag}") is None:
+        test = ElementTree.SubElement(_suite(root, "run"), "testcase", classname="run", name="run")
+        ElementTree.SubElement(test, tag, message=visible("; ".join(results.reasons)))
+    for element in (root, *root):
+        tests = list(element.iter("testcase"))
+        element.set("tests", str(len(tests)))
+        element.set("time", f"{sum(float(test.get('time', 0)) for test in tests):.3f}")
+        for attribute, name in _COUNTED.items():
+            if element is not root or name != "skipped":
+                element.set(attribute, str(sum(1 for _ in element.iter(name))))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _suite(root: ElementTree.Element, name: str) -> ElementTree.Element:
+    suite = ElementTree.SubElement(root, "testsuite", name=name)
+    properties = ElementTree.SubElement(suite, "properties")
+    ElementTree.SubElement(properties, "property", name="evalkit.format", value=str(FORMAT))
+    return suite
+
+
+def _add_case(suite: ElementTree.Element, result: CaseResult) -> None:
+    case = result.planned.case
+    test = ElementTree.SubElement(
+        suite,
+        "testcase",
+        classname=visible(case.file or case.split),
+        name=visible(case.id),
+        time=f"{sum(outcome.seconds for outcome in result.outcomes):.3f}",
+    )
+    if case.file:
+        test.attrib.update(file=visible(case.file), line=str(case.line))
+    if result.verdict == "pass":
+        return
+    failures = [(n, f) for n, outcome in enumerate(result.outcomes, 1) for f in outcome.failures]
+    messages = (failure.message for _, failure in failures if failure.verdict == result.verdict)
+    message = visible(next(messages, case.skip or result.verdict))
+    detail = ElementTree.SubElement(test, _TAGS[result.verdict], message=message)
+    detail.text = "\n".join(
+        visible(f"{f.file}:{f.line}: trial {number}, turn {f.turn}: {f.assertion}: {f.message}")
+        for number, f in failures
+    )

@@ -1,0 +1,54 @@
+"""A run as JSON. Outside programs rely on these keys: add to them, but change none."""
+
+from typing import Any
+
+from evalkit.model.results import CaseResult, InvariantResult, Results
+from evalkit.model.trial import Failure
+from evalkit.runner.store import StoredRun
+
+
+def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
+    return {
+        "run": run.name,
+        "reasons": results.reasons,
+        "splits": results.splits,
+        "cases": [_case(case) for case in results.cases],
+        "flaky": [case.id for case in results.cases if case.flaky],
+        "invariants": [invariant_json(result) for result in results.invariants],
+    }
+
+
+def invariant_json(result: InvariantResult) -> dict[str, Any]:
+    return {"id": result.invariant.id, "checked": result.checked, "violated": result.violated}
+
+
+def _case(result: CaseResult) -> dict[str, Any]:
+    case = result.planned.case
+    trials = list(enumerate(result.outcomes))
+    entry = {
+        "id": case.id,
+        "split": case.split,
+        "verdict": result.verdict,
+        "trials": [outcome.verdict for outcome in result.outcomes],
+        "failures": [_failure(f, number) for number, outcome in trials for f in outcome.failures],
+    }
+    if tolerated := [_failure(f, number) for number, outcome in trials for f in outcome.tolerated]:
+        entry["tolerated"] = tolerated
+    if case.skip:
+        entry["skip"] = case.skip
+    return entry
+
+
+def _failure(failure: Failure, trial: int) -> dict[str, Any]:
+    entry = {
+        "assertion": failure.assertion,
+        "verdict": failure.verdict,
+        "trial": trial,
+        "turn": failure.turn or None,
+        "file": failure.file,
+        "line": failure.line,
+        "message": failure.message,
+    }
+    if failure.invariant:
+        entry["invariant"] = failure.invariant
+    return entry

@@ -1,0 +1,86 @@
+"""Holds one trial's conversation with the agent. It grades nothing."""
+
+import os
+import time
+
+from msgspec import Struct
+
+from evalkit.adapters.base import Adapter, Budget, Conversation
+from evalkit.adapters.replay import ReplayAdapter
+from evalkit.adapters.replies import observe
+from evalkit.model.case import Case
+from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
+from evalkit.model.trial import Cause, Exchange, Fault
+from evalkit.model.wording import count, show
+from evalkit.runner.stubs import Toolbox, merge_actions
+
+
+class Transcript(Struct, frozen=True, gc=False):
+    exchanges: tuple[Exchange, ...]
+    fault: Fault | None = None
+    calls: int = 0
+
+
+def converse(adapter: Adapter, case: Case, number: int, budget: Budget) -> Transcript:
+    if isinstance(adapter, ReplayAdapter):
+        return _replay(adapter, case, number)
+    tools = Toolbox(case)
+    conversation = Conversation(os.urandom(8).hex(), number, case.starts_from, tools.call, budget)
+    settings = adapter.settings
+    exchanges: list[Exchange] = []
+    fault = session = None
+    uses_stubs = False
+    try:
+        session = adapter.open(conversation)
+        for turn in case.turns:
+            tools.begin_turn(turn.tools)
+            started = time.perf_counter()
+            reply = session.send(turn.input)
+            seconds = round(time.perf_counter() - started, 6)
+            observation = observe(reply, settings.map, settings.error_when)
+            if tools.calls:
+                uses_stubs = True
+                observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
+            exchanges.append(Exchange(turn.input, observation, seconds))
+            conversation.history.append({"input": turn.input, **observation})
+            if tools.unstubbed and not fault:
+                fault = Fault("crash", tools.unstubbed, len(exchanges))
+    except AgentError as error:
+        # An agent that trips over a missing stub is better explained by the stub.
+        message = "\n".join(filter(None, (tools.unstubbed, str(error))))
+        fault = Fault(_cause(error), message, len(exchanges) + 1, case.turns[len(exchanges)].input)
+    finally:
+        try:
+            if session:
+                session.close()
+        except AgentError as error:
+            fault = fault or Fault(_cause(error), f"on closing: {error}", len(exchanges))
+    if uses_stubs:
+        # The agent has shown that its tools go through the stubs, so no call means no action.
+        for exchange in exchanges:
+            exchange.observation.setdefault("actions", [])
+    return Transcript(tuple(exchanges), fault, conversation.calls)
+
+
+def _cause(error: AgentError) -> Cause:
+    if isinstance(error, OutOfCalls):
+        return "budget"
+    return "timeout" if isinstance(error, AgentTimeout) else "crash"
+
+
+def _replay(adapter: ReplayAdapter, case: Case, number: int) -> Transcript:
+    try:
+        recorded = adapter.replay(case.id, number)
+    except AgentError as error:
+        return Transcript((), Fault("crash", str(error)))
+    if not case.turns:
+        return Transcript(tuple(recorded))
+    if len(recorded) != len(case.turns):
+        sizes = f"{count(len(recorded), 'turn')}, and the case has {len(case.turns)}"
+        return Transcript((), Fault("crash", f"the recording has {sizes}; record it again"))
+    for turn_number, (turn, exchange) in enumerate(zip(case.turns, recorded, strict=True), 1):
+        if exchange.input != turn.input:
+            inputs = f"{show(exchange.input)}, and the case's is {show(turn.input)}"
+            message = f"the recording's input is {inputs}; record it again"
+            return Transcript((), Fault("crash", message, turn_number))
+    return Transcript(tuple(recorded))

@@ -1,0 +1,135 @@
+"""The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import takewhile
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec, Budget, CannotStart, Context, Variant
+from evalkit.adapters.registry import settings_of, start_adapter
+from evalkit.adapters.replay import ReplayAdapter
+from evalkit.model import secrets
+from evalkit.model.case import Case, Invariant
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.trial import Exchange, Failure, Fault, Trial
+from evalkit.runner.conversation import converse
+from evalkit.runner.grading import Grader
+from evalkit.runner.referee import Referee
+from evalkit.runner.threads import map_unordered
+from evalkit.suite.config import Project
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """Plain data. `trials` pairs a case with a trial number; `root` is the unchanged project."""
+
+    trials: Sequence[tuple[Case, int]]
+    invariants: Sequence[Invariant]
+    adapter: AdapterSpec
+    variant: Variant
+    root: str
+    concurrency: int
+    timeout: float
+    max_calls: int | None = None
+    in_process: bool = False
+
+
+def job_for(project: Project, adapter: AdapterSpec, invariants: Sequence[Invariant]) -> Job:
+    """A job on the unchanged project, as configured, with no trials yet."""
+    return Job(
+        trials=(),
+        invariants=invariants,
+        adapter=adapter,
+        variant=Variant(str(project.root)),
+        root=str(project.root),
+        concurrency=project.config.concurrency,
+        timeout=project.config.timeout,
+    )
+
+
+def execute(job: Job) -> Generator[Trial]:
+    """Yield trials as they finish. Once `max_calls` is spent, the rest are left out."""
+    if not job.trials:
+        return
+    budget = Budget(job.max_calls)
+    context = Context(job.variant, job.timeout, job.in_process)
+    with (
+        _refusing(job.adapter),
+        grader_for(job) as grader,
+        closing(start_adapter(job.adapter, context)) as adapter,
+    ):
+
+        def run_trial(wanted: tuple[Case, int]) -> Trial:
+            case, number = wanted
+            transcript = converse(adapter, case, number, budget)
+            return without_secrets(grader.grade(case, number, transcript))
+
+        affordable = takewhile(lambda _: not budget.exhausted, job.trials)
+        width = 1 if job.in_process else min(job.concurrency, len(job.trials))
+        yield from map_unordered(run_trial, affordable, width)
+
+
+@contextmanager
+def grader_for(job: Job) -> Iterator[Grader]:
+    context = Context(Variant(job.root), job.timeout)
+    with closing(Referee(context, settings_of(job.adapter).folders)) as referee:
+        yield Grader(job.invariants, referee)
+
+
+def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
+    """How many trials each case gets: its k, or one for each of its recordings."""
+    if job.adapter.type == "replay":
+        with _refusing(job.adapter):
+            replay = ReplayAdapter(settings_of(job.adapter), Context(job.variant, job.timeout))
+        found = replay.recordings
+        return [0 if case.skip else max(case.k, len(found.get(case.id, ()))) for case in cases]
+    message = "this case has no input or turns; add one, or take them from a replay adapter"
+    if silent := [case for case in cases if not case.turns and not case.skip]:
+        raise Refused(Problem(case.file, case.line, message) for case in silent)
+    return [0 if case.skip else case.k for case in cases]
+
+
+def without_secrets(trial: Trial) -> Trial:
+    if not secrets.any_registered():
+        return trial
+    return replace(
+        trial,
+        exchanges=tuple(_hidden(exchange) for exchange in trial.exchanges),
+        failures=tuple(_hidden_failure(failure) for failure in trial.failures),
+        tolerated=tuple(_hidden_failure(failure) for failure in trial.tolerated),
+        fault=trial.fault and _hidden_fault(trial.fault),
+    )
+
+
+def _hidden(exchange: Exchange) -> Exchange:
+    observation = {name: secrets.hide_in(value) for name, value in exchange.observation.items()}
+    return Exchange(secrets.hide_in(exchange.input), observation, exchange.seconds)
+
+
+def _hidden_failure(failure: Failure) -> Failure:
+    mismatch = failure.mismatch
+    if mismatch:
+        mismatch = type(mismatch)(*map(secrets.hide, msgspec.structs.astuple(mismatch)))
+    assertion, message = secrets.hide(failure.assertion), secrets.hide(failure.message)
+    return replace(failure, assertion=assertion, message=message, mismatch=mismatch)
+
+
+def _hidden_fault(fault: Fault) -> Fault:
+    return replace(fault, message=secrets.hide(fault.message), input=secrets.hide_in(fault.input))
+
+
+@contextmanager
+def _refusing(adapter: AdapterSpec) -> Iterator[None]:
+    """An adapter that cannot start is refused once, at its place in the configuration."""
+    try:
+        yield
+    except CannotStart as error:
+        message = f"adapter {adapter.name} cannot start: {error}"
+        raise Refused.at(adapter.file, adapter.line, secrets.hide(message)) from None
+    except Refused as refusal:
+        raise Refused(
+            problem if problem.file else Problem(adapter.file, adapter.line, problem.message)
+            for problem in refusal.problems
+        ) from None

@@ -1,0 +1,177 @@
+"""From a conversation to a trial's verdict."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from evalkit.checks.expressions import holds, mentions, value_of
+from evalkit.checks.view import View
+from evalkit.model.case import Assertion, Case, Invariant
+from evalkit.model.errors import CannotCheck
+from evalkit.model.trial import AGENT, Failure, Fault, Mismatch, Tally, Trial, Verdict
+from evalkit.model.wording import show
+from evalkit.runner.conversation import Transcript
+from evalkit.runner.referee import Referee
+from evalkit.runner.views import turn_views, whole_view
+
+NOTHING_CHECKED = "invariants_only"
+
+
+class Grader:
+    def __init__(self, invariants: Sequence[Invariant], referee: Referee) -> None:
+        self.invariants, self.referee = invariants, referee
+
+    def grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
+        exchanges, fault = transcript.exchanges, transcript.fault
+        views = turn_views(case, exchanges)
+        whole = whole_view(case, views) if views and len(views) >= len(case.turns) else None
+        failures = self.check_case(case, views, whole)
+        tolerated: list[Failure] = []
+        tallies = {}
+        for invariant in self.invariants:
+            tally, found = self.check_invariant(invariant, views, whole)
+            if tally.checked:
+                tallies[invariant.id] = tally
+            for failure in found:
+                is_rated = invariant.max_violation_rate is not None and failure.verdict == "fail"
+                (tolerated if is_rated else failures).append(failure)
+        if fault:
+            failures.append(_agent_failure(case, fault))
+        elif case.invariants_only and not (failures or tallies or any(case.all_assertions())):
+            message = "nothing was checked: the case has no assertion, and triggered no invariant"
+            place = (len(views), case.file, case.line)
+            failures.append(Failure(NOTHING_CHECKED, "error", message, *place))
+        failures.sort(key=lambda failure: failure.turn)
+        return Trial(
+            case.id,
+            number,
+            _verdict(failures),
+            exchanges,
+            tuple(failures),
+            tuple(tolerated),
+            tallies,
+            fault,
+            transcript.calls,
+        )
+
+    def check_case(self, case: Case, views: list[View], whole: View | None) -> list[Failure]:
+        """`whole` is None if the conversation was cut short."""
+        failures = [
+            failure
+            for turn, view in zip(case.turns, views, strict=False)
+            for assertion in turn.assertions
+            if (failure := self.check(assertion, view))
+        ]
+        for assertion in case.assertions if views else ():
+            failure = self.check(assertion, whole) if whole else None
+            if whole is None or (failure and failure.verdict == "error" and len(views) > 1):
+                failure = self._check_part(
+                    assertion, whole_view(case, views, partial=True), failure
+                )
+            if failure:
+                failures.append(failure)
+        return failures
+
+    def check(self, assertion: Assertion, view: View, invariant: str = "") -> Failure | None:
+        mismatch: Mismatch | None = None
+        try:
+            mismatch = self.referee.decide(assertion, view)
+            if mismatch is None:
+                return None
+            message = str(mismatch)
+        except CannotCheck as error:
+            message = str(error)
+        return Failure(
+            assertion.id,
+            "fail" if mismatch else "error",
+            f"{assertion.cell}: {message}" if assertion.cell else message,
+            view.fields["turn"],
+            assertion.file,
+            assertion.line,
+            invariant,
+            mismatch,
+        )
+
+    def check_invariant(
+        self, invariant: Invariant, views: list[View], whole: View | None
+    ) -> tuple[Tally, list[Failure]]:
+        checked = violated = 0
+        failures = []
+        for view in views if invariant.at == "turn" else [whole] if whole else []:
+            turn = view.fields["turn"]
+            if turn < invariant.first_turn:
+                continue
+            try:
+                subjects = subjects_of(invariant, view)
+            except CannotCheck as error:
+                place = (turn, invariant.file, invariant.line, invariant.id)
+                failures.append(Failure(f"{invariant.id}:when", "error", str(error), *place))
+                continue
+            found = [
+                _naming_item(failure, invariant, subject)
+                for subject in subjects
+                for assertion in invariant.assertions
+                if (failure := self.check(assertion, subject, invariant.id))
+            ]
+            verdict = _verdict(found)
+            checked += bool(subjects) and verdict != "error"
+            violated += verdict == "fail"
+            failures += found
+        return Tally(checked, violated), failures
+
+    def _check_part(
+        self, assertion: Assertion, part: View, doubt: Failure | None
+    ) -> Failure | None:
+        """Part of a conversation can show that something did happen, but never that it did not."""
+        is_counted = isinstance(assertion.spec, dict) and "times" in assertion.spec
+        if is_counted or not assertion.kind.startswith(("forbid_", "require_")):
+            return doubt
+        failure = self.check(assertion, part)
+        if assertion.kind.startswith("forbid_"):
+            return failure if failure and failure.verdict == "fail" else doubt
+        return doubt if failure else None
+
+
+def subjects_of(invariant: Invariant, view: View) -> list[View]:
+    """What the invariant applies to in this view: nothing, the view, or each of its items."""
+    asks_items = bool(invariant.each and invariant.when) and "item" in mentions(invariant.when)
+    if not asks_items and not _applies(invariant, view):
+        return []
+    if not invariant.each:
+        return [view]
+    try:
+        items = value_of(invariant.each, view)
+    except CannotCheck as error:
+        raise CannotCheck(f"each: {error}") from None
+    if not isinstance(items, list):
+        raise CannotCheck(f"each: {invariant.each} must give a list, but gave {show(items)}")
+    subjects = [view.with_item(item) for item in items]
+    return [each for each in subjects if _applies(invariant, each)] if asks_items else subjects
+
+
+def _applies(invariant: Invariant, view: View) -> bool:
+    try:
+        return not invariant.when or holds(invariant.when, view)
+    except CannotCheck as error:
+        raise CannotCheck(f"when: {error}") from None
+
+
+def _naming_item(failure: Failure, invariant: Invariant, subject: View) -> Failure:
+    if not invariant.each:
+        return failure
+    item = f"for the item {show(subject.fields['item'])} of {invariant.each}"
+    mismatch = failure.mismatch
+    if mismatch:
+        mismatch = replace(mismatch, expected=f"{mismatch.expected}, {item}")
+    return replace(failure, message=f"{item}: {failure.message}", mismatch=mismatch)
+
+
+def _agent_failure(case: Case, fault: Fault) -> Failure:
+    line = case.turns[fault.turn - 1].line if 0 < fault.turn <= len(case.turns) else case.line
+    return Failure(AGENT, "error", fault.message, fault.turn, case.file, line)
+
+
+def _verdict(failures: Sequence[Failure]) -> Verdict:
+    if not failures:
+        return "pass"
+    return "fail" if any(failure.verdict == "fail" for failure in failures) else "error"

@@ -1,0 +1,80 @@
+"""Fixes what a run will do, and fingerprints what it does it to."""
+
+import subprocess
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from evalkit.adapters.base import AdapterSpec
+from evalkit.model.case import Case, Suite
+from evalkit.model.digest import digest
+from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
+from evalkit.suite.config import Project
+from evalkit.suite.files import expand, files_digest, source_files
+from evalkit.suite.selection import in_split
+
+_GIT_SECONDS = 10
+
+
+def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
+    plan = []
+    for case, trials in zip(cases, counts, strict=True):
+        script = case.script_digest()
+        plan.append(Planned(case, trials, case.content_digest(script), script))
+    return plan
+
+
+def fingerprints(
+    project: Project, suite: Suite, split: str, adapter: AdapterSpec, plan: Sequence[Planned] = ()
+) -> Fingerprints:
+    """`plan` only saves hashing its cases twice."""
+    known = {planned.case.id: planned.content for planned in plan}
+    cases = [
+        (case.id, known.get(case.id) or case.content_digest(), case.k, case.split, bool(case.skip))
+        for case in in_split(suite, split)
+    ]
+    invariants = sorted(invariant.content_digest() for invariant in suite.invariants)
+    sources = source_files(project)
+    if adapter.type == "replay":  # here the recordings are the agent
+        paths = adapter.settings["path"]
+        for pattern in [paths] if isinstance(paths, str) else paths:
+            sources += expand(project.root, pattern)
+    return Fingerprints(
+        cases=digest([sorted(cases), invariants]),
+        sources=files_digest(project, sources),
+        adapter=digest([adapter.type, adapter.settings]),
+    )
+
+
+def describe_run(
+    project: Project,
+    suite: Suite,
+    adapter: AdapterSpec,
+    plan: Sequence[Planned],
+    split: str,
+    k: int | None,
+) -> RunHeader:
+    config = project.config
+    return RunHeader(
+        started=datetime.now(UTC).isoformat(timespec="microseconds"),
+        commit=current_commit(project.root),
+        adapter=adapter.name,
+        adapter_type=adapter.type,
+        fingerprints=fingerprints(project, suite, split, adapter, plan),
+        split=split,
+        whole=len(plan) == len(in_split(suite, split)),
+        k=k,
+        policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
+        invariants=suite.invariants,
+    )
+
+
+def current_commit(root: Path) -> str | None:
+    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
+    try:
+        done = subprocess.run(command, cwd=root, capture_output=True, timeout=_GIT_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout.decode().strip() or None

@@ -1,0 +1,156 @@
+"""The ways to make a stored run: afresh, by resuming one, or by grading one again."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from evalkit.model import secrets
+from evalkit.model.case import Case, Suite
+from evalkit.model.errors import Refused
+from evalkit.model.results import Outcome
+from evalkit.model.run import Planned
+from evalkit.model.trial import Exchange, Fault, Trial
+from evalkit.runner.conversation import Transcript
+from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
+from evalkit.runner.planning import describe_run, fingerprints, plan_cases
+from evalkit.runner.scoreboard import Scoreboard
+from evalkit.runner.store import StoredRun
+from evalkit.runner.threads import map_unordered
+from evalkit.suite.config import Project
+from evalkit.suite.selection import Selection, in_split, select, with_k
+
+_CHANGES = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
+
+
+@dataclass
+class Work:
+    """A stored run, and the trials that it still waits for."""
+
+    board: Scoreboard
+    trials: Generator[Trial]
+    total: int
+    is_new: bool = True
+
+    def finish(self, on_trial: Callable[[Trial], None] = lambda trial: None) -> None:
+        """Store each trial as it comes. On Ctrl-C the board keeps those that finished."""
+        board = self.board
+        try:
+            with board.run.appending() as append, closing(self.trials):
+                for trial in self.trials:
+                    board.add(trial, append(trial))
+                    on_trial(trial)
+        except Refused:
+            if self.is_new and not board.outcomes:
+                board.run.remove()
+            raise
+
+
+def begin(project: Project, suite: Suite, job: Job, selection: Selection) -> Work:
+    return _begin(project, suite, job, selection, select(project, suite, selection))
+
+
+def begin_failed(
+    project: Project, suite: Suite, job: Job, selection: Selection, previous: StoredRun
+) -> Work:
+    """A new run of the cases that the previous one did not pass."""
+    unpassed = {
+        result.id
+        for result in Scoreboard.of_stored(previous).results().cases
+        if result.verdict in ("fail", "error")
+        or any(failure.invariant for each in result.outcomes for failure in each.failures)
+    }
+    cases = [case for case in select(project, suite, selection) if case.id in unpassed]
+    if not cases:
+        raise Refused(f"nothing to rerun: {previous.name} left none of these cases unpassed")
+    return _begin(project, suite, job, selection, cases)
+
+
+def resume(project: Project, suite: Suite, job: Job, previous: StoredRun) -> Work:
+    header = previous.header
+    now = fingerprints(project, suite, header.split, job.adapter)
+    if changed := [
+        words
+        for part, words in _CHANGES.items()
+        if getattr(now, part) != getattr(header.fingerprints, part)
+    ]:
+        raise Refused(
+            f"cannot resume {previous.name}: {' and '.join(changed)} changed since it began; "
+            "start afresh with `evalkit run`"
+        )
+    board = Scoreboard.of_stored(previous)
+    cases = {case.id: case for case in with_k(in_split(suite, header.split), header.k)}
+    wanted = [
+        (cases[planned.case.id], number)
+        for planned in previous.plan
+        for number in range(planned.trials)
+        if _needs_running(board.outcomes.get((planned.case.id, number)))
+    ]
+    return Work(board, execute(replace(job, trials=wanted)), len(wanted), is_new=False)
+
+
+def regrade(
+    project: Project, suite: Suite, job: Job, selection: Selection, previous: StoredRun
+) -> Work:
+    """A new run that holds the previous one's observations to today's assertions."""
+    old_plan = {planned.case.id: planned for planned in previous.plan}
+    cases = select(project, suite, replace(selection, k=previous.header.k))
+    if not previous.header.whole:
+        cases = [case for case in cases if case.id in old_plan]
+    if not cases:
+        raise Refused(f"{previous.name} holds none of these cases; use `evalkit run`")
+    counts = [
+        0 if case.skip else max(case.k, old_plan[case.id].trials if case.id in old_plan else 0)
+        for case in cases
+    ]
+    plan = plan_cases(cases, counts)
+    header = describe_run(project, suite, job.adapter, plan, selection.split, previous.header.k)
+    # The observations are still those of the agent as it was then.
+    observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
+    header = replace(header, fingerprints=observed, commit=previous.header.commit)
+    outcomes = Scoreboard.of_stored(previous).outcomes
+
+    def transcript(planned: Planned, number: int) -> Transcript:
+        outcome = outcomes.get((planned.case.id, number))
+        if outcome is None or outcome.position is None:
+            return _unobserved(f"{previous.name} holds no observation of this trial")
+        if old_plan[planned.case.id].script != planned.script:
+            return _unobserved(f"the inputs, given or tools changed since {previous.name}")
+        trial = previous.trial_at(outcome.position)
+        return Transcript(tuple(map(_with_secrets, trial.exchanges)), trial.fault)
+
+    def graded() -> Generator[Trial]:
+        with grader_for(job) as grader:
+            yield from map_unordered(
+                lambda wanted: without_secrets(
+                    grader.grade(wanted[0].case, wanted[1], transcript(*wanted))
+                ),
+                ((planned, number) for planned in plan for number in range(planned.trials)),
+                job.concurrency,
+            )
+
+    return Work(Scoreboard(StoredRun.create(project, header, plan)), graded(), sum(counts))
+
+
+def _begin(
+    project: Project, suite: Suite, job: Job, selection: Selection, cases: list[Case]
+) -> Work:
+    plan = plan_cases(cases, trial_counts(job, cases))
+    header = describe_run(project, suite, job.adapter, plan, selection.split, selection.k)
+    wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
+    board = Scoreboard(StoredRun.create(project, header, plan))
+    return Work(board, execute(replace(job, trials=wanted)), len(wanted))
+
+
+def _needs_running(outcome: Outcome | None) -> bool:
+    return outcome is None or outcome.verdict == "error" or not outcome.finished
+
+
+def _unobserved(reason: str) -> Transcript:
+    return Transcript((), Fault("crash", f"{reason}; run the case again"))
+
+
+def _with_secrets(exchange: Exchange) -> Exchange:
+    restored = secrets.restore_in([exchange.input, exchange.observation])
+    return replace(exchange, input=restored[0], observation=restored[1])
