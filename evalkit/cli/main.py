@@ -1,6 +1,7 @@
 """The command line: picks a command, and turns its answer into output and an exit code."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
 REFUSED, INTERRUPTED = 2, 130
 JSON_FORMAT = 1
 _SHOWN_PROBLEMS = 200
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +37,11 @@ class _Parser(argparse.ArgumentParser):
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(dispatch(sys.argv[1:]))
+    # A suite is many small objects with no cycles, so frequent collections only cost time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = dispatch(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def dispatch(argv: Sequence[str]) -> int:

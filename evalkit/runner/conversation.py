@@ -1,5 +1,6 @@
 """Holds one trial's conversation with the agent. It grades nothing."""
 
+import itertools
 import os
 import time
 
@@ -14,6 +15,10 @@ from evalkit.model.trial import Cause, Exchange, Fault
 from evalkit.model.wording import count, show
 from evalkit.runner.stubs import Toolbox, merge_actions
 
+# Conversation ids differ between runs, since an agent may keep sessions under them.
+_PROCESS = os.urandom(6).hex()
+_serial = itertools.count(1)
+
 
 class Transcript(Struct, frozen=True, gc=False):
     exchanges: tuple[Exchange, ...]
@@ -25,7 +30,9 @@ def converse(adapter: Adapter, case: Case, number: int, budget: Budget) -> Trans
     if isinstance(adapter, ReplayAdapter):
         return _replay(adapter, case, number)
     tools = Toolbox(case)
-    conversation = Conversation(os.urandom(8).hex(), number, case.starts_from, tools.call, budget)
+    conversation = Conversation(
+        f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget
+    )
     settings = adapter.settings
     exchanges: list[Exchange] = []
     fault = session = None

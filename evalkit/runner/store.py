@@ -93,13 +93,13 @@ class StoredRun:
             def append(trial: Trial) -> int:
                 nonlocal end
                 position, line = end, memoryview(_encoder.encode(trial) + b"\n")
+                end += len(line)
                 try:
                     while line:
                         line = line[stream.write(line) :]
                 except OSError:
                     stream.truncate(position)
                     raise
-                end = stream.tell()
                 return position
 
             yield append

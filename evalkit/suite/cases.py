@@ -22,6 +22,8 @@ class CaseReader:
     def __init__(self, assertions: AssertionReader, split: Split) -> None:
         self.assertions, self.reader, self.split = assertions, assertions.reader, split
         self.default_k = assertions.project.config.k
+        self.is_intact = True
+        """False if part of the file was refused, so that a case may lack what was there."""
 
     def read(self, node: Node, defaults: Fields) -> Case | None:
         reader = self.reader
@@ -82,7 +84,7 @@ class CaseReader:
             allow_leak=reader.reason(get("allow_leak"), "allow_leak"),
         )
         # A case that is already faulty would only add echoes of its first problem.
-        if len(reader.problems) > known_problems:
+        if len(reader.problems) > known_problems or not self.is_intact:
             return None
         self._check_whole(node, fields, case)
         return case

@@ -35,7 +35,10 @@ def load_suite(project: Project, *, needs_cases: bool = True) -> Suite:
                 folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
                 split: Split = "holdout" if "holdout" in folders else "dev"
                 reader = CaseReader(AssertionReader(Reader(name, problems), project), split)
-                for document in read_documents(path, name, problems, project.config.columns):
+                known_problems = len(problems)
+                documents = read_documents(path, name, problems, project.config.columns)
+                reader.is_intact = len(problems) == known_problems
+                for document in documents:
                     _read_document(document, reader, cases, invariants)
     problems.extend(_repeated_ids([*cases, *invariants]))
     if not problems and not invariants:
