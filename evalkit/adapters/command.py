@@ -19,7 +19,7 @@ _STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything e
 
 class CommandSettings(Settings, frozen=True, kw_only=True):
     run: Command
-    env: dict[str, str] = {}
+    env: dict[str, str] = msgspec.field(default_factory=dict)
     mode: Literal["json", "jsonl", "text"] = "json"
 
 

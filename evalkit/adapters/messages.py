@@ -10,6 +10,8 @@ from evalkit.model.observation import Action, Observation
 from evalkit.model.wording import show
 
 _SILENT_ITEMS = ("reasoning", "item_reference", "mcp_list_tools", "compaction")
+_SILENT_BLOCKS = ("think", "reasoning", "compaction", "image", "audio", "file", "upload")
+_ASSISTANT_KEYS = ("content", "refusal", "tool_calls", "function_call")
 _ITEM_BOOKKEEPING = ("type", "id", "call_id", "status", "name", "output", "result", "error")
 _FINISHED = ("completed", "failed")
 
@@ -87,6 +89,8 @@ class _Transcript:
             self.turns[-1].inputs += [_text(block["text"]) for block in said if "text" in block]
 
     def _read_assistant(self, message: dict[str, Any]) -> None:
+        if not any(key in message for key in _ASSISTANT_KEYS):
+            raise KeyError("content")
         turn = self.turns[-1]
         turn.answered = True
         passages, after_citation = [""], False
@@ -105,6 +109,8 @@ class _Transcript:
                 passages.append("")
             elif kind.endswith("_tool_result"):
                 self._answer(block["tool_use_id"], block.get("content"), _is_marked_failed(block))
+            elif not any(word in kind for word in _SILENT_BLOCKS):
+                raise KeyError(kind)  # it may be a call or a text, which must not go unseen
         turn.texts += filter(None, passages)
         for call in message.get("tool_calls") or ():
             details = call.get("function") or call["custom"]

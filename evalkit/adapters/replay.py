@@ -40,10 +40,8 @@ class Recording:
             raw = stream.read(self.size)
         try:
             record = decode(raw)
-        except UnicodeDecodeError:
-            raise AgentError("this is not UTF-8; save the file as UTF-8") from None
         except ValueError as error:
-            raise AgentError(f"not one conversation as JSON in UTF-8: {error}") from None
+            raise AgentError(f"not one conversation as JSON: {error}") from None
         own = record if isinstance(record, dict) else {"messages": record}
         return own | pick(settings.map, record) if settings.map else own
 
@@ -69,11 +67,7 @@ class ReplayAdapter(Adapter):
             for path in paths:
                 inside = path.is_relative_to(context.root)
                 name = str(path.relative_to(context.root) if inside else path)
-                for recording in find_recordings(path, name):
-                    try:
-                        self.recordings.setdefault(self._case_of(recording), []).append(recording)
-                    except AgentError as error:
-                        problems.append(Problem(name, recording.line, str(error)))
+                problems += self._index(path, name)
         if problems:
             raise Refused(problems)
 
@@ -91,6 +85,20 @@ class ReplayAdapter(Adapter):
         hint = f"; the nearest is {show(guess)}" if guess else ""
         raise AgentError(f"no recording has this case's id as its `case`{hint}")
 
+    def _index(self, path: Path, name: str) -> list[Problem]:
+        problems = []
+        try:
+            for recording in find_recordings(path, name):
+                try:
+                    self.recordings.setdefault(self._case_of(recording), []).append(recording)
+                except AgentError as error:
+                    problems.append(Problem(name, recording.line, str(error)))
+        except Refused as refusal:
+            problems += refusal.problems
+        except OSError as error:
+            problems.append(Problem(name, None, f"cannot be read: {error.strerror}"))
+        return problems
+
     def _case_of(self, recording: Recording) -> str:
         case = recording.fields(self.settings).get("case")
         if type(case) not in (str, int):
@@ -102,17 +110,26 @@ def find_recordings(path: Path, name: str) -> Iterator[Recording]:
     """One conversation on each line, or a JSON list of them, or just one."""
     with path.open("rb") as stream:
         start = len(_BOM) if stream.read(len(_BOM)) == _BOM else 0
-        stream.seek(start)
-        if path.suffix.lower() != ".jsonl":
-            opening = next((line.strip() for line in stream if line.strip()), b"")
-            stream.seek(start)
-            if opening.startswith(b"[") or not _is_json(opening):
-                yield from _in_document(path, name, stream.read(), start)
-                return
+    if path.suffix.lower() != ".jsonl":
+        opening = next((line.strip() for line in _lines(path, name) if line.strip()), b"")
+        if opening.startswith(b"[") or not _is_json(opening):
+            yield from _in_document(path, name, b"".join(_lines(path, name)), start)
+            return
+    for number, line in enumerate(_lines(path, name), 1):
+        if line.strip():
+            yield Recording(path, name, number, start, len(line))
+        start += len(line)
+
+
+def _lines(path: Path, name: str) -> Iterator[bytes]:
+    """Each line as it lies on disk, with its ending, so that sizes add up to offsets."""
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
         for number, line in enumerate(stream, 1):
-            if line.strip():
-                yield Recording(path, name, number, start, len(line))
-            start += len(line)
+            try:
+                yield line.encode()
+            except UnicodeEncodeError:
+                message = "this is not UTF-8; save the file as UTF-8"
+                raise Refused([Problem(name, number, message)]) from None
 
 
 def _is_json(data: bytes) -> bool:
@@ -128,7 +145,7 @@ def _in_document(path: Path, name: str, data: bytes, offset: int) -> Iterator[Re
         items = msgspec.json.decode(data, type=list[msgspec.Raw])
     except (msgspec.DecodeError, RecursionError):
         if data.strip():  # one conversation, or damage that reading it will name
-            yield Recording(path, name, 1, offset, len(data))
+            yield Recording(path, name, _damaged_line(data), offset, len(data))
         return
     line, counted, end = 1, 0, 0
     for item in items:
@@ -136,6 +153,16 @@ def _in_document(path: Path, name: str, data: bytes, offset: int) -> Iterator[Re
         line += data.count(b"\n", counted, start)
         counted, end = start, start + len(item)
         yield Recording(path, name, line, offset + start, len(item))
+
+
+def _damaged_line(data: bytes) -> int:
+    import json  # unlike msgspec, it says on which line it stopped
+
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError) as error:
+        return getattr(error, "lineno", 1)
+    return 1
 
 
 def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
