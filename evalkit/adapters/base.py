@@ -25,10 +25,14 @@ class AdapterSpec(Struct, frozen=True):
 
 
 class Variant(Struct, frozen=True):
-    """Which tree the agent runs from, and with what environment."""
+    """Which tree the agent runs from, and with what environment.
+
+    `preload` names dependencies that may be imported once, ahead of many variants.
+    """
 
     root: str
     env: dict[str, str] = {}
+    preload: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -38,6 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     error_when: str | None = None
     path: list[str] | str = []
     idempotent: bool = False
+    real_effects: bool = False
 
     @property
     def folders(self) -> list[str]:
@@ -68,6 +73,7 @@ class Context:
     variant: Variant
     timeout: float
     in_process: bool = False
+    start_limit: float | None = None
 
     @property
     def root(self) -> Path:
@@ -76,7 +82,7 @@ class Context:
     @property
     def start_timeout(self) -> float:
         """A tight limit on turns should not fail an import that is merely slow."""
-        return max(self.timeout, SHORTEST_START_SECONDS)
+        return self.start_limit or max(self.timeout, SHORTEST_START_SECONDS)
 
 
 @dataclass(slots=True)
@@ -118,6 +124,8 @@ class Adapter(ABC):
     settings_type: ClassVar[type[Settings]] = Settings
     mappable: ClassVar[tuple[str, ...]] = ()
     """What `map` may pick, beyond the fields of a reply."""
+    is_free: ClassVar[bool] = False
+    """True if it calls no agent, so that --max-calls does not concern it."""
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context

@@ -21,6 +21,7 @@ BUILT_IN = {
     "command": "evalkit.adapters.command:CommandAdapter",
     "replay": "evalkit.adapters.replay:ReplayAdapter",
 }
+_DECOY = "evalkit.adapters.decoy:DecoyAdapter"
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
@@ -77,7 +78,7 @@ def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Probl
 
 
 def adapter_class(kind: str) -> type[Adapter]:
-    module, _, name = BUILT_IN[kind].partition(":")
+    module, _, name = (_DECOY if kind == "decoy" else BUILT_IN[kind]).partition(":")
     found: type[Adapter] = getattr(import_module(module), name)
     return found
 

@@ -55,6 +55,7 @@ class Recording:
 class ReplayAdapter(Adapter):
     settings_type = ReplaySettings
     mappable = ("case", "turns")
+    is_free = True
 
     def __init__(self, settings: ReplaySettings, context: Context) -> None:
         super().__init__(settings, context)

@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
+from evalkit.adapters.base import Variant
 from evalkit.adapters.registry import choose_adapter
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refusals
@@ -24,7 +25,7 @@ def suite_and_job(
             if spec.type == "python" and args.command == "run":
                 from evalkit.adapters.python.workers import nursery
 
-                nursery({})
+                nursery(Variant(str(project.root)))
         with refusals.collect():
             suite = load_suite(project)
         with refusals.collect():

@@ -5,7 +5,6 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
@@ -21,6 +20,8 @@ from evalkit.reporting.screen import Screen
 # Each is a module here, imported only when it is the one asked for.
 COMMANDS = {
     "run": "check the agent against the cases",
+    "probe": "show that each case, assertion and invariant can fail",
+    "mutate": "make faults by machine, and see which the cases catch",
     "lint": "load and validate everything, and run nothing",
 }
 EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
@@ -44,14 +45,14 @@ def main() -> NoReturn:
     sys.exit(code)
 
 
-def dispatch(argv: Sequence[str]) -> int:
-    name = _command_name(argv)
+def dispatch(argv: list[str]) -> int:
+    name, words = _split_command(argv)
     as_json = "--json" in argv and not {"-h", "--help"} & set(argv)
     out = _claim_stdout() if as_json else sys.stdout
     for stream in (out, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        args = _parser(name).parse_args(argv)
+        args = _parse(name, words)
         answer: Answer = import_module(f"evalkit.cli.{name}").run(args)
         code = INTERRUPTED if answer.interrupted else EXIT_CODES[answer.colour]
         with suppress(BrokenPipeError):
@@ -76,44 +77,48 @@ def dispatch(argv: Sequence[str]) -> int:
     return code
 
 
-def _command_name(argv: Sequence[str]) -> str | None:
-    words = iter(argv)
-    for word in words:
-        if word == "-C":
-            next(words, None)
-        elif not word.startswith("-"):
-            return word
-    return None
+def _split_command(argv: list[str]) -> tuple[str | None, list[str]]:
+    """The command's name, and all the other words."""
+    for place, word in enumerate(argv):
+        if not word.startswith("-") and argv[place - 1 : place] != ["-C"]:
+            return word, [*argv[:place], *argv[place + 1 :]]
+    return None, list(argv)
 
 
-def _parser(name: str | None) -> argparse.ArgumentParser:
-    if name is not None and name not in COMMANDS:
+def _parse(name: str | None, words: list[str]) -> argparse.Namespace:
+    if name is None:
+        overview = _overview()
+        overview.parse_args(words)
+        overview.error(f"name a command: {', '.join(COMMANDS)}")
+    if name not in COMMANDS:
         raise Refused(unknown("command", name, COMMANDS))
+    summary = f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}."
+    parser = _Parser(prog=f"evalkit {name}", description=summary, allow_abbrev=False)
+    import_module(f"evalkit.cli.{name}").configure(parser)
+    _add_shared_flags(parser)
+    parser.set_defaults(command=name)
+    return parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words)
+
+
+def _overview() -> _Parser:
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog="evalkit",
-        description="Test an LLM agent, and prove that the tests can fail.",
-        epilog="Exit codes: 0 green, 1 red, 2 refused, 3 inconclusive, 130 interrupted.",
+        usage="evalkit [-C DIR] COMMAND [--help] ...",
+        description=f"Test an LLM agent, and prove that the tests can fail.\n\ncommands:\n{commands}",
+        epilog="exit codes: 0 green, 1 red, 2 refused, 3 inconclusive, 130 interrupted",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     _add_shared_flags(parser)
-    parser.set_defaults(folder=".", json=False)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for command, summary in COMMANDS.items():
-        if name in (None, command):
-            sub = commands.add_parser(command, help=summary, allow_abbrev=False)
-            sub.description = f"{summary[0].upper()}{summary[1:]}."
-            if name:
-                import_module(f"evalkit.cli.{name}").configure(sub)
-            _add_shared_flags(sub)
     return parser
 
 
 def _add_shared_flags(parser: argparse.ArgumentParser) -> None:
-    unset = argparse.SUPPRESS  # so that a flag before the command is not overwritten after it
     about_folder = "look for the project from this folder upward"
-    parser.add_argument("-C", dest="folder", metavar="DIR", default=unset, help=about_folder)
-    parser.add_argument("--json", action="store_true", default=unset, help="print one JSON object")
+    parser.add_argument("-C", dest="folder", metavar="DIR", default=".", help=about_folder)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 class _Version(argparse.Action):

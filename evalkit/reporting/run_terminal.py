@@ -1,17 +1,16 @@
 """A run on the terminal: each failure with its conversation, then one summary."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from evalkit.model.case import Case, Invariant
 from evalkit.model.results import CaseResult, Outcome, Results, SplitResult
 from evalkit.model.trial import AGENT, Exchange, Failure, Trial
-from evalkit.model.wording import clip, count, show
+from evalkit.model.wording import as_text, clip, count, listed, show
 from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.runner.store import StoredRun
 
 DETAILED_CASES = 20
-_LISTED = 30
 _FAILURES_PER_CASE = 8
 _TURNS = 12
 _TEXT = 600
@@ -28,7 +27,7 @@ def print_run(
     for case, (number, outcome, failures) in troubled[:DETAILED_CASES]:
         _print_heading(screen, case, number)
         if outcome.position is not None:
-            print_conversation(screen, run.trial_at(outcome.position), failures, invariants)
+            print_conversation(screen, run.trials.at(outcome.position), failures, invariants)
         screen.field("rerun", rerun(case.planned.case), "cyan")
         screen.line()
     if rest := [case.id for case, _ in troubled[DETAILED_CASES:]]:
@@ -95,12 +94,6 @@ def percent(rate: float) -> str:
     return f"{rate if rate in (0, 1) else min(max(rate, 0.001), 0.999):.1%}"
 
 
-def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _LISTED:,} more" if len(every) > _LISTED else ""
-    return ", ".join(every[:_LISTED]) + more
-
-
 def _print_invariants(screen: Screen, results: Results) -> None:
     held = [each for each in results.invariants if each.checked and not each.violated]
     checks = count(sum(each.checked for each in held), "check")
@@ -135,12 +128,8 @@ def _print_heading(screen: Screen, result: CaseResult, number: int) -> None:
     verdict = "fail" if result.verdict == "pass" else result.verdict
     trials = len(result.outcomes)
     score = f"  {result.passed_trials} of {trials} trials passed; this is trial {number + 1}"
-    screen.line(
-        (verdict.upper(), f"bold {COLOURS[verdict]}"),
-        (f" {case.id}", "bold"),
-        (f"  {case.file}:{case.line}", "dim"),
-        (score if trials > 1 else "", "dim"),
-    )
+    place = f"{case.file}:{case.line}"
+    screen.heading(verdict.upper(), COLOURS[verdict], case.id, place + score * (trials > 1))
     if case.origin:
         screen.field("origin", clip(case.origin.strip(), _TEXT), "dim")
 
@@ -173,7 +162,7 @@ def _print_failure(screen: Screen, failure: Failure, invariant: Invariant | None
 
 
 def _as_text(value: Any) -> str:
-    return clip(value, _TEXT) if isinstance(value, str) else show(value, _TEXT)
+    return clip(as_text(value), _TEXT)
 
 
 def _good_news(results: Results) -> str:

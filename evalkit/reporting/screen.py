@@ -51,6 +51,9 @@ class Screen:
             self.line(" " * indent, (f"{label:<{_LABEL_WIDTH}} ", "dim"), (row, style))
             label = ""
 
+    def heading(self, label: str, colour: str, name: str, place: str) -> None:
+        self.line((label, f"bold {colour}"), (f" {name}", "bold"), (f"  {place}", "dim"))
+
     def verdict(self, colour: str, text: str) -> None:
         self.line((colour.upper(), f"bold {COLOURS[colour]}"), "  ", text)
 

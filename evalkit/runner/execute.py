@@ -1,6 +1,7 @@
 """The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
 
-from collections.abc import Generator, Iterator, Sequence
+import hashlib
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import takewhile
 
@@ -13,7 +14,7 @@ from evalkit.adapters.registry import settings_of, start_adapter
 from evalkit.adapters.replay import ReplayAdapter
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant
-from evalkit.model.errors import Problem, Refused
+from evalkit.model.errors import AgentTimeout, Problem, Refused
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import converse
 from evalkit.runner.grading import Grader
@@ -34,6 +35,17 @@ class Job(Struct, frozen=True, kw_only=True):
     timeout: float
     max_calls: int | None = None
     in_process: bool = False
+    start_timeout: float | None = None
+    known_to_pass: Mapping[str, bytes] = {}
+    """For some cases, the signature of a conversation that needs no grading again."""
+
+
+class NotStarted(Refused):
+    """The agent never came up."""
+
+    def __init__(self, problems: Iterable[Problem], *, timed_out: bool = False) -> None:
+        super().__init__(problems)
+        self.timed_out = timed_out
 
 
 def job_for(project: Project, adapter: AdapterSpec, invariants: Sequence[Invariant]) -> Job:
@@ -49,30 +61,38 @@ def job_for(project: Project, adapter: AdapterSpec, invariants: Sequence[Invaria
     )
 
 
-def execute(job: Job) -> Generator[Trial]:
-    """Yield trials as they finish. Once `max_calls` is spent, the rest are left out."""
+def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
+    """Yield trials as they finish. Once the calls are spent, the rest are left out."""
     if not job.trials:
         return
-    budget = Budget(job.max_calls)
-    context = Context(job.variant, job.timeout, job.in_process)
+    budget = shared_budget or Budget(job.max_calls)
+    context = Context(job.variant, job.timeout, job.in_process, job.start_timeout)
     with (
         _refusing(job.adapter),
-        grader_for(job) as grader,
+        grader_for(job, budget) as grader,
         closing(start_adapter(job.adapter, context)) as adapter,
     ):
 
         def run_trial(wanted: tuple[Case, int]) -> Trial:
             case, number = wanted
             transcript = converse(adapter, case, number, budget)
+            known = job.known_to_pass.get(case.id)
+            if known and not transcript.fault and known == signature(transcript.exchanges):
+                return Trial(case.id, number, "pass", calls=transcript.calls)
             return without_secrets(grader.grade(case, number, transcript))
 
-        affordable = takewhile(lambda _: not budget.exhausted, job.trials)
+        affordable = takewhile(lambda _: adapter.is_free or not budget.exhausted, job.trials)
         width = 1 if job.in_process else min(job.concurrency, len(job.trials))
         yield from map_unordered(run_trial, affordable, width)
 
 
+def signature(exchanges: Sequence[Exchange]) -> bytes:
+    observed = msgspec.json.encode([exchange.observation for exchange in exchanges])
+    return hashlib.blake2b(observed, digest_size=16).digest()
+
+
 @contextmanager
-def grader_for(job: Job) -> Iterator[Grader]:
+def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     context = Context(Variant(job.root), job.timeout)
     with closing(Referee(context, settings_of(job.adapter).folders)) as referee:
         yield Grader(job.invariants, referee)
@@ -127,7 +147,8 @@ def _refusing(adapter: AdapterSpec) -> Iterator[None]:
         yield
     except CannotStart as error:
         message = f"adapter {adapter.name} cannot start: {error}"
-        raise Refused.at(adapter.file, adapter.line, secrets.hide(message)) from None
+        problem = Problem(adapter.file, adapter.line, secrets.hide(message))
+        raise NotStarted([problem], timed_out=isinstance(error.__context__, AgentTimeout)) from None
     except Refused as refusal:
         raise Refused(
             problem if problem.file else Problem(adapter.file, adapter.line, problem.message)

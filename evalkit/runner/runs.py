@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from evalkit.adapters.base import Budget
 from evalkit.model import secrets
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Refused
@@ -37,7 +38,7 @@ class Work:
         """Store each trial as it comes. On Ctrl-C the board keeps those that finished."""
         board = self.board
         try:
-            with board.run.appending() as append, closing(self.trials):
+            with board.run.trials.appending() as append, closing(self.trials):
                 for trial in self.trials:
                     board.add(trial, append(trial))
                     on_trial(trial)
@@ -117,11 +118,11 @@ def regrade(
             return _unobserved(f"{previous.name} holds no observation of this trial")
         if old_plan[planned.case.id].script != planned.script:
             return _unobserved(f"the inputs, given or tools changed since {previous.name}")
-        trial = previous.trial_at(outcome.position)
+        trial = previous.trials.at(outcome.position)
         return Transcript(tuple(map(_with_secrets, trial.exchanges)), trial.fault)
 
     def graded() -> Generator[Trial]:
-        with grader_for(job) as grader:
+        with grader_for(job, Budget(job.max_calls)) as grader:
             yield from map_unordered(
                 lambda wanted: without_secrets(
                     grader.grade(wanted[0].case, wanted[1], transcript(*wanted))

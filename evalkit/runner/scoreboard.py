@@ -25,7 +25,7 @@ class Scoreboard:
     @classmethod
     def of_stored(cls, run: StoredRun) -> "Scoreboard":
         board = cls(run)
-        for position, trial in run.trials():
+        for position, trial in run.trials.records():
             board.add(trial, position)
         return board
 

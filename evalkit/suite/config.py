@@ -23,6 +23,18 @@ class PassRates(Struct, frozen=True):
     holdout: Rate = 1.0
 
 
+class ProofSettings(Struct, frozen=True):
+    confirm: Annotated[int, Meta(ge=1, le=100)] = 3
+
+
+class MutationSettings(Struct, frozen=True):
+    min_score: Rate = 0.0
+    sample: Positive | None = None
+    seed: int = 0
+    max_calls: Annotated[int, Meta(ge=0)] | None = None
+    since: Text | None = None
+
+
 class Config(Struct, frozen=True):
     cases: Text = "cases"
     probes: Text = "probes"
@@ -37,6 +49,11 @@ class Config(Struct, frozen=True):
     actions: list[Text] | None = None
     columns: dict[str, str] = {}
     adapters: dict[str, dict[str, Any]] = {}
+    build: Command | None = None
+    build_timeout: Seconds = 600.0
+    coverage: dict[str, Annotated[list[Any], Meta(min_length=1)]] = {}
+    proof: ProofSettings = ProofSettings()
+    mutation: MutationSettings = MutationSettings()
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ def suite(project):
         ("cases/dev/more.yaml a", "ac"),
         ("--tag red --tag blue", "abc"),
         ("--tag red cases/dev/cases.yaml", "a"),
+        ("a --tag red c", "ac"),
     ],
 )
 def test_a_selection_runs_its_cases_in_suite_order(suite, words, ids):

@@ -1,15 +1,19 @@
 """The worker's side: a process that serves JSON lines on a socket, and can fork itself."""
 
+import importlib
 import os
 import socket
 import sys
 import threading
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import msgspec
 
 from evalkit.adapters.python.service import Message, Service
 from evalkit.adapters.python.target import describe, encode
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 
 
 class Host:
@@ -25,7 +29,7 @@ class Host:
             request = self._receive()
             try:
                 operation = request["op"]
-                owner = self if operation in ("enter", "fork", "reap") else self._service
+                owner = self if operation in ("preload", "enter", "fork", "reap") else self._service
                 answer = encode(getattr(owner, operation)(request))
             except _Forked:
                 continue
@@ -34,6 +38,19 @@ class Host:
             if os.getpid() != self._pid:  # the agent forked, and its child came back here
                 os._exit(0)
             self._send(answer)
+
+    def preload(self, request: Message) -> Message:
+        """Import what every child will need. None of it may bring in the project's own code."""
+        for name in request["modules"]:
+            with suppress(Exception):
+                importlib.import_module(name)
+        files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
+        root = request["root"] + os.sep
+        is_clean = not any(
+            file.startswith(root) and "site-packages" not in file and not file.startswith(_PACKAGE)
+            for file in files
+        )
+        return {"can_fork": is_clean and _can_fork()}
 
     def enter(self, request: Message) -> Message:
         """Become the project's process: its folder, its environment and its agent."""

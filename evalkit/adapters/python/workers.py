@@ -12,12 +12,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from evalkit.adapters.base import CannotStart, Context
+from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.adapters.processes import janitor
 from evalkit.adapters.processes.child import Child, Deadline, Ended
 from evalkit.adapters.processes.pool import Pool
@@ -29,6 +30,7 @@ Message = dict[str, Any]
 CallTool = Callable[[str, Any], Any]
 
 _HOUSEKEEPING_SECONDS = 30
+_PRELOAD_SECONDS = 120
 _LONGEST_ERROR = 2000
 _BOOT = (
     "import sys; sys.path.append(sys.argv.pop()); from evalkit.adapters.python.host import main; "
@@ -119,19 +121,32 @@ def spawn(env: dict[str, str]) -> Worker:
     return worker
 
 
-_nurseries: dict[tuple[tuple[str, str], ...], Worker] = {}
+_nurseries: dict[tuple[Any, ...], Worker] = {}
 _nursery_lock = threading.Lock()
 
 
-def nursery(env: dict[str, str]) -> Worker:
+def nursery(variant: Variant) -> Worker:
     """Call this early, and Python starts up while the cases are still loading."""
     # Python reads these when it starts, so a nursery serves only those who agree on them.
-    key = tuple(sorted(item for item in (os.environ | env).items() if item[0].startswith("PYTHON")))
+    env = {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
+    key = (*env.items(), variant.preload)
     with _nursery_lock:
         if key not in _nurseries:
-            _nurseries[key] = spawn(dict(key))
+            _nurseries[key] = _preloaded(env, variant) or spawn(env)
             atexit.register(_nurseries[key].stop)
         return _nurseries[key]
+
+
+def _preloaded(env: dict[str, str], variant: Variant) -> Worker | None:
+    if not variant.preload:
+        return None
+    worker = spawn(env)
+    request = {"op": "preload", "modules": variant.preload, "root": variant.root}
+    with suppress(AgentError):
+        if worker.ask(request, _PRELOAD_SECONDS)["can_fork"]:
+            return worker
+    worker.stop()
+    return None
 
 
 class Workers:
@@ -191,7 +206,7 @@ class Workers:
     def _enter(self) -> tuple[Worker, bool]:
         env = self._context.variant.env
         try:
-            worker = nursery(env).fork() if hasattr(os, "fork") else spawn(env)
+            worker = nursery(self._context.variant).fork() if hasattr(os, "fork") else spawn(env)
         except (AgentError, OSError):
             worker = spawn(env)
         try:

@@ -1,0 +1,58 @@
+"""`evalkit mutate`"""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
+from evalkit.cli.loading import suite_and_job
+from evalkit.proof.lab import Lab
+from evalkit.proof.mutation import mutate_suite, store_mutation_report
+from evalkit.proof.promotion import promote
+from evalkit.reporting.mutation_terminal import print_mutation_report
+from evalkit.reporting.progress import Progress
+from evalkit.reporting.proof_json import mutation_json
+
+_OVERRIDES = ("since", "sample", "seed", "max_calls")
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--since", metavar="REF", help="only the lines changed since this git commit")
+    add("--sample", type=whole_number(1), metavar="N", help="run a random sample of the mutants")
+    add("--seed", type=int, metavar="S", help="the sample's seed (default: 0)")
+    add("--resume", action="store_true", help="go on with a stopped run, as happens by default")
+    add("--promote", metavar="ID", help="write this mutant out as a probe")
+    add("--all", action="store_true", help="print every survivor, inert edit and prompt rule")
+    add_agent_flags(parser)
+
+
+def run(args: Namespace) -> Answer:
+    project = project_of(args)
+    suite, job = suite_and_job(project, args)
+    given = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
+    settings = replace(project.config.mutation, **given)
+    with closing(Lab(project, suite, replace(job, max_calls=settings.max_calls), Progress)) as lab:
+        if args.promote:
+            return _promote(lab, args.promote)
+        report = mutate_suite(lab, settings)
+    store_mutation_report(lab, report)
+    return Answer(
+        report.colour,
+        lambda: mutation_json(report),
+        lambda screen: print_mutation_report(screen, report, everything=args.all),
+        report.interrupted,
+    )
+
+
+def _promote(lab: Lab, name: str) -> Answer:
+    file, result = promote(lab, name)
+    news = f"wrote {file}"
+    if result.outcome != "caught":
+        news += "; `evalkit probe` is red until its case gets an assertion that notices"
+    return Answer(
+        "green",
+        lambda: {"promoted": result.id, "file": file, "outcome": result.outcome},
+        lambda screen: screen.line(news),
+    )

@@ -1,0 +1,1 @@
+"""Shows that the suite can fail: decoys, tampering, probes and mutants."""

@@ -1,0 +1,52 @@
+"""What the proof checks share: the dev cases, one scratch copy, one control and one budget."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from evalkit.adapters.base import Budget
+from evalkit.adapters.registry import settings_of
+from evalkit.model.case import Suite
+from evalkit.model.errors import Refused
+from evalkit.model.watch import Watch
+from evalkit.proof.bench import Bench
+from evalkit.proof.control import Control, control_runs, run_control
+from evalkit.runner.execute import Job, trial_counts
+from evalkit.suite.config import Project
+from evalkit.suite.files import source_files
+from evalkit.suite.selection import Selection, select
+
+
+class Lab:
+    """The copy and the control are made when first needed. `edited` are the probes' files."""
+
+    def __init__(
+        self, project: Project, suite: Suite, job: Job, watch: Watch, edited: Sequence[str] = ()
+    ) -> None:
+        self.project, self.suite, self.job, self.watch = project, suite, job, watch
+        self.cases = [case for case in select(project, suite, Selection()) if not case.skip]
+        self.budget = Budget(job.max_calls)
+        self.editable = [*map(project.name_of, source_files(project)), *edited]
+
+    def close(self) -> None:
+        if "bench" in vars(self):
+            self.bench.close()
+
+    @cached_property
+    def bench(self) -> Bench:
+        return Bench(self.project, self.job, self.editable, self.budget)
+
+    @cached_property
+    def control(self) -> Control:
+        trial_counts(self.job, self.cases)
+        with self.watch("control", control_runs(self.bench) * len(self.cases)) as progress:
+            return run_control(self.bench, self.cases, progress.advance)
+
+    def refuse_real_effects(self, what: str) -> None:
+        adapter = self.job.adapter
+        if settings_of(adapter).real_effects:
+            raise Refused.at(
+                adapter.file,
+                adapter.line,
+                f"adapter {adapter.name} has real_effects, and {what} break guards on purpose; "
+                "choose one that reaches a sandbox, with --adapter",
+            )

@@ -1,0 +1,191 @@
+"""The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from typing import get_args
+
+from msgspec import Struct
+
+from evalkit.model.digest import digest
+from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.results import Colour
+from evalkit.model.run import Fingerprints
+from evalkit.model.wording import count
+from evalkit.proof.bench import Plant
+from evalkit.proof.experiment import Experimenter
+from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
+from evalkit.proof.imports import outside_imports
+from evalkit.proof.lab import Lab
+from evalkit.proof.ledger import Ledger
+from evalkit.proof.mutant_runs import run_mutants
+from evalkit.proof.mutants import find_mutants
+from evalkit.proof.probing import NO_CONTROL
+from evalkit.runner.journal import Journal
+from evalkit.runner.planning import fingerprints
+from evalkit.runner.stored import prepare_reports, write_json
+from evalkit.suite.config import MutationSettings
+from evalkit.suite.files import source_files, walk
+from evalkit.suite.selection import sample
+
+REPORT_FILE = "mutation.json"
+_JOURNALS = "mutating"
+_WORTH_PRELOADING = 10
+_CONTEXT = 100
+
+
+class Row(Struct, frozen=True):
+    """One line of the kill matrix. `diff` is the changed lines, before and after."""
+
+    mutant: Mutant
+    result: MutantResult
+    diff: str
+
+
+class MutationReport(Struct, kw_only=True):
+    """`available` mutants could be made, and `chosen` of them were to be run."""
+
+    colour: Colour = "inconclusive"
+    reasons: list[str] = []
+    fingerprints: Fingerprints
+    available: int
+    chosen: int
+    resumed: int = 0
+    score: float | None = None
+    counts: dict[str, int] = {}
+    rows: list[Row] = []
+    left_out: list[LeftOut] = []
+    noisy: bool = False
+    invariants: list[Proof] = []
+    interrupted: bool = False
+
+
+def available_mutants(lab: Lab, since: str | None) -> list[Mutant]:
+    project, adapter = lab.project, lab.job.adapter
+    if not project.config.sources:
+        advice = 'name the agent\'s code and prompts, as in sources = ["agent"]'
+        raise Refused([project.file.problem(("sources",), f"there is nothing to mutate; {advice}")])
+    if adapter.type == "replay":
+        message = "recordings do not change when the sources do; mutate through a live adapter"
+        raise Refused.at(adapter.file, adapter.line, message)
+    lab.refuse_real_effects("mutants")
+    return find_mutants(project, since)
+
+
+def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
+    available = available_mutants(lab, settings.since)
+    chosen = sample(available, settings.sample, settings.seed) if settings.sample else available
+    report = MutationReport(
+        fingerprints=fingerprints(lab.project, lab.suite, "dev", lab.job.adapter),
+        available=len(available),
+        chosen=len(chosen),
+    )
+    results: dict[str, MutantResult] = {}
+    doubts = []
+    try:
+        if not chosen:
+            where = f"the lines changed since {settings.since}" if settings.since else "sources"
+            doubts.append(f"there is nothing to mutate in {where}")
+        elif not lab.control.cases:
+            report.left_out = lab.control.left_out
+            doubts.append(NO_CONTROL)
+        else:
+            report.left_out, report.noisy = lab.control.left_out, lab.control.is_noisy
+            _run_unfinished(lab, chosen, report, results)
+    except (OutOfCalls, KeyboardInterrupt) as stop:
+        report.interrupted = isinstance(stop, KeyboardInterrupt)
+        cause = "interrupted" if report.interrupted else "stopped by --max-calls"
+        left = count(len(chosen) - len(results), "mutant")
+        doubts.append(f"{cause} with {left} to go; the same command goes on from here")
+
+    report.rows = _rows(lab, chosen, results)
+    score_report(report, lab, settings.min_score, doubts)
+    return report
+
+
+def score_report(report: MutationReport, lab: Lab, min_score: float, doubts: list[str]) -> None:
+    results = [row.result for row in report.rows]
+    counts = Counter(result.outcome for result in results)
+    report.counts = {outcome: counts[outcome] for outcome in get_args(MutantOutcome)}
+    scored = counts["caught"] + counts["survived"] + counts["inert"]
+    report.score = counts["caught"] / scored if scored else None
+    report.invariants = Ledger(mutants=results).of_invariants(lab.suite.invariants)
+    # Unfinished work is red only if no result of the remaining mutants could save it.
+    unrun = report.chosen - len(results)
+    is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
+    red = [f"the score of {report.score:.3f} is under min_score {min_score:g}"] if is_low else []
+    if results and not counts["caught"]:
+        doubts = [*doubts, "no mutant was caught, so nothing shows that the cases can fail"]
+    report.colour = "red" if red else "inconclusive" if doubts else "green"
+    report.reasons = red + doubts
+
+
+def store_mutation_report(lab: Lab, report: MutationReport) -> None:
+    prepare_reports(lab.project.reports)
+    write_json(lab.project.reports / REPORT_FILE, report)
+
+
+def _run_unfinished(
+    lab: Lab, chosen: Sequence[Mutant], report: MutationReport, results: dict[str, MutantResult]
+) -> None:
+    """A journal holds results until its run is whole; a change to what they rest on voids it."""
+    config, control = lab.project.config, lab.control
+    basis = [
+        report.fingerprints,
+        config.proof,
+        config.build,
+        config.timeout,
+        [m.id for m in chosen],
+    ]
+    name = digest([basis, None if control.is_noisy else control.observed])
+    prepare_reports(lab.project.reports)
+    journal = Journal(lab.project, lab.project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
+    journal.start()
+    with journal.appending() as append:
+        results.update((result.id, result) for _, result in journal.records())
+        report.resumed = len(results)
+        waiting = [mutant for mutant in chosen if mutant.id not in results]
+        with (
+            closing(run_mutants(lab, waiting, _preload(lab, len(waiting)))) as running,
+            lab.watch("mutants", len(waiting)) as progress,
+        ):
+            for result in running:
+                append(result)
+                results[result.id] = result
+                progress.advance(bad=result.outcome == "survived")
+        journal.path.unlink()
+
+
+def _preload(lab: Lab, mutants: int) -> tuple[str, ...]:
+    """The agent's dependencies, to import once for all mutants, if that changes nothing."""
+    if lab.job.adapter.type != "python" or lab.control.is_noisy or mutants < _WORTH_PRELOADING:
+        return ()
+    root = lab.project.root
+    own = (path.relative_to(root) for path in walk(root))
+    modules = outside_imports(source_files(lab.project), own)
+    experimenter = Experimenter(lab.bench, lab.control, modules)
+    effect = experimenter.try_fault(Plant(), confirms=False)
+    return () if effect.errors or effect.failed or experimenter.changes(effect) else modules
+
+
+def _rows(lab: Lab, chosen: Sequence[Mutant], results: dict[str, MutantResult]) -> list[Row]:
+    finished = [mutant for mutant in chosen if mutant.id in results]
+    files = {mutant.file for mutant in finished}
+    texts = {file: (lab.project.root / file).read_bytes().decode() for file in files}
+    return [
+        Row(mutant, results[mutant.id], _diff(mutant, texts[mutant.file])) for mutant in finished
+    ]
+
+
+def _diff(mutant: Mutant, text: str) -> str:
+    end = mutant.start + len(mutant.original)
+    before = text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_CONTEXT:].lstrip()
+    after = text[end : end + _CONTEXT].partition("\n")[0]
+    if mutant.original.endswith("\n"):
+        after = ""
+    sides = (("-", mutant.original), ("+", mutant.replacement))
+    return "\n".join(
+        f"{sign} {line}".rstrip()
+        for sign, middle in sides
+        for line in f"{before}{middle}{after}".splitlines() or [""]
+    )

@@ -1,0 +1,101 @@
+"""Runs one probe, and names its outcome."""
+
+from collections.abc import Sequence
+
+from evalkit.model.wording import clip, count, nearest, show
+from evalkit.proof.bench import Plant
+from evalkit.proof.control import Control
+from evalkit.proof.experiment import Effect, Experimenter
+from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult
+from evalkit.proof.lab import Lab
+from evalkit.proof.probe_files import Edit, Probe
+
+INERT_CAUSES = (
+    "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
+    "scratch copy (through an absolute path, say, or a missing `build`)"
+)
+
+
+class _Stale(Exception):
+    def __init__(self, edit: Edit, message: str) -> None:
+        self.edit, self.message = edit, message
+
+
+def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
+    def result(
+        outcome: ProbeOutcome, message: str, line: int = probe.line, changes: Sequence[Change] = ()
+    ) -> ProbeResult:
+        about = (probe.id, outcome, probe.file, line, probe.says, probe.breaks, message)
+        return ProbeResult(*about, effect.caught_by, effect.failed, list(changes))
+
+    effect = Effect()
+    try:
+        plant = _plant_of(lab, probe)
+    except _Stale as stale:
+        return result("stale", stale.message, stale.edit.line)
+    if reason := _red_control(lab, lab.control, probe.breaks):
+        return result("control_red", reason)
+
+    experimenter = Experimenter(lab.bench, lab.control)
+    # Probes are few, so each is confirmed: controls that agree may still hide a rare fault.
+    effect = experimenter.try_fault(plant, confirms=True)
+    green = [name for name in probe.breaks if name not in effect.failed]
+    if not green:
+        return result("caught", f"{', '.join(probe.breaks)} went red")
+    invariants = {invariant.id for invariant in lab.suite.invariants}
+    changes = experimenter.changes(effect)
+    errors = [effect.errors[name] for name in ("", *green) if name in effect.errors]
+    if effect.timed_out or not changes or invariants.intersection(green):
+        errors += effect.errors.values()
+    if errors:
+        advice = "a crash proves nothing, so plant a fault that still runs"
+        return result("crashed", f"errors in place of failures; {advice}\n{errors[0]}")
+    if not changes and not effect.failed:
+        chance = "failures did not recur, so they count as chance; " * effect.unconfirmed
+        return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")
+    others = [name for name in effect.failed if name not in probe.breaks]
+    message = f"behaviour changed, and {', '.join(green)} stayed green"
+    if others:
+        message += f" (red instead: {clip(', '.join(others))})"
+    if effect.unconfirmed:
+        message += " (some failures did not recur, so they count as chance)"
+    advice = "tighten it, or add a dev case that reaches the fault"
+    return result("missed", f"{message}; {advice}", changes=changes)
+
+
+def _plant_of(lab: Lab, probe: Probe) -> Plant:
+    files: dict[str, bytes] = {}
+    for edit in probe.edits:
+        path = lab.project.root / edit.file
+        if not path.is_file():
+            raise _Stale(
+                edit, f"{edit.file} does not exist; point the edit at the file's new place"
+            )
+        content = files[edit.file] if edit.file in files else path.read_bytes()
+        find, replacement = edit.find.encode(), edit.replace.encode()
+        if b"\r\n" in content and b"\r" not in find and (b"\n" not in find or find not in content):
+            find, replacement = find.replace(b"\n", b"\r\n"), replacement.replace(b"\n", b"\r\n")
+        first = content.find(find)
+        if first < 0:
+            lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
+            guess = nearest(edit.find.strip(), lines)
+            hint = f"; the nearest line is {show(guess)}" if guess else ""
+            raise _Stale(edit, f"{show(edit.find)} is not in {edit.file}{hint}")
+        if content.find(find, first + 1) >= 0:
+            times = count(max(2, content.count(find)), "time")
+            advice = "widen `find` until it occurs once"
+            raise _Stale(edit, f"{show(edit.find)} occurs {times} in {edit.file}; {advice}")
+        files[edit.file] = content.replace(find, replacement)
+    return Plant(files, probe.env)
+
+
+def _red_control(lab: Lab, control: Control, breaks: Sequence[str]) -> str:
+    left_out = {entry.case: entry.message for entry in control.left_out}
+    skipped = {case.id for case in lab.suite.cases if case.skip}
+    for name in breaks:
+        if name in skipped:
+            return f"{name} is skipped, so it cannot go red; name another case"
+        if name in left_out or name in control.red_invariants:
+            detail = f" ({left_out[name]})" if name in left_out else ""
+            return f"{name} is not green without the fault{detail}; mend that first: `evalkit run`"
+    return ""
