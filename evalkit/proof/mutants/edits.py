@@ -1,0 +1,95 @@
+"""A change to a text, before it is given an id."""
+
+import os
+import re
+from bisect import bisect_right
+
+from msgspec import Struct, structs
+
+
+class Edit(Struct, frozen=True):
+    """`anchor` tells the edit from others in its file without using its position."""
+
+    operator: str
+    start: int
+    end: int
+    replacement: str
+    anchor: str = ""
+    rule_start: int = 0
+    rule_end: int = 0
+
+    def moved(self, by: int) -> "Edit":
+        return structs.replace(
+            self,
+            start=self.start + by,
+            end=self.end + by,
+            rule_start=self.rule_start + by,
+            rule_end=self.rule_end + by,
+        )
+
+    def applied_within(self, text: str, start: int, end: int) -> str:
+        return text[start : self.start] + self.replacement + text[self.end : end]
+
+
+class Lines:
+    """Turns offsets into line numbers, which count from 1."""
+
+    def __init__(self, text: str) -> None:
+        self.starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text))]
+
+    def at(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
+
+    def spanned(self, start: int, end: int) -> range:
+        return range(self.at(start), self.at(max(start, end - 1)) + 1)
+
+    def bounds(self, offset: int) -> tuple[int, int | None]:
+        line = self.at(offset)
+        return self.starts[line - 1], self.starts[line] if line < len(self.starts) else None
+
+
+_TOKEN = re.compile(
+    r"""\w{0,2}(?:"(?:[^"\\\r\n]|\\.){1,40}"|'(?:[^'\\\r\n]|\\.){1,40}')"""
+    r"|\d[\w.]*|\w+|[-+*/%<>=!&|^]+|\s+|.",
+    re.DOTALL,
+)
+
+
+def trimmed(operator: str, start: int, old: str, new: str) -> Edit:
+    """The edit that turns `old` into `new`, less the whole tokens that they share at each end."""
+    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
+    head, tail = _shared(before, after), 0
+    if head < min(len(before), len(after)):
+        tail = _shared(before[head:][::-1], after[head:][::-1])
+    # A bare insertion would show the reader nothing of the place.
+    while head + tail == len(before) or "".join(before[head : len(before) - tail]).isspace():
+        if tail:
+            tail -= 1
+        elif head:
+            head -= 1
+        else:
+            break
+    start += sum(map(len, before[:head]))
+    end = start + sum(map(len, before[head : len(before) - tail]))
+    return Edit(operator, start, end, "".join(after[head : len(after) - tail]))
+
+
+def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
+    """Equal for two edits exactly when they give the same text. None if nothing changes."""
+    old, new = text[edit.start : edit.end], edit.replacement
+    if old == new:
+        return None
+    head = len(os.path.commonprefix([old, new]))
+    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    start, end, new = edit.start + head, edit.end - tail, new[head : len(new) - tail]
+    # Within repeated text, an insertion or a deletion has many places: take the last.
+    while not new and end < len(text) and text[start] == text[end]:
+        start, end = start + 1, end + 1
+    while start == end < len(text) and text[start] == new[0]:
+        start, end, new = start + 1, end + 1, new[1:] + new[0]
+    return start, end, new
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
