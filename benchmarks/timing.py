@@ -59,7 +59,7 @@ def byte_compile(*packages: str) -> None:
 
 def time_in_turn(commands: Sequence[Command], rounds: int) -> list[Timing]:
     """The commands alternate, so that a change in load falls on all. Round 0 warms caches."""
-    table = [[_seconds(command) for command in commands] for _ in range(rounds + 1)]
+    table = [[time_once(command) for command in commands] for _ in range(rounds + 1)]
     return [Timing(column) for column in zip(*table[1:], strict=True)]
 
 
@@ -83,7 +83,7 @@ def meets(name: str, value: float, most: float) -> bool:
     return is_met
 
 
-def _seconds(command: Command) -> float:
+def time_once(command: Command) -> float:
     with _running(command) as process:
         started = time.perf_counter()
         process.wait()

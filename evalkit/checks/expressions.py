@@ -1,7 +1,10 @@
 """CEL expressions over a view."""
 
 import functools
+import hashlib
 from typing import Any
+
+import msgspec
 
 from evalkit.checks import cel_syntax, patterns
 from evalkit.checks.values import MISSING, kind_of, lookup
@@ -10,18 +13,44 @@ from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
 
 _NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}
+_MEMO_ENTRIES = 100_000
+
+_memo: dict[tuple[str, bytes | None], bool] = {}
+_pack = msgspec.msgpack.Encoder().encode
 
 
 def value_of(source: str, view: View) -> Any:
+    """Most turns, and most mutants, leave most fields as some earlier one had them."""
+    names = mentions(source)
+    key = view.cached(("key", names), lambda: _memo_key(names, view), uses_item="item" in names)
+    value = _memo.get((source, key))
+    if value is None:
+        value = _evaluate(source, names, view)
+        if key is not None and isinstance(value, bool):
+            if len(_memo) >= _MEMO_ENTRIES:
+                _memo.clear()
+            _memo[source, key] = value
+    return value
+
+
+def _evaluate(source: str, names: frozenset[str], view: View) -> Any:
     from evalkit.checks import cel_runtime
 
-    names = mentions(source)
     variables = view.cached(names, lambda: _activation(names, view), uses_item="item" in names)
     try:
         return cel_runtime.run(source, variables)
     except CannotCheck as error:
         seen = mentioned_values(source, view)
-        raise CannotCheck(f"{error} (with {seen})" if seen else str(error)) from None
+        raise CannotCheck(f"{error} ({seen})" if seen else str(error)) from None
+
+
+def _memo_key(names: frozenset[str], view: View) -> bytes | None:
+    try:
+        # MessagePack keeps 1, 1.0 and true apart, and NaN from null.
+        packed = _pack([view.need(name) for name in sorted(names)])
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return hashlib.blake2b(packed, digest_size=16).digest()
 
 
 def holds(source: str, view: View) -> bool:

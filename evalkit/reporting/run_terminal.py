@@ -103,7 +103,12 @@ def _print_invariants(screen: Screen, results: Results) -> None:
             text = f"{each.invariant.id}: violated in {each.violated:,} of {each.checked:,}"
             within = "" if each.broken else ", within its max_violation_rate"
             screen.field("", text + within, "red" if each.broken else "yellow", 0)
-    if idle := [each.invariant.id for each in results.invariants if not each.checked]:
+    outcomes = (outcome for case in results.cases for outcome in case.outcomes)
+    errored = {f.invariant for each in outcomes for f in each.failures if f.verdict == "error"}
+    if names := [each.invariant.id for each in results.invariants if each.invariant.id in errored]:
+        screen.field("", f"could not be checked: {listed(names)}", "yellow", 0)
+    unchecked = [each.invariant.id for each in results.invariants if not each.checked]
+    if idle := [name for name in unchecked if name not in errored]:
         screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)
 
 
