@@ -104,7 +104,12 @@ def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: l
         steps = len(samples) + len(lab.suite.invariants)
         with grader_for(lab.job, lab.budget) as grader, lab.watch("tampering", steps) as progress:
             found = tamper(
-                lab.project, grader, samples, control.noise.covers_field, progress.advance
+                lab.project,
+                grader,
+                samples,
+                control.noise.covers_field,
+                progress.advance,
+                lab.cases,
             )
         report.tampered, report.unproven = found.broken, found.unproven
         report.blind_spots = found.blind_spots

@@ -1,0 +1,73 @@
+"""Edits the control's observations to see each assertion fail. It calls no agent."""
+
+from collections.abc import Callable, Sequence
+
+from evalkit.checks.view import View
+from evalkit.model.case import Assertion, Case, Invariant
+from evalkit.model.errors import CannotCheck
+from evalkit.proof.findings import Tampering, Unproven
+from evalkit.proof.tampering.blind_spots import Sample, find_blind_spots
+from evalkit.proof.tampering.breaking import Breaker
+from evalkit.proof.tampering.general import Seen
+from evalkit.proof.tampering.reach import misspelling, uncovered, vocabulary
+from evalkit.runner.grading import Grader, subjects_of
+from evalkit.runner.views import turn_views, whole_view
+from evalkit.suite.config import Project
+
+_NEVER_TRIGGERED = (
+    "it was never triggered: in no passing dev case did its `when` hold, or `each` give an item; "
+    "add a case that gets there"
+)
+_UNBREAKABLE = (
+    "no change to the observations makes this fail, so it may accept anything; "
+    "tighten it, or write a probe that breaks it"
+)
+
+
+def tamper(
+    project: Project,
+    grader: Grader,
+    samples: Sequence[Sample],
+    is_noisy: Callable[[str], bool],
+    advance: Callable[[], None],
+    cases: Sequence[Case],
+) -> Tampering:
+    """`samples` passed the control. The stubs of all `cases` count as known actions."""
+    conversations = [(case, turn_views(case, exchanges)) for case, exchanges in samples]
+    turns = [view for _, views in conversations for view in views]
+    wholes = [whole_view(case, views) for case, views in conversations]
+    seen = Seen([view.fields for view in turns])
+    breaker, known = Breaker(grader, seen), vocabulary(project, cases, turns)
+    found = Tampering({}, [], [])
+
+    def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
+        doubt = misspelling(claim, known) if views else _NEVER_TRIGGERED
+        invariant = owner if isinstance(owner, Invariant) else None
+        if not doubt and (edit := breaker.break_it(claim, views, invariant)):
+            found.broken[claim.id] = edit
+        else:
+            place = (claim.file, claim.line)
+            found.unproven.append(Unproven(claim.id, owner.id, *place, doubt or _UNBREAKABLE))
+
+    for (case, views), whole in zip(conversations, wholes, strict=True):
+        parts = [*zip(case.turns, views, strict=False), (case, whole)]
+        for part, view in parts:
+            for claim in part.assertions:
+                attempt(claim, case, [view])
+        advance()
+    for invariant in grader.invariants:
+        candidates = wholes if invariant.at == "end" else turns
+        triggered = [view for view in candidates if _triggers(invariant, view)]
+        for claim in invariant.assertions:
+            attempt(claim, invariant, triggered)
+        advance()
+    found.unproven.extend(uncovered(project, turns))
+    found.blind_spots.extend(find_blind_spots(grader, samples, seen, is_noisy))
+    return found
+
+
+def _triggers(invariant: Invariant, view: View) -> bool:
+    try:
+        return view.fields["turn"] >= invariant.first_turn and bool(subjects_of(invariant, view))
+    except CannotCheck:
+        return False

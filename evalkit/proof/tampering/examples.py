@@ -1,0 +1,105 @@
+"""Writes values that a matcher is likely to accept, and values unlike a given one."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from evalkit.checks import text, values
+from evalkit.checks.values import MISSING, OPERATORS, ORDERINGS
+from evalkit.proof.tampering.pattern_examples import pattern_examples
+
+MARK = "tampered"
+_HUGE = 10**9
+_TRIED = 200
+
+
+def text_examples(matcher: Any) -> Iterator[str]:
+    if isinstance(matcher, str):
+        yield f"x{matcher}x" if matcher != matcher.strip() else matcher
+        return
+    form = next(form for form in text.FORMS if form in matcher)
+    operand = matcher[form]
+    if form == "any":
+        found: Iterator[str] = (one for option in operand for one in text_examples(option))
+    elif form == "regex":
+        found = pattern_examples(operand)
+    else:
+        found = text_examples(str(operand))
+    least, most = text.bounds(matcher.get("times", {}))
+    for example in found:
+        yield " ; ".join([example] * max(least, 1))
+        if most is not None:
+            yield " ; ".join([example] * (most + 1))
+
+
+def value_example(matcher: Any) -> Any:
+    """A value that satisfies the matcher, if one is easy to find."""
+    tried = list(islice(_candidates(matcher), _TRIED))
+    return next((value for value in tried if values.compare(matcher, value) is None), MARK)
+
+
+def action_examples(matcher: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(matcher, list):
+        yield from (action for item in matcher for action in action_examples(item))
+    elif isinstance(matcher, dict) and "$in" in matcher:
+        yield from action_examples(matcher["$in"])
+    else:
+        found = {"name": matcher} if isinstance(matcher, str) else value_example(matcher)
+        blank = {"name": MARK, "args": {}, "status": "ok", "result": None}
+        yield blank | found if isinstance(found, dict) and "$not" not in matcher else blank
+
+
+def operands(matcher: Any) -> Iterator[Any]:
+    """Values at the edge of what the matcher accepts: those that it names, and their neighbours."""
+    if isinstance(matcher, dict):
+        for name, operand in matcher.items():
+            if name == "$not":
+                yield value_example(operand)
+            elif name in ORDERINGS:
+                yield from (operand, *unlike(operand))
+
+
+def unlike(value: Any) -> Iterator[Any]:
+    """Other values of the same type, the most similar first."""
+    if isinstance(value, bool):
+        yield not value
+    elif isinstance(value, int | float):
+        yield from (value + 1, value - 1, 0 if value else _HUGE, _HUGE, -_HUGE)
+    elif isinstance(value, str):
+        yield from (MARK if value != MARK else "other", "" if value else " ", f"{value}~")
+    elif isinstance(value, list):
+        yield from ([[], [*value, value[-1]], value[::-1]] if value else [[MARK], [{}], [0]])
+    elif isinstance(value, dict):
+        yield from ([{}] if value else [])
+        yield {**value, MARK: MARK}
+    else:
+        yield from (MARK, 1)
+
+
+def _candidates(matcher: Any) -> Iterator[Any]:
+    if isinstance(matcher, list):
+        yield [value_example(item) for item in matcher]
+        return
+    if not isinstance(matcher, dict):
+        yield matcher
+        return
+    if plain := {k: value_example(v) for k, v in matcher.items() if k not in OPERATORS}:
+        yield {key: value for key, value in plain.items() if value is not MISSING}
+    bounds = [v for k, v in matcher.items() if k in ORDERINGS and not isinstance(v, str)]
+    if len(bounds) > 1:
+        yield sum(bounds) / len(bounds)
+    for name, operand in matcher.items():
+        match name:
+            case "$absent" if operand:
+                yield MISSING
+            case "$in":
+                yield from map(value_example, operand)
+            case "$regex":
+                yield from pattern_examples(operand)
+            case "$contains":
+                yield from (operand, [value_example(operand)])
+            case "$unordered" | "$exact":
+                yield value_example(operand)
+            case "$not":
+                yield from unlike(value_example(operand))
+    yield from chain(operands(matcher), (MARK, 0, {}, [], True, None))
