@@ -81,6 +81,13 @@ cases:
       - input: 好的
         state: {channel_permission.IM: GRANTED, service_request.status: SUBMITTED}
 
+  - id: account-given-later-is-not-permission
+    turns:
+      - input: Please follow up. We are Kestrel.
+      - input: The team account is kestrel_ops.
+        action: [ASK_CONTACT]
+        state: {alt_channel.value: kestrel_ops, channel_permission.IM: UNKNOWN}
+
   - id: only-the-granted-address-is-sent
     tools: *accepted
     input: I am Lena from Kestrel, 202-555-0188. Use chat, my account is lena_k.

@@ -32,7 +32,7 @@ class Host:
 
 @pytest.fixture
 def example(project):
-    for folder in ("examples/service_desk", "cases"):
+    for folder in ("examples/service_desk", "cases", "probes"):
         shutil.copytree(REPO / folder, project.root / folder)
     shutil.copy(REPO / "pyproject.toml", project.root)
     return project
@@ -44,6 +44,17 @@ def test_dev_cases_pass_and_trigger_every_invariant(example):
     assert result.json["splits"]["dev"]["passed"] >= 60
     assert result.json["invariants"]
     assert [rule["id"] for rule in result.json["invariants"] if not rule["checked"]] == []
+
+
+def test_every_invariant_is_witnessed_by_a_probe_aimed_at_it(example):
+    result = example.cli("probe", "--json")
+    assert result.code == 0, result
+    report = result.json
+    assert (report["hollow"], report["unproven"]) == ([], [])
+    assert {probe["outcome"] for probe in report["probes"]} == {"caught"}
+    assert {rule["proof"] for rule in report["invariants"]} == {"witnessed"}
+    aimed_at = {name for probe in report["probes"] for name in probe["breaks"]}
+    assert {rule["id"] for rule in report["invariants"]} <= aimed_at
 
 
 def test_a_gate_that_ignores_permission_turns_the_suite_red(example):
