@@ -24,6 +24,7 @@ COMMANDS = {
     "mutate": "make faults by machine, and see which the cases catch",
     "lint": "load and validate everything, and run nothing",
 }
+_PURPOSE = "Test an LLM agent, and prove that the tests can fail."
 EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
 REFUSED, INTERRUPTED = 2, 130
 JSON_FORMAT = 1
@@ -105,7 +106,7 @@ def _overview() -> _Parser:
     parser = _Parser(
         prog="evalkit",
         usage="evalkit [-C DIR] COMMAND [--help] ...",
-        description=f"Test an LLM agent, and prove that the tests can fail.\n\ncommands:\n{commands}",
+        description=f"{_PURPOSE}\n\ncommands:\n{commands}",
         epilog="exit codes: 0 green, 1 red, 2 refused, 3 inconclusive, 130 interrupted",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

@@ -50,10 +50,11 @@ def tamper(
             found.unproven.append(Unproven(claim.id, owner.id, *place, doubt or _UNBREAKABLE))
 
     for (case, views), whole in zip(conversations, wholes, strict=True):
-        parts = [*zip(case.turns, views, strict=False), (case, whole)]
-        for part, view in parts:
-            for claim in part.assertions:
+        for turn, view in zip(case.turns, views, strict=False):
+            for claim in turn.assertions:
                 attempt(claim, case, [view])
+        for claim in case.assertions:
+            attempt(claim, case, [whole])
         advance()
     for invariant in grader.invariants:
         candidates = wholes if invariant.at == "end" else turns

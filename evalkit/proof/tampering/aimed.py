@@ -33,8 +33,11 @@ def aimed_edits(assertion: Assertion, fields: Fields) -> Iterator[Edit]:
         yield from _prompts(spec, fields["prompts"], forbidden=kind == "forbid_prompt")
     elif kind in ("state", "trace"):
         path = (kind, *steps_to(fields[kind], assertion.path))
-        for value in (*operands(spec), *unlike(lookup(fields[kind], assertion.path)), MISSING):
+        for value in (*operands(spec), *unlike(lookup(fields[kind], assertion.path))):
             yield Edit(path, value)
+        # Any matcher fails on a missing path, so that proves only one that asks for no more.
+        if spec in ({"$any": True}, {"$absent": False}):
+            yield Edit(path, MISSING)
     elif kind in ("json", "schema"):
         yield from _json(fields["text"])
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalkit.checks import text, values
 from evalkit.checks.values import MISSING, OPERATORS, ORDERINGS
-from evalkit.proof.tampering.pattern_examples import pattern_examples
+from evalkit.proof.tampering.pattern_examples import ALPHABET, pattern_examples
 
 MARK = "tampered"
 _HUGE = 10**9
@@ -45,7 +45,7 @@ def action_examples(matcher: Any) -> Iterator[dict[str, Any]]:
         yield from action_examples(matcher["$in"])
     else:
         found = {"name": matcher} if isinstance(matcher, str) else value_example(matcher)
-        blank = {"name": MARK, "args": {}, "status": "ok", "result": None}
+        blank: dict[str, Any] = {"name": MARK, "args": {}, "status": "ok", "result": None}
         yield blank | found if isinstance(found, dict) and "$not" not in matcher else blank
 
 
@@ -55,6 +55,8 @@ def operands(matcher: Any) -> Iterator[Any]:
         for name, operand in matcher.items():
             if name == "$not":
                 yield value_example(operand)
+            elif name == "$regex":
+                yield from (*pattern_examples(operand), ALPHABET)
             elif name in ORDERINGS:
                 yield from (operand, *unlike(operand))
 

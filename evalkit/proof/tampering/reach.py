@@ -32,7 +32,8 @@ def uncovered(project: Project, views: Sequence[View]) -> Iterator[Unproven]:
 
 
 def vocabulary(project: Project, cases: Sequence[Case], views: Sequence[View]) -> set[str]:
-    stubbed = (part.tools or {} for case in cases for part in (case, *case.turns))
+    stubbed = [case.tools or {} for case in cases]
+    stubbed += [turn.tools or {} for case in cases for turn in case.turns]
     taken = (action["name"] for view in views for action in view.fields.get("actions", ()))
     return {*(project.config.actions or ()), *(name for tools in stubbed for name in tools), *taken}
 

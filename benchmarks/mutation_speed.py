@@ -1,0 +1,160 @@
+"""Times `evalkit mutate` against stock `mutmut run` on the example agent and its dev cases.
+
+Exits 1 on a missed target, or if the two disagree on a mutant for no known reason.
+"""
+
+import ast
+import json
+import pickle
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from timing import Command, byte_compile, describe_machine, time_once
+
+from evalkit.adapters.registry import choose_adapter
+from evalkit.suite.config import load_project
+from evalkit.suite.load import load_suite
+
+REPO = Path(__file__).resolve().parent.parent
+WORKERS = 2
+LEAST_SPEED_UP = 5
+
+EVALKIT_CONFIG = """\
+sources = ["service_desk/*.py"]
+[adapters.local]
+type = "python"
+target = "service_desk:ServiceDesk"
+"""
+MUTMUT_CONFIG = """\
+[tool.mutmut]
+source_paths = ["service_desk"]
+pytest_add_cli_args_test_selection = ["test_cases.py"]
+also_copy = ["test_cases.py"]
+[tool.pytest.ini_options]
+"""
+# One test for each case, in mutmut's own process. It grades with evalkit's checks, on a suite
+# that is already loaded, so both sides hold the agent to exactly the same assertions.
+PYTEST_MODULE = """\
+import os
+import pickle
+
+import pytest
+
+from evalkit.adapters.base import Budget, Context, Variant
+from evalkit.adapters.registry import start_adapter
+from evalkit.runner.conversation import converse
+from evalkit.runner.grading import Grader
+from evalkit.runner.referee import Referee
+
+with open(os.environ["LOADED_SUITE"], "rb") as stream:
+    SUITE, SPEC = pickle.load(stream)
+CONTEXT = Context(Variant(os.getcwd()), 60, in_process=True)
+ADAPTER = start_adapter(SPEC, CONTEXT)
+GRADER = Grader(SUITE.invariants, Referee(CONTEXT, []))
+
+
+@pytest.mark.parametrize("case", SUITE.cases, ids=[case.id for case in SUITE.cases])
+def test_case(case):
+    assert GRADER.grade(case, 0, converse(ADAPTER, case, 0, Budget())).verdict == "pass"
+"""
+MUTMUT_OUTCOMES = {0: "survived", 1: "killed", 3: "killed", 33: "no tests", -24: "timeout"}
+EXPLANATIONS = {
+    ("killed", "caught"): "agree",
+    ("survived", "survived"): "agree",
+    ("timeout", "timeout"): "agree",
+    ("killed", "crashed"): "mutmut counts a crash as a kill; no assertion failed",
+    ("survived", "inert"): "mutmut cannot tell that nothing observable changed",
+    ("no tests", "inert"): "no case reaches the function; evalkit runs it and sees no change",
+}
+
+
+def write_projects(ours: Path, theirs: Path) -> None:
+    ignored = shutil.ignore_patterns("__pycache__", "holdout")
+    for folder in (ours, theirs):
+        shutil.copytree(REPO / "examples/service_desk", folder / "service_desk", ignore=ignored)
+    shutil.copytree(REPO / "cases", ours / "cases", ignore=ignored)
+    (ours / "evalkit.toml").write_text(EVALKIT_CONFIG)
+    (theirs / "pyproject.toml").write_text(MUTMUT_CONFIG)
+    (theirs / "test_cases.py").write_text(PYTEST_MODULE)
+    project = load_project(ours)
+    loaded = (load_suite(project), choose_adapter(project))
+    (theirs / "suite.pickle").write_bytes(pickle.dumps(loaded))
+
+
+def functions(source: str) -> Iterator[tuple[str, str]]:
+    """Each function and method, with what a mutant can change of it."""
+    for node in ast.parse(source).body:
+        for member in node.body if isinstance(node, ast.ClassDef) else [node]:
+            if isinstance(member, ast.FunctionDef):
+                yield member.name, "".join(map(ast.dump, [member.args, *member.body]))
+
+
+def mutmut_outcomes(folder: Path) -> list[tuple[tuple[str, str], str]]:
+    outcomes = []
+    for meta in sorted((folder / "mutants").rglob("*.py.meta")):
+        file = meta.with_suffix("")
+        shapes = dict(functions(file.read_text()))
+        for name, code in json.loads(meta.read_text())["exit_code_by_key"].items():
+            key = (file.relative_to(folder / "mutants").as_posix(), shapes[name.rpartition(".")[2]])
+            outcomes.append((key, MUTMUT_OUTCOMES.get(code, f"exit {code}")))
+    return outcomes
+
+
+def evalkit_outcomes(folder: Path, rows: list[Any]) -> dict[tuple[str, str], tuple[str, str]]:
+    outcomes = {}
+    for row in rows:
+        mutant = row["mutant"]
+        text, start = (folder / mutant["file"]).read_text(), mutant["start"]
+        mutated = text[:start] + mutant["replacement"] + text[start + len(mutant["original"]) :]
+        try:
+            changed = set(functions(mutated)) - set(functions(text))
+        except SyntaxError:
+            continue
+        for _, shape in changed:
+            outcomes[mutant["file"], shape] = (row["result"]["outcome"], mutant["id"])
+    return outcomes
+
+
+def compare(ours: Path, theirs: Path) -> bool:
+    write_projects(ours, theirs)
+    evalkit = [sys.executable, "-m", "evalkit", "mutate", "-j", str(WORKERS)]
+    mutmut = [str(Path(sys.executable).with_name("mutmut")), "run", f"--max-children={WORKERS}"]
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LOADED_SUITE": str(theirs / "suite.pickle")}
+    our_time = time_once(Command("evalkit", evalkit, ours, lambda output: "score" in output))
+    their_time = time_once(Command("mutmut", mutmut, theirs, lambda out: "/second" in out, env))
+
+    rows = json.loads((ours / "reports/mutation.json").read_text())["rows"]
+    stock = mutmut_outcomes(theirs)
+    for name, mutants, seconds in (("evalkit", rows, our_time), ("mutmut", stock, their_time)):
+        rate = len(mutants) / seconds
+        print(f"  {name:8} {len(mutants):,} mutants in {seconds:.1f} s: {rate:.1f} a second")
+    speed_up = (len(rows) / our_time) / (len(stock) / their_time)
+    is_fast = speed_up >= LEAST_SPEED_UP
+    verdict = "met" if is_fast else "MISSED"
+    print(f"  speed-up: {speed_up:.1f}, target at least {LEAST_SPEED_UP}: {verdict}")
+
+    own = evalkit_outcomes(ours, rows)
+    shared = [(outcome, *own[key]) for key, outcome in stock if key in own]
+    print(f"\nBoth made {len(shared):,} of the mutants (mutmut's outcome, then evalkit's):")
+    for pair, number in Counter(entry[:2] for entry in shared).most_common():
+        print(f"  {number:5} {pair[0]}, {pair[1]}: {EXPLANATIONS.get(pair, 'UNEXPLAINED')}")
+    unexplained = [entry[2] for entry in shared if entry[:2] not in EXPLANATIONS]
+    if unexplained:
+        print(f"  unexplained: {', '.join(unexplained)}")
+    return is_fast and bool(shared) and not unexplained
+
+
+def main() -> int:
+    byte_compile("evalkit", "mutmut", "_pytest")
+    print(describe_machine())
+    with tempfile.TemporaryDirectory() as folder:
+        return 0 if compare(Path(folder, "evalkit"), Path(folder, "mutmut")) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
