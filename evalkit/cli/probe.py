@@ -29,6 +29,8 @@ def run(args: Namespace) -> Answer:
     if missing := [name for name in args.ids if name not in known]:
         raise Refused("; ".join(unknown("probe", name, known) for name in missing))
     parts = args.only or (["probes"] if args.ids else PARTS)
+    if args.ids and "probes" not in parts:
+        raise Refused(f"--only {parts[0]} runs no probe; drop it, or the probes' ids")
     chosen = [probe for probe in probes if probe.id in (args.ids or known)]
     with closing(Lab(project, suite, job, Progress, edited_files(probes))) as lab:
         report = probe_suite(lab, chosen, parts)

@@ -4,6 +4,8 @@ import ast
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from importlib.machinery import PathFinder
+from itertools import takewhile
 from pathlib import Path
 
 
@@ -13,8 +15,15 @@ def python_environment(
     """`files` are those that may be edited. PYTHONPATH comes before any installed package."""
     listed = [entry for entry in inherited.get("PYTHONPATH", "").split(os.pathsep) if entry]
     moved = [_moved(entry, origin, copy) for entry in listed]
-    tops = [_import_root(copy, copy / name) for name in files if name.endswith(".py")]
-    guessed = [str(top) for top in (*tops, copy / "src", copy) if tops and _shadows_nothing(top)]
+    tops = dict.fromkeys(top for name in files for top in _import_roots(copy, name))
+    # What the usual roots share with an installed package is the project itself, installed.
+    usual = (copy / "src", copy)
+    installed = [entry for entry in sys.path if entry.endswith("-packages")]
+    guessed = [
+        str(top)
+        for top in (*tops, *usual)
+        if _shadows_nothing(top, [] if top in usual else installed)
+    ]
     return {
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([*moved, *guessed])),
         # Otherwise the order of a set would look like a change in behaviour.
@@ -45,16 +54,19 @@ def _moved(entry: str, origin: Path, copy: Path) -> str:
     return str(copy / real.relative_to(origin) if real.is_relative_to(origin) else real)
 
 
-def _import_root(copy: Path, file: Path) -> Path:
-    folder = file.parent
-    while folder != copy and (folder / "__init__.py").exists():
-        folder = folder.parent
-    return folder
+def _import_roots(copy: Path, name: str) -> list[Path]:
+    """The folders from which the file's package could be imported, the innermost first."""
+    inward = (copy / folder for folder in reversed(Path(name).parents[:-1]))
+    return [*takewhile(lambda folder: not _is_package(folder), inward)][::-1]
 
 
-def _shadows_nothing(folder: Path) -> bool:
+def _is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").exists()
+
+
+def _shadows_nothing(folder: Path, installed: list[str]) -> bool:
     return folder.is_dir() and not any(
-        entry.stem in sys.stdlib_module_names
-        and (entry.suffix == ".py" or (entry / "__init__.py").exists())
+        entry.stem in sys.stdlib_module_names or PathFinder.find_spec(entry.stem, installed)
         for entry in folder.iterdir()
+        if entry.suffix == ".py" or _is_package(entry)
     )

@@ -10,13 +10,12 @@ from evalkit.checks import patterns
 from evalkit.model.case import Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
-from evalkit.suite.config import Project
+from evalkit.suite.config import Config, Project
 from evalkit.suite.formats import read_documents
 from evalkit.suite.load import data_files
 from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Reader
 
-GATE_PREFIX = "gate:"
 _PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
 _EDIT_KEYS = ("file", "find", "replace")
 
@@ -45,7 +44,11 @@ def load_probes(project: Project, suite: Suite) -> list[Probe]:
     breakable = dict.fromkeys(
         [*(i.id for i in suite.invariants), *(c.id for c in suite.cases if c.split == "dev")]
     )
-    for path in data_files(project.root / project.config.probes):
+    folder = project.root / project.config.probes
+    if project.config.probes != Config().probes and not folder.exists():
+        message = f"probes: {show(project.config.probes)} does not exist"
+        problems.append(project.file.problem(("probes",), message))
+    for path in data_files(folder):
         if path.suffix.lower() not in (".yaml", ".yml", ".json"):
             continue
         reader = Reader(project.name_of(path), problems)
@@ -106,7 +109,7 @@ def _read_edit(node: Node, reader: Reader) -> Edit:
             reader.refuse(node, f"this edit has no {' and no '.join(missing)}")
         return Edit("", "", "", node.line)
     file = os.path.normpath(reader.text(fields["file"], "file"))
-    if PurePosixPath(file).is_absolute() or file.split("/")[0] == "..":
+    if PurePosixPath(file).is_absolute() or file.split("/")[0] == ".." or "\0" in file:
         reader.wrong(fields["file"], "file", "a path from the project root, and inside it")
     find = _any_text(fields["find"], reader, "find")
     if fields["find"].value == "":

@@ -42,6 +42,8 @@ def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
     green = [name for name in probe.breaks if name not in effect.failed]
     if not green:
         return result("caught", f"{', '.join(probe.breaks)} went red")
+    if reason := _unsteady_control(lab.control, green):
+        return result("control_red", reason)
     invariants = {invariant.id for invariant in lab.suite.invariants}
     changes = experimenter.changes(effect)
     errors = [effect.errors[name] for name in ("", *green) if name in effect.errors]
@@ -98,4 +100,12 @@ def _red_control(lab: Lab, control: Control, breaks: Sequence[str]) -> str:
         if name in left_out or name in control.red_invariants:
             detail = f" ({left_out[name]})" if name in left_out else ""
             return f"{name} is not green without the fault{detail}; mend that first: `evalkit run`"
+    return ""
+
+
+def _unsteady_control(control: Control, names: Sequence[str]) -> str:
+    for case in control.cases:
+        for claim in case.all_assertions() if case.id in names else ():
+            if (case.id, claim.id) in control.unsteady:
+                return f"{claim.id} fails now and then without the fault; make it steady first"
     return ""

@@ -27,6 +27,7 @@ class Scratch:
         self._home = Path(tempfile.mkdtemp(prefix="evalkit-")).resolve()
         janitor.watch_folder(self._home)
         self.root = self._home / (project.root.name or "project")
+        self._module_links: set[Path] = set()
         try:
             self._copy(self._origin, self.root)
             self._borrow_git()
@@ -45,13 +46,12 @@ class Scratch:
         """Afterwards the copy is pristine again, whatever a build or the agent wrote in it."""
         try:
             for name, content in files.items():
-                path = self.root / name
-                if not path.parent.resolve().is_relative_to(self.root):
+                path = (self.root / name).resolve()
+                if str(path) not in self._pristine:
                     message = (
-                        "this lies in a linked folder or outside the project: it is not copied"
+                        "this is a dependency, a cache or outside the project: it is not copied"
                     )
                     raise Refused.at(name, None, f"{message}, so no fault can be planted in it")
-                path = path.resolve()
                 mode = path.stat().st_mode
                 self._remove(path)
                 path.write_bytes(content)
@@ -77,6 +77,8 @@ class Scratch:
             real = Path(os.path.realpath(source))
             if real.is_relative_to(self._origin):
                 target.symlink_to(self.root / real.relative_to(self._origin))
+                if target.suffix == ".py":
+                    self._module_links.add(target)
             elif real.is_file():
                 shutil.copy2(real, target)
             else:
@@ -136,15 +138,15 @@ class Scratch:
                         (about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode),
                     )
 
-    @staticmethod
-    def _remove(path: Path) -> None:
+    def _remove(self, path: Path) -> None:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
             return
         path.unlink(missing_ok=True)
         # Python trusts bytecode whose source has the same size and second, as a mutant's may.
-        cache = path.with_name("__pycache__")
-        if path.suffix == ".py" and cache.is_dir():
-            for name in os.listdir(cache):
-                if name.startswith(f"{path.stem}."):
-                    (cache / name).unlink(missing_ok=True)
+        for module in (path, *self._module_links):
+            cache = module.with_name("__pycache__")
+            if module.suffix == ".py" and cache.is_dir():
+                for name in os.listdir(cache):
+                    if name.startswith(f"{module.stem}."):
+                        (cache / name).unlink(missing_ok=True)
