@@ -1,5 +1,6 @@
 """The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -13,43 +14,53 @@ from evalkit.model.results import Colour
 from evalkit.model.run import Fingerprints
 from evalkit.model.wording import count
 from evalkit.proof.bench import Plant
+from evalkit.proof.control import control_runs
 from evalkit.proof.experiment import Experimenter
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.imports import outside_imports
 from evalkit.proof.lab import Lab
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutant_runs import run_mutants
-from evalkit.proof.mutants import find_mutants
+from evalkit.proof.mutants import PYTHON_SUFFIXES, find_mutants
 from evalkit.proof.probing import NO_CONTROL
 from evalkit.runner.journal import Journal
 from evalkit.runner.planning import fingerprints
 from evalkit.runner.stored import prepare_reports, write_json
 from evalkit.suite.config import MutationSettings
-from evalkit.suite.files import source_files, walk
+from evalkit.suite.files import files_digest, source_files, walk
 from evalkit.suite.selection import sample
 
 REPORT_FILE = "mutation.json"
 _JOURNALS = "mutating"
 _WORTH_PRELOADING = 10
 _CONTEXT = 100
+_OTHER_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|sh)")
 
 
 class Row(Struct, frozen=True):
-    """One line of the kill matrix. `diff` is the changed lines, before and after."""
+    """One line of the kill matrix. `diff` is the changed lines, before and after.
+
+    `rule_is_open` says that other mutants of the same prompt rule were not run.
+    """
 
     mutant: Mutant
     result: MutantResult
     diff: str
+    rule_is_open: bool = False
 
 
 class MutationReport(Struct, kw_only=True):
-    """`available` mutants could be made, and `chosen` of them were to be run."""
+    """`available` mutants could be made, and `chosen` of them were to be run.
+
+    `other_code` names the sources in languages whose logic is not mutated.
+    """
 
     colour: Colour = "inconclusive"
     reasons: list[str] = []
     fingerprints: Fingerprints
     available: int
     chosen: int
+    other_code: list[str] = []
     resumed: int = 0
     score: float | None = None
     counts: dict[str, int] = {}
@@ -79,6 +90,11 @@ def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
         fingerprints=fingerprints(lab.project, lab.suite, "dev", lab.job.adapter),
         available=len(available),
         chosen=len(chosen),
+        other_code=[
+            lab.project.name_of(file)
+            for file in source_files(lab.project)
+            if _OTHER_CODE.fullmatch(file.suffix)
+        ],
     )
     results: dict[str, MutantResult] = {}
     doubts = []
@@ -96,9 +112,13 @@ def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
         cause = "interrupted" if report.interrupted else "stopped by --max-calls"
         left = count(len(chosen) - len(results), "mutant")
-        doubts.append(f"{cause} with {left} to go; the same command goes on from here")
+        advice = "the same command goes on from here"
+        if not report.interrupted and len(results) == report.resumed:
+            needed = (control_runs(lab.bench) + 1) * len(lab.cases)
+            advice = f"raise it: the control and one mutant take {needed:,} conversations or more"
+        doubts.append(f"{cause} with {left} to go; {advice}")
 
-    report.rows = _rows(lab, chosen, results)
+    report.rows = _rows(lab, available, results)
     score_report(report, lab, settings.min_score, doubts)
     return report
 
@@ -130,8 +150,15 @@ def _run_unfinished(
 ) -> None:
     """A journal holds results until its run is whole; a change to what they rest on voids it."""
     config, control = lab.project.config, lab.control
+    # Code outside `sources`, such as a wrapper or a checker, decides outcomes too.
+    code = (
+        file
+        for file in walk(lab.project.root)
+        if (file.suffix in PYTHON_SUFFIXES or _OTHER_CODE.fullmatch(file.suffix)) and file.is_file()
+    )
     basis = [
         report.fingerprints,
+        files_digest(lab.project, code),
         config.proof,
         config.build,
         config.timeout,
@@ -168,18 +195,26 @@ def _preload(lab: Lab, mutants: int) -> tuple[str, ...]:
     return () if effect.errors or effect.failed or experimenter.changes(effect) else modules
 
 
-def _rows(lab: Lab, chosen: Sequence[Mutant], results: dict[str, MutantResult]) -> list[Row]:
-    finished = [mutant for mutant in chosen if mutant.id in results]
+def _rows(lab: Lab, mutants: Sequence[Mutant], results: dict[str, MutantResult]) -> list[Row]:
+    finished = [mutant for mutant in mutants if mutant.id in results]
+    open_rules = {(m.file, m.rule_start) for m in mutants if m.rule and m.id not in results}
     files = {mutant.file for mutant in finished}
     texts = {file: (lab.project.root / file).read_bytes().decode() for file in files}
     return [
-        Row(mutant, results[mutant.id], _diff(mutant, texts[mutant.file])) for mutant in finished
+        Row(
+            mutant,
+            results[mutant.id],
+            _diff(mutant, texts[mutant.file]),
+            rule_is_open=bool(mutant.rule) and (mutant.file, mutant.rule_start) in open_rules,
+        )
+        for mutant in finished
     ]
 
 
 def _diff(mutant: Mutant, text: str) -> str:
     end = mutant.start + len(mutant.original)
-    before = text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_CONTEXT:].lstrip()
+    before = text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_CONTEXT:]
+    before = before.removeprefix("\ufeff").lstrip()
     after = text[end : end + _CONTEXT].partition("\n")[0]
     if mutant.original.endswith("\n"):
         after = ""

@@ -9,7 +9,7 @@ from evalkit.proof.mutation import Row
 
 
 class Rule(Struct, frozen=True):
-    """A rule is `unknown` if each of its mutants only crashed or timed out."""
+    """Nothing guards an `unknown` rule so far, but its mutants crashed or were not all run."""
 
     file: str
     line: int
@@ -31,5 +31,6 @@ def _rule(rows: Sequence[Row]) -> Rule:
     guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
     has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
     status: Literal["guarded", "unguarded", "unknown"]
-    status = "guarded" if guards else "unguarded" if has_run else "unknown"
+    is_settled = has_run and not rows[0].rule_is_open
+    status = "guarded" if guards else "unguarded" if is_settled else "unknown"
     return Rule(mutant.file, mutant.line, mutant.rule, status, guards)

@@ -12,16 +12,22 @@ from evalkit.reporting.screen import Screen
 _SURVIVORS_SHOWN = 20
 _INERT_SHOWN = 15
 _RULES_SHOWN = 60
+_NAMES_SHOWN = 5
 _DIFF_LINES = 8
 _RULE_STYLES = {"guarded": "green", "unguarded": "red", "unknown": "yellow"}
 
 
 def print_mutation_report(screen: Screen, report: MutationReport, *, everything: bool) -> None:
     survivors = [row for row in report.rows if row.result.outcome == "survived"]
+    # A prompt's survivors show again in its map, so they must not crowd out those of the code.
+    survivors.sort(key=lambda row: bool(row.mutant.rule))
     shown = survivors if everything else _one_per_line(survivors)[:_SURVIVORS_SHOWN]
     for row in shown:
         _print_survivor(screen, row)
     _print_rest(screen, len(survivors) - len(shown), "survivor")
+    if any(change.suggestion for row in shown for change in row.result.changes[:1]):
+        screen.line("To catch a survivor, put its `add` line in the case and turn that it names.")
+        screen.line()
     _print_inert(screen, [row for row in report.rows if row.result.outcome == "inert"], everything)
     _print_prompts(screen, report, everything)
 
@@ -35,14 +41,28 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     if report.rows and report.invariants:
         idle = [proof.id for proof in report.invariants if proof.proof != "witnessed"]
         witnessed = f"{len(report.invariants) - len(idle)} of {len(report.invariants)} witnessed"
-        screen.field("invariant", witnessed + (f"; not {listed(idle)}" if idle else ""), "", 0)
+        screen.field("invariant", witnessed, "", 0)
+        if idle:
+            names = listed(idle, len(idle) if everything else _NAMES_SHOWN)
+            screen.field("", f"no mutant broke {names}", "dim", 0)
+    if report.other_code:
+        names = listed(report.other_code, _NAMES_SHOWN)
+        screen.field(
+            "untried", f"the logic of {names}: it is not Python, so write probes", "yellow", 0
+        )
     print_control(screen, report.left_out, report.noisy)
     if report.score == 0 and not report.counts["survived"]:
         screen.field("hint", f"no mutant changed anything: {INERT_CAUSES}", "yellow", 0)
     if report.rows and report.score is None:
         screen.field("error", report.rows[0].result.message, "yellow", 0)
-    score = f"score {report.score or 0:.3f}: caught ÷ (caught + survived + inert)"
-    screen.verdict(report.colour, "; ".join(report.reasons) or score)
+    screen.verdict(report.colour, "; ".join(report.reasons) or _score(report))
+
+
+def _score(report: MutationReport) -> str:
+    counts = report.counts
+    scored = counts["caught"] + counts["survived"] + counts["inert"]
+    aside = "; crashes and time-outs do not count" if scored < len(report.rows) else ""
+    return f"score {report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 
 def _one_per_line(rows: Sequence[Row]) -> list[Row]:
@@ -73,12 +93,13 @@ def _print_inert(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
     for row in shown:
         mutant = row.mutant
         old, new = (
-            clip(" ".join(text.split()), 50) for text in (mutant.original, mutant.replacement)
+            clip(" ".join(text.split()), 40) or "(nothing)"
+            for text in (mutant.original, mutant.replacement)
         )
-        place = f"{mutant.file}:{mutant.line}"
-        screen.line(
-            f"  {place}  ", (old or "(nothing)", "red"), " → ", (new or "(nothing)", "green")
-        )
+        source = clip(row.diff.partition("\n")[0].removeprefix("- "), 60)
+        context = "" if source == old else f"   in  {source}"
+        place = f"  {mutant.file}:{mutant.line}  "
+        screen.line(place, (old, "red"), " → ", (new, "green"), (context, "dim"))
     screen.line()
     _print_rest(screen, len(code) - len(shown), "inert edit")
 
@@ -88,7 +109,8 @@ def _print_prompts(screen: Screen, report: MutationReport, everything: bool) -> 
     for file in dict.fromkeys(rule.file for rule in rules):
         own = [rule for rule in rules if rule.file == file]
         guarded = sum(rule.status == "guarded" for rule in own)
-        screen.heading("PROMPT", "cyan", file, f"{guarded} of {count(len(own), 'rule')} guarded")
+        noun = "rule" if len(report.rows) == report.available else "tried rule"
+        screen.heading("PROMPT", "cyan", file, f"{guarded} of {count(len(own), noun)} guarded")
         shown = own if everything else own[:_RULES_SHOWN]
         for rule in shown:
             status = (f"{rule.status:<10}", _RULE_STYLES[rule.status])

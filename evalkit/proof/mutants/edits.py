@@ -1,8 +1,8 @@
 """A change to a text, before it is given an id."""
 
-import os
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
@@ -79,8 +79,8 @@ def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
     old, new = text[edit.start : edit.end], edit.replacement
     if old == new:
         return None
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
     start, end, new = edit.start + head, edit.end - tail, new[head : len(new) - tail]
     # Within repeated text, an insertion or a deletion has many places: take the last.
     while not new and end < len(text) and text[start] == text[end]:
@@ -90,6 +90,6 @@ def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
     return start, end, new
 
 
-def _shared(first: list[str], second: list[str]) -> int:
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
     differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))

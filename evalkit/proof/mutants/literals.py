@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import yaml
@@ -139,7 +140,7 @@ def _is_toml(literal: str) -> bool:
 def _yaml_edits(text: str) -> Iterator[Edit]:
     tokens = _yaml_tokens(text)
     lines = Lines(text)
-    for before, token in zip(tokens, tokens[1:], strict=False):
+    for before, token in pairwise(tokens):
         if not isinstance(token, yaml.ScalarToken) or isinstance(before, yaml.KeyToken):
             continue
         start, end = token.start_mark.index, token.end_mark.index

@@ -41,14 +41,14 @@ class _Scope:
 def python_edits(file: str, source: str) -> list[Edit]:
     with warnings.catch_warnings(action="ignore"):  # such as the user's invalid escapes
         try:
-            return list(Mutator(file, source).edits())
+            return list(_Mutator(file, source).edits())
         except (RecursionError, MemoryError):
             raise Refused.at(
                 file, None, "is nested too deeply to mutate: leave it out of sources"
             ) from None
 
 
-class Mutator:
+class _Mutator:
     def __init__(self, file: str, source: str) -> None:
         self.layout = Layout(_parse(file, source), source)
         self._code = self.layout.code
@@ -64,12 +64,6 @@ class Mutator:
             for edit in self._edits_at(place, scope, in_prose):
                 if self._exempt.isdisjoint(self._lines.spanned(edit.start, edit.end)):
                     yield self._finished(edit, scope)
-
-    def swaps(self) -> Iterator[tuple[Place, cst.CSTNode, Edit]]:
-        """Each replacement of one node by another, beside the splice that stands for it."""
-        for place, scope, _ in self._walk():
-            for name, target, node in self._replacements(place, scope):
-                yield target, node, self._finished(self._splice(name, target, node), scope)
 
     def _walk(self) -> Iterator[tuple[Place, _Scope, bool]]:
         pending = [(self.layout.root, _Scope(), False)]
