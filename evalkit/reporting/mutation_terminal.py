@@ -21,7 +21,9 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     survivors = [row for row in report.rows if row.result.outcome == "survived"]
     # A prompt's survivors show again in its map, so they must not crowd out those of the code.
     survivors.sort(key=lambda row: bool(row.mutant.rule))
-    shown = survivors if everything else _one_per_line(survivors)[:_SURVIVORS_SHOWN]
+    shown = (
+        survivors if everything else _one_per_line(_one_per_remedy(survivors))[:_SURVIVORS_SHOWN]
+    )
     for row in shown:
         _print_survivor(screen, row)
     _print_rest(screen, len(survivors) - len(shown), "survivor")
@@ -65,6 +67,16 @@ def _score(report: MutationReport) -> str:
     return f"score {report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 
+def _one_per_remedy(rows: Sequence[Row]) -> list[Row]:
+    """Survivors on one line that call for the same assertion are one piece of news."""
+    firsts: dict[object, Row] = {}
+    for row in rows:
+        remedies = [(c.case, c.turn, c.suggestion) for c in row.result.changes[:1] if c.suggestion]
+        key = (row.mutant.file, row.mutant.line, repr(remedies)) if remedies else row.mutant.id
+        firsts.setdefault(key, row)
+    return list(firsts.values())
+
+
 def _one_per_line(rows: Sequence[Row]) -> list[Row]:
     """One assertion tends to catch all survivors on a line, so show each line before any twice."""
     firsts: dict[tuple[str, int], Row] = {}
@@ -97,7 +109,7 @@ def _print_inert(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
             for text in (mutant.original, mutant.replacement)
         )
         source = clip(row.diff.partition("\n")[0].removeprefix("- "), 60)
-        context = "" if source == old else f"   in  {source}"
+        context = "" if source == old or "\n" in mutant.original else f"   in  {source}"
         place = f"  {mutant.file}:{mutant.line}  "
         screen.line(place, (old, "red"), " → ", (new, "green"), (context, "dim"))
     screen.line()

@@ -98,6 +98,14 @@ def test_the_printed_assertion_once_pasted_catches_the_survivor(project):
     assert (green.code, green.json["score"], outcomes(green)[2, "4"]) == (0, 0.5, "caught")
 
 
+def test_survivors_with_one_remedy_are_shown_once(project):
+    agent = "import rules\ndef reply(text):\n    return {'text': 'ok', 'state': {'a': rules.A}}"
+    project.setup("{input: hi, require_text: ok}", agent, SOURCES).write("rules.py", "A = 1")
+    brief, full = project.cli("mutate").out, project.cli("mutate", "--all").out
+    assert (brief.count("SURVIVED"), full.count("SURVIVED")) == (1, 2)
+    assert "1 more survivor; --all" in brief
+
+
 def test_catching_nothing_is_inconclusive(project):
     project.setup("{input: '1', require_text: paid}", AGENT, 'sources = ["rules.py", "ui.js"]')
     project.write("rules.py", RULES)

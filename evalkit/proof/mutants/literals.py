@@ -79,7 +79,7 @@ def _strings(text: str, language: str) -> list[Span]:
         inside = depth > 0
         if kind is String.Interpol:
             depth += 1 if value == "${" else -1
-        elif not inside and (kind not in String or kind is String.Regex):
+        elif not inside and (String not in kind.split() or kind is String.Regex):
             continue
         if spans and (inside or spans[-1][1] == start):
             start_of_literal = spans.pop()[0]
