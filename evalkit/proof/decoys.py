@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec
 from evalkit.model.case import Case, Turn
-from evalkit.proof.findings import Hollow
+from evalkit.proof.findings import Hollow, LeftOut
 from evalkit.proof.lab import Lab
 from evalkit.runner.execute import execute
 
@@ -17,10 +17,13 @@ def judged_cases(cases: Sequence[Case]) -> list[Case]:
     return [case for case in cases if not case.invariants_only and not case.allow_decoys]
 
 
-def hollow_cases(lab: Lab) -> list[Hollow]:
+def try_decoys(lab: Lab) -> tuple[list[Hollow], list[LeftOut]]:
+    """The hollow cases, and those that only a crashing Python assertion keeps from passing."""
     # A case that takes its turns from a recording is one turn to a decoy.
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(lab.cases)]
     passed: dict[str, str] = {}
+    crashed: dict[str, LeftOut] = {}
+    functions = {a.id for case in cases for a in case.all_assertions() if a.kind == "python"}
     # Python assertions are still imported from the real adapter's folders.
     path = lab.job.adapter.settings.get("path", []) if lab.job.adapter.type != "replay" else []
     with lab.watch("decoys", len(cases) * len(DECOYS)) as progress:
@@ -35,11 +38,15 @@ def hollow_cases(lab: Lab) -> list[Hollow]:
                 progress.advance(bad=trial.verdict == "pass")
                 if trial.verdict == "pass":
                     passed[trial.case] = decoy
-    return [
+                elif all(f.verdict == "error" and f.assertion in functions for f in trial.failures):
+                    first = trial.failures[0]
+                    crashed[trial.case] = LeftOut(trial.case, first.file, first.line, first.message)
+    hollow = [
         Hollow(case.id, passed[case.id], case.file, case.line, _advice(case, passed[case.id]))
         for case in cases
         if case.id in passed
     ]
+    return hollow, [crashed[c.id] for c in cases if c.id in crashed and c.id not in passed]
 
 
 def _advice(case: Case, decoy: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from evalkit.model.wording import clip, count, nearest, show
 from evalkit.proof.bench import Plant
 from evalkit.proof.control import Control
@@ -55,14 +57,21 @@ def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
     if not changes and not effect.failed:
         chance = "failures did not recur, so they count as chance; " * effect.unconfirmed
         return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")
-    others = [name for name in effect.failed if name not in probe.breaks]
     message = f"behaviour changed, and {', '.join(green)} stayed green"
-    if others:
-        message += f" (red instead: {clip(', '.join(others))})"
+    if effect.failed:
+        message += f" (red: {clip(', '.join(effect.failed))})"
     if effect.unconfirmed:
         message += " (some failures did not recur, so they count as chance)"
     advice = "tighten it, or add a dev case that reaches the fault"
-    return result("missed", f"{message}; {advice}", changes=changes)
+    if invariants.isdisjoint(green):
+        # What changed in other cases is no help in tightening these.
+        own = [trial for trial in effect.trials if trial.case in green]
+        if own_changes := experimenter.changes(replace(effect, trials=own)):
+            advice, changes = "assert what changed", own_changes
+        else:
+            advice = "the fault changes nothing there, so name a case that reaches it"
+            changes = [replace(change, suggestion=None) for change in changes]
+    return result("missed", f"{message}\n{advice}", changes=changes)
 
 
 def _plant_of(lab: Lab, probe: Probe) -> Plant:

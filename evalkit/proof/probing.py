@@ -8,7 +8,7 @@ from evalkit.model.errors import OutOfCalls
 from evalkit.model.results import Colour
 from evalkit.model.run import Fingerprints
 from evalkit.model.wording import count
-from evalkit.proof.decoys import hollow_cases, judged_cases
+from evalkit.proof.decoys import judged_cases, try_decoys
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.lab import Lab
 from evalkit.proof.ledger import Ledger
@@ -25,7 +25,7 @@ NO_CONTROL = "no dev case passes on an unchanged copy, so nothing can be proved;
 
 
 class ProbeReport(Struct, kw_only=True):
-    """`judged` counts the cases that decoys were tried on."""
+    """`judged` counts the cases that decoys passed or failed, and so not the `undecided`."""
 
     colour: Colour = "inconclusive"
     reasons: list[str] = []
@@ -34,6 +34,7 @@ class ProbeReport(Struct, kw_only=True):
     judged: int = 0
     allowed: dict[str, str] = {}
     hollow: list[Hollow] = []
+    undecided: list[LeftOut] = []
     tampered: dict[str, str] = {}
     unproven: list[Unproven] = []
     blind_spots: list[BlindSpot] = []
@@ -84,10 +85,12 @@ def store_probe_report(lab: Lab, report: ProbeReport) -> None:
 def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: list[str]) -> None:
     if "decoys" in report.parts:
         report.allowed = {case.id: case.allow_decoys for case in lab.cases if case.allow_decoys}
-        report.hollow = hollow_cases(lab)
-        report.judged = len(judged_cases(lab.cases))
+        report.hollow, report.undecided = try_decoys(lab)
+        report.judged = len(judged_cases(lab.cases)) - len(report.undecided)
     if report.parts == ["decoys"]:
-        if not report.judged:
+        if report.undecided and not report.judged:
+            doubts.append("decoys judge no case, because the Python assertions crash")
+        elif not report.judged:
             doubts.append("decoys judge no case: each is skipped, excused or invariants_only")
         return
     if report.parts == ["probes"] and not probes:

@@ -6,7 +6,16 @@ from evalkit.proof.mutation import MutationReport, Row
 from evalkit.proof.probing import ProbeReport
 from evalkit.proof.prompt_map import prompt_rules
 
-_PROBE_KEYS = ("reasons", "hollow", "unproven", "blind_spots", "probes", "invariants", "assertions")
+_PROBE_KEYS = (
+    "reasons",
+    "hollow",
+    "undecided",
+    "unproven",
+    "blind_spots",
+    "probes",
+    "invariants",
+    "assertions",
+)
 _MUTATION_KEYS = ("reasons", "score", "counts", "available", "resumed", "invariants")
 _CONTROL_KEYS = ("left_out", "noisy")
 

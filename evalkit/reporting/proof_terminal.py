@@ -1,9 +1,12 @@
 """What `evalkit probe` found, on the terminal."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
-from evalkit.model.wording import count, listed
+from evalkit.model.secrets import hide
+from evalkit.model.wording import clip, count, listed
 from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.probing import ProbeReport
 from evalkit.reporting.screen import Screen
@@ -11,15 +14,19 @@ from evalkit.reporting.snippets import yaml_line
 
 _SHOWN = 40
 _LEFT_OUT_SHOWN = 5
+_WIDTH = 88
+_LEVEL_STYLES = {"witnessed": "green", "tampered": "yellow", "unproven": "red"}
 
 
 def print_probe_report(screen: Screen, report: ProbeReport) -> None:
     findings: list[tuple[str, str, Hollow | Unproven]]
     findings = [("HOLLOW", each.case, each) for each in report.hollow[:_SHOWN]]
     findings += [("UNPROVEN", each.assertion, each) for each in report.unproven[:_SHOWN]]
-    for label, name, finding in findings:
-        screen.heading(label, "red", name, f"{finding.file}:{finding.line}")
-        screen.line("  ", finding.message)
+    for message, alike in groupby(findings, lambda each: each[2].message):
+        for label, name, finding in alike:
+            screen.heading(label, "red", name, f"{finding.file}:{finding.line}")
+        for row in _wrapped(message).split("\n"):
+            screen.line("  ", row)
     if hidden := len(report.hollow) + len(report.unproven) - len(findings):
         screen.line((f"and {hidden:,} more; --json lists them all", "dim"))
     if findings:
@@ -35,18 +42,23 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
         )
         for case, reason in report.allowed.items():
             screen.field("", f"{case} is excused: {reason}", "dim", 0)
+        _print_cases(screen, "undecided", "an assertion crashed on a decoy", report.undecided)
     if report.tampered or report.unproven:
         unproven = f", {len(report.unproven):,} unproven" if report.unproven else ""
         screen.field(
             "tampering", f"{count(len(report.tampered), 'assertion')} can fail{unproven}", "", 0
         )
     if report.blind_spots:
-        fields = listed(spot.field for spot in report.blind_spots)
-        screen.field("blind", f"no assertion notices a change in: {fields}", "yellow", 0)
+        blind = [spot.field for spot in report.blind_spots]
+        # An action that nothing notices stands for its arguments too.
+        fields = listed(f for f in blind if ".args." not in f or f.split(".args.")[0] not in blind)
+        screen.field("blind", _wrapped(f"no assertion notices a change in: {fields}"), "yellow", 0)
     if "probes" in report.parts:
         outcomes = Counter(probe.outcome for probe in report.probes)
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())
-        screen.field("probes", tally or "none ran", "", 0)
+        screen.field(
+            "probes", tally or "none ran; a probe shows that a real fault is caught", "", 0
+        )
     print_control(screen, report.left_out, report.noisy)
     screen.verdict(report.colour, "; ".join(report.reasons) or "all that was checked can fail")
 
@@ -56,11 +68,7 @@ def print_control(screen: Screen, left_out: Sequence[LeftOut], noisy: bool) -> N
         screen.field(
             "noise", "control runs differ, so a failure counts only if it recurs", "dim", 0
         )
-    if left_out:
-        names = listed(entry.case for entry in left_out)
-        screen.field("left out", f"not green on an unchanged copy: {names}", "yellow", 0)
-    for entry in left_out[:_LEFT_OUT_SHOWN]:
-        screen.field("", f"{entry.file}:{entry.line}: {entry.message}", "dim", 0)
+    _print_cases(screen, "left out", "not green on an unchanged copy", left_out)
 
 
 def print_changes(screen: Screen, changes: Sequence[Change]) -> None:
@@ -72,34 +80,51 @@ def print_changes(screen: Screen, changes: Sequence[Change]) -> None:
             screen.field("add", yaml_line(change.suggestion), "cyan", 4)
 
 
-def describe_levels(proofs: Sequence[Proof]) -> str:
-    levels = Counter(proof.proof for proof in proofs)
-    return ", ".join(
-        f"{number:,} {level}" for level, number in sorted(levels.items(), reverse=True)
+def _describe_levels(proofs: Sequence[Proof]) -> str:
+    levels = Counter[str](proof.proof for proof in proofs)
+    return ", ".join(f"{levels[level]:,} {level}" for level in _LEVEL_STYLES if levels[level])
+
+
+def _wrapped(text: str) -> str:
+    """Secrets go first, since one that is split over two lines would no longer be recognised."""
+    return "\n".join(
+        textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False)
+        for line in hide(text).split("\n")
     )
+
+
+def _print_cases(screen: Screen, label: str, why: str, entries: Sequence[LeftOut]) -> None:
+    if entries:
+        screen.field(label, _wrapped(f"{why}: {listed(e.case for e in entries)}"), "yellow", 0)
+    for entry in entries[:_LEFT_OUT_SHOWN]:
+        screen.field("", f"{entry.file}:{entry.line}: {clip(entry.message, 120)}", "dim", 0)
 
 
 def _print_probe(screen: Screen, probe: ProbeResult) -> None:
     screen.heading(probe.outcome.upper(), "red", probe.id, f"{probe.file}:{probe.line}")
     if probe.says:
         screen.field("fault", probe.says)
-    screen.field("result", probe.message)
+    screen.field("result", _wrapped(probe.message))
     print_changes(screen, probe.changes)
     screen.line()
 
 
 def _print_witnesses(screen: Screen, report: ProbeReport) -> None:
     """For each invariant, the fault that turns it red, or the news that none does."""
-    if not report.invariants or report.parts == ["decoys"]:
+    # Without tampering, an invariant that no probe broke was not put to the test.
+    proofs = [p for p in report.invariants if "tamper" in report.parts or p.proof == "witnessed"]
+    if not proofs:
         return
-    width = min(40, max(len(proof.id) for proof in report.invariants))
-    styles = {"witnessed": "green", "tampered": "yellow", "unproven": "red"}
+    width = min(40, max(len(proof.id) for proof in proofs))
     aims = {f"probe:{probe.id}": probe.breaks for probe in report.probes}
-    for proof in report.invariants:
+    for proof in proofs:
         aimed = [fault for fault in proof.by if proof.id in aims.get(fault, ())]
         note = ", ".join((aimed or proof.by)[:2]) or "no probe makes the agent break it"
         screen.line(
-            (f"{proof.proof:<10}", styles[proof.proof]), f"{proof.id:<{width}}  ", (note, "dim")
+            (f"{proof.proof:<10}", _LEVEL_STYLES[proof.proof]),
+            f"{proof.id:<{width}}  ",
+            (note, "dim"),
         )
     screen.line()
-    screen.field("invariant", describe_levels(report.invariants), "", 0)
+    total = len(report.invariants)
+    screen.field("invariant", f"{_describe_levels(proofs)}, of {total:,}", "", 0)

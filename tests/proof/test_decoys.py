@@ -38,6 +38,7 @@ def test_hollow_cases_are_named_with_their_place_and_advice(project):
     shown = project.cli("probe", "--only", "decoys").out
     for words in ("HOLLOW only-forbids", "cases.yaml:4", "require_action", "silence is right"):
         assert words in shown
+    assert max(map(len, shown.splitlines())) <= 100
 
 
 def test_python_assertions_judge_decoys_too(project):
@@ -48,7 +49,8 @@ def test_python_assertions_judge_decoys_too(project):
 
 def test_an_assertion_that_cannot_be_loaded_does_not_make_a_case_sound(project):
     project.setup("- {id: lax, input: Hello, python: 'absent:calm'}", DEAD)
-    assert decoys(project).code in (2, 3)
+    result = decoys(project)
+    assert (result.code, [each["case"] for each in result.json["undecided"]]) == (3, ["lax"])
 
 
 def test_a_suite_with_every_case_excused_is_inconclusive(project):

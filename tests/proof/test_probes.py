@@ -60,7 +60,7 @@ EXPECTED = [
     ("caught", "", probe("environment", "large", env={"SHOP_LIMIT": "900"})),
     ("caught", "", probe("chained", "large", ("= 100", "= 101"), ("= 101", "= 900"))),
     ("missed", "small stayed green", probe("wording", "small", ("Goodbye", "Go away"))),
-    ("missed", "small stayed green", probe("half", "large small", RAISE_LIMIT)),
+    ("missed", "changes nothing there", probe("half", "large small", RAISE_LIMIT)),
     ("inert", "loads the original", probe("dead-code", "large", ("UNUSED = 1", "UNUSED = 2"))),
     ("inert", "nothing observable", probe("unread", "large", env={"SHOP_NAME": "x"})),
     ("crashed", "SyntaxError", probe("syntax", "large", ("LIMIT = 100", "LIMIT = ("))),
@@ -98,6 +98,7 @@ def test_outcome(mixed, outcome, words, fault):
     (found,) = (each for each in mixed[1].json["probes"] if each["id"] == fault["id"])
     assert found["outcome"] == outcome, found
     assert words in found["message"]
+    assert bool(found["changes"]) == (outcome == "missed")
     if outcome not in ("caught", "missed"):
         assert found["caught_by"] == []
 
@@ -113,6 +114,7 @@ def test_the_terminal_shows_where_a_missed_probe_is_and_what_changed(mixed):
     assert result.code == 1
     for words in ("MISSED wording", "probes/faults.yaml:", "Goodbye", "Go away", "left out"):
         assert words in result.out
+    assert "unproven" not in result.out
 
 
 def test_the_ledger_has_three_levels(project):
@@ -203,7 +205,9 @@ def test_max_calls_is_kept_and_is_never_green(project, tmp_path, limit):
     write_probes(project, probe("limit", "large", RAISE_LIMIT))
     calls = tmp_path / "calls"
     calls.touch()
-    result = project.cli("probe", "--json", "--max-calls", limit, env={"CALLS": str(calls)})
+    result = project.cli(
+        "probe", "--json", "-j", 1, "--max-calls", limit, env={"CALLS": str(calls)}
+    )
     assert (result.code, outcomes(result), len(calls.read_text())) == (3, {}, limit)
     assert "--max-calls" in result.json["reasons"][0]
 

@@ -11,7 +11,11 @@ from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, wr
 from tests.support import alive, wait_until
 
 CASE = '- {id: large, input: "500", require_text: Declined}'
-RULE = 'LIMIT = 100\n\n\ndef reply(text):\n    return "Refunded" if int(text) <= LIMIT else "Declined"\n'
+RULE = """LIMIT = 100
+
+def reply(text):
+    return "Refunded" if int(text) <= LIMIT else "Declined"
+"""
 MAIN = "from shop.rules import reply\nprint(reply(input()))\n"
 
 
