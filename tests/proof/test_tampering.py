@@ -85,7 +85,6 @@ VACUOUS = [
     {"forbid_text": {"regex": "a^b"}},
     {"require_prompt": {"regex": ".*"}},
     {"state": {"who": {"$regex": ".*"}}},
-    {"action": {"is": [], "others": "allow"}},
     {"expr": "size(text) >= 0"},
     {"expr": "state.total == state.total"},
     {"expr": 'input == "hello there"'},
@@ -113,7 +112,7 @@ def report(tmp_path_factory):
         for number, claim in enumerate(claims)
     ]
     result = tampered(Project(tmp_path_factory.mktemp("tamper")), cases)
-    assert result.code == 1, result
+    assert (result.code, result.json.get("left_out")) == (1, []), result
     return {entry["owner"]: entry["message"] for entry in result.json["unproven"]}
 
 

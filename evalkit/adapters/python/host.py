@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import socket
 import sys
 import threading
@@ -14,6 +15,7 @@ from evalkit.adapters.python.service import Message, Service
 from evalkit.adapters.python.target import describe, encode
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "reap")
 
 
 class Host:
@@ -29,7 +31,7 @@ class Host:
             request = self._receive()
             try:
                 operation = request["op"]
-                owner = self if operation in ("preload", "enter", "fork", "reap") else self._service
+                owner = self if operation in _OWN_OPERATIONS else self._service
                 answer = encode(getattr(owner, operation)(request))
             except _Forked:
                 continue
@@ -52,13 +54,21 @@ class Host:
         )
         return {"can_fork": is_clean and _can_fork()}
 
+    def compile(self, request: Message) -> Message:
+        """Compiling an agent's patterns is often most of its import, and gives no state away."""
+        for pattern, flags in request["patterns"]:
+            re.compile(pattern, flags)
+        return {}
+
     def enter(self, request: Message) -> Message:
         """Become the project's process: its folder, its environment and its agent."""
         os.chdir(request["root"])
         os.environ.clear()
         os.environ.update(request["env"])
+        inherited = _compiled_patterns()
         self._service.load(request)
-        return {"can_fork": _can_fork()}
+        new = _compiled_patterns() - inherited if request["lists_patterns"] else ()
+        return {"can_fork": _can_fork(), "patterns": new}
 
     def fork(self, request: Message) -> Message:
         channel_fd, log_fd = self._fds
@@ -110,6 +120,11 @@ class Host:
 
 class _Forked(BaseException):
     """The new child has nothing to answer: its parent does."""
+
+
+def _compiled_patterns() -> set[tuple[str, int]]:
+    keys = list(getattr(re, "_cache", ()))
+    return {key[1:] for key in keys if key[0] is str and not re.search("[\ud800-\udfff]", key[1])}
 
 
 def _can_fork() -> bool:

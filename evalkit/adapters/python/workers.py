@@ -47,6 +47,7 @@ class Worker(Child):
         fd = channel.detach()
         super().__init__(pid, fd, fd, log_fd)
         self._parent_lock = threading.Lock()
+        self._has_learnt = False
         self.collect: Callable[[], int | None] = lambda: None
 
     def ask(self, request: Message, seconds: float, call_tool: CallTool | None = None) -> Message:
@@ -70,6 +71,13 @@ class Worker(Child):
         child = Worker(pid, ours, log_fd)
         child.collect = lambda: self._reap_child(pid)
         return child
+
+    def learn_patterns(self, patterns: list[Any]) -> None:
+        """Once only: later imports are of mutants, whose odd patterns would crowd the cache."""
+        with self._parent_lock, suppress(AgentError, OSError):
+            if not self._has_learnt:
+                self._has_learnt = True
+                self.ask({"op": "compile", "patterns": patterns}, _HOUSEKEEPING_SECONDS)
 
     def stop(self) -> int | None:
         self.kill()
@@ -161,6 +169,7 @@ class Workers:
             "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
             "env": janitor.environment({"PWD": str(root), **context.variant.env}),
             "target": target,
+            "lists_patterns": bool(context.variant.preload),
         }
         try:
             self._template, self._can_fork = self._enter()
@@ -210,9 +219,12 @@ class Workers:
         except (AgentError, OSError):
             worker = spawn(env)
         try:
-            return worker, worker.ask(self._entry, self._context.start_timeout)["can_fork"]
+            answer = worker.ask(self._entry, self._context.start_timeout)
         except BaseException as error:
             ending = worker.explain_end()
             if isinstance(error, Ended):
                 raise AgentError(f"the process {ending}") from None
             raise
+        if answer["patterns"]:
+            nursery(self._context.variant).learn_patterns(answer["patterns"])
+        return worker, answer["can_fork"]
