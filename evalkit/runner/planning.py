@@ -1,9 +1,7 @@
 """Fixes what a run will do, and fingerprints what it does it to."""
 
-import subprocess
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from pathlib import Path
 
 import msgspec
 
@@ -11,11 +9,10 @@ from evalkit.adapters.base import AdapterSpec
 from evalkit.model.case import Case, Suite
 from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
+from evalkit.suite import git
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, files_digest, source_files
 from evalkit.suite.selection import in_split
-
-_GIT_SECONDS = 10
 
 
 def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
@@ -59,7 +56,7 @@ def describe_run(
     config = project.config
     return RunHeader(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
-        commit=current_commit(project.root),
+        commit=git.ask(project.root, "rev-parse", "--verify", "--quiet", "HEAD"),
         adapter=adapter.name,
         adapter_type=adapter.type,
         fingerprints=fingerprints(project, suite, split, adapter, plan),
@@ -69,12 +66,3 @@ def describe_run(
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
     )
-
-
-def current_commit(root: Path) -> str | None:
-    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    try:
-        done = subprocess.run(command, cwd=root, capture_output=True, timeout=_GIT_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return done.stdout.decode().strip() or None

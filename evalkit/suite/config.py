@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
+from evalkit.suite import git
 from evalkit.suite.formats import read_text
 from evalkit.suite.settings import SettingsFile
 
@@ -35,6 +36,11 @@ class MutationSettings(Struct, frozen=True):
     since: Text | None = None
 
 
+class EvidenceSettings(Struct, frozen=True):
+    docs: Annotated[list[Text], Meta(min_length=1)] | None = None
+    repos: dict[str, Text] = {}
+
+
 class Config(Struct, frozen=True):
     cases: Text = "cases"
     probes: Text = "probes"
@@ -54,6 +60,7 @@ class Config(Struct, frozen=True):
     coverage: dict[str, Annotated[list[Any], Meta(min_length=1)]] = {}
     proof: ProofSettings = ProofSettings()
     mutation: MutationSettings = MutationSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,14 @@ def load_project(start: Path) -> Project:
         f"no evalkit.toml, and no pyproject.toml with [tool.evalkit], in {start.resolve()} "
         "or above it; create one, or name the project's folder with -C"
     )
+
+
+def project_or_default(start: Path) -> Project:
+    """With no configuration, the root is git's top level, or else the folder itself."""
+    if project := find_project(start):
+        return project
+    top = git.ask(start, "rev-parse", "--show-toplevel")
+    return Project(Path(top or start).resolve(), Config(), SettingsFile("evalkit.toml", ""))
 
 
 def _settings_files(folder: Path) -> list[SettingsFile]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.model.wording import show
+from evalkit.suite import git
 from evalkit.suite.config import Project
 
 TOOL_FOLDERS = frozenset(
@@ -33,6 +34,22 @@ def walk(folder: Path) -> Iterator[Path]:
         here = Path(parent)
         folders[:] = sorted(name for name in folders if not _is_foreign(here / name))
         yield from (here / name for name in sorted(names))
+
+
+def unignored_files(root: Path) -> list[str]:
+    """The names of all files that git does not ignore; outside a repository, those of `walk`."""
+    listed = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    if not listed:
+        return [file.relative_to(root).as_posix() for file in walk(root)]
+    names = []
+    for name in sorted(set(listed.split("\0")[:-1])):
+        path = os.path.join(root, name)
+        if os.path.isdir(path) and not os.path.islink(path):  # a repository of its own
+            inner = unignored_files(Path(path)) if os.path.exists(f"{path}/.git") else []
+            names += [f"{name.rstrip('/')}/{each}" for each in inner]
+        elif os.path.lexists(path):
+            names.append(name)
+    return names
 
 
 def expand(root: Path, pattern: str) -> list[Path]:

@@ -1,0 +1,1 @@
+"""Finds citations in documents, and checks them against the files that they name."""

@@ -1,0 +1,55 @@
+"""A citation as written, and what checking it found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Form = Literal["anchor", "symbol", "link", "pinned", "line"]
+Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
+Span = tuple[int, int]
+"""Offsets into a document's text, with its BOM and line endings kept."""
+
+
+class Citation(Struct, frozen=True, kw_only=True):
+    """`lines` is the stated range, with both ends the same for one line.
+
+    A link's `path` is decoded, and starts from the document's folder, or from the root after a
+    slash. A symbol's `anchor` keeps its inner `::`. `first_at` and `last_at` are the digits of
+    the range's ends, wherever they are written. `exempt` says why it is not checked.
+    """
+
+    doc: str
+    line: int
+    span: Span
+    form: Form
+    path: str
+    is_link: bool = False
+    anchor: str = ""
+    lines: tuple[int, int] | None = None
+    first_at: tuple[Span, ...] = ()
+    last_at: tuple[Span, ...] = ()
+    repo: str = ""
+    commit: str = ""
+    exempt: str = ""
+
+
+class Verdict(Struct, frozen=True):
+    """`moved_to` is the range that a drifted citation should state."""
+
+    status: Status
+    message: str
+    moved_to: tuple[int, int] | None = None
+
+
+class Checked(Struct, frozen=True):
+    """Stored, so fields may be added but not changed. `adopted` marks a debt in the ratchet."""
+
+    doc: str
+    line: int
+    path: str
+    anchor: str
+    status: Status
+    message: str
+    repo: str = ""
+    commit: str = ""
+    adopted: bool = False

@@ -1,0 +1,75 @@
+"""The files under a root, as citations name them."""
+
+import os
+import posixpath
+from functools import cached_property
+from pathlib import Path
+
+from evalkit.suite.files import unignored_files
+
+
+class Tree:
+    """Names are POSIX paths from the root. Letter case matters, on every file system."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._listings: dict[str, frozenset[str]] = {}
+        self._kinds: dict[str, str] = {}
+
+    @cached_property
+    def files(self) -> list[str]:
+        return unignored_files(self.root)
+
+    def named(self, file_name: str) -> list[str]:
+        """The files of this name, in any folder and any letter case."""
+        return self._by_name.get(file_name.casefold(), [])
+
+    def is_file(self, path: str, doc: str) -> bool:
+        return any(self.kind(name) == "file" for name in readings(path, doc))
+
+    def is_folder(self, path: str, doc: str) -> bool:
+        return any(self.kind(name) == "folder" for name in readings(path, doc))
+
+    def kind(self, name: str) -> str:
+        """One of "file", "folder", "outside" and "missing"."""
+        if name not in self._kinds:
+            self._kinds[name] = self._kind(name)
+        return self._kinds[name]
+
+    def _kind(self, name: str) -> str:
+        if leaves_root(name):
+            return "outside"
+        parts = [] if name == "." else name.split("/")
+        if not all(part in self._listing("/".join(parts[:at])) for at, part in enumerate(parts)):
+            return "missing"
+        real = os.path.realpath(self.root / name)
+        if not Path(real).is_relative_to(self.root):
+            return "outside"
+        return "file" if os.path.isfile(real) else "folder" if os.path.isdir(real) else "missing"
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(self.root / folder))
+            except OSError:
+                self._listings[folder] = frozenset()
+        return self._listings[folder]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.files:
+            found.setdefault(posixpath.basename(name).casefold(), []).append(name)
+        return found
+
+
+def readings(path: str, doc: str, *, is_link: bool = False) -> list[str]:
+    """The names that a path in a document may stand for, the preferred one first."""
+    beside = posixpath.normpath(posixpath.join(posixpath.dirname(doc), path))
+    if is_link:
+        return [posixpath.normpath(path.lstrip("/")) if path.startswith("/") else beside]
+    return list(dict.fromkeys([posixpath.normpath(path), beside]))
+
+
+def leaves_root(name: str) -> bool:
+    return name.startswith("/") or name.split("/")[0] == ".."
