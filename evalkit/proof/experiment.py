@@ -23,6 +23,7 @@ from evalkit.runner.execute import Job, NotStarted, signature
 _SLOWDOWN = 10
 _SPARE_SECONDS = 2.0
 _QUICK_TURN_SECONDS = 0.005
+_CASES_BY_CHANCE = 2
 _LEAD_IN = 40
 _CHANGES_SHOWN = 3
 _CHANGES_TRIED = 40
@@ -59,14 +60,21 @@ class Experimenter:
         )
 
     def try_fault(self, plant: Plant, *, confirms: bool) -> Effect:
-        """With `confirms`, a failure counts only if it recurs in most of `confirm` trials."""
+        """With `confirms`, a failure counts only if it recurs in most of `confirm` trials.
+
+        So it is when few cases fail: noise too rare to show in the control looks like that.
+        """
         try:
             with self.bench.planted(plant) as variant:
                 job = replace(self._job, variant=replace(variant, preload=self.preload))
                 wanted = [(case, 0) for case in self.control.cases]
                 trials = self._in_order(self.bench.run(job, wanted, gives_up=True))
                 suspected = self._failures(trials)
-                failures = self._confirmed(job, suspected) if confirms else suspected
+                failures = suspected
+                if suspected and (confirms or len(dict(suspected)) <= _CASES_BY_CHANCE):
+                    failures, passed = self._confirmed(job, suspected)
+                    # What failed by chance is no change in behaviour either.
+                    trials = trials if failures else self._in_order(trials + passed)
         except NotStarted as refusal:
             return Effect(errors={"": refusal.problems[0].message}, timed_out=refusal.timed_out)
         errors: dict[str, str] = {}
@@ -123,16 +131,19 @@ class Experimenter:
 
     def _confirmed(
         self, job: Job, suspected: list[tuple[str, Failure]]
-    ) -> list[tuple[str, Failure]]:
+    ) -> tuple[list[tuple[str, Failure]], list[Trial]]:
+        """The failures that recur, and the further trials that passed."""
         confirm = self.bench.project.config.proof.confirm
         names = {case for case, _ in suspected}
         cases = [case for case in self.control.cases if case.id in names]
         again = [(case, number) for number in range(1, confirm) for case in cases]
         votes = Counter({(case, failure.assertion) for case, failure in suspected})
-        for trial in self.bench.run(job, again, gives_up=True):
+        trials = self.bench.run(job, again, gives_up=True)
+        for trial in trials:
             failures = trial.failures + trial.tolerated
             votes.update({(trial.case, f.assertion) for f in failures if f.verdict == "fail"})
-        return [(case, f) for case, f in suspected if votes[case, f.assertion] * 2 > confirm]
+        recurring = [(case, f) for case, f in suspected if votes[case, f.assertion] * 2 > confirm]
+        return recurring, [trial for trial in trials if trial.verdict == "pass"]
 
 
 def _is_over_its_rate(invariant: Invariant, trials: Sequence[Trial]) -> bool:

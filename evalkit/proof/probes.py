@@ -53,7 +53,8 @@ def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
         errors += effect.errors.values()
     if errors:
         advice = "a crash proves nothing, so plant a fault that still runs"
-        return result("crashed", f"errors in place of failures; {advice}\n{errors[0]}")
+        seen = f"{', '.join(green)} did not fail, and there were errors"
+        return result("crashed", f"{seen}; {advice}\n{errors[0]}")
     if not changes and not effect.failed:
         chance = "failures did not recur, so they count as chance; " * effect.unconfirmed
         return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")

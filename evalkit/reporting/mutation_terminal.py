@@ -1,5 +1,7 @@
 """What `evalkit mutate` found, on the terminal."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 
 from evalkit.model.wording import clip, count, listed
@@ -36,6 +38,7 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     if report.rows:
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in report.counts.items())
         screen.field("mutants", tally, "bold", 0)
+    _print_crashes(screen, report.rows)
     if report.chosen < report.available:
         screen.field("", f"a sample of {report.chosen:,} from {report.available:,}", "dim", 0)
     if report.resumed:
@@ -58,6 +61,13 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     if report.rows and report.score is None:
         screen.field("error", report.rows[0].result.message, "yellow", 0)
     screen.verdict(report.colour, "; ".join(report.reasons) or _score(report))
+
+
+def _print_crashes(screen: Screen, rows: Sequence[Row]) -> None:
+    messages = (row.result.message for row in rows if row.result.outcome == "crashed")
+    causes = Counter(found[0] for text in messages if (found := re.search(r"\w+Error\b", text)))
+    if commonest := [f"{number:,} {name}" for name, number in causes.most_common(_NAMES_SHOWN)]:
+        screen.field("", f"crashes: {', '.join(commonest)}", "dim", 0)
 
 
 def _score(report: MutationReport) -> str:
@@ -123,6 +133,8 @@ def _print_prompts(screen: Screen, report: MutationReport, everything: bool) -> 
         guarded = sum(rule.status == "guarded" for rule in own)
         noun = "rule" if len(report.rows) == report.available else "tried rule"
         screen.heading("PROMPT", "cyan", file, f"{guarded} of {count(len(own), noun)} guarded")
+        if guarded == len(own) and len(rules) > _RULES_SHOWN and not everything:
+            continue
         shown = own if everything else own[:_RULES_SHOWN]
         for rule in shown:
             status = (f"{rule.status:<10}", _RULE_STYLES[rule.status])

@@ -33,7 +33,7 @@ class Deadline:
     def remaining(self) -> float:
         left = self._end - time.monotonic()
         if left <= 0:
-            raise AgentTimeout(f"timed out after {self.seconds:g} s")
+            raise AgentTimeout(f"timed out after {round(self.seconds, 2):g} s")
         return left
 
 
