@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "check the agent against the cases",
     "probe": "show that each case, assertion and invariant can fail",
     "mutate": "make faults by machine, and see which the cases catch",
+    "evidence": "check the citations of code in Markdown files",
     "lint": "load and validate everything, and run nothing",
 }
 _PURPOSE = "Test an LLM agent, and prove that the tests can fail."

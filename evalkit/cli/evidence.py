@@ -1,0 +1,34 @@
+"""`evalkit evidence`"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalkit.cli.common import Answer
+from evalkit.evidence.checking import check_documents
+from evalkit.evidence.documents import configured_documents, named_documents
+from evalkit.evidence.tree import Tree
+from evalkit.reporting.evidence_output import evidence_json, print_evidence
+from evalkit.suite.config import project_or_default
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="Markdown files or folders (default: all)")
+    add("--fix", action="store_true", help="rewrite line numbers that have drifted")
+
+
+def run(args: Namespace) -> Answer:
+    project = project_or_default(Path(args.folder))
+    tree = Tree(project.root)
+    documents = (
+        named_documents(tree, args.paths) if args.paths else configured_documents(project, tree)
+    )
+    report = check_documents(project, tree, documents, fix=args.fix)
+    report = replace(report, named=bool(args.paths))
+    return Answer(
+        report.verdict()[0],
+        lambda: evidence_json(report),
+        lambda screen: print_evidence(screen, report, project.root),
+    )

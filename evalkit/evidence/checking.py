@@ -1,0 +1,135 @@
+"""The whole of `evalkit evidence`: choose documents, check their citations, and give a verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.evidence.anchors import judge
+from evalkit.evidence.citation import Checked, Citation, Status, Verdict
+from evalkit.evidence.documents import read_document
+from evalkit.evidence.finding import find_citations
+from evalkit.evidence.fixing import with_fixes
+from evalkit.evidence.moves import new_homes
+from evalkit.evidence.source import Source
+from evalkit.evidence.targets import Library, Target
+from evalkit.evidence.tree import Tree
+from evalkit.model.errors import Refusals
+from evalkit.model.results import Colour
+from evalkit.model.wording import count
+from evalkit.runner.stored import write_whole
+from evalkit.suite.config import Project
+
+GONE = "the anchor has since gone from the file"
+NO_CITATIONS = "no citation was checked; cite code as `path/to/file.py · def name`"
+
+
+class EvidenceReport(Struct, frozen=True, kw_only=True):
+    """`named` says that the user chose the documents, so that they need hold no citation."""
+
+    documents: int
+    citations: list[Checked]
+    named: bool = False
+    fixed: int = 0
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = Counter(citation.status for citation in self.citations)
+        return {status: found[status] for status in get_args(Status)}
+
+    @property
+    def red(self) -> list[Checked]:
+        return [c for c in self.citations if c.status in ("broken", "weak") and not c.adopted]
+
+    def verdict(self) -> tuple[Colour, str]:
+        counts = self.counts
+        if red := Counter(citation.status for citation in self.red):
+            return "red", "; ".join(f"{count(n, 'citation')} {s}" for s, n in red.items())
+        if counts["unverifiable"]:
+            return "inconclusive", f"{count(counts['unverifiable'], 'citation')} unverifiable"
+        if checked := len(self.citations) - counts["exempt"]:
+            return "green", f"{count(checked, 'citation')} checked"
+        return ("green", "no citations") if self.named else ("inconclusive", NO_CITATIONS)
+
+
+def check_documents(
+    project: Project, tree: Tree, documents: Sequence[Path], *, fix: bool = False
+) -> EvidenceReport:
+    citations = _citations_in(project, tree, documents)
+    verdicts = _verdicts(project, tree, citations)
+    fixed = _fix(project, verdicts) if fix else 0
+    if fixed:
+        return replace(check_documents(project, tree, documents), fixed=fixed)
+    checked = [
+        Checked(c.doc, c.line, c.path, c.anchor, v.status, v.message, c.repo, c.commit)
+        for c in citations
+        for v in [verdicts[c]]
+    ]
+    return EvidenceReport(documents=len(documents), citations=checked)
+
+
+def _citations_in(project: Project, tree: Tree, documents: Sequence[Path]) -> list[Citation]:
+    citations = []
+    with Refusals() as refusals:
+        for path in documents:
+            with refusals.collect():
+                name = project.name_of(path)
+                citations += find_citations(name, read_document(path, name), tree)
+    return citations
+
+
+def _verdicts(
+    project: Project, tree: Tree, citations: Sequence[Citation]
+) -> dict[Citation, Verdict]:
+    """File by file, so that each is read and lexed once, and only one is in memory."""
+    verdicts = {c: Verdict("exempt", c.exempt) for c in citations if c.exempt}
+    with closing(Library(project, tree)) as library:
+        groups: dict[Target, list[Citation]] = {}
+        for citation in citations:
+            if not citation.exempt:
+                groups.setdefault(library.settled(Target.of(citation)), []).append(citation)
+        for target, group in groups.items():
+            verdicts |= _judge_group(library, target, group)
+        lost = [c for c, verdict in verdicts.items() if verdict.status == "broken" and not c.commit]
+        for citation, homes in new_homes(lost, library, tree).items():
+            if homes:
+                message = (
+                    f"{verdicts[citation].message.rstrip('?')}; the anchor is in {', '.join(homes)}"
+                )
+                verdicts[citation] = Verdict("broken", message)
+    return verdicts
+
+
+def _judge_group(
+    library: Library, target: Target, group: list[Citation]
+) -> dict[Citation, Verdict]:
+    source = library.open(target)
+    if isinstance(source, Verdict):
+        return dict.fromkeys(group, source)
+    verdicts = {citation: judge(citation, source) for citation in group}
+    today = library.today(target, source.name) if target.commit else source
+    if isinstance(today, Source) and today.text == source.text:
+        return verdicts
+    for citation, verdict in verdicts.items():
+        now = today if isinstance(today, Verdict) else judge(citation, today)
+        is_there = isinstance(today, Source) and today.hits(citation.anchor)
+        has_gone = now.status == "broken" or (now.status == "weak" and not is_there)
+        if verdict.status in ("verified", "drifted") and has_gone:
+            note = f"{verdict.message}, at {target.commit} ({GONE})"
+            verdicts[citation] = replace(verdict, message=note)
+    return verdicts
+
+
+def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:
+    fixes: dict[str, list[tuple[Citation, tuple[int, int]]]] = {}
+    for citation, verdict in verdicts.items():
+        if verdict.moved_to:
+            fixes.setdefault(citation.doc, []).append((citation, verdict.moved_to))
+    for name, found in fixes.items():
+        path = project.root / name
+        write_whole(path, with_fixes(read_document(path, name), found).encode())
+    return sum(map(len, fixes.values()))

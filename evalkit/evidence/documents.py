@@ -1,0 +1,54 @@
+"""Chooses and reads the Markdown files to check."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from evalkit.evidence.targets import MARKDOWN_SUFFIXES
+from evalkit.evidence.tree import Tree
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import show
+from evalkit.suite.config import Project
+from evalkit.suite.files import expand, walk
+from evalkit.suite.formats import read_text
+
+
+def configured_documents(project: Project, tree: Tree) -> list[Path]:
+    patterns = project.config.evidence.docs
+    if patterns is None:
+        return _markdown([tree.root / name for name in tree.files])
+    found = {pattern: _markdown(expand(tree.root, pattern)) for pattern in patterns}
+    if empty := [pattern for pattern, files in found.items() if not files]:
+        raise Refused(
+            project.file.problem(("evidence", "docs"), f"docs: {show(p)} matches no Markdown file")
+            for p in empty
+        )
+    return list(dict.fromkeys(file for files in found.values() for file in files))
+
+
+def named_documents(tree: Tree, paths: Sequence[str]) -> list[Path]:
+    found, problems = [], []
+    for given in paths:
+        path = Path(os.path.abspath(given))
+        path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+        files = [path] if path.is_file() else []
+        if path.is_dir():
+            known = [file for name in tree.files if (file := tree.root / name).is_relative_to(path)]
+            files = _markdown(known or list(walk(path)))
+        if not files:
+            cause = "holds no Markdown file" if path.exists() else "does not exist"
+            problems.append(Problem(given, None, f"this path {cause}"))
+        found += files
+    if problems:
+        raise Refused(problems)
+    return list(dict.fromkeys(found))
+
+
+def read_document(path: Path, name: str) -> str:
+    """With its BOM and line endings, so that a fix can keep them."""
+    read_text(path, name)  # refuses what is too large or not UTF-8
+    return path.read_bytes().decode()
+
+
+def _markdown(files: Sequence[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() in MARKDOWN_SUFFIXES and file.is_file()]

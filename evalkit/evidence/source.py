@@ -1,0 +1,98 @@
+"""A cited file's text, and where a phrase stands in it."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+
+from evalkit.checks.folding import is_unspaced
+from evalkit.evidence.citation import Span
+from evalkit.evidence.lexing import Region, Regions
+from evalkit.evidence.structure import Outline, outline_of
+
+MAX_BYTES = 10 * 1024 * 1024
+_UNSPACED = "\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
+_SPACE = re.compile(r"\s+")
+
+
+class Unreadable(Exception):
+    """The file is there, but is no text that could be searched."""
+
+
+class Source:
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text = name, text
+        self._hits: dict[str, list[Span]] = {}
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.removesuffix("\n").split("\n") if self.text else []
+
+    @cached_property
+    def words(self) -> dict[str, None]:
+        return dict.fromkeys(words_of(self.text))
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        return outline_of(self.name, self.text)
+
+    def has_word(self, word: str) -> bool:
+        return word in self.text if is_unspaced(word[0]) else word in self.words
+
+    def line_at(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def region_at(self, offset: int) -> Region:
+        return self._regions.at(offset)
+
+    def hits(self, phrase: str) -> list[Span]:
+        """Verbatim, with runs of white space equal, and on identifier edges."""
+        if phrase not in self._hits:
+            self._hits[phrase] = list(self._search(phrase.split()))
+        return self._hits[phrase]
+
+    def _search(self, pieces: list[str]) -> Iterator[Span]:
+        text, start = self.text, -1
+        while pieces and (start := text.find(pieces[0], start + 1)) >= 0:
+            end = start + len(pieces[0])
+            for piece in pieces[1:]:
+                gap = _SPACE.match(text, end)
+                if not gap or not text.startswith(piece, gap.end()):
+                    break
+                end = gap.end() + len(piece)
+            else:
+                if self._is_edge(start) and self._is_edge(end):
+                    yield start, end
+
+    def _is_edge(self, offset: int) -> bool:
+        pair = self.text[offset - 1 : offset + 1] if offset else ""
+        return len(pair) < 2 or not all(map(_is_identifier_part, pair))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
+
+    @cached_property
+    def _regions(self) -> Regions:
+        return Regions(self.name, self.text)
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def decode(content: bytes) -> str:
+    """Raises Unreadable. `content` may stop one byte past the limit."""
+    if len(content) > MAX_BYTES:
+        raise Unreadable(f"is over the limit of {MAX_BYTES // 2**20} MB; cite a smaller file")
+    if b"\0" in content:
+        raise Unreadable("is binary, or UTF-16; cite a text file, saved as UTF-8")
+    try:
+        return re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+
+
+def _is_identifier_part(character: str) -> bool:
+    return (character.isalnum() or character == "_") and not is_unspaced(character)

@@ -1,0 +1,136 @@
+"""From a citation's path to the text of its file: in the working tree, or at a commit."""
+
+import posixpath
+
+from msgspec import Struct
+
+from evalkit.evidence.citation import Citation, Verdict
+from evalkit.evidence.finding import find_citations
+from evalkit.evidence.history import History, NoHistory
+from evalkit.evidence.source import MAX_BYTES, Source, Unreadable, decode
+from evalkit.evidence.tree import Tree, leaves_root, readings
+from evalkit.model.wording import listed, nearest, show
+from evalkit.suite.config import Project
+
+MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
+_OUTSIDE = "leads out of the project, so it is not read; pin it to a repository in [evidence] repos"
+
+
+class Target(Struct, frozen=True):
+    """What citations have in common when they cite the same file."""
+
+    repo: str
+    commit: str
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, citation: Citation) -> "Target":
+        doc = "" if citation.repo else citation.doc
+        names = readings(citation.path, doc, is_link=citation.is_link)
+        return cls(citation.repo, citation.commit, tuple(names))
+
+
+class Library:
+    """The project's tree, and the repositories that pinned citations name."""
+
+    def __init__(self, project: Project, tree: Tree) -> None:
+        repos = project.config.evidence.repos
+        self._trees = {"": tree}
+        self._trees |= {name: Tree((tree.root / path).resolve()) for name, path in repos.items()}
+        self._histories = {name: History(each.root) for name, each in self._trees.items()}
+
+    def close(self) -> None:
+        for history in self._histories.values():
+            history.close()
+
+    def settled(self, target: Target) -> Target:
+        """The same target by one name alone, if it is known which."""
+        if not target.commit and not target.repo:
+            for name in target.names:
+                if self._trees[""].kind(name) == "file":
+                    return Target("", "", (name,))
+        return target
+
+    def open(self, target: Target) -> Source | Verdict:
+        """The file, or the verdict on every citation of it."""
+        if target.repo not in self._trees:
+            guess = nearest(target.repo, filter(None, self._trees))
+            advice = f'add {target.repo} = "<folder>" to repos under [evidence]'
+            advice += f", or write {show(guess)}" if guess else ""
+            return Verdict("unverifiable", f"{show(target.repo)} is not configured; {advice}")
+        try:
+            return self._at_commit(target) if target.commit else self._in_tree(target)
+        except NoHistory as error:
+            folder = self._trees[target.repo].root
+            return Verdict("unverifiable", f"{folder} {error}, so the commit cannot be looked up")
+
+    def today(self, target: Target, name: str) -> Source | Verdict:
+        is_bare = self._histories[target.repo].is_bare
+        return self.open(Target(target.repo, "HEAD" if is_bare else "", (name,)))
+
+    def _in_tree(self, target: Target) -> Source | Verdict:
+        tree = self._trees[target.repo]
+        kinds = {tree.kind(name): name for name in reversed(target.names)}
+        if name := kinds.get("file"):
+            try:
+                with (tree.root / name).open("rb") as stream:
+                    return self._source(name, stream.read(MAX_BYTES + 1))
+            except OSError as error:
+                return Verdict("unverifiable", f"{name} cannot be read: {error.strerror}")
+        if name := kinds.get("folder"):
+            return Verdict("broken", f"{name} is a folder; cite a file in it")
+        # From the root `../x` leads out, while beside the document it may be merely missing.
+        name = kinds.get("outside", "")
+        if name and ("missing" not in kinds or not leaves_root(name)):
+            return Verdict("broken", f"{name} {_OUTSIDE}")
+        name = kinds["missing"]
+        return Verdict("broken", f"{name} does not exist{_candidates(name, tree)}")
+
+    def _at_commit(self, target: Target) -> Source | Verdict:
+        history, commit = self._histories[target.repo], target.commit
+        names = [name for name in target.names if not leaves_root(name)]
+        if not names:
+            return Verdict("broken", f"{target.names[0]} {_OUTSIDE}")
+        if not history.has_commit(commit):
+            is_shallow = (history.folder / ".git/shallow").exists()
+            advice = "fetch it, or correct the hash"
+            if is_shallow:
+                advice = "this is a shallow clone, so run `git fetch --unshallow`"
+            where = target.repo or "this repository"
+            return Verdict("unverifiable", f"commit {commit} is not in {where}; {advice}")
+        for name in names:
+            kind, content = history.read(commit, name)
+            if kind == "blob":
+                return self._source(name, content)
+            if kind == "symlink":
+                return Verdict("broken", f"{name} {_OUTSIDE}")
+        advice = "correct the path, or pin a commit that has it"
+        return Verdict("broken", f"there is no file {names[0]} at commit {commit}; {advice}")
+
+    def _source(self, name: str, content: bytes) -> Source | Verdict:
+        try:
+            text = decode(content)
+        except Unreadable as error:
+            return Verdict("unverifiable", f"{name} {error}")
+        is_document = name.lower().endswith(MARKDOWN_SUFFIXES)
+        return Source(name, without_citations(name, text, self._trees[""]) if is_document else text)
+
+
+def without_citations(name: str, text: str, tree: Tree) -> str:
+    """A document cannot vouch for itself, and two cannot vouch for each other."""
+    parts, done = [], 0
+    for start, end in sorted(citation.span for citation in find_citations(name, text, tree)):
+        if end > done:
+            start = max(start, done)
+            parts += [text[done:start], "…", "\n" * text.count("\n", start, end)]
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def _candidates(name: str, tree: Tree) -> str:
+    if same := tree.named(posixpath.basename(name)):
+        if exact := [other for other in same if other.casefold() == name.casefold()]:
+            return f"; letter case matters, so write {exact[0]}"
+        return f"; give its path from the root: {listed(same, 5)}"
+    guess = nearest(name, tree.files)
+    return f"; the nearest file is {guess}" if guess else "; correct the path"
