@@ -1,0 +1,90 @@
+"""Gathers a document's citations, and says which are exempt."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+
+from msgspec import structs
+
+from evalkit.evidence.citation import Citation, Span
+from evalkit.evidence.finding.fences import fenced_lines
+from evalkit.evidence.finding.forms import DOT, Piece, read
+from evalkit.evidence.finding.lines import lines_of
+from evalkit.evidence.finding.links import read_link
+from evalkit.evidence.finding.markup import Code, Destination, Link, definitions_in, markup_in
+from evalkit.evidence.finding.passages import Passage, passages_of
+from evalkit.evidence.finding.paths import PLACEHOLDER, Place
+from evalkit.evidence.finding.prose import BARRIER, pinned_in
+from evalkit.evidence.tree import Tree
+
+_EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
+
+
+def find_citations(doc: str, text: str, tree: Tree) -> list[Citation]:
+    """In document order. `text` keeps its BOM and line endings."""
+    lines = list(lines_of(text))
+    fenced = fenced_lines(lines)
+    definitions = definitions_in(line for line in lines if line.number not in fenced)
+    starts = [line.start for line in lines]
+    examples = {line.number for line in lines if _EXAMPLE.search(line.body)}
+    place = Place(doc, tree)
+    citations = []
+    for passage in passages_of(lines, fenced):
+        for found in _in_passage(passage, definitions, place):
+            start, end = found.span
+            first, last = (lines[bisect_right(starts, at) - 1].number for at in (start, end - 1))
+            exempt = _exemption(found, first in fenced, first in examples or last in examples)
+            anchor = found.anchor.replace("\\|", "|") if passage.in_table else found.anchor
+            citations.append(structs.replace(found, line=first, anchor=anchor, exempt=exempt))
+    return _without_shared_digits(sorted(citations, key=lambda found: found.span))
+
+
+def _exemption(found: Citation, is_fenced: bool, is_example: bool) -> str:
+    if is_fenced:
+        return "in a code fence"
+    if is_example:
+        return "marked as an example"
+    return "its path has a placeholder" if PLACEHOLDER.search(found.path) else ""
+
+
+def _in_passage(
+    passage: Passage, definitions: Mapping[str, Destination], place: Place
+) -> Iterator[Citation]:
+    whole = Piece(passage.start, passage.text)
+    prose = []
+    at = 0
+    for markup in markup_in(passage.text, passage.start, definitions):
+        start, end = markup.span
+        if isinstance(markup, Link):
+            yield from read_link(whole, markup, place)
+            left_over = BARRIER * (end - start)
+        elif found := read(whole.cut(*markup.inner), place):
+            yield structs.replace(found, span=whole.cut(start, end).span)
+            left_over = BARRIER * (end - start)
+        else:
+            left_over = _as_prose(passage.text, markup)
+        prose += [passage.text[at:start], left_over]
+        at = end
+    yield from pinned_in(Piece(passage.start, "".join([*prose, passage.text[at:]])), place)
+
+
+def _as_prose(text: str, code: Code) -> str:
+    """A code span with no dot may be one part of a pinned citation in the text around it."""
+    inner = text[slice(*code.inner)]
+    width = code.span[1] - code.span[0]
+    return BARRIER * width if DOT.search(inner) else inner.center(width)
+
+
+def _without_shared_digits(citations: list[Citation]) -> list[Citation]:
+    """Links to different anchors may share a reference, whose line no rewrite can suit to all."""
+    anchors: dict[Span, set[str]] = {}
+    for found in citations:
+        if found.anchor and not found.exempt:
+            for digits in found.first_at:
+                anchors.setdefault(digits, set()).add(found.anchor)
+    return [
+        structs.replace(found, first_at=(), last_at=())
+        if any(len(anchors.get(digits, ())) > 1 for digits in found.first_at)
+        else found
+        for found in citations
+    ]

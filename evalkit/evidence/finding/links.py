@@ -1,0 +1,68 @@
+"""Reads a link as a citation: its text has the anchor, and its destination is the file."""
+
+import posixpath
+import re
+from urllib.parse import unquote
+
+from msgspec import structs
+
+from evalkit.evidence.citation import Citation
+from evalkit.evidence.finding.forms import RANGE, Piece, read, without_lines
+from evalkit.evidence.finding.markup import Link, unescaped
+from evalkit.evidence.finding.paths import URL, Place
+
+_FRAGMENT = re.compile(rf"#L{RANGE}\Z")
+_AFTER_PATH = re.compile(r"[?#]")
+_EMPHASIS = re.compile(r"(\*{1,3}+|_(?!_))(.+)\1", re.DOTALL)
+
+
+def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
+    """The link's own citation, and those of code spans in its text that are about other files."""
+    written = link.destination.text
+    if URL.match(written):
+        return []
+    path = unquote(unescaped(_AFTER_PATH.split(written, maxsplit=1)[0]))
+    name = posixpath.basename(path)
+    in_codes = [
+        found for code in link.codes if (found := read(passage.cut(*code.inner), place, name))
+    ]
+    if not name:
+        return in_codes
+    if not in_codes and (whole := read(_bare_text(passage, link), place, name)):
+        own = [whole if link.codes else structs.replace(whole, anchor=unescaped(whole.anchor))]
+        others = []
+    elif len(in_codes) == 1 and in_codes[0].span == _bare_text(passage, link).span:
+        own, others = in_codes, []
+    else:
+        own = [found for found in in_codes if posixpath.basename(found.path) == name]
+        others = [found for found in in_codes if posixpath.basename(found.path) != name]
+    if not own and _FRAGMENT.search(written) and place.counts_without_anchor(path):
+        own = [Citation(doc=place.doc, line=0, span=link.span, form="line", path=path)]
+    return [*(_leading_to(path, found, passage, link) for found in own), *others]
+
+
+def _leading_to(path: str, found: Citation, passage: Piece, link: Link) -> Citation:
+    destination = Piece(link.destination.start, link.destination.text)
+    _, found = without_lines(destination, _FRAGMENT, found)
+    # A link cannot lead into another repository, so there the text's path holds.
+    return structs.replace(
+        found,
+        span=passage.cut(*link.span).span,
+        form="link" if found.form == "anchor" else found.form,
+        path=found.path if found.repo else path,
+        is_link=not found.repo,
+    )
+
+
+def _bare_text(passage: Piece, link: Link) -> Piece:
+    """The text without its backticks or the emphasis around it."""
+    pieces = []
+    at, end = link.inner
+    for code in link.codes:
+        (start, stop), (inner_start, inner_end) = code.span, code.inner
+        ticks = " " * (inner_start - start)
+        pieces += [passage.text[at:start], ticks, passage.text[inner_start:inner_end], ticks]
+        at = stop
+    whole = Piece(passage.start + link.inner[0], "".join([*pieces, passage.text[at:end]]))
+    emphasis = _EMPHASIS.fullmatch(whole.text)
+    return whole.cut(*emphasis.span(2)) if emphasis else whole.cut(0)

@@ -1,0 +1,19 @@
+"""Rewrites the line numbers that citations state."""
+
+from collections.abc import Sequence
+
+from evalkit.evidence.citation import Citation, Span
+
+
+def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:
+    """Only digits change, so a single line stays a single line and a range stays a range."""
+    numbers: dict[Span, int] = {}
+    for citation, (first, last) in fixes:
+        numbers.update(dict.fromkeys(citation.first_at, first))
+        numbers.update(dict.fromkeys(citation.last_at, last))
+    pieces = []
+    copied = 0
+    for (start, end), number in sorted(numbers.items()):
+        pieces += [text[copied:start], str(number)]
+        copied = end
+    return "".join([*pieces, text[copied:]])
