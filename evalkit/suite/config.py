@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -17,6 +17,12 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Positive = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Command = Annotated[list[str], Meta(min_length=1)]
+
+
+BUILT_IN_CHECKS = (
+    *("cases", "holdout", "baseline", "leak"),
+    *("probes", "mutation", "proof", "evidence"),
+)
 
 
 class PassRates(Struct, frozen=True):
@@ -41,6 +47,17 @@ class EvidenceSettings(Struct, frozen=True):
     repos: dict[str, Text] = {}
 
 
+class BaselineSettings(Struct, frozen=True):
+    rule: Literal["case", "significant"] = "case"
+    alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+
+
+class GateSettings(Struct, frozen=True):
+    proof: Literal["witnessed", "tampered"] = "witnessed"
+    skip: dict[str, str] = {}
+    check: list[dict[str, Any]] = []
+
+
 class Config(Struct, frozen=True):
     cases: Text = "cases"
     probes: Text = "probes"
@@ -61,6 +78,8 @@ class Config(Struct, frozen=True):
     proof: ProofSettings = ProofSettings()
     mutation: MutationSettings = MutationSettings()
     evidence: EvidenceSettings = EvidenceSettings()
+    baseline: BaselineSettings = BaselineSettings()
+    gate: GateSettings = GateSettings()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Runs the checks that decide on delivery, and keeps the receipt."""

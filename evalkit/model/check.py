@@ -1,0 +1,23 @@
+"""What one check of the gate found. It is stored, so fields may be added but not changed."""
+
+from msgspec import Struct
+
+from evalkit.model.trial import Verdict
+
+
+class Finding(Struct, frozen=True):
+    """`debt` is the content by which a ratchet knows it; with none, it cannot be adopted."""
+
+    file: str | None
+    line: int | None
+    message: str
+    debt: str = ""
+
+
+class CheckResult(Struct, frozen=True):
+    """`summary` is the check's figure, in one line. `output` is all that a command printed."""
+
+    verdict: Verdict
+    summary: str
+    findings: list[Finding] = []
+    output: str = ""

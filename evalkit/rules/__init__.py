@@ -1,0 +1,1 @@
+"""Checks on the repository itself, and the ratchet that excuses their old findings."""
