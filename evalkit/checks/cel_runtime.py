@@ -31,6 +31,9 @@ from evalkit.model.wording import clip, show, unknown
 
 FUNCTIONS = ("findall", "fold", "glob", "parse_json", "sum")
 
+Names = tuple[str, ...]
+
+_TURN: Names = tuple(FIELDS)
 _lock = threading.RLock()
 _RISKY_JSON = re.compile(rb"\\u0000|\xef\xb7\x90|[0-9]{19}")
 _MIXED_COMPARISON = re.compile(
@@ -39,39 +42,40 @@ _MIXED_COMPARISON = re.compile(
 
 
 @functools.lru_cache(maxsize=16384)
-def program(source: str) -> Any:
-    """Raises CannotCheck if the source does not compile."""
+def program(source: str, declared: Names = _TURN) -> Any:
+    """Raises CannotCheck if the source does not compile with the declared variables."""
     try:
         ready = guarded(source)
         with _lock:
             try:
-                return _environment("").compile(ready)
+                return _environment(declared).compile(ready)
             except RuntimeError as error:
                 # The checker refuses `size(x) < 2.5`, which the runtime gets right.
                 if not all(map(_MIXED_COMPARISON.search, _complaints(error))):
                     raise
-                return _environment("").compile(ready, disable_check=True)
+                return _environment(declared).compile(ready, disable_check=True)
     except (RuntimeError, TypeError, UnicodeError) as error:
-        raise CannotCheck(_compile_message(source, error)) from None
+        raise CannotCheck(_compile_message(source, error, declared)) from None
 
 
-def is_free(name: str, source: str) -> bool:
+def is_free(name: str, source: str, declared: Names = _TURN) -> bool:
+    others = tuple(other for other in declared if other != name)
     with _lock:
         try:
-            _environment(name).compile(guarded(source))
+            _environment(others).compile(guarded(source))
         except (RuntimeError, TypeError) as error:
             return re.search(rf"undeclared reference to '\.?{name}\b", str(error)) is not None
     return False
 
 
-def activation(variables: dict[str, Any]) -> Any:
+def activation(variables: dict[str, Any], declared: Names = _TURN) -> Any:
     """`variables` have been through `admit`."""
     with _lock:
-        return _environment("").Activation(variables)
+        return _environment(declared).Activation(variables)
 
 
-def run(source: str, variables: Any) -> Any:
-    compiled = program(source)
+def run(source: str, variables: Any, declared: Names = _TURN) -> Any:
+    compiled = program(source, declared)
     with _lock:
         try:
             result = compiled.eval(variables)
@@ -131,7 +135,7 @@ def _complaints(error: Exception) -> list[str]:
     return re.findall(r"ERROR: <input>:-?\d+:-?\d+: (.*)", str(error)) or [str(error)]
 
 
-def _compile_message(source: str, error: Exception) -> str:
+def _compile_message(source: str, error: Exception, declared: Names) -> str:
     complaint = _complaints(error)[0].replace("_guarded", "")
     if found := re.match(r"undeclared reference to '\.?(\w+)", complaint):
         if re.search(rf"\b{found[1]}\s*\(", source):
@@ -139,7 +143,7 @@ def _compile_message(source: str, error: Exception) -> str:
             if found[1] in known:
                 return f"wrong use of {found[1]}() in {show(source)}"
             return f"{unknown('function', found[1], known)} (in {show(source)})"
-        return f"{unknown('variable', found[1], FIELDS)} (in {show(source)})"
+        return f"{unknown('variable', found[1], declared)} (in {show(source)})"
     return f"the expression {show(source)} does not compile: {clip(complaint)}"
 
 
@@ -216,12 +220,12 @@ def _declare(name: str, function: Callable[..., Any], result: Any, *forms: Any) 
 
 
 @functools.cache
-def _environment(without: str) -> Any:
+def _environment(declared: Names) -> Any:
     kind = cel.Type
     one, two = [kind.STRING], [kind.STRING, kind.STRING]
     cuts = [(True, [*one, kind.INT]), (True, [*one, kind.INT, kind.INT])]
     return cel.NewEnv(
-        variables={name: kind.DYN for name in FIELDS if name != without},
+        variables=dict.fromkeys(declared, kind.DYN),
         extensions=[
             ext_strings.ExtStrings(),
             ext_lists.ExtLists(),

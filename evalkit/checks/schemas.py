@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
-from referencing import Registry, Resource
+from referencing import Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
@@ -27,13 +27,18 @@ _ANNOTATIONS = (
 )
 
 
-def check(schema: Any, data: Any) -> Mismatch | None:
+def violations(schema: Any, data: Any) -> list[ValidationError]:
+    """The first hundred."""
     try:
-        error = best_match(islice(_validator(json.dumps(schema)).iter_errors(data), 100))
+        return list(islice(_validator(json.dumps(schema)).iter_errors(data), 100))
     except Unresolvable as unresolved:
         raise CannotCheck(_unresolved(unresolved.ref)) from None
     except (ArithmeticError, re.error) as trouble:
         raise CannotCheck(f"the schema could not be applied: {clip(str(trouble))}") from None
+
+
+def check(schema: Any, data: Any) -> Mismatch | None:
+    error = best_match(violations(schema, data))
     if error is None:
         return None
     path = ".".join(["json", *map(str, error.absolute_path)])
@@ -63,8 +68,21 @@ def _faults(source: str) -> tuple[str, ...]:
     except SchemaError as error:
         place = ".".join(map(str, error.absolute_path)) or "its top level"
         return (f"invalid JSON Schema at {clip(place)}: {clip(error.message)}",)
-    root = specification_with(draft.ID_OF(draft.META_SCHEMA)).create_resource(schema)
+    root = specification(schema).create_resource(schema)
     return tuple(_part_faults(root, Registry().resolver_with_root(root), _keywords(draft)))
+
+
+def constrains(schema: Any) -> bool:
+    """False for a valid schema that plainly accepts everything."""
+    if isinstance(schema, bool):
+        return not schema
+    return any(keyword in _draft(schema).VALIDATORS for keyword in schema)
+
+
+def specification(schema: Any) -> Specification[Any]:
+    """How the schema's draft names and nests its parts."""
+    draft = _draft(schema)
+    return specification_with(draft.ID_OF(draft.META_SCHEMA))
 
 
 def _keywords(draft: Any) -> list[str]:
