@@ -9,15 +9,16 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.evidence.anchors import judge
+from evalkit.evidence.anchors import holds, judge
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
+from evalkit.evidence.languages import DEFINITION
 from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import Library, Target
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.tree import Tree, readings
 from evalkit.model.errors import Refusals
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
@@ -65,11 +66,18 @@ def check_documents(
     if fixed:
         return replace(check_documents(project, tree, documents), fixed=fixed)
     checked = [
-        Checked(c.doc, c.line, c.path, c.anchor, v.status, v.message, c.repo, c.commit)
+        Checked(c.doc, c.line, _path_of(c), c.anchor, v.status, v.message, c.repo, c.commit)
         for c in citations
         for v in [verdicts[c]]
     ]
     return EvidenceReport(documents=len(documents), citations=checked)
+
+
+def _path_of(citation: Citation) -> str:
+    """A link's destination is given from the root, like other paths."""
+    if citation.is_link:
+        return readings(citation.path, citation.doc, is_link=True)[0]
+    return citation.path
 
 
 def _citations_in(project: Project, tree: Tree, documents: Sequence[Path]) -> list[Citation]:
@@ -87,21 +95,25 @@ def _verdicts(
 ) -> dict[Citation, Verdict]:
     """File by file, so that each is read and lexed once, and only one is in memory."""
     verdicts = {c: Verdict("exempt", c.exempt) for c in citations if c.exempt}
-    with closing(Library(project, tree)) as library:
+    with closing(Library(project, tree, {citation.doc for citation in citations})) as library:
         groups: dict[Target, list[Citation]] = {}
         for citation in citations:
             if not citation.exempt:
                 groups.setdefault(library.settled(Target.of(citation)), []).append(citation)
         for target, group in groups.items():
             verdicts |= _judge_group(library, target, group)
-        lost = [c for c, verdict in verdicts.items() if verdict.status == "broken" and not c.commit]
+        lost = [c for c, verdict in verdicts.items() if _may_have_moved(c, verdict)]
         for citation, homes in new_homes(lost, library, tree).items():
-            if homes:
-                message = (
-                    f"{verdicts[citation].message.rstrip('?')}; the anchor is in {', '.join(homes)}"
-                )
-                verdicts[citation] = Verdict("broken", message)
+            verdict = verdicts[citation]
+            message = f"{verdict.message}; the anchor is in {', '.join(homes)}"
+            verdicts[citation] = Verdict(verdict.status, message)
     return verdicts
+
+
+def _may_have_moved(citation: Citation, verdict: Verdict) -> bool:
+    """A definition that has moved is weak where it is still imported."""
+    is_defined_elsewhere = verdict.status == "weak" and DEFINITION.match(citation.anchor)
+    return not citation.commit and bool(verdict.status == "broken" or is_defined_elsewhere)
 
 
 def _judge_group(
@@ -115,13 +127,17 @@ def _judge_group(
     if isinstance(today, Source) and today.text == source.text:
         return verdicts
     for citation, verdict in verdicts.items():
-        now = today if isinstance(today, Verdict) else judge(citation, today)
-        is_there = isinstance(today, Source) and today.hits(citation.anchor)
-        has_gone = now.status == "broken" or (now.status == "weak" and not is_there)
-        if verdict.status in ("verified", "drifted") and has_gone:
+        if verdict.status in ("verified", "drifted") and _has_gone(citation, today):
             note = f"{verdict.message}, at {target.commit} ({GONE})"
             verdicts[citation] = replace(verdict, message=note)
     return verdicts
+
+
+def _has_gone(citation: Citation, today: Source | Verdict) -> bool:
+    if isinstance(today, Verdict):
+        return today.status == "broken"
+    # A short anchor may have become common, or left its lines, and still be there.
+    return not holds(replace(citation, lines=(1, len(today.lines))), today)
 
 
 def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:
@@ -129,7 +145,8 @@ def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:
     for citation, verdict in verdicts.items():
         if verdict.moved_to:
             fixes.setdefault(citation.doc, []).append((citation, verdict.moved_to))
-    for name, found in fixes.items():
-        path = project.root / name
-        write_whole(path, with_fixes(read_document(path, name), found).encode())
-    return sum(map(len, fixes.values()))
+    # A file with two names is rewritten once, since that moves the offsets found in it.
+    names = {(project.root / name).resolve(): name for name in fixes}
+    for path, name in names.items():
+        write_whole(path, with_fixes(read_document(path, name), fixes[name]).encode())
+    return sum(len(fixes[name]) for name in names.values())

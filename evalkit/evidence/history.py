@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from evalkit.evidence.source import MAX_BYTES
@@ -29,16 +30,33 @@ class History:
         return self._commits[commit]
 
     def read(self, commit: str, name: str) -> tuple[str, bytes]:
-        """Git's word for what is there, such as "blob" or "missing", and its content."""
+        """What is there, such as "blob", "missing" or "unfetched", and its content."""
         if "\n" in name or "\0" in name:
             return "missing", b""
-        return self._ask(f"{commit}:{'' if self.is_bare else './'}{name}")
+        kind, content = self._ask(self._object(commit, name))
+        return "unfetched" if kind == "missing" and self._lists(commit, name) else kind, content
+
+    def _object(self, commit: str, name: str) -> str:
+        return f"{commit}:{'' if self.is_bare else './'}{name}"
+
+    def _lists(self, commit: str, name: str) -> bool:
+        """A partial clone or a submodule has a name whose content is elsewhere."""
+        folder, _, file_name = name.rpartition("/")
+        kind, entries = self._ask(self._object(commit, folder))
+        return kind == "tree" and b" %b\0" % os.fsencode(file_name) in entries
+
+    @property
+    def is_shallow(self) -> bool:
+        folders = (self.folder, *self.folder.parents)
+        nearest = next((each for each in folders if (each / ".git").exists()), self.folder)
+        return (nearest / ".git/shallow").exists()
 
     def close(self) -> None:
         if self._process:
             self._process.kill()
             with suppress(OSError):
                 self._process.communicate()
+            self._process = None
 
     def _ask(self, question: str) -> tuple[str, bytes]:
         process = self._process = self._process or self._start()
@@ -51,7 +69,7 @@ class History:
                 process.stdin.flush()
             header = process.stdout.readline().decode(errors="replace").split()
             if not header:
-                raise NoHistory("is not a git repository that can be read")
+                return self._after_an_exit(), b""
             if not header[-1].isdecimal():
                 return header[-1], b""
             size = int(header[-1]) + 1
@@ -62,6 +80,17 @@ class History:
             return header[-2], content[:-1]
         finally:
             limit.cancel()
+
+    def _after_an_exit(self) -> str:
+        """Some versions of git exit when asked for what a partial clone has not fetched."""
+        self.close()
+        if not self._is_repository:
+            raise NoHistory("is not a git repository that can be read")
+        return "unfetched"
+
+    @cached_property
+    def _is_repository(self) -> bool:
+        return git.ask(self.folder, "rev-parse", "--git-dir") is not None
 
     def _start(self) -> "subprocess.Popen[bytes]":
         try:

@@ -2,6 +2,9 @@
 
 import re
 
+PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
+DOLLAR_NAME_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".java")
+
 _MODIFIERS = (
     "abstract|async|declare|default|export|extern|final|internal|open|private|protected|"
     r"public|pub(?:\([\w ]+\))?|sealed|static|unsafe"
@@ -15,7 +18,10 @@ DEFINITION = re.compile(
     rf"(?:(?:{_MODIFIERS})\s+)*(?:{_DEFINERS})\s+(?:\([^()]*\)\s*)?(?P<name>[\w$]+)"
     r"(?=\s*(?:$|[^\w\s])|\s+(?:extends|implements|struct|interface|func)\b)"
 )
+# In a string, "type mismatch" is a message.
+MAY_BE_PROSE = re.compile(r"(?:type|let|interface|fun|trait) [a-z]+")
 
+VALUES = frozenset({"true", "True", "false", "False", "nil", "None", "null", "self", "this"})
 KEYWORDS = frozenset(
     re.findall(
         r"\w+",

@@ -1,10 +1,12 @@
-"""Looks for the file to which a broken citation's anchor has moved."""
+"""Looks for the file to which a lost anchor has moved."""
 
 import posixpath
 from collections.abc import Sequence
 
-from evalkit.evidence.anchors import judge
+from evalkit.checks.folding import is_unspaced
+from evalkit.evidence.anchors import holds
 from evalkit.evidence.citation import Citation
+from evalkit.evidence.languages import KEYWORDS
 from evalkit.evidence.source import Source, words_of
 from evalkit.evidence.targets import Library, Target
 from evalkit.evidence.tree import Tree
@@ -15,26 +17,24 @@ _HOMES_NAMED = 3
 
 def new_homes(lost: Sequence[Citation], library: Library, tree: Tree) -> dict[Citation, list[str]]:
     """One pass over the files of the same types, however many citations are lost."""
-    waiting: dict[tuple[str, str], list[Citation]] = {}
+    waiting: dict[str, dict[str, list[Citation]]] = {}
     for citation in lost:
-        if words := words_of(citation.anchor):
-            waiting.setdefault((_suffix(citation.path), max(words, key=len)), []).append(citation)
-    suffixes = {suffix for suffix, _ in waiting}
+        if names := [word for word in words_of(citation.anchor) if word not in KEYWORDS]:
+            by_name = waiting.setdefault(_suffix(citation.path), {})
+            by_name.setdefault(max(names, key=len), []).append(citation)
+    unspaced = [name for by_name in waiting.values() for name in by_name if is_unspaced(name[0])]
     homes: dict[Citation, list[str]] = {}
     read = 0
-    for name in tree.files if waiting else ():
-        if _suffix(name) not in suffixes or read > _MOST_CHARACTERS:
-            continue
-        source = library.open(Target("", "", (name,)))
+    for file in tree.files if waiting else ():
+        by_name = waiting.get(_suffix(file), {})
+        source = by_name and read < _MOST_CHARACTERS and library.open(Target("", "", (file,)))
         if not isinstance(source, Source):
             continue
         read += len(source.text)
-        for word in source.words:
-            for citation in waiting.get((_suffix(name), word), ()):
-                found = homes.setdefault(citation, [])
-                has_room = len(found) < _HOMES_NAMED
-                if has_room and judge(citation, source).status in ("verified", "drifted"):
-                    found.append(name)
+        for name in by_name.keys() & {*source.words, *filter(source.has_word, unspaced)}:
+            for citation in by_name[name]:
+                if len(homes.get(citation, ())) < _HOMES_NAMED and holds(citation, source):
+                    homes.setdefault(citation, []).append(file)
     return homes
 
 

@@ -1,51 +1,65 @@
-"""Finds a real anchor to offer in place of a poor one. Each offer ends a message."""
+"""Real text to offer in place of a poor anchor, best first. Nothing is computed until asked."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from evalkit.evidence.languages import DEFINITION, KEYWORDS
 from evalkit.evidence.source import Source, words_of
-from evalkit.model.wording import clip, nearest
+from evalkit.model.wording import nearest
 
 _LINES_READ = 200
-_LONGEST = 70
-_LIKENESS = 60
+_LONGEST = 60
+_WORDS_FOLLOWED = 4
+# What would end a code span or a table's cell, or be read as another part of the citation.
+_UNQUOTABLE = re.compile(r"[`|·・…]|\s@|@\s")
 
 
-def better_anchor(source: Source, lines: Iterable[int]) -> str:
-    """A definition on one of these lines, or else the first of them with a name on it."""
+def anchors_on(source: Source, lines: Iterable[int]) -> Iterator[str]:
+    """The definitions on these lines, and then the lines themselves."""
     texts = [source.lines[line - 1].strip() for line in islice(lines, _LINES_READ)]
-    defined = (found[0] for text in texts if (found := DEFINITION.match(text)))
-    named = (text for text in texts if not KEYWORDS.issuperset(words_of(text)))
-    offer = next(defined, None) or next(named, None)
-    return f", such as `{source.name} · {_shortened(offer)}`" if offer else ""
+    yield from (_quotable(found[0]) for text in texts if (found := DEFINITION.match(text)))
+    yield from (_quotable(text) for text in texts if not KEYWORDS.issuperset(words_of(text)))
 
 
-def nearest_anchor(anchor: str, source: Source) -> str:
+def anchors_like(anchor: str, source: Source) -> Iterator[str]:
+    names = [word for word in words_of(anchor) if word not in KEYWORDS]
+    real = [_real_word(word, source) for word in names[:_WORDS_FOLLOWED]]
+    lines = {
+        source.line_at(start): word
+        for word in filter(None, real)
+        for start, _ in source.hits(word)[:_LINES_READ]
+    }
+    defined = [
+        found[0]
+        for line, word in lines.items()
+        if (found := DEFINITION.match(source.lines[line - 1].strip())) and found["name"] == word
+    ]
+    if names == [anchor]:
+        yield from filter(None, real)
+    if names == [anchor] or DEFINITION.match(anchor):
+        yield from _ranked(anchor, defined)
+        yield from _ranked(anchor, source.definitions)[:3]
+    yield from _ranked(anchor, anchors_on(source, lines))
+    yield from _ranked(anchor, source.definitions or anchors_on(source, source.line_numbers))
+
+
+def _ranked(anchor: str, offers: Iterable[str]) -> list[str]:
     from rapidfuzz import fuzz, process
 
-    names = [word for word in words_of(anchor) if word not in KEYWORDS]
-    real = [word if source.has_word(word) else _nearest_word(word, source) for word in names]
-    offers = []
-    for word in filter(None, real[:4]):
-        for start, _ in source.hits(word)[:_LINES_READ]:
-            text = source.lines[source.line_at(start) - 1].strip()
-            found = DEFINITION.match(text)
-            if found and source.region_at(start) not in ("comment", "string"):
-                offers.append(found[0] if word in found[0] else _shortened(text))
-            elif not DEFINITION.match(anchor):
-                offers.append(word if names == [anchor] else _shortened(text))
-    offers = [offer for offer in offers if offer != anchor] or [
-        found[0] for line in source.lines if (found := DEFINITION.match(line.strip()))
-    ]
-    best = process.extractOne(anchor, offers, scorer=fuzz.WRatio, score_cutoff=_LIKENESS)
-    return f"; the nearest real anchor is `{best[0]}`" if best and best[0] != anchor else ""
+    distinct = list(dict.fromkeys(offers))
+    return [best[0] for best in process.extract(anchor, distinct, scorer=fuzz.ratio, limit=5)]
 
 
-def _nearest_word(word: str, source: Source) -> str | None:
+def _real_word(word: str, source: Source) -> str | None:
+    if source.has_word(word):
+        return word
     longer = (other for other in source.words if other.startswith(word) and len(word) > 2)
-    return next(longer, None) or nearest(word, source.words)
+    return nearest(word, source.words) or next(longer, None)
 
 
-def _shortened(text: str) -> str:
-    return clip(text if len(text) <= _LONGEST else text[:_LONGEST].rpartition(" ")[0] or text)
+def _quotable(line: str) -> str:
+    text = max(_UNQUOTABLE.split(line[: _LONGEST * 4]), key=len).strip()
+    if len(text) > _LONGEST:
+        text = text[:_LONGEST].rpartition(" ")[0] or text[:_LONGEST]
+    return " ".join(text.split()).rstrip(" ,;{")

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from evalkit.checks.folding import is_unspaced
 from evalkit.evidence.citation import Span
-from evalkit.evidence.lexing import Region, Regions
+from evalkit.evidence.languages import DEFINITION, DOLLAR_NAME_SUFFIXES
+from evalkit.evidence.lexing import Regions
 from evalkit.evidence.structure import Outline, outline_of
 
 MAX_BYTES = 10 * 1024 * 1024
@@ -37,14 +38,23 @@ class Source:
     def outline(self) -> Outline | None:
         return outline_of(self.name, self.text)
 
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self.name, self.text)
+
+    @cached_property
+    def definitions(self) -> list[str]:
+        return [found[0] for line in self.lines if (found := DEFINITION.match(line.strip()))]
+
+    @property
+    def line_numbers(self) -> range:
+        return range(1, len(self.lines) + 1)
+
     def has_word(self, word: str) -> bool:
         return word in self.text if is_unspaced(word[0]) else word in self.words
 
     def line_at(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
-
-    def region_at(self, offset: int) -> Region:
-        return self._regions.at(offset)
 
     def hits(self, phrase: str) -> list[Span]:
         """Verbatim, with runs of white space equal, and on identifier edges."""
@@ -67,15 +77,13 @@ class Source:
 
     def _is_edge(self, offset: int) -> bool:
         pair = self.text[offset - 1 : offset + 1] if offset else ""
+        if self.name.endswith(DOLLAR_NAME_SUFFIXES) and not self.text.startswith("${", offset):
+            pair = pair.replace("$", "_")
         return len(pair) < 2 or not all(map(_is_identifier_part, pair))
 
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]
-
-    @cached_property
-    def _regions(self) -> Regions:
-        return Regions(self.name, self.text)
 
 
 def words_of(text: str) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalkit.evidence.languages import PYTHON_SUFFIXES
 from evalkit.model.errors import Problem, Refused
 from evalkit.suite.nodes import Node
 from evalkit.suite.settings import Key, SettingsFile
@@ -37,7 +38,9 @@ class Outline:
 
 def steps_of(anchor: str) -> list[str]:
     """`a.b[0].c` and `A::b` as names. Anything with other punctuation is no path."""
-    plain = re.sub(r"\[(\d+)\]", r".\1", anchor.removesuffix("()")).replace("::", ".")
+    plain = re.sub(r"\[(\d+)\]", r".\1", anchor.removesuffix(")").removesuffix("(")).replace(
+        "::", "."
+    )
     return plain.split(".") if re.fullmatch(r"[\w$@/:-]+(\.[\w$@/:-]+){0,100}", plain) else []
 
 
@@ -45,7 +48,7 @@ def outline_of(name: str, text: str) -> Outline | None:
     """None if the language has no outline here, or the file does not parse."""
     suffix = name.rpartition(".")[2].lower()
     try:
-        if suffix in ("py", "pyi", "pyw"):
+        if name.endswith(PYTHON_SUFFIXES):
             return _of_python(text)
         if suffix == "toml":
             return _of_toml(tomllib.loads(text), (), SettingsFile(name, text))
@@ -66,7 +69,6 @@ def _of_python(text: str) -> Outline:
             for base in [each for each in scope.bases if each in outline.children]:
                 parent = outline.children[base][0]
                 scope.children = parent.children | scope.children
-                scope.bases = [each for each in scope.bases if each != base] + parent.bases
     return outline
 
 
@@ -84,7 +86,7 @@ def _add_definitions(node: ast.AST, scope: Outline, owner: Outline | None) -> No
         elif isinstance(child, ast.Attribute) and isinstance(child.ctx, ast.Store):
             if owner and ast.unparse(child.value) in ("self", "cls"):
                 owner.add(child.attr, Outline(child.lineno))
-        elif isinstance(child, ast.Tuple) or not isinstance(child, ast.expr):
+        elif isinstance(child, (ast.Tuple, ast.List)) or not isinstance(child, ast.expr):
             _add_definitions(child, scope, owner)
 
 

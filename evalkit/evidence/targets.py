@@ -1,6 +1,7 @@
 """From a citation's path to the text of its file: in the working tree, or at a commit."""
 
 import posixpath
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -33,7 +34,8 @@ class Target(Struct, frozen=True):
 class Library:
     """The project's tree, and the repositories that pinned citations name."""
 
-    def __init__(self, project: Project, tree: Tree) -> None:
+    def __init__(self, project: Project, tree: Tree, documents: Collection[str]) -> None:
+        self._documents = documents
         repos = project.config.evidence.repos
         self._trees = {"": tree}
         self._trees |= {name: Tree((tree.root / path).resolve()) for name, path in repos.items()}
@@ -76,9 +78,13 @@ class Library:
                 with (tree.root / name).open("rb") as stream:
                     return self._source(name, stream.read(MAX_BYTES + 1))
             except OSError as error:
-                return Verdict("unverifiable", f"{name} cannot be read: {error.strerror}")
+                return _unreadable(name, error.strerror)
+        if name := kinds.get("closed"):
+            return _unreadable(name, "a folder above it may not be listed")
         if name := kinds.get("folder"):
             return Verdict("broken", f"{name} is a folder; cite a file in it")
+        if name := kinds.get("odd"):
+            return Verdict("broken", f"{name} is not a regular file, nor a link to one")
         # From the root `../x` leads out, while beside the document it may be merely missing.
         name = kinds.get("outside", "")
         if name and ("missing" not in kinds or not leaves_root(name)):
@@ -92,9 +98,8 @@ class Library:
         if not names:
             return Verdict("broken", f"{target.names[0]} {_OUTSIDE}")
         if not history.has_commit(commit):
-            is_shallow = (history.folder / ".git/shallow").exists()
             advice = "fetch it, or correct the hash"
-            if is_shallow:
+            if history.is_shallow:
                 advice = "this is a shallow clone, so run `git fetch --unshallow`"
             where = target.repo or "this repository"
             return Verdict("unverifiable", f"commit {commit} is not in {where}; {advice}")
@@ -104,6 +109,9 @@ class Library:
                 return self._source(name, content)
             if kind == "symlink":
                 return Verdict("broken", f"{name} {_OUTSIDE}")
+            if kind == "unfetched":
+                advice = "if this is a partial clone, clone it again with no --filter"
+                return Verdict("unverifiable", f"{name} at {commit} was not fetched; {advice}")
         advice = "correct the path, or pin a commit that has it"
         return Verdict("broken", f"there is no file {names[0]} at commit {commit}; {advice}")
 
@@ -112,11 +120,13 @@ class Library:
             text = decode(content)
         except Unreadable as error:
             return Verdict("unverifiable", f"{name} {error}")
-        is_document = name.lower().endswith(MARKDOWN_SUFFIXES)
-        return Source(name, without_citations(name, text, self._trees[""]) if is_document else text)
+        is_document = name in self._documents or name.lower().endswith(MARKDOWN_SUFFIXES)
+        return Source(
+            name, _without_citations(name, text, self._trees[""]) if is_document else text
+        )
 
 
-def without_citations(name: str, text: str, tree: Tree) -> str:
+def _without_citations(name: str, text: str, tree: Tree) -> str:
     """A document cannot vouch for itself, and two cannot vouch for each other."""
     parts, done = [], 0
     for start, end in sorted(citation.span for citation in find_citations(name, text, tree)):
@@ -125,6 +135,10 @@ def without_citations(name: str, text: str, tree: Tree) -> str:
             parts += [text[done:start], "…", "\n" * text.count("\n", start, end)]
             done = end
     return "".join([*parts, text[done:]])
+
+
+def _unreadable(name: str, cause: str | None) -> Verdict:
+    return Verdict("unverifiable", f"{name} cannot be read: {cause}; check its permissions")
 
 
 def _candidates(name: str, tree: Tree) -> str:

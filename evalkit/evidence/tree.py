@@ -31,7 +31,7 @@ class Tree:
         return any(self.kind(name) == "folder" for name in readings(path, doc))
 
     def kind(self, name: str) -> str:
-        """One of "file", "folder", "outside" and "missing"."""
+        """One of "file", "folder", "outside", "missing", "odd" (such as a pipe) and "closed"."""
         if name not in self._kinds:
             self._kinds[name] = self._kind(name)
         return self._kinds[name]
@@ -40,17 +40,24 @@ class Tree:
         if leaves_root(name):
             return "outside"
         parts = [] if name == "." else name.split("/")
-        if not all(part in self._listing("/".join(parts[:at])) for at, part in enumerate(parts)):
-            return "missing"
+        try:
+            if any(
+                part not in self._listing("/".join(parts[:at])) for at, part in enumerate(parts)
+            ):
+                return "missing"
+        except PermissionError:
+            return "closed"
         real = os.path.realpath(self.root / name)
         if not Path(real).is_relative_to(self.root):
             return "outside"
-        return "file" if os.path.isfile(real) else "folder" if os.path.isdir(real) else "missing"
+        return "file" if os.path.isfile(real) else "folder" if os.path.isdir(real) else "odd"
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
             try:
                 self._listings[folder] = frozenset(os.listdir(self.root / folder))
+            except PermissionError:
+                raise
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]

@@ -1,0 +1,94 @@
+"""Times `evalkit evidence` on citations of real source. Exits 1 on a missed target."""
+
+import argparse
+import ast
+import random
+import sys
+import sysconfig
+import tempfile
+import warnings
+from itertools import cycle, islice
+from pathlib import Path
+
+from timing import Command, byte_compile, describe_machine, meets, peak_megabytes, time_in_turn
+
+FILES = 500
+CITATIONS = 10_000
+PER_DOCUMENT = 100
+MOST_SECONDS = 10
+MOST_MEGABYTES = 300
+MOST_GROWTH = 10
+LEFT_OUT = {"site-packages", "test", "tests", "idle_test"}
+
+
+def citations_of(name: str, text: str) -> list[str]:
+    """Every form that can verify: definitions, lines, links, symbols and `Class.method`."""
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(text)
+    found = []
+    for node in module.body:
+        if isinstance(node, ast.FunctionDef) and len(node.name) > 3:
+            found.append(f"`{name} · def {node.name} @ {node.lineno}`")
+            found.append(f"[{name} · def {node.name}](../{name}#L{node.lineno})")
+        elif isinstance(node, ast.ClassDef):
+            for method in (each for each in node.body if isinstance(each, ast.FunctionDef)):
+                found.append(f"`{name} · {node.name}.{method.name}`")
+                found.append(f"`{name}::{node.name}::{method.name}`")
+    random.Random(name).shuffle(found)
+    return found
+
+
+def real_sources() -> dict[str, tuple[str, list[str]]]:
+    library = Path(sysconfig.get_path("stdlib"))
+    sources = {}
+    for file in sorted(library.rglob("*.py")):
+        if LEFT_OUT.isdisjoint(file.relative_to(library).parts):
+            name = f"src/{file.relative_to(library).as_posix()}"
+            text = file.read_text(encoding="utf-8")
+            if citations := citations_of(name, text):
+                sources[name] = text, citations
+        if len(sources) == FILES:
+            return sources
+    raise SystemExit(f"{library} has only {len(sources)} files to cite, and {FILES} are needed")
+
+
+def command_for(folder: Path, sources: dict[str, tuple[str, list[str]]], size: int) -> Command:
+    files = {name: text for name, (text, _) in sources.items()}
+    each = size // len(sources)
+    lines = [f"- See {c}.\n" for _, found in sources.values() for c in islice(cycle(found), each)]
+    random.Random(0).shuffle(lines)
+    for start in range(0, size, PER_DOCUMENT):
+        files[f"docs/{start}.md"] = "".join(lines[start : start + PER_DOCUMENT])
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    words = [sys.executable, "-m", "evalkit", "evidence"]
+    return Command(f"{size:,} citations", words, folder, lambda out: f" {size:,} verified" in out)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each (default: 3)")
+    rounds = parser.parse_args().rounds
+    if rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    byte_compile("evalkit")
+    print(describe_machine())
+    sources = real_sources()
+    print(f"{FILES} files, {sum(len(text) for text, _ in sources.values()) / 1e6:.1f} MB")
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = (CITATIONS // 10, CITATIONS)
+        commands = [command_for(Path(folder, str(size)), sources, size) for size in sizes]
+        few, many = time_in_turn(commands, rounds)
+        peak = peak_megabytes(commands[1])
+    print(f"  {commands[0].name}  {few}\n  {commands[1].name}  {many}")
+    met = [
+        meets("seconds", many.median, MOST_SECONDS),
+        meets("peak MB", peak, MOST_MEGABYTES),
+        meets("time for ten times the citations", many.median / few.median, MOST_GROWTH),
+    ]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,140 @@
+"""Finds an anchor in a file: verbatim, by structure, as a list, or word by word."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.checks.folding import is_unspaced
+from evalkit.evidence.citation import Span, Status
+from evalkit.evidence.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
+from evalkit.evidence.offers import anchors_like, anchors_on
+from evalkit.evidence.source import Source, words_of
+from evalkit.evidence.structure import steps_of
+from evalkit.model.wording import listed, nearest, show
+
+Range = tuple[int, int]
+
+_DRIFT_LINES = 5
+_SHORTEST = 8
+_LIST_MARKS = re.compile("[/、（）【】［］]")
+_BARE_NAME = re.compile(r"[\w$.:]+(\(\)?)?")
+
+
+class Finding(Struct, frozen=True):
+    """`places` are the lines of a sound anchor; `offers` may replace an unsound one."""
+
+    status: Status
+    message: str = ""
+    places: Sequence[Range] = ()
+    offers: Iterable[str] = ()
+
+    def is_near(self, stated: Range | None) -> bool:
+        return any(distance(place, stated) <= _DRIFT_LINES for place in self.places)
+
+
+def match(
+    anchor: str, source: Source, stated: Range | None = None, *, is_symbol: bool = False
+) -> list[Finding]:
+    """One finding, or one for each name of a list."""
+    steps = steps_of(anchor)
+    verbatim = _verbatim(anchor, source, stated)
+    # A path that is also written out somewhere may still mean the place of its definition.
+    if (is_symbol or len(steps) > 1) and not (verbatim and verbatim.is_near(stated)):
+        structural = _structural(steps, source, is_symbol)
+        if structural and verbatim and verbatim.places:
+            return [replace(verbatim, places=[*verbatim.places, *structural.places])]
+        if structural and (structural.places or not verbatim):
+            return [structural]
+    if verbatim:
+        return [verbatim]
+    parts = _LIST_MARKS.split(anchor)
+    if is_symbol and not source.outline:
+        parts = re.split(r"::|\.", anchor.removesuffix("()"))
+    if parts != [anchor] and (names := [part.strip() for part in parts if part.strip()]):
+        return [found for name in names for found in match(name, source, stated)]
+    return [_by_words(anchor, source)]
+
+
+def distance(place: Range, stated: Range | None) -> int:
+    return max(0, place[0] - max(stated), min(stated) - place[1]) if stated else 0
+
+
+def _verbatim(anchor: str, source: Source, stated: Range | None) -> Finding | None:
+    every = hits = source.hits(anchor)
+    if not hits:
+        return None
+    if DEFINITION.match(anchor):
+        text = ("comment",) if MAY_BE_PROSE.fullmatch(anchor) else ("comment", "string")
+        hits = [hit for hit in hits if source.regions.at(hit[0]) not in text]
+        if not hits:
+            place = f"{source.name}:{source.line_at(every[0][0])}"
+            message = f"{show(anchor)} is only inside a comment or string, at {place}"
+            return Finding("broken", message, offers=anchors_like(anchor, source))
+    elif _BARE_NAME.fullmatch(anchor) and not any(map(is_unspaced, anchor)):
+        hits = [hit for hit in hits if source.regions.at(hit[0]) != "comment"]
+        if not hits:
+            message = f"{show(anchor)} is in {source.name} only inside comments"
+            return Finding("weak", message, offers=anchors_like(anchor, source))
+    places = [(source.line_at(start), source.line_at(end - 1)) for start, end in hits]
+    is_within = stated and any(distance(place, stated) == 0 for place in places)
+    if _is_keyword(anchor, source, hits):
+        why = "is only a keyword"
+    elif _width(anchor) < _SHORTEST and len(every) > 1 and not is_within:
+        why = f"is short, and occurs {len(every):,} times in {source.name}"
+    else:
+        return Finding("verified", places=places)
+    lines = [first for first, _ in sorted(places, key=lambda place: distance(place, stated))]
+    offers = chain(anchors_on(source, lines), anchors_like(anchor, source))
+    return Finding("weak", f"{show(anchor)} {why}", offers=offers)
+
+
+def _structural(steps: list[str], source: Source, is_symbol: bool) -> Finding | None:
+    outline = source.outline if steps else None
+    if outline is None:
+        return None
+    if found := list(outline.below(steps)):
+        return Finding("verified", places=[(each.line, each.line) for each in found])
+    for size in range(len(steps) - 1, 0, -1):
+        if parent := next(outline.below(steps[:size]), None):
+            guess = nearest(steps[size], parent.children)
+            members = [guess] if guess else list(parent.children)
+            joint = "::" if is_symbol else "."
+            offers = [joint.join([*steps[:size], member]) for member in members]
+            owner = f"{'.'.join(steps[:size])} in {source.name}"
+            offers = offers or [joint.join(steps[:size])]
+            return Finding("broken", f"{owner} has no {show(steps[size])}", offers=offers)
+    return None
+
+
+def _by_words(anchor: str, source: Source) -> Finding:
+    words, offers = words_of(anchor), anchors_like(anchor, source)
+    missing = list(dict.fromkeys(word for word in words if not source.has_word(word)))
+    if words and not missing:
+        message = f"the words of {show(anchor)} are in {source.name}, but not as written"
+        return Finding("weak", message, offers=offers)
+    message = f"{show(anchor)} is not in {source.name}"
+    if missing not in ([], [anchor]):
+        message += f", which has no {listed(map(show, missing), 4)}"
+    return Finding("broken", message, offers=offers)
+
+
+def _is_keyword(anchor: str, source: Source, hits: Sequence[Span]) -> bool:
+    words = words_of(anchor)
+    if not words or not KEYWORDS.issuperset(words):
+        return False
+    # One language's keyword, such as `template`, is a name in another.
+    if len(words) == 1:
+        at = anchor.index(words[0])
+        spans = ((start + at, start + at + len(words[0])) for start, _ in hits)
+        return words[0] in VALUES or not any(map(source.regions.is_name, spans))
+    # `async def` says nothing, but `return False` and `def match` do.
+    if anchor.split() != words or not VALUES.isdisjoint(words):
+        return False
+    return not any(source.regions.is_name((end - len(words[-1]), end)) for _, end in hits)
+
+
+def _width(anchor: str) -> int:
+    return sum(1 + is_unspaced(character) for character in " ".join(anchor.split()))

@@ -1,0 +1,139 @@
+"""`evalkit evidence`: which documents, exit codes, output, and --fix."""
+
+import stat
+
+import pytest
+
+from tests.evidence.samples import write_samples
+
+TRUE, FALSE = "`src/gate.py · class Gate`\n", "`src/gate.py · class Fence`\n"
+DRIFTED = "`src/gate.py · class Gate @ 40`\n"
+UNVERIFIABLE = "`other · src/a.py · class Gate · 4be1c09d7a2f`\n"
+EXEMPT = f"```\n{FALSE}```\n`src/<name>.py · def x`\n\n{FALSE[:-1]} <!-- evalkit: example -->\n"
+
+
+@pytest.fixture
+def project(project):
+    return write_samples(project)
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (TRUE + DRIFTED + EXEMPT, 0),
+        (TRUE + "`src/gate.py:3`", 1),
+        (FALSE + UNVERIFIABLE, 1),
+        (f"{TRUE}```\n{FALSE}", 1),
+        (TRUE + UNVERIFIABLE, 3),
+        (EXEMPT, 3),
+        ("Week 1 · 3 people, on `localhost:8080`", 3),
+    ],
+)
+def test_exit_codes(project, text, code):
+    project.write("notes.md", text)
+    result = project.cli("evidence", "--json")
+    assert (result.code, result.json["ok"]) == (code, code == 0)
+
+
+def test_named_files_need_hold_no_citation(project):
+    project.write("notes.md", "Prose.")
+    assert project.cli("evidence", "notes.md").code == 0
+
+
+def test_json_and_lines_that_an_editor_can_open(project):
+    link = "[gate.py · class Gate](../src/gate.py)\n"
+    project.write("docs/notes.md", link + FALSE + DRIFTED + EXEMPT)
+    project.commit()
+    data = project.cli("evidence", "--json").json
+    assert (data["format"], data["command"], data["documents"]) == (1, "evidence", 1)
+    counts = {"verified": 1, "drifted": 1, "weak": 0, "broken": 1, "unverifiable": 0, "exempt": 3}
+    assert data["counts"] == counts
+    first = {"doc": "docs/notes.md", "line": 1, "path": "src/gate.py", "anchor": "class Gate"}
+    assert data["citations"][0].items() >= {**first, "status": "verified"}.items()
+    lines = project.cli("evidence", cwd=project.root / "src").out.splitlines()
+    assert lines[0].startswith('../docs/notes.md:2: broken: "class Fence" is not in src/gate.py')
+    assert lines[1].startswith("../docs/notes.md:3: drifted: ")
+    assert "3 exempt" in lines[2] and lines[3] == "RED  1 citation broken"
+
+
+def documents(result):
+    return sorted(citation["doc"] for citation in result.json["citations"])
+
+
+def test_which_documents_are_read(project):
+    for name in ("README.md", "docs/deep/a.md", "build/b.md", "notes.txt"):
+        project.write(name, TRUE)
+    project.write("node_modules/pkg/README.md", FALSE)
+    everything = ["README.md", "build/b.md", "docs/deep/a.md"]
+    assert documents(project.cli("evidence", "--json")) == everything
+    project.write(".gitignore", "build/\nnode_modules/\n")
+    project.commit()
+    project.write("new.md", TRUE)
+    unignored = ["README.md", "docs/deep/a.md", "new.md"]
+    assert documents(project.cli("-C", "docs", "evidence", "--json")) == unignored
+    named = project.cli("evidence", "deep", "../build", "--json", cwd=project.root / "docs")
+    assert documents(named) == ["build/b.md", "docs/deep/a.md"]
+    project.write("evalkit.toml", '[evidence]\ndocs = ["docs/**/*.md"]')
+    assert documents(project.cli("evidence", "--json")) == ["docs/deep/a.md"]
+
+
+def test_bad_input_is_refused_with_every_problem(project):
+    project.write("latin.md", b"caf\xe9")
+    project.write("wide.md", TRUE.encode("utf-16"))
+    project.write("evalkit.toml", '[evidence]\ndocs = ["*.md", "doc/*.md", "notes/*.md"]')
+    for paths, reason in [
+        ((), "matches no Markdown file"),
+        (("latin.md", "wide.md"), "Save it as UTF-8"),
+        (("absent.md", "src"), "this path"),
+    ]:
+        result = project.cli("evidence", *paths, "--json")
+        assert (result.code, result.messages.count(reason)) == (2, 2), result
+
+
+BEFORE_AND_AFTER = [
+    ("`src/gate.py · def far_below @ 3`  ", "`src/gate.py · def far_below @ 46`  "),
+    ("| 见`src/gate.py L100–103 · class Gate`。 |", "| 见`src/gate.py L12–15 · class Gate`。 |"),
+    (
+        "[gate.py · class Gate @ 99](src/gate.py#L99)",
+        "[gate.py · class Gate @ 12](src/gate.py#L12)",
+    ),
+    ("`src/gate.py · def far_below @ 1-9`", "`src/gate.py · def far_below @ 46-47`"),
+    ("`conf/app.yaml · logging.level @ 2`", "`conf/app.yaml · logging.level @ 31`"),
+    *[
+        (kept, kept)
+        for kept in (
+            "`src/gate.py · class Gate @ 14`\t",
+            "`src/gate.py · class Gaet @ 40`",
+            "`src/gate.py:40`",
+            "`src/gate.py · may_submit/far_below @ 16`",
+            "`src/gate.py · class Gate @ 40` <!-- evalkit: example -->",
+        )
+    ],
+]
+
+
+def test_fix_changes_drifted_numbers_and_no_other_byte(project):
+    expected = {}
+    for number, (mark, ending) in enumerate([("", "\n"), ("\ufeff", "\r\n"), ("", "\r")]):
+        before, after = (mark + ending.join(side) for side in zip(*BEFORE_AND_AFTER, strict=True))
+        path = project.write(f"{number}.md", before.encode())
+        path.chmod(0o640)
+        expected[path] = after.encode()
+    (project.root / "alias.md").symlink_to("0.md")
+    assert project.cli("evidence", "--json").json["counts"]["drifted"] == 24
+    first = project.cli("evidence", "--fix", "--json")
+    assert (first.code, first.json["fixed"], first.json["counts"]["drifted"]) == (1, 15, 4)
+    assert {path: path.read_bytes() for path in expected} == expected
+    assert {stat.S_IMODE(path.stat().st_mode) for path in expected} == {0o640}
+    assert (project.root / "alias.md").is_symlink()
+    written = [path.stat().st_mtime_ns for path in expected]
+    assert project.cli("evidence", "--fix", "--json").json["fixed"] == 0
+    assert [path.stat().st_mtime_ns for path in expected] == written
+
+
+def test_fix_does_not_claim_a_reference_that_two_links_share(project):
+    text = "[gate.py · class Gate][g], [gate.py · def far_below][g]\n\n[g]: src/gate.py#L12\n"
+    path = project.write("notes.md", text)
+    data = project.cli("evidence", "--fix", "--json").json
+    assert (data["fixed"], path.read_text()) == (0, text)
+    assert "share its reference" in data["citations"][1]["message"]
