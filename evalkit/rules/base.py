@@ -81,7 +81,8 @@ def concluded(summary: str, failures: list[Finding], troubles: list[Problem]) ->
 def is_sealed(project: Project, file: Path) -> bool:
     """Whether the file holds holdout cases, which no finding may quote."""
     cases, real = (project.root / project.config.cases).resolve(), file.resolve()
-    return real.is_relative_to(cases) and "holdout" in real.relative_to(cases).parts[:-1]
+    folders = real.relative_to(cases).parts[:-1] if real.is_relative_to(cases) else ()
+    return "holdout" in map(str.lower, folders)
 
 
 def _expand(project: Project, glob: str) -> list[Path]:

@@ -24,7 +24,7 @@ class DataCheck(CustomCheck, frozen=True, kw_only=True):
     files: Globs
     schema: Text | None = None
     beside: dict[str, Text] = msgspec.field(name="with", default_factory=dict)
-    rules: list[dict[str, Any]] = []
+    rules: list[dict[str, Any]] = msgspec.field(default_factory=list)
 
     def faults(self) -> list[tuple[Key, str]]:
         if self.schema is None and not self.rules:

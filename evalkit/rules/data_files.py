@@ -116,10 +116,11 @@ def _dates_as_text(value: Any) -> Any:
 
 def _line(node: Node, path: Key) -> int:
     for step in path:
-        if isinstance(node.value, dict) and isinstance(step, str) and step in node.value:
-            node = node.value[step]
-        elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
-            node = node.value[step]
+        value = node.value
+        if isinstance(value, dict) and str(step) in value:
+            node = value[str(step)]
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            node = value[step]
         else:
             break
     return node.key_line or node.line

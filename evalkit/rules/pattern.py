@@ -21,7 +21,7 @@ _LOOKS_FURTHER = re.compile(r"\$|\\[ZzB]|\(\?<?[!=]")
 class PatternCheck(CustomCheck, frozen=True, kw_only=True):
     files: Globs
     regex: Text
-    allow: list[Text] = []
+    allow: tuple[Text, ...] = ()
     require: bool = False
 
     def faults(self) -> list[tuple[Key, str]]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import combinations, zip_longest
 from pathlib import Path
 
+from rapidfuzz.distance import Prefix
+
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, show
@@ -99,7 +101,7 @@ def _contrast(*lines: bytes) -> str:
     texts = [line.decode(errors="backslashreplace") for line in lines]
     if texts[0].removeprefix("\ufeff") == texts[1].removeprefix("\ufeff"):
         return ": only one starts with a byte order mark"
-    start = max(0, len(os.path.commonprefix(texts)) - _LEAD)
+    start = max(0, Prefix.similarity(*texts) - _LEAD)
     wanted, seen = (
         show("…" * bool(start) + text[start:], 120) if text else "the end of the file"
         for text in texts
