@@ -12,7 +12,7 @@ from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import as_text, count, show
-from evalkit.rules.base import as_findings
+from evalkit.rules.base import concluded, unchecked
 from evalkit.rules.leak_search import NEAR_REPEAT, Conversations, Sources
 from evalkit.rules.readable import read_texts
 from evalkit.suite.config import Project
@@ -42,12 +42,10 @@ def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
     try:
         texts, unread = read_texts(project, source_files(project))
     except Refused as refusal:
-        return CheckResult(
-            "error", "`sources` could not be searched", as_findings(refusal.problems)
-        )
+        return unchecked(refusal.problems)
     if not texts:
         summary = "`sources` names no readable text outside the cases, probes and reports"
-        return CheckResult("error", summary, unread)
+        return unchecked([project.file.problem(("sources",), summary), *unread])
     searched = [
         (case, passages)
         for case in cases
@@ -69,10 +67,7 @@ def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
     findings.sort(key=lambda found: (found.file, found.line, found.message))
     summary = f"{leaked:,} of {count(len(searched), 'case')} found in "
     summary += count(len(texts), "source file")
-    if unread:
-        summary += f", and {count(len(unread), 'file')} could not be read"
-    verdict: Verdict = "fail" if findings else "error" if unread else "pass"
-    return CheckResult(verdict, summary, findings + unread)
+    return concluded(summary, findings, unread)
 
 
 def _pasted(case: Case, file: str, line: int) -> Finding:
@@ -113,7 +108,7 @@ def _between_splits(project: Project, cases: Iterable[Case]) -> CheckResult:
     ]
     total = count(len(holdout), "holdout conversation")
     summary = f"{len(holdout) - repeats[None]:,} of {total} found in dev"
-    return CheckResult("fail" if findings else "pass", summary, findings)
+    return concluded(summary, findings, [])
 
 
 def _passages(given: Any) -> list[str]:

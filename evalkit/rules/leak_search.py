@@ -17,6 +17,7 @@ NEAR_REPEAT = 95
 # Eight characters from the start of a word, or three in scripts that may not mark words.
 _SEED = re.compile(r"(?=([^\0-\u0dff]..|(?<![^ ]).{8}))")
 _MOST_TRIES = 40
+_FEWEST_BYTES = 16  # a shorter stretch resembles an input by chance
 _LONGEST_PASSAGE = 2000
 _FILE_BREAK = "\n" * 40
 
@@ -92,7 +93,8 @@ class Sources:
         shifts = range(0, 2 * slack + 1, slack // 20 + 1)
         start = max(shifts, key=lambda shift: fuzz.ratio(wanted, window[shift:]))
         ends = (window[start : len(window) - shift] for shift in shifts)
-        if not process.extractOne(wanted, ends, scorer=fuzz.ratio, score_cutoff=NEAR_COPY):
+        best = process.extractOne(wanted, ends, scorer=fuzz.ratio, score_cutoff=NEAR_COPY)
+        if not best or len(best[0].strip().encode()) < _FEWEST_BYTES:
             return None
         return left + start + window.startswith(" ", start)
 

@@ -26,6 +26,7 @@ _SEAM = re.compile(
     re.VERBOSE,
 )
 _COMMENTS = re.compile(_COMMENT)
+_ALTERNATIVE = re.compile(r"(?<=[^\s|])\|(?=[^\s|])|\(\?:")
 _NOT_A_WORD = regex.compile(r"[^\w\0]+")
 _JOINED = "\0"
 # Too long for a near copy to bridge, so that a row of keywords does not read as a sentence.
@@ -41,7 +42,8 @@ def pieces(text: str) -> Iterator[tuple[int, str]]:
     last = ""
     for number, line in _lines(text):
         plain = fold(_ENTITY.sub(lambda m: html.unescape(m[0]), _ESCAPE.sub(_unescaped, line)))
-        piece = fold(_NOT_A_WORD.sub(" ", plain.replace("'", "")))
+        plain = _ALTERNATIVE.sub(_NEXT_ITEM, plain.replace("'", ""))
+        piece = fold(_NOT_A_WORD.sub(" ", plain))
         piece = piece.removesuffix(_JOINED) if piece.endswith(_JOINED) else f"{piece} "
         if body := piece.strip():
             is_apart = last.endswith(" ") or piece.startswith(" ")

@@ -3,25 +3,24 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from evalkit.model.check import Finding
-from evalkit.model.errors import Refused
-from evalkit.rules.base import as_findings
+from evalkit.model.errors import Problem, Refused
 from evalkit.suite.config import Project
 from evalkit.suite.formats import read_text
 
 PROSE_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc", ".prompt")
 
 
-def read_texts(project: Project, files: Iterable[Path]) -> tuple[dict[str, str], list[Finding]]:
+def read_texts(project: Project, files: Iterable[Path]) -> tuple[dict[str, str], list[Problem]]:
     """Each text by its file's name, and the files that should be text but cannot be read."""
-    texts, unread = {}, []
+    texts = {}
+    unread: list[Problem] = []
     for file in files:
         name = project.name_of(file)
         try:
             texts[name] = read_text(file, name)
         except Refused as refusal:
             if _is_named_as_text(file):
-                unread += as_findings(refusal.problems)
+                unread += refusal.problems
     return texts, unread
 
 
