@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import field
+
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, listed, show
@@ -27,8 +29,8 @@ _FORMS = (
 
 
 class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
-    files: list[Text] = []
-    facts: dict[str, Text] = {}
+    files: tuple[Text, ...] = ()
+    facts: dict[str, Text] = field(default_factory=dict)
     table: Text | None = None
 
     def faults(self) -> list[tuple[Key, str]]:

@@ -38,7 +38,7 @@ _REQUIRED = re.compile(r"[^=;]*=\s*(?:\(?await\s+)?(?:require|import)\s*\(")
 _COLON = re.compile(r"\s*\??:(?![:=])")
 # And these against the text before the innermost open bracket, with that bracket.
 _DECLARATION_BLOCK = re.compile(r"(?:\b(?:const|var|type)\s*\(|\b(?:enum\b[^{;]*|struct\s*)\{)$")
-_PATTERN_BLOCK = re.compile(r"(?:\b(?:import|export|const|let|var)(?:\s+type|\s+\w+,)?\s*|\$)\{$")
+_PATTERN_BLOCK = re.compile(r"\b(?:import|export|const|let|var)(?:\s+type|\s+\w+,)?\s*\{$")
 
 
 def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[int, str]]:
@@ -50,7 +50,7 @@ def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[in
         # A Chinese name stands for the whole word that holds it.
         while is_unspaced(fact[0]) and re.match(r"\w", text[start - 1 : start]):
             start -= 1
-        while is_unspaced(fact[-1]) and re.match(r"\w", text[end : end + 1]):
+        while is_unspaced(fact[-1]) and re.match(r"[\w（）]", text[end : end + 1]):
             end += 1
         if code.defines(start, end):
             yield line, fact
@@ -123,6 +123,8 @@ class _Code:
         return bool(is_annotated or _ASSIGNED.match(after) or _UNPACKED.match(after))
 
     def _is_definition(self, before: str, after: str, block: str) -> bool:
+        if _PATTERN_BLOCK.search(block) or before.endswith("${"):
+            return False
         if _DECLARING.search(before):
             # In C, `const T x` and `struct T x` declare x, and only use T.
             return self._suffix not in (".c", ".h", ".cc", ".cpp", ".hpp", ".cs") or not (
@@ -130,7 +132,7 @@ class _Code:
             )
         if _DECLARATION_BLOCK.search(block):
             return bool(_ITEM_START.search(before))
-        if _PATTERN_BLOCK.search(block) or block.endswith(("(", "[")):
+        if block.endswith(("(", "[")):
             return False
         if _ITEM_START.search(before):
             is_method = re.match(r"\([^()]*\)\s*(?::[^={;]+)?\{", after)

@@ -1,6 +1,7 @@
 """The `leak` check: inputs that were pasted into the sources, and holdout that repeats dev."""
 
 import functools
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -120,7 +121,7 @@ def _passages(given: Any) -> list[str]:
     sentences = [value for value in values if _is_long(value) and _is_sentence(value)]
     if sentences or len(values) < 2 or not _is_long("".join(values)):
         return sentences
-    return [as_text(given)]
+    return [json.dumps(given, indent=indent, default=str) for indent in (None, 1)]
 
 
 def _conversation(case: Case) -> str:

@@ -91,7 +91,8 @@ class Sources:
         if not LCSseq.similarity(wanted, window, score_cutoff=fewest_shared):
             return None
         shifts = range(0, 2 * slack + 1, slack // 20 + 1)
-        start = max(shifts, key=lambda shift: fuzz.ratio(wanted, window[shift:]))
+        tails = [window[shift:] for shift in shifts]
+        start = shifts[process.extract(wanted, tails, scorer=fuzz.ratio, limit=1)[0][2]]
         ends = (window[start : len(window) - shift] for shift in shifts)
         best = process.extractOne(wanted, ends, scorer=fuzz.ratio, score_cutoff=NEAR_COPY)
         if not best or len(best[0].strip().encode()) < _FEWEST_BYTES:

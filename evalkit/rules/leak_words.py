@@ -15,7 +15,7 @@ _ESCAPE = re.compile(
     r"|(?P<bytes>x[0-9a-fA-F]{2}(?:\\+x[0-9a-fA-F]{2})*)|[nrt])"
 )
 _ENTITY = re.compile(r"&#?\w{1,32};")
-_COMMENT = r"(?:\#|//|--)[^\n]*+|/\*[^\n]{0,200}?\*/"
+_COMMENT = r"(?:\#|//|--)[^\n]{0,500}+|/\*[^\n]{0,200}?\*/"
 # What stands between two pieces of one text: "a" + "b", "a" \ f"b", s += "b", .append("b").
 _SEAM = re.compile(
     rf"""["'`] (?P<between> (?: [\s+.&|~<>\\_,;()] | {_COMMENT} ){{0,400}}+ )

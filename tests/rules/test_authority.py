@@ -163,7 +163,7 @@ def test_holdout_is_never_quoted(project):
         HEAD + ROWS.replace("tasks.json", "`tasks.json`").replace("policy.md", "[it](policy.md#a)"),
         HEAD + ROWS.replace("Task status", "**Task status**").replace(" § 2", "§退款"),
         "| Key | Meaning |\n|-|-|\n| a | |\n\n" + HEAD + ROWS + f"\n```\n{HEAD}| x | | | |\n```",
-        "Writer | Fact | Use | File\n-|-|-|-\nA | b | c \\| d | tasks.json\na | e | f | ./tasks.json",
+        "Writer|Fact|Use|File\n-|-|-|-\nA | b | c \\| d | tasks.json\na | e | f | ./tasks.json",
     ],
 )
 def test_a_table_as_people_type_it_reads_like_a_clean_one(project, text):

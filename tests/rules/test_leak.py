@@ -48,16 +48,16 @@ def places(result):
         (ENGLISH, "> My printer jams on\r\n> every page, and I\r\n> don't know why."),
         (
             ENGLISH,
-            "x = ('My prin'  # one long remark\n f'ter jams on every page, and I don\\'t know why')",
+            "x = ('My prin'  # a remark\n f'ter jams on every page, and I don\\'t know why')",
         ),
         (ENGLISH, 'x = "My printer jams " +\n "on every page, and " +\n `I don\'t know why.`'),
         (
             ENGLISH,
-            's = "My printer jams "\nmessage += "on every page, "\nmessage += "and I don\'t know why"',
+            's = "My printer jams "\ntext += "on every page, "\ntext += "and I don\'t know why"',
         ),
         (
             ENGLISH,
-            'b.append("My printer jams ");\nbuilder.append("on every page, and I don\'t know why");',
+            'b.append("My printer jams ");\nbuf.append("on every page, and I don\'t know why");',
         ),
         (ENGLISH, '["My printer jams",\n "on every page,",\n "and I don\'t know why"].join(" ")'),
         (ENGLISH, '"My printer ja\\\n    ms on every page,\\nand I don\'t know why"'),
@@ -77,6 +77,7 @@ def places(result):
             {"day": "2031-04-05", "seat": "row 14 left"},
             "{'day': '2031-04-05', 'seat': 'row 14 left'}",
         ),
+        ({"day": "2031-04-05", "seat": "row 14 left"}, "day: 2031-04-05\nseat: row 14 left"),
         (" ".join(f"word{n}" for n in range(900)), "\n".join(f"word{n}" for n in range(900))),
     ],
     ids=lambda value: ascii(value)[:30],
