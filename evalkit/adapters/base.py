@@ -2,7 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -60,6 +61,17 @@ class Budget:
     @property
     def exhausted(self) -> bool:
         return self.limit is not None and self.spent >= self.limit
+
+    @contextmanager
+    def narrowed(self, calls: int | None) -> Iterator[None]:
+        """For a while, at most this many more."""
+        wider = self.limit
+        if calls is not None:
+            self.limit = self.spent + calls if wider is None else min(wider, self.spent + calls)
+        try:
+            yield
+        finally:
+            self.limit = wider
 
     def spend(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from evalkit.evidence.checking import check_documents
 from evalkit.evidence.documents import configured_documents, named_documents
 from evalkit.evidence.tree import Tree
 from evalkit.reporting.evidence_output import evidence_json, print_evidence
+from evalkit.rules.ratchet import Ratchet
 from evalkit.suite.config import project_or_default
 
 
@@ -21,12 +22,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Answer:
     project = project_or_default(Path(args.folder))
-    tree = Tree(project.root)
+    tree, ratchet = Tree(project.root), Ratchet(project)
     documents = (
         named_documents(tree, args.paths) if args.paths else configured_documents(project, tree)
     )
     report = check_documents(project, tree, documents, fix=args.fix)
-    report = replace(report, named=bool(args.paths))
+    report = replace(ratchet.applied_to_citations(report), named=bool(args.paths))
     return Answer(
         report.verdict()[0],
         lambda: evidence_json(report),

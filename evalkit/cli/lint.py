@@ -3,29 +3,40 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
+from evalkit.adapters.registry import choose_adapter
 from evalkit.cli.common import Answer, project_of
-from evalkit.cli.loading import suite_and_job
+from evalkit.gate.delivery import skip_problems
+from evalkit.gate.workshop import Options, Workshop
+from evalkit.model.errors import Refusals, Refused
+from evalkit.model.watch import unwatched
 from evalkit.model.wording import count
-from evalkit.proof.probe_files import load_probes
+from evalkit.runner import holdout_log
+from evalkit.runner.baseline import load_baseline
 from evalkit.runner.execute import trial_counts
+from evalkit.runner.planning import current_commit
+from evalkit.suite.config import BUILT_IN_CHECKS, Project
+from evalkit.suite.load import load_suite
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--adapter", metavar="NAME", help="which configured adapter to check")
+    parser.add_argument("--reveal", action="store_true", help="quote from holdout; this is logged")
 
 
 def run(args: Namespace) -> Answer:
     project = project_of(args)
-    suite, job = suite_and_job(project, args)
-    trial_counts(job, suite.cases)
-    probes = load_probes(project, suite)
+    if args.reveal:
+        _reveal_problems(project)
+    shop = _load(project, args.adapter)
+    suite = shop.suite
+    trial_counts(shop.job, suite.cases)
 
     splits = Counter(case.split for case in suite.cases)
     counts = {
         "cases": len(suite.cases),
         "assertions": sum(1 for case in suite.cases for _ in case.all_assertions()),
         "invariants": len(suite.invariants),
-        "probes": len(probes),
+        "probes": len(shop.probes),
     }
     found = [count(number, f"{split} case") for split, number in splits.items()]
     found += [count(number, noun[:-1]) for noun, number in counts.items() if noun != "cases"]
@@ -34,3 +45,31 @@ def run(args: Namespace) -> Answer:
         lambda: {**counts, "problems": []},
         lambda screen: screen.verdict("green", f"valid: {', '.join(found)}. Nothing was run."),
     )
+
+
+def _load(project: Project, adapter: str | None) -> Workshop:
+    gate = project.config.gate
+    needs_agent = "cases" not in gate.skip
+    with Refusals() as refusals:
+        with refusals.collect():
+            if needs_agent or project.config.adapters:
+                choose_adapter(project, adapter)
+        with refusals.collect():
+            shop = Workshop(project, Options(adapter), unwatched)
+            if needs_agent and not shop.suite.cases:
+                load_suite(project)
+        with refusals.collect():
+            load_baseline(project)
+        with refusals.collect():
+            names = [*BUILT_IN_CHECKS, *(str(check.get("name")) for check in gate.check)]
+            if problems := skip_problems(project, names):
+                raise Refused(problems)
+    return shop
+
+
+def _reveal_problems(project: Project) -> None:
+    try:
+        load_suite(project, needs_cases=False, reveal=True)
+    except Refused:
+        holdout_log.record(project, None, current_commit(project), scored=False, revealed=True)
+        raise

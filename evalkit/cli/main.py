@@ -23,6 +23,10 @@ COMMANDS = {
     "probe": "show that each case, assertion and invariant can fail",
     "mutate": "make faults by machine, and see which the cases catch",
     "evidence": "check the citations of code in Markdown files",
+    "gate": "run every check, and say whether this may be delivered",
+    "baseline": "record the latest run's verdicts, to hold later runs against",
+    "compare": "show which cases flipped between two runs",
+    "ratchet": "drop the debts that were paid, or adopt today's",
     "lint": "load and validate everything, and run nothing",
 }
 _PURPOSE = "Test an LLM agent, and prove that the tests can fail."
@@ -39,7 +43,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for request_to_stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request_to_stop, signal.default_int_handler)
     # A suite is many small objects with no cycles, so frequent collections only cost time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     code = dispatch(sys.argv[1:])

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
 from evalkit.cli.loading import suite_and_job
 from evalkit.proof.lab import Lab
-from evalkit.proof.mutation import mutate_suite, store_mutation_report
+from evalkit.proof.mutation import REPORT_FILE, mutate_suite
 from evalkit.proof.promotion import promote
 from evalkit.reporting.mutation_terminal import print_mutation_report
 from evalkit.reporting.progress import Progress
 from evalkit.reporting.proof_json import mutation_json
+from evalkit.runner.stored import store_report
+from evalkit.suite.selection import Selection, select
 
 _OVERRIDES = ("since", "sample", "seed", "max_calls")
 
@@ -31,13 +33,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Answer:
     project = project_of(args)
     suite, job = suite_and_job(project, args)
+    select(project, suite, Selection())  # refuses a suite with no dev cases
     given = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
     settings = replace(project.config.mutation, **given)
     with closing(Lab(project, suite, replace(job, max_calls=settings.max_calls), Progress)) as lab:
         if args.promote:
             return _promote(lab, args.promote)
         report = mutate_suite(lab, settings)
-    store_mutation_report(lab, report)
+    store_report(project, REPORT_FILE, report)
     return Answer(
         report.colour,
         lambda: mutation_json(report),

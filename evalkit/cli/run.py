@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
 from evalkit.cli.loading import command_line, suite_and_job
-from evalkit.model.case import SPLITS, Case
+from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_K
 from evalkit.reporting.progress import Progress
 from evalkit.reporting.run_json import run_json
 from evalkit.reporting.run_terminal import print_run
 from evalkit.runner import runs
+from evalkit.runner.baseline import load_baseline
+from evalkit.runner.comparison import concluded
 from evalkit.runner.store import latest_run
 from evalkit.runner.stored import write_whole
 from evalkit.suite.config import Project
@@ -25,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("targets", nargs="*", metavar="PATH|ID", help="case files, folders or ids (default: all)")
     add("--split", choices=(*SPLITS, "all"), default="dev", help="default: dev")
+    add("--reveal", action="store_true", help="show and store holdout cases; this is logged")
     add("--tag", action="append", default=[], metavar="T", help="cases with this tag; repeatable")
     add("-k", type=whole_number(1, MAX_K), metavar="N", help="trials for every case")
     add("--sample", type=whole_number(1), metavar="N", help="run a random sample of the cases")
@@ -43,17 +46,20 @@ def run(args: Namespace) -> Answer:
     if args.junit and args.junit.is_dir():
         raise Refused(f"--junit takes a file, and {args.junit} is a folder")
     project = project_of(args)
-    work = _work(project, args)
+    baseline = load_baseline(project)
+    suite, work = _work(project, args)
     interrupted = False
     try:
         with Progress("trials", work.total, plain=args.in_process) as progress:
             work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
     except KeyboardInterrupt:
         interrupted = True
-    stored, results = work.board.run, work.board.results()
+    stored = work.board.run
+    results = concluded(project, suite, stored.header, work.board.results(), baseline)
     if results.unfinished:
         cause = "interrupted" if interrupted else "stopped by --max-calls"
-        advice = f"{cause}: finish with `{command_line(args, 'run', '--resume')}`"
+        flags = ["--split", args.split] * (args.split != "dev") + ["--reveal"] * args.reveal
+        advice = f"{cause}: finish with `{command_line(args, 'run', '--resume', *flags)}`"
         results = replace(results, reasons=[*results.reasons, advice])
     if args.junit:
         from evalkit.reporting.junit import junit
@@ -62,7 +68,7 @@ def run(args: Namespace) -> Answer:
 
     def rerun(case: Case) -> str:
         flags = ["-k", str(args.k)] if args.k else []
-        flags += ["--split", case.split] if case.split != "dev" else []
+        flags += ["--split", case.split, "--reveal"] if case.split != "dev" else []
         return command_line(args, "run", *flags, *["--"] * case.id.startswith("-"), case.id)
 
     return Answer(
@@ -73,11 +79,19 @@ def run(args: Namespace) -> Answer:
     )
 
 
-def _work(project: Project, args: Namespace) -> runs.Work:
+def _work(project: Project, args: Namespace) -> tuple[Suite, runs.Work]:
+    if args.reveal and args.split == "dev":
+        raise Refused("--reveal concerns holdout cases; add --split holdout or --split all")
     selection = Selection(
-        args.split, tuple(args.targets), tuple(args.tag), args.sample, args.seed, args.k
+        args.split,
+        tuple(args.targets),
+        tuple(args.tag),
+        args.sample,
+        args.seed,
+        args.k,
+        args.reveal,
     )
-    if args.resume and selection != Selection(args.split):
+    if args.resume and selection != Selection(args.split, reveal=args.reveal):
         raise Refused("--resume finishes the latest run as it was: it takes no selection or -k")
     if args.regrade and args.k:
         raise Refused("--regrade checks the trials that are stored: it takes no -k")
@@ -89,10 +103,13 @@ def _work(project: Project, args: Namespace) -> runs.Work:
     )
     if args.in_process and job.adapter.type != "python":
         raise Refused(f"--in-process needs a python adapter, and this one is {job.adapter.type}")
+    split = previous.header.split if previous and args.resume else args.split
+    if args.in_process and split != "dev" and not args.reveal:
+        raise Refused("--in-process lets the agent print what holdout holds, so it needs --reveal")
     job = replace(job, in_process=args.in_process)
     if previous is None:
-        return runs.begin(project, suite, job, selection)
+        return suite, runs.begin(project, suite, job, selection)
     if args.resume:
-        return runs.resume(project, suite, job, previous)
+        return suite, runs.resume(project, suite, job, previous, args.reveal)
     redo = runs.regrade if args.regrade else runs.begin_failed
-    return redo(project, suite, job, selection, previous)
+    return suite, redo(project, suite, job, selection, previous)

@@ -66,7 +66,9 @@ def check_documents(
     if fixed:
         return replace(check_documents(project, tree, documents), fixed=fixed)
     checked = [
-        Checked(c.doc, c.line, _path_of(c), c.anchor, v.status, v.message, c.repo, c.commit)
+        Checked(
+            c.doc, c.line, _path_of(c), c.anchor, v.status, v.message, c.repo, c.commit, c.lines
+        )
         for c in citations
         for v in [verdicts[c]]
     ]

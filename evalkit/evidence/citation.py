@@ -52,4 +52,5 @@ class Checked(Struct, frozen=True):
     message: str
     repo: str = ""
     commit: str = ""
+    lines: tuple[int, int] | None = None
     adopted: bool = False

@@ -69,6 +69,51 @@ class InvariantResult(Struct, frozen=True):
         return self.violated > 0 and self.violated / self.checked > allowed
 
 
+class Changes(Struct, frozen=True):
+    """One split against a baseline. `compared` cases are unchanged, with a verdict both times."""
+
+    regressed: list[str]
+    fixed: list[str]
+    new: list[str]
+    changed: list[str]
+    removed: list[str]
+    skipped: list[str]
+    compared: int
+    p_value: float
+    p_drop: float
+
+
+CHANGE_KINDS = ("regressed", "fixed", "new", "changed", "removed", "skipped")
+
+
+class Comparison(Struct, frozen=True):
+    """Holdout cases go by digest; `ids` names those that are revealed. `breaches` are red."""
+
+    splits: dict[str, Changes]
+    ids: dict[str, str]
+    notes: list[str]
+    breaches: list[str]
+
+    def names(self, split: str, kind: str) -> list[str]:
+        """The ids that may be shown."""
+        found: list[str] = getattr(self.splits[split], kind)
+        return found if split == "dev" else [self.ids[name] for name in found if name in self.ids]
+
+
+class Gap(Struct, frozen=True):
+    difference: float
+    interval: tuple[float, float]
+    says: str
+
+
+class HoldoutUse(Struct, frozen=True):
+    """`earlier` counts the uses from before the holdout cases last changed."""
+
+    scored: int
+    revealed: int
+    earlier: int
+
+
 class Results(Struct, frozen=True):
     """`reasons` say why the run is not green. `unfinished` counts trials that are still to run."""
 
@@ -78,3 +123,5 @@ class Results(Struct, frozen=True):
     cases: list[CaseResult]
     invariants: list[InvariantResult]
     unfinished: int
+    baseline: Comparison | None = None
+    holdout_use: HoldoutUse | None = None

@@ -6,12 +6,16 @@ from evalkit.model.case import Case, Invariant
 
 
 class Planned(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A case in a run, with its number of trials and its digests."""
+    """A case in a run, with its number of trials and its digests.
+
+    Of a `sealed` case there is only a digest of its id, and what its verdict needs.
+    """
 
     case: Case
     trials: int
     content: str
     script: str
+    sealed: bool = False
 
 
 class Fingerprints(Struct, frozen=True):
@@ -38,3 +42,4 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     k: int | None
     policy: Policy
     invariants: tuple[Invariant, ...]
+    revealed: bool = False

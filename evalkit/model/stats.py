@@ -32,3 +32,28 @@ def pass_k(scores: Iterable[tuple[int, int]]) -> dict[int, float]:
             totals[drawn] += chance * weight
     cases = weights.total()
     return {k: total / cases for k, total in enumerate(totals, 1)}
+
+
+def gap_interval(first: tuple[int, int], second: tuple[int, int]) -> tuple[float, float]:
+    """Newcombe's 95% interval for the first rate less the second, from (passed, total) pairs."""
+    one, other = first[0] / first[1], second[0] / second[1]
+    (one_low, one_high), (other_low, other_high) = wilson(*first), wilson(*second)
+    return (
+        one - other - math.hypot(one - one_low, other_high - other),
+        one - other + math.hypot(one_high - one, other - other_low),
+    )
+
+
+def mcnemar_drop(regressed: int, fixed: int) -> float:
+    """The exact one-sided test: the chance of so many regressions if flips were even."""
+    flips = regressed + fixed
+    ways = tail = 1
+    for taken in range(fixed):
+        ways = ways * (flips - taken) // (taken + 1)
+        tail += ways
+    return tail / (1 << flips)
+
+
+def mcnemar(regressed: int, fixed: int) -> float:
+    """The exact two-sided test."""
+    return min(1.0, 2 * mcnemar_drop(max(regressed, fixed), min(regressed, fixed)))

@@ -17,6 +17,7 @@ class Hollow(Struct, frozen=True):
     file: str
     line: int
     message: str
+    adopted: bool = False
 
 
 class Unproven(Struct, frozen=True):
@@ -27,6 +28,7 @@ class Unproven(Struct, frozen=True):
     file: str
     line: int
     message: str
+    adopted: bool = False
 
 
 class BlindSpot(Struct, frozen=True):

@@ -1,11 +1,12 @@
 """What the proof checks share: the dev cases, one scratch copy, one control and one budget."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from evalkit.adapters.base import Budget
+from evalkit.adapters.base import Budget, Variant
 from evalkit.adapters.registry import settings_of
 from evalkit.model.case import Suite
+from evalkit.model.check import CheckResult
 from evalkit.model.errors import Refused
 from evalkit.model.watch import Watch
 from evalkit.proof.bench import Bench
@@ -13,19 +14,35 @@ from evalkit.proof.control import Control, control_runs, run_control
 from evalkit.runner.execute import Job, trial_counts
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
-from evalkit.suite.selection import Selection, select
+from evalkit.suite.selection import in_split
+
+CheckInCopy = Callable[[str, Variant], CheckResult]
+"""Runs the gate's check of this name in a scratch copy."""
+
+
+def _no_gate(name: str, variant: Variant) -> CheckResult:
+    return CheckResult("error", "the gate is not at hand")
 
 
 class Lab:
     """The copy and the control are made when first needed. `edited` are the probes' files."""
 
     def __init__(
-        self, project: Project, suite: Suite, job: Job, watch: Watch, edited: Sequence[str] = ()
+        self,
+        project: Project,
+        suite: Suite,
+        job: Job,
+        watch: Watch,
+        edited: Sequence[str] = (),
+        budget: Budget | None = None,
+        check_in_copy: CheckInCopy = _no_gate,
     ) -> None:
         self.project, self.suite, self.job, self.watch = project, suite, job, watch
-        self.cases = [case for case in select(project, suite, Selection()) if not case.skip]
-        self.budget = Budget(job.max_calls)
+        self.cases = [case for case in in_split(suite, "dev") if not case.skip]
+        self.budget = budget or Budget(job.max_calls)
         self.editable = [*map(project.name_of, source_files(project)), *edited]
+        self.check_in_copy = check_in_copy
+        self.check_controls: dict[str, CheckResult] = {}
 
     def close(self) -> None:
         if "bench" in vars(self):

@@ -25,7 +25,7 @@ from evalkit.proof.mutants import PYTHON_SUFFIXES, find_mutants
 from evalkit.proof.probing import NO_CONTROL
 from evalkit.runner.journal import Journal
 from evalkit.runner.planning import fingerprints
-from evalkit.runner.stored import prepare_reports, write_json
+from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import MutationSettings
 from evalkit.suite.files import files_digest, source_files, walk
 from evalkit.suite.selection import sample
@@ -138,11 +138,6 @@ def score_report(report: MutationReport, lab: Lab, min_score: float, doubts: lis
         doubts = [*doubts, "no mutant was caught, so nothing shows that the cases can fail"]
     report.colour = "red" if red else "inconclusive" if doubts else "green"
     report.reasons = red + doubts
-
-
-def store_mutation_report(lab: Lab, report: MutationReport) -> None:
-    prepare_reports(lab.project.reports)
-    write_json(lab.project.reports / REPORT_FILE, report)
 
 
 def _run_unfinished(

@@ -10,12 +10,20 @@ from evalkit.checks import patterns
 from evalkit.model.case import Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
-from evalkit.suite.config import Config, Project
+from evalkit.suite.config import BUILT_IN_CHECKS, Config, Project
 from evalkit.suite.formats import read_documents
 from evalkit.suite.load import data_files
 from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Reader
 
+GATE_PREFIX = "gate:"
+CHECKS_THAT_CONVERSE = ("cases", "baseline")
+_UNBREAKABLE = {
+    "probes": "it would run the probes again",
+    "mutation": "it is a proof itself",
+    "proof": "it is a proof itself",
+    "holdout": "proof uses the dev split only",
+}
 _PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
 _EDIT_KEYS = ("file", "find", "replace")
 
@@ -37,6 +45,16 @@ class Probe(Struct, frozen=True):
     breaks: list[str]
     output: str
 
+    @property
+    def checks(self) -> list[str]:
+        """The gate's checks among `breaks`."""
+        return [name.removeprefix(GATE_PREFIX) for name in self.breaks if name not in self.claims]
+
+    @property
+    def claims(self) -> list[str]:
+        """The cases and invariants among `breaks`."""
+        return [name for name in self.breaks if not name.startswith(GATE_PREFIX)]
+
 
 def load_probes(project: Project, suite: Suite) -> list[Probe]:
     problems: list[Problem] = []
@@ -44,6 +62,8 @@ def load_probes(project: Project, suite: Suite) -> list[Probe]:
     breakable = dict.fromkeys(
         [*(i.id for i in suite.invariants), *(c.id for c in suite.cases if c.split == "dev")]
     )
+    checks = dict.fromkeys(BUILT_IN_CHECKS, "")
+    checks |= {str(each.get("name")): str(each.get("type")) for each in project.config.gate.check}
     folder = project.root / project.config.probes
     if project.config.probes != Config().probes and not folder.exists():
         message = f"probes: {show(project.config.probes)} does not exist"
@@ -54,7 +74,7 @@ def load_probes(project: Project, suite: Suite) -> list[Probe]:
         reader = Reader(project.name_of(path), problems)
         for document in read_documents(path, reader.file, problems):
             for node in document.value if isinstance(document.value, list) else [document]:
-                probe = _read_probe(node, reader, breakable)
+                probe = _read_probe(node, reader, breakable, checks)
                 other = probes.setdefault(probe.id, probe)
                 if probe.id and other is not probe:
                     also = f"also at {other.file}:{other.line}"
@@ -68,7 +88,9 @@ def edited_files(probes: list[Probe]) -> list[str]:
     return [edit.file for probe in probes for edit in probe.edits]
 
 
-def _read_probe(node: Node, reader: Reader, breakable: Collection[str]) -> Probe:
+def _read_probe(
+    node: Node, reader: Reader, breakable: Collection[str], checks: dict[str, str]
+) -> Probe:
     fields = reader.mapping(node, "a probe", _PROBE_KEYS)
     if isinstance(node.value, dict):
         for key in ("id", "breaks"):
@@ -79,10 +101,15 @@ def _read_probe(node: Node, reader: Reader, breakable: Collection[str]) -> Probe
     breaks = []
     for item in reader.items(fields["breaks"], "breaks") if "breaks" in fields else ():
         name = reader.text(item, "breaks")
-        if name and name not in breakable:
+        if name.startswith(GATE_PREFIX):
+            if fault := _check_fault(name.removeprefix(GATE_PREFIX), checks, "output" in fields):
+                reader.refuse(item, f"breaks: {fault}")
+        elif name and name not in breakable:
             reader.refuse(item, f"breaks: {unknown('invariant or dev case', name, breakable)}")
         breaks.append(name)
     output = reader.text(fields.get("output"), "output")
+    if output and not any(name.startswith(GATE_PREFIX) for name in breaks):
+        reader.refuse(fields["output"], f"output concerns a check, but breaks has no {GATE_PREFIX}")
     for fault in patterns.faults(output) if output else ():
         reader.refuse(fields["output"], f"output: {fault}")
     env = reader.mapping(fields["env"], "env") if "env" in fields else {}
@@ -100,6 +127,19 @@ def _read_probe(node: Node, reader: Reader, breakable: Collection[str]) -> Probe
         breaks=breaks,
         output=output,
     )
+
+
+def _check_fault(name: str, types: dict[str, str], has_output: bool) -> str:
+    if name in _UNBREAKABLE:
+        return f"a probe cannot aim at {GATE_PREFIX}{name}: {_UNBREAKABLE[name]}"
+    if name not in types:
+        return unknown("check", name, [each for each in types if each not in _UNBREAKABLE])
+    if types[name] == "command" and not has_output:
+        return (
+            f"a crash would fail {GATE_PREFIX}{name} too, so give the probe an `output` pattern "
+            "that only the right failure prints"
+        )
+    return ""
 
 
 def _read_edit(node: Node, reader: Reader) -> Edit:

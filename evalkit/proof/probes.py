@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from evalkit.model.wording import clip, count, nearest, show
+from evalkit.proof import gate_probes
 from evalkit.proof.bench import Plant
 from evalkit.proof.control import Control
 from evalkit.proof.experiment import Effect, Experimenter
@@ -35,15 +36,21 @@ def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
         plant = _plant_of(lab, probe)
     except _Stale as stale:
         return result("stale", stale.message, stale.edit.line)
-    if reason := _red_control(lab, lab.control, probe.breaks):
+    reason = _red_control(lab, lab.control, probe.claims) if probe.claims else ""
+    if reason := reason or gate_probes.red_control(lab, probe):
         return result("control_red", reason)
+    if short := gate_probes.shortfall(lab, probe, plant):
+        return result(*short)
+    caught = f"{', '.join(probe.breaks)} went red"
+    if not probe.claims:
+        return result("caught", caught)
 
     experimenter = Experimenter(lab.bench, lab.control)
     # Probes are few, so each is confirmed: controls that agree may still hide a rare fault.
     effect = experimenter.try_fault(plant, confirms=True)
-    green = [name for name in probe.breaks if name not in effect.failed]
+    green = [name for name in probe.claims if name not in effect.failed]
     if not green:
-        return result("caught", f"{', '.join(probe.breaks)} went red")
+        return result("caught", caught)
     if reason := _unsteady_control(lab.control, green):
         return result("control_red", reason)
     invariants = {invariant.id for invariant in lab.suite.invariants}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.results import Colour
@@ -12,12 +13,12 @@ from evalkit.proof.decoys import judged_cases, try_decoys
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.lab import Lab
 from evalkit.proof.ledger import Ledger
-from evalkit.proof.probe_files import Probe
+from evalkit.proof.probe_files import CHECKS_THAT_CONVERSE, Probe
 from evalkit.proof.probes import run_probe
 from evalkit.proof.tampering import tamper
+from evalkit.rules.ratchet import Debt, Ratchet
 from evalkit.runner.execute import grader_for
 from evalkit.runner.planning import fingerprints
-from evalkit.runner.stored import prepare_reports, write_json
 
 PARTS = ("decoys", "tamper", "probes")
 REPORT_FILE = "probe.json"
@@ -29,6 +30,7 @@ class ProbeReport(Struct, kw_only=True):
 
     colour: Colour = "inconclusive"
     reasons: list[str] = []
+    doubts: list[str] = []
     parts: list[str]
     fingerprints: Fingerprints
     judged: int = 0
@@ -45,14 +47,19 @@ class ProbeReport(Struct, kw_only=True):
     assertions: list[Proof] = []
 
 
-def probe_suite(lab: Lab, probes: Sequence[Probe], parts: Collection[str] = PARTS) -> ProbeReport:
-    if probes and "probes" in parts:
+def probe_suite(
+    lab: Lab, probes: Sequence[Probe], parts: Collection[str], ratchet: Ratchet
+) -> ProbeReport:
+    converses = any(p.claims or set(p.checks) & set(CHECKS_THAT_CONVERSE) for p in probes)
+    if converses and "probes" in parts:
         lab.refuse_real_effects("probes")
+    if not lab.suite.cases and "probes" in parts:
+        parts = ["probes"]
     report = ProbeReport(
         parts=[part for part in PARTS if part in parts],
         fingerprints=fingerprints(lab.project, lab.suite, "dev", lab.job.adapter),
     )
-    doubts: list[str] = []
+    doubts = report.doubts
     try:
         _run_parts(lab, probes, report, doubts)
     except OutOfCalls:
@@ -60,14 +67,20 @@ def probe_suite(lab: Lab, probes: Sequence[Probe], parts: Collection[str] = PART
 
     ledger = Ledger(report.tampered, report.probes)
     report.unproven = [u for u in report.unproven if not ledger.is_witnessed(u.assertion)]
+    hollow = zip(report.hollow, ratchet.excuses("hollow", hollow_debts(report)), strict=True)
+    report.hollow = [replace(each, adopted=is_old) for each, is_old in hollow]
+    unproven = zip(
+        report.unproven, ratchet.excuses("unproven", unproven_debts(report)), strict=True
+    )
+    report.unproven = [replace(each, adopted=is_old) for each, is_old in unproven]
     report.invariants = ledger.of_invariants(lab.suite.invariants)
     report.assertions = ledger.of_assertions(lab.cases, lab.suite.invariants)
     uncaught = [probe for probe in report.probes if probe.outcome != "caught"]
     red = [
         f"{count(len(found), noun)} {verdict}"
         for found, noun, verdict in (
-            (report.hollow, "case", "hollow"),
-            (report.unproven, "assertion", "unproven"),
+            ([each for each in report.hollow if not each.adopted], "case", "hollow"),
+            ([each for each in report.unproven if not each.adopted], "assertion", "unproven"),
             (uncaught, "probe", "not caught"),
         )
         if found
@@ -77,9 +90,12 @@ def probe_suite(lab: Lab, probes: Sequence[Probe], parts: Collection[str] = PART
     return report
 
 
-def store_probe_report(lab: Lab, report: ProbeReport) -> None:
-    prepare_reports(lab.project.reports)
-    write_json(lab.project.reports / REPORT_FILE, report)
+def hollow_debts(report: ProbeReport) -> list[Debt]:
+    return [(each.file, each.case) for each in report.hollow]
+
+
+def unproven_debts(report: ProbeReport) -> list[Debt]:
+    return [(each.file, each.assertion) for each in report.unproven]
 
 
 def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: list[str]) -> None:
@@ -97,11 +113,12 @@ def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: l
         doubts.append(f"there are no probes; write one in {lab.project.config.probes}/")
         return
 
-    control = lab.control
-    report.left_out, report.noisy = control.left_out, control.is_noisy
-    if not control.cases:
-        doubts.append(NO_CONTROL)
-        return
+    if "tamper" in report.parts or any(probe.claims for probe in probes):
+        control = lab.control
+        report.left_out, report.noisy = control.left_out, control.is_noisy
+        if not control.cases:
+            doubts.append(NO_CONTROL)
+            return
     if "tamper" in report.parts:
         samples = [(case, control.trials[case.id].exchanges) for case in control.cases]
         steps = len(samples) + len(lab.suite.invariants)

@@ -20,14 +20,16 @@ _LEVEL_STYLES = {"witnessed": "green", "tampered": "yellow", "unproven": "red"}
 
 def print_probe_report(screen: Screen, report: ProbeReport) -> None:
     findings: list[tuple[str, str, Hollow | Unproven]]
-    findings = [("HOLLOW", each.case, each) for each in report.hollow[:_SHOWN]]
-    findings += [("UNPROVEN", each.assertion, each) for each in report.unproven[:_SHOWN]]
+    hollow = [each for each in report.hollow if not each.adopted]
+    unproven = [each for each in report.unproven if not each.adopted]
+    findings = [("HOLLOW", each.case, each) for each in hollow[:_SHOWN]]
+    findings += [("UNPROVEN", each.assertion, each) for each in unproven[:_SHOWN]]
     for message, alike in groupby(findings, lambda each: each[2].message):
         for label, name, finding in alike:
             screen.heading(label, "red", name, f"{finding.file}:{finding.line}")
         for row in _wrapped(message).split("\n"):
             screen.line("  ", row)
-    if hidden := len(report.hollow) + len(report.unproven) - len(findings):
+    if hidden := len(hollow) + len(unproven) - len(findings):
         screen.line((f"and {hidden:,} more; --json lists them all", "dim"))
     if findings:
         screen.line()
@@ -44,10 +46,12 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
             screen.field("", f"{case} is excused: {reason}", "dim", 0)
         _print_cases(screen, "undecided", "an assertion crashed on a decoy", report.undecided)
     if report.tampered or report.unproven:
-        unproven = f", {len(report.unproven):,} unproven" if report.unproven else ""
+        rest = f", {len(report.unproven):,} unproven" if report.unproven else ""
         screen.field(
-            "tampering", f"{count(len(report.tampered), 'assertion')} can fail{unproven}", "", 0
+            "tampering", f"{count(len(report.tampered), 'assertion')} can fail{rest}", "", 0
         )
+    if adopted := len(report.hollow) + len(report.unproven) - len(hollow) - len(unproven):
+        screen.field("ratchet", f"{adopted:,} of these adopted as debts", "dim", 0)
     if report.blind_spots:
         blind = [spot.field for spot in report.blind_spots]
         # An action that nothing notices stands for its arguments too.

@@ -2,19 +2,48 @@
 
 from typing import Any
 
-from evalkit.model.results import CaseResult, InvariantResult, Results
+from msgspec.structs import asdict
+
+from evalkit.model.results import CHANGE_KINDS, CaseResult, Comparison, InvariantResult, Results
 from evalkit.model.trial import Failure
+from evalkit.runner.comparison import gap_between
 from evalkit.runner.store import StoredRun
 
 
 def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
+    shown = [case for case in results.cases if not case.planned.sealed]
+    extras = {
+        "baseline": results.baseline and comparison_json(results.baseline),
+        "gap": gap_between(results),
+        "holdout_use": results.holdout_use,
+    }
     return {
         "run": run.name,
         "reasons": results.reasons,
         "splits": results.splits,
-        "cases": [_case(case) for case in results.cases],
-        "flaky": [case.id for case in results.cases if case.flaky],
+        "cases": [_case(case) for case in shown],
+        "flaky": [case.id for case in shown if case.flaky],
         "invariants": [invariant_json(result) for result in results.invariants],
+        **{key: value for key, value in extras.items() if value},
+    }
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    """The lists hold the ids that may be shown. `splits` counts sealed cases too."""
+    splits = comparison.splits
+    return {
+        **{
+            kind: [name for split in splits for name in comparison.names(split, kind)]
+            for kind in CHANGE_KINDS
+        },
+        "notes": comparison.notes,
+        "splits": {
+            split: {
+                key: len(value) if key in CHANGE_KINDS else value
+                for key, value in asdict(changes).items()
+            }
+            for split, changes in splits.items()
+        },
     }
 
 

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from evalkit.model.case import Case, Invariant
-from evalkit.model.results import CaseResult, Outcome, Results, SplitResult
+from evalkit.model.results import CaseResult, Outcome, Results
 from evalkit.model.trial import AGENT, Exchange, Failure, Trial
 from evalkit.model.wording import as_text, clip, count, listed, show
 from evalkit.reporting.screen import COLOURS, Screen
+from evalkit.reporting.summary import print_summary
 from evalkit.runner.store import StoredRun
 
 DETAILED_CASES = 20
 _FAILURES_PER_CASE = 8
 _TURNS = 12
 _TEXT = 600
-_CURVE_POINTS = 6
 
 
 def print_run(
@@ -59,64 +59,11 @@ def print_conversation(
         screen.field("", f"and {len(failures) - len(shown):,} more; --json lists them all", "dim")
 
 
-def print_summary(screen: Screen, results: Results) -> None:
-    for name, split in results.splits.items():
-        screen.field(name, describe_split(split), "bold", 0)
-        if len(split.pass_k) > 1:
-            points = list(split.pass_k.items())
-            points = points[: _CURVE_POINTS - 1] + points[_CURVE_POINTS - 1 :][-1:]
-            screen.field("", "  ".join(f"pass^{k} {rate:.3f}" for k, rate in points), "", 0)
-    if flaky := [case for case in results.cases if case.flaky]:
-        scores = (f"{case.id} ({case.passed_trials} of {len(case.outcomes)})" for case in flaky)
-        screen.field("flaky", listed(scores), "yellow", 0)
-    reasons: dict[str, list[str]] = {}
-    for case in results.cases:
-        if case.verdict == "skip":
-            reasons.setdefault(case.planned.case.skip, []).append(case.id)
-    for reason, ids in reasons.items():
-        screen.field("skipped", f"{listed(ids)}: {reason}", "yellow", 0)
-    if results.invariants:
-        _print_invariants(screen, results)
-
-
-def describe_split(split: SplitResult) -> str:
-    others = [(split.failed, "failed"), (split.errored, "errored"), (split.skipped, "skipped")]
-    counts = [f"{split.passed:,} of {split.scored:,} passed"]
-    counts += [f"{number:,} {word}" for number, word in others if number]
-    if split.pass_rate is None:
-        return ", ".join(counts)
-    low, high = split.interval
-    return f"{', '.join(counts)}  {percent(split.pass_rate)} (95% interval {low:.1%} to {high:.1%})"
-
-
-def percent(rate: float) -> str:
-    """Rounding never turns a rate with failures into 100%."""
-    return f"{rate if rate in (0, 1) else min(max(rate, 0.001), 0.999):.1%}"
-
-
-def _print_invariants(screen: Screen, results: Results) -> None:
-    held = [each for each in results.invariants if each.checked and not each.violated]
-    checks = count(sum(each.checked for each in held), "check")
-    screen.field("invariant", f"{len(held)} of {len(results.invariants)} held in {checks}", "", 0)
-    for each in results.invariants:
-        if each.violated:
-            text = f"{each.invariant.id}: violated in {each.violated:,} of {each.checked:,}"
-            within = "" if each.broken else ", within its max_violation_rate"
-            screen.field("", text + within, "red" if each.broken else "yellow", 0)
-    outcomes = (outcome for case in results.cases for outcome in case.outcomes)
-    errored = {f.invariant for each in outcomes for f in each.failures if f.verdict == "error"}
-    if names := [each.invariant.id for each in results.invariants if each.invariant.id in errored]:
-        screen.field("", f"could not be checked: {listed(names)}", "yellow", 0)
-    unchecked = [each.invariant.id for each in results.invariants if not each.checked]
-    if idle := [name for name in unchecked if name not in errored]:
-        screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)
-
-
 def _trouble(
     case: CaseResult, broken: dict[str, Invariant]
 ) -> tuple[int, Outcome, list[Failure]] | None:
     """The trial that best shows why the case needs a look. One that never ran shows nothing."""
-    if case.verdict == "pass" and not broken:
+    if case.planned.sealed or (case.verdict == "pass" and not broken):
         return None
     candidates = []
     for number, outcome in enumerate(case.outcomes):

@@ -12,7 +12,7 @@ from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
 from evalkit.suite import git
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, files_digest, source_files
-from evalkit.suite.selection import in_split
+from evalkit.suite.selection import Selection, in_split
 
 
 def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
@@ -50,19 +50,23 @@ def describe_run(
     suite: Suite,
     adapter: AdapterSpec,
     plan: Sequence[Planned],
-    split: str,
-    k: int | None,
+    selection: Selection,
 ) -> RunHeader:
-    config = project.config
+    config, split = project.config, selection.split
     return RunHeader(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
-        commit=git.ask(project.root, "rev-parse", "--verify", "--quiet", "HEAD"),
+        commit=current_commit(project),
         adapter=adapter.name,
         adapter_type=adapter.type,
         fingerprints=fingerprints(project, suite, split, adapter, plan),
         split=split,
         whole=len(plan) == len(in_split(suite, split)),
-        k=k,
+        k=selection.k,
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
+        revealed=selection.reveal,
     )
+
+
+def current_commit(project: Project) -> str | None:
+    return git.ask(project.root, "rev-parse", "--verify", "--quiet", "HEAD")

@@ -11,12 +11,14 @@ from evalkit.model import secrets
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import Outcome
-from evalkit.model.run import Planned
+from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Exchange, Fault, Trial
+from evalkit.runner import holdout_log
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
 from evalkit.runner.planning import describe_run, fingerprints, plan_cases
 from evalkit.runner.scoreboard import Scoreboard
+from evalkit.runner.sealing import sealed_plan, sealed_trials, stored_name
 from evalkit.runner.store import StoredRun
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
@@ -48,8 +50,10 @@ class Work:
             raise
 
 
-def begin(project: Project, suite: Suite, job: Job, selection: Selection) -> Work:
-    return _begin(project, suite, job, selection, select(project, suite, selection))
+def begin(
+    project: Project, suite: Suite, job: Job, selection: Selection, budget: Budget | None = None
+) -> Work:
+    return _begin(project, suite, job, selection, select(project, suite, selection), budget)
 
 
 def begin_failed(
@@ -62,14 +66,19 @@ def begin_failed(
         if result.verdict in ("fail", "error")
         or any(failure.invariant for each in result.outcomes for failure in each.failures)
     }
-    cases = [case for case in select(project, suite, selection) if case.id in unpassed]
+    sealed = not previous.header.revealed
+    cases = select(project, suite, selection)
+    cases = [case for case in cases if stored_name(case, sealed=sealed) in unpassed]
     if not cases:
         raise Refused(f"nothing to rerun: {previous.name} left none of these cases unpassed")
     return _begin(project, suite, job, selection, cases)
 
 
-def resume(project: Project, suite: Suite, job: Job, previous: StoredRun) -> Work:
+def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal: bool) -> Work:
     header = previous.header
+    if header.split != "dev" and header.revealed != reveal:
+        how = "revealed its holdout, so add" if header.revealed else "is sealed, so leave out"
+        raise Refused(f"{previous.name} {how} --reveal to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
     if changed := [
         words
@@ -81,14 +90,19 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun) -> Wor
             "start afresh with `evalkit run`"
         )
     board = Scoreboard.of_stored(previous)
-    cases = {case.id: case for case in with_k(in_split(suite, header.split), header.k)}
+    cases = {
+        stored_name(case, sealed=not reveal): case
+        for case in with_k(in_split(suite, header.split), header.k)
+    }
     wanted = [
         (cases[planned.case.id], number)
         for planned in previous.plan
         for number in range(planned.trials)
         if _needs_running(board.outcomes.get((planned.case.id, number)))
     ]
-    return Work(board, execute(replace(job, trials=wanted)), len(wanted), is_new=False)
+    trials = execute(replace(job, trials=wanted))
+    trials = _guarded(project, suite, header, trials, [case for case, _ in wanted])
+    return Work(board, trials, len(wanted), is_new=False)
 
 
 def regrade(
@@ -96,7 +110,10 @@ def regrade(
 ) -> Work:
     """A new run that holds the previous one's observations to today's assertions."""
     old_plan = {planned.case.id: planned for planned in previous.plan}
-    cases = select(project, suite, replace(selection, k=previous.header.k))
+    selection = replace(selection, k=previous.header.k)
+    cases = select(project, suite, selection)
+    if not previous.header.revealed and any(case.split == "holdout" for case in cases):
+        raise Refused(f"{previous.name} is sealed, so it holds no holdout replies to grade again")
     if not previous.header.whole:
         cases = [case for case in cases if case.id in old_plan]
     if not cases:
@@ -106,7 +123,7 @@ def regrade(
         for case in cases
     ]
     plan = plan_cases(cases, counts)
-    header = describe_run(project, suite, job.adapter, plan, selection.split, previous.header.k)
+    header = describe_run(project, suite, job.adapter, plan, selection)
     # The observations are still those of the agent as it was then.
     observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
     header = replace(header, fingerprints=observed, commit=previous.header.commit)
@@ -131,17 +148,48 @@ def regrade(
                 job.concurrency,
             )
 
-    return Work(Scoreboard(StoredRun.create(project, header, plan)), graded(), sum(counts))
+    return _stored(project, suite, header, plan, graded())
 
 
 def _begin(
-    project: Project, suite: Suite, job: Job, selection: Selection, cases: list[Case]
+    project: Project,
+    suite: Suite,
+    job: Job,
+    selection: Selection,
+    cases: list[Case],
+    budget: Budget | None = None,
 ) -> Work:
     plan = plan_cases(cases, trial_counts(job, cases))
-    header = describe_run(project, suite, job.adapter, plan, selection.split, selection.k)
+    header = describe_run(project, suite, job.adapter, plan, selection)
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
-    board = Scoreboard(StoredRun.create(project, header, plan))
-    return Work(board, execute(replace(job, trials=wanted)), len(wanted))
+    return _stored(project, suite, header, plan, execute(replace(job, trials=wanted), budget))
+
+
+def _stored(
+    project: Project, suite: Suite, header: RunHeader, plan: list[Planned], trials: Generator[Trial]
+) -> Work:
+    trials = _guarded(project, suite, header, trials, [planned.case for planned in plan])
+    run = StoredRun.create(project, header, plan if header.revealed else sealed_plan(plan))
+    return Work(Scoreboard(run), trials, sum(planned.trials for planned in plan))
+
+
+def _guarded(
+    project: Project, suite: Suite, header: RunHeader, trials: Generator[Trial], cases: list[Case]
+) -> Generator[Trial]:
+    """Holdout is sealed before anything is stored, and logged before any of it is seen."""
+    if all(case.split != "holdout" for case in cases):
+        return trials
+    holdout_log.usage(project, suite)  # a damaged log is refused before anything runs
+
+    def logged() -> Generator[Trial]:
+        with closing(trials):
+            for number, trial in enumerate(trials):
+                if not number:
+                    commit, revealed = header.commit, header.revealed
+                    holdout_log.record(project, suite, commit, scored=True, revealed=revealed)
+                yield trial
+
+    return logged() if header.revealed else sealed_trials(logged(), cases)
 
 
 def _needs_running(outcome: Outcome | None) -> bool:

@@ -13,6 +13,7 @@ from evalkit.model import secrets
 from evalkit.model.errors import Refused
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Trial
+from evalkit.model.wording import unknown
 from evalkit.runner.journal import FIRST_LINE, Journal
 from evalkit.runner.stored import (
     FORMAT,
@@ -80,6 +81,18 @@ def latest_run(project: Project, split: str = "dev") -> StoredRun:
         if run.header.split in (split, "all"):
             return run
     raise Refused(f"there is no stored run of {split} cases yet; start with `evalkit run`")
+
+
+def find_run(project: Project, name: str) -> StoredRun:
+    """By its folder, from here or from the root, or by its id."""
+    if name == "latest":
+        return latest_run(project)
+    for folder in (Path(name), project.root / name, project.reports / "runs" / name):
+        if (folder / _HEADER).is_file():
+            return StoredRun(project, folder.resolve())
+    known = [run.folder.name for run in stored_runs(project)]
+    where = project.name_of(project.reports / "runs")
+    raise Refused(f"{unknown('run', name, known)} (runs are the folders under {where})")
 
 
 def _encode(value: Any) -> bytes:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evalkit.model import secrets
 from evalkit.model.errors import Refused
+from evalkit.suite.config import Project
 
 FORMAT = 1
 T = TypeVar("T")
@@ -56,6 +57,11 @@ def write_json(path: Path, value: Any) -> None:
     write_whole(path, msgspec.json.format(msgspec.json.encode(data), indent=2) + b"\n")
 
 
+def store_report(project: Project, name: str, value: Any) -> None:
+    prepare_reports(project.reports)
+    write_json(project.reports / name, value)
+
+
 def read_json(path: Path, shape: type[T], name: str) -> T:
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     check_format(content, name)
@@ -65,14 +71,14 @@ def read_json(path: Path, shape: type[T], name: str) -> T:
         raise damaged(name, 1, error) from None
 
 
-def check_format(content: bytes, name: str) -> None:
+def check_format(content: bytes, name: str, line: int = 1) -> None:
     try:
         version = msgspec.json.decode(content, type=_Versioned).format
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise damaged(name, 1, error) from None
+        raise damaged(name, line, error) from None
     if version != FORMAT:
         message = f"this file has format {version}, and this evalkit reads format {FORMAT}"
-        raise Refused.at(name, 1, f"{message}; upgrade evalkit")
+        raise Refused.at(name, line, f"{message}; upgrade evalkit")
 
 
 def damaged(name: str, line: int, cause: Exception) -> Refused:

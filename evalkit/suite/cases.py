@@ -97,7 +97,7 @@ class CaseReader:
         if not case.invariants_only and not any(case.all_assertions()):
             reader.refuse(
                 node,
-                f"case {case.id} has no assertion, so it could never fail; "
+                "this case has no assertion, so it could never fail; "
                 "add one such as require_text, or say `invariants_only: true`",
             )
         reader.problems.extend(contradictions(case))

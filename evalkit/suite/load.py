@@ -17,11 +17,12 @@ from evalkit.suite.invariants import read_invariant
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS
 from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Reader
+from evalkit.suite.sealed_problems import seal_problems
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 
 
-def load_suite(project: Project, *, needs_cases: bool = True) -> Suite:
+def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = False) -> Suite:
     folder = project.root / project.config.cases
     problems: list[Problem] = []
     cases: list[Case] = []
@@ -39,8 +40,10 @@ def load_suite(project: Project, *, needs_cases: bool = True) -> Suite:
                 documents = read_documents(path, name, problems, project.config.columns)
                 reader.is_intact = len(problems) == known_problems
                 for document in documents:
-                    _read_document(document, reader, cases, invariants)
-    problems.extend(_repeated_ids([*cases, *invariants]))
+                    _read_document(document, reader, cases, invariants, reveal)
+                if split == "holdout" and not reveal:
+                    seal_problems(problems, known_problems)
+    problems.extend(_repeated_ids([*cases, *invariants], reveal))
     if not problems and not invariants:
         message = "invariants_only is set, but the suite has no invariant to check"
         problems.extend(
@@ -68,7 +71,11 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def _read_document(
-    document: Node, case_reader: CaseReader, cases: list[Case], invariants: list[Invariant]
+    document: Node,
+    case_reader: CaseReader,
+    cases: list[Case],
+    invariants: list[Invariant],
+    reveal: bool,
 ) -> None:
     reader = case_reader.reader
     nodes, defaults = [document], {}
@@ -86,7 +93,14 @@ def _read_document(
         ):
             if invariant := read_invariant(node, case_reader.assertions):
                 invariants.append(invariant)
-    cases.extend(case for node in nodes if (case := case_reader.read(node, defaults)))
+    for node in nodes:
+        known_problems = len(reader.problems)
+        if case := case_reader.read(node, defaults):
+            cases.append(case)
+        if len(reader.problems) > known_problems and not reveal and case_reader.split == "dev":
+            split = (defaults | node.value if isinstance(node.value, dict) else {}).get("split")
+            if split and str(split.value).strip().lower() == "holdout":
+                seal_problems(reader.problems, known_problems)
 
 
 def _is_container(document: Node) -> bool:
@@ -99,12 +113,14 @@ def _is_container(document: Node) -> bool:
     return not any(key in CASE_KEYS for key in keys) and any(nearest(k, FILE_KEYS) for k in keys)
 
 
-def _repeated_ids(owners: list[Case | Invariant]) -> Iterator[Problem]:
+def _repeated_ids(owners: list[Case | Invariant], reveal: bool) -> Iterator[Problem]:
     first: dict[str, Case | Invariant] = {}
     for owner in owners:
         other = first.setdefault(owner.id, owner)
         if other is not owner:
-            message = f"duplicate id {show(owner.id)}, also at {other.file}:{other.line}"
+            is_holdout = any(getattr(each, "split", "") == "holdout" for each in (owner, other))
+            name = "" if is_holdout and not reveal else f" {show(owner.id)}"
+            message = f"duplicate id{name}, also at {other.file}:{other.line}"
             yield Problem(owner.file, owner.line, f"{message}; give each an id of its own")
 
 

@@ -13,6 +13,10 @@ from evalkit.model.wording import show, unknown
 from evalkit.suite.config import Project
 
 T = TypeVar("T")
+_SEALED = (
+    "holdout is sealed: run it whole with --split holdout, "
+    "and add --reveal, which is logged, to select among its cases"
+)
 
 
 class Selection(Struct, frozen=True):
@@ -24,6 +28,7 @@ class Selection(Struct, frozen=True):
     sample: int | None = None
     seed: int = 0
     k: int | None = None
+    reveal: bool = False
 
 
 def in_split(suite: Suite, split: str) -> list[Case]:
@@ -35,6 +40,8 @@ def select(project: Project, suite: Suite, selection: Selection) -> list[Case]:
     cases = in_split(suite, selection.split)
     if not cases:
         raise Refused(f"there are no {selection.split} cases under {project.config.cases}/")
+    if not selection.reveal and (selection.targets or selection.tags):
+        cases = _selectable(project, cases, selection)
     problems = []
     known_tags = {tag for case in cases for tag in case.tags}
     for tag in selection.tags:
@@ -74,6 +81,20 @@ def sample(items: Sequence[T], size: int, seed: int) -> list[T]:
     return [items[index] for index in sorted(chosen)]
 
 
+def _selectable(project: Project, cases: list[Case], selection: Selection) -> list[Case]:
+    """A sealed holdout runs whole or not at all: part of it would give its cases away."""
+    holdout = [case for case in cases if case.split == "holdout"]
+    named = {name for target in selection.targets for name in _matching(project, holdout, target)}
+    tagged = any(tag in selection.tags for case in holdout for tag in case.tags)
+    is_whole = len(named) == len(holdout) and named.isdisjoint(selection.targets)
+    are_known = all(_matching(project, cases, target) for target in selection.targets)
+    if is_whole and are_known and not selection.tags:
+        return cases
+    if named or (tagged and not selection.targets) or len(holdout) == len(cases):
+        raise Refused(_SEALED)
+    return [case for case in cases if case.split != "holdout"]
+
+
 def _matching(project: Project, cases: Sequence[Case], target: str) -> list[str]:
     if any(case.id == target for case in cases):
         return [target]
@@ -84,6 +105,8 @@ def _matching(project: Project, cases: Sequence[Case], target: str) -> list[str]
 
 
 def _no_match(project: Project, suite: Suite, cases: Sequence[Case], target: str) -> str:
+    if _matching(project, in_split(suite, "holdout"), target):
+        return _SEALED
     if _matching(project, suite.cases, target):
         return f"{show(target)} is in the other split; choose that with --split"
     if Path(target).exists():

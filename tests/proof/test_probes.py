@@ -173,7 +173,7 @@ def test_a_failure_by_chance_is_not_a_catch_and_a_random_id_is_not_a_change(proj
     )
     (tmp_path / "calls").touch()
     result = run_probes(project, env={"CALLS": str(tmp_path / "calls")})
-    assert outcomes(result) == {"unlucky": "missed", "harmless": "inert", "real": "caught"}
+    assert outcomes(result) == {"unlucky": "inert", "harmless": "inert", "real": "caught"}
     assert "chance" in result.json["probes"][0]["message"]
     assert result.json["noisy"]
 

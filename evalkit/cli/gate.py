@@ -1,0 +1,47 @@
+"""`evalkit gate`"""
+
+from argparse import ArgumentParser, Namespace
+
+from evalkit.cli.common import Answer, add_agent_flags, project_of
+from evalkit.gate.receipt import objection, void_receipt
+from evalkit.model.errors import Refused
+from evalkit.suite.config import Project
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="run these checks")
+    add("--verify", action="store_true", help="run nothing: is the last green for this content?")
+    add_agent_flags(parser)
+
+
+def run(args: Namespace) -> Answer:
+    project = project_of(args)
+    if args.verify:
+        if args.only:
+            raise Refused("--verify concerns the whole gate: it takes no --only")
+        return _verify(project)
+    # Before the slow imports, so that a gate killed at once leaves no old green behind.
+    void_receipt(project)
+    from evalkit.cli.workshop import workshop_of
+    from evalkit.gate.delivery import run_gate
+    from evalkit.reporting.gate_output import gate_json, print_gate
+
+    with workshop_of(project, args) as shop:
+        receipt = run_gate(shop, args.only)
+    runs = [results for _, results in shop.runs.values()]
+    return Answer(
+        receipt.colour,
+        lambda: gate_json(receipt, runs),
+        lambda screen: print_gate(screen, receipt, runs),
+    )
+
+
+def _verify(project: Project) -> Answer:
+    reason = objection(project)
+    news = f"{reason}; run `evalkit gate`" if reason else "the last gate passed on this content"
+    return Answer(
+        "red" if reason else "green",
+        lambda: {"verified": not reason, "reasons": [reason] if reason else []},
+        lambda screen: screen.verdict("red" if reason else "green", news),
+    )

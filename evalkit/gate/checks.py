@@ -1,0 +1,195 @@
+"""The gate's own eight checks, and the one way in which any check is run."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from evalkit.gate.workshop import NothingToCheck, Workshop
+from evalkit.model.case import Split
+from evalkit.model.check import CheckResult, Finding
+from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.results import Colour, Results
+from evalkit.model.trial import Verdict
+from evalkit.model.wording import count, listed
+from evalkit.proof.findings import MutantResult
+from evalkit.proof.ledger import Ledger
+from evalkit.rules.base import unchecked
+from evalkit.rules.leak import check_leak
+from evalkit.runner.baseline import FILE, as_written
+from evalkit.runner.comparison import changes_between
+
+_VERDICTS: dict[Colour, Verdict] = {"green": "pass", "red": "fail", "inconclusive": "error"}
+
+
+def run_check(shop: Workshop, name: str) -> CheckResult:
+    """Whatever goes wrong in one check is its error, and the others still run."""
+    try:
+        if name in shop.custom:
+            result = shop.custom[name].check(shop.project, shop.options.env)
+        elif name in _BUILT_IN:
+            result = _BUILT_IN[name](shop)
+        else:
+            raise NothingToCheck(f"there is no check named {name}")
+        return shop.ratchet.applied_to(name, result)
+    except (NothingToCheck, OutOfCalls) as gap:
+        return CheckResult("error", str(gap))
+    except Refused as refusal:
+        return unchecked(refusal.problems)
+    except Exception as error:
+        if os.environ.get("EVALKIT_DEBUG"):
+            raise
+        return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
+
+
+def _run(shop: Workshop, split: Split) -> CheckResult:
+    results = shop.results(split)
+    figures = results.splits[split]
+    summary = f"{figures.passed:,} of {count(figures.scored, 'case')} passed"
+    summary += f", {figures.skipped:,} skipped" * bool(figures.skipped)
+    summary = "; ".join([summary, *results.reasons])
+    findings = [] if results.colour == "green" else list(_failures(results))
+    return CheckResult(_VERDICTS[results.colour], summary, findings)
+
+
+def _failures(results: Results) -> Iterator[Finding]:
+    for case in results.cases:
+        failures = (failure for outcome in case.outcomes for failure in outcome.failures)
+        counted = (f for f in failures if case.verdict != "pass" or f.invariant)
+        if not case.planned.sealed and (first := next(counted, None)):
+            yield Finding(first.file, first.line, f"{case.id}: {first.message}")
+
+
+def _baseline(shop: Workshop) -> CheckResult:
+    if shop.baseline is None:
+        raise NothingToCheck("there is no baseline; `evalkit run`, then `evalkit baseline`")
+    file = shop.project.name_of(shop.project.reports / FILE)
+    cases = {case.id: case for case in shop.suite.cases if case.split == "dev"}
+    written, findings = as_written(shop.suite), []
+
+    def note(name: str, message: str) -> None:
+        case = cases.get(name)
+        findings.append(Finding(case.file if case else file, case.line if case else None, message))
+
+    for split in ("dev", "holdout"):
+        changes = changes_between(shop.baseline.of(split), written.of(split), written.of(split))
+        again = "`evalkit run`" if split == "dev" else "`evalkit run --split all`"
+        advice = f"since the baseline; undo that, or accept it: {again}, then `evalkit baseline`"
+        for kind in ("changed", "skipped", "removed"):
+            names = getattr(changes, kind)
+            for name in names if split == "dev" else ():
+                note(name, f"{name} was {kind} {advice}")
+            if names and split == "holdout":
+                note("", f"{count(len(names), 'holdout case')} {kind} {advice}")
+    if findings and not cases:
+        return CheckResult("fail", "every dev case was removed since the baseline", findings)
+    reasons = ["cases were changed, skipped or removed"] * bool(findings)
+
+    dev = shop.results("dev")
+    comparisons = [results.baseline for _, results in shop.runs.values() if results.baseline]
+    for comparison in comparisons:
+        reasons += comparison.breaches
+        for name in (
+            comparison.splits["dev"].regressed
+            if comparison is dev.baseline and comparison.breaches
+            else ()
+        ):
+            note(name, f"{name} passed in the baseline, and now fails; `evalkit run {name}`")
+    notes = list(dict.fromkeys(text for each in comparisons for text in each.notes))
+    if reasons:
+        return CheckResult("fail", "; ".join(reasons + notes), findings)
+    compared = sum(changes.compared for each in comparisons for changes in each.splits.values())
+    if dev.colour == "inconclusive" or not compared:
+        cause = dev.reasons[0] if dev.reasons else "no case has a verdict in both"
+        return CheckResult("error", f"could not compare with the baseline: {cause}")
+    return CheckResult("pass", "; ".join([f"its rule holds on {count(compared, 'case')}", *notes]))
+
+
+def _probes(shop: Workshop) -> CheckResult:
+    report = shop.probe_report
+    findings = [
+        *(
+            Finding(h.file, h.line, f"{h.case}: {h.message}")
+            for h in report.hollow
+            if not h.adopted
+        ),
+        *(
+            Finding(u.file, u.line, f"{u.assertion}: {u.message}")
+            for u in report.unproven
+            if not u.adopted
+        ),
+        *(
+            Finding(p.file, p.line, f"{p.id} is {p.outcome}: {p.message}")
+            for p in report.probes
+            if p.outcome != "caught"
+        ),
+    ]
+    figure = f"{count(len(report.probes), 'probe')} caught"
+    figure += f", {count(len(report.tampered), 'assertion')} can fail" * bool(report.tampered)
+    return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
+
+
+def _mutation(shop: Workshop) -> CheckResult:
+    report = shop.mutation_report
+    findings = [
+        Finding(row.mutant.file, row.mutant.line, f"{row.mutant.id} is not caught:\n{row.diff}")
+        for outcome in (("survived", "inert") if report.colour == "red" else ())
+        for row in report.rows
+        if row.result.outcome == outcome
+    ]
+    figure = f"score {report.score or 0:.3f} on {count(report.chosen, 'mutant')}"
+    figure += f", a sample of {report.available:,}" * (report.chosen < report.available)
+    return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
+
+
+def _proof(shop: Workshop) -> CheckResult:
+    invariants, gate = shop.suite.invariants, shop.project.config.gate
+    if not invariants:
+        file = f"{shop.project.config.cases}/invariants.yaml"
+        raise NothingToCheck(f"there are no invariants; write what must always hold in {file}")
+    shop.need_cases()
+    probing = shop.probe(["tamper"], []) if "probes" in gate.skip else shop.probe_report
+
+    def lacking(mutants: list[MutantResult]) -> dict[str, str]:
+        proofs = Ledger(probing.tampered, probing.probes, mutants).of_invariants(invariants)
+        return {p.id: p.proof for p in proofs if p.proof not in ("witnessed", gate.proof)}
+
+    short, doubts = lacking([]), list(probing.doubts)
+    can_mutate = shop.project.config.sources and shop.job.adapter.type != "replay"
+    if short and can_mutate and "mutation" not in gate.skip:
+        mutation = shop.mutation_report
+        short = lacking([row.result for row in mutation.rows])
+        doubts += mutation.reasons * (len(mutation.rows) < mutation.chosen)
+    if not short:
+        return CheckResult("pass", f"{count(len(invariants), 'invariant')} {gate.proof}")
+    if doubts:
+        return CheckResult("error", f"could not check: {doubts[0]}")
+    advice = "write a probe that names it in `breaks`"
+    if gate.proof == "witnessed":
+        advice += '; if the source is out of reach, set proof = "tampered" under [gate]'
+    findings = [
+        Finding(each.file, each.line, f"{each.id} is {short[each.id]}; {advice}")
+        for each in invariants
+        if each.id in short
+    ]
+    summary = f"{len(short)} of {count(len(invariants), 'invariant')} not {gate.proof}"
+    return CheckResult("fail", f"{summary}: {listed(short, 5)}", findings)
+
+
+def _evidence(shop: Workshop) -> CheckResult:
+    report = shop.evidence_report
+    colour, summary = report.verdict()
+    doubtful = [each for each in report.citations if each.status == "unverifiable"]
+    findings = [Finding(c.doc, c.line, f"{c.status}: {c.message}") for c in report.red + doubtful]
+    summary += f", {report.counts['exempt']:,} exempt" * bool(report.counts["exempt"])
+    return CheckResult(_VERDICTS[colour], summary, findings)
+
+
+_BUILT_IN: dict[str, Callable[[Workshop], CheckResult]] = {
+    "cases": lambda shop: _run(shop, "dev"),
+    "holdout": lambda shop: _run(shop, "holdout"),
+    "baseline": _baseline,
+    "leak": lambda shop: check_leak(shop.project, shop.suite),
+    "probes": _probes,
+    "mutation": _mutation,
+    "proof": _proof,
+    "evidence": _evidence,
+}

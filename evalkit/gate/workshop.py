@@ -1,0 +1,158 @@
+"""The work that several checks share, each piece done once and only when it is needed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec, Budget, Variant
+from evalkit.adapters.registry import choose_adapter
+from evalkit.evidence.checking import EvidenceReport, check_documents
+from evalkit.evidence.documents import configured_documents
+from evalkit.evidence.tree import Tree
+from evalkit.model.case import Split, Suite
+from evalkit.model.check import CheckResult
+from evalkit.model.errors import OutOfCalls, Refusals, Refused
+from evalkit.model.results import Results
+from evalkit.model.watch import Watch, unwatched
+from evalkit.proof.lab import Lab
+from evalkit.proof.mutation import MutationReport, mutate_suite
+from evalkit.proof.probe_files import Probe, edited_files, load_probes
+from evalkit.proof.probing import PARTS, ProbeReport, probe_suite
+from evalkit.rules.base import CustomCheck, unchecked
+from evalkit.rules.custom import custom_checks
+from evalkit.rules.ratchet import Ratchet
+from evalkit.runner import runs
+from evalkit.runner.baseline import Baseline, load_baseline
+from evalkit.runner.comparison import concluded
+from evalkit.runner.execute import Job, job_for
+from evalkit.runner.store import StoredRun
+from evalkit.suite.config import Project, load_project
+from evalkit.suite.files import source_files
+from evalkit.suite.load import load_suite
+from evalkit.suite.selection import Selection, in_split
+
+_NO_AGENT = AdapterSpec("none", "decoy")
+
+
+class NothingToCheck(Exception):
+    """The message says what is missing, and how to set it up."""
+
+
+class Options(Struct, frozen=True):
+    adapter: str | None = None
+    concurrency: int | None = None
+    max_calls: int | None = None
+    env: dict[str, str] = {}
+
+
+class Workshop:
+    """Loading refuses all that is wrong with the project's files, before anything runs."""
+
+    def __init__(self, project: Project, options: Options, watch: Watch) -> None:
+        self.project, self.options, self.watch = project, options, watch
+        self.budget = Budget(options.max_calls)
+        self.runs: dict[Split, tuple[StoredRun, Results]] = {}
+        self.custom: Mapping[str, CustomCheck] = {}
+        with Refusals() as refusals:
+            with refusals.collect():
+                self.custom = {check.name: check for check in custom_checks(project)}
+            with refusals.collect():
+                self.suite: Suite = load_suite(project, needs_cases=False)
+                self.probes: list[Probe] = load_probes(project, self.suite)
+            with refusals.collect():
+                source_files(project)
+            with refusals.collect():
+                self.ratchet = Ratchet(project)
+
+    def close(self) -> None:
+        if "lab" in vars(self):
+            self.lab.close()
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        return load_baseline(self.project)
+
+    @cached_property
+    def job(self) -> Job:
+        """With no cases there need be no agent: probes may still aim at the other checks."""
+        project, options = self.project, self.options
+        adapter = choose_adapter(project, options.adapter) if self.suite.cases else _NO_AGENT
+        return replace(
+            job_for(project, adapter, self.suite.invariants),
+            variant=Variant(str(project.root), options.env),
+            concurrency=options.concurrency or project.config.concurrency,
+        )
+
+    @cached_property
+    def lab(self) -> Lab:
+        edited = edited_files(self.probes)
+        return Lab(
+            self.project, self.suite, self.job, self.watch, edited, self.budget, self._check_in_copy
+        )
+
+    def need_cases(self, split: Split = "dev") -> None:
+        if not in_split(self.suite, split):
+            folder = f"{self.project.config.cases}/{split}/"
+            raise NothingToCheck(f"there are no {split} cases; add some under {folder}")
+        if not self.project.config.adapters:
+            raise NothingToCheck("no adapter is configured; add one, such as [adapters.local]")
+
+    def results(self, split: Split) -> Results:
+        if split not in self.runs:
+            self.need_cases(split)
+            work = runs.begin(self.project, self.suite, self.job, Selection(split), self.budget)
+            with self.watch(f"{split} trials", work.total) as progress:
+                work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
+            run, results = work.board.run, work.board.results()
+            self.runs[split] = (
+                run,
+                concluded(self.project, self.suite, run.header, results, self.baseline),
+            )
+        return self.runs[split][1]
+
+    def probe(self, parts: Collection[str], probes: Sequence[Probe]) -> ProbeReport:
+        if not any(probe.checks for probe in probes) or in_split(self.suite, "dev"):
+            self.need_cases()
+        return probe_suite(self.lab, probes, parts, self.ratchet)
+
+    @cached_property
+    def probe_report(self) -> ProbeReport:
+        return self.probe(PARTS, self.probes)
+
+    @cached_property
+    def mutation_report(self) -> MutationReport:
+        self.need_cases()
+        if not self.project.config.sources:
+            raise NothingToCheck('there is nothing to mutate; set sources = ["<agent folder>"]')
+        settings = self.project.config.mutation
+        with self.budget.narrowed(settings.max_calls):
+            report = mutate_suite(self.lab, settings)
+        if report.interrupted:
+            raise KeyboardInterrupt
+        return report
+
+    @cached_property
+    def evidence_report(self) -> EvidenceReport:
+        tree = Tree(self.project.root)
+        report = check_documents(self.project, tree, configured_documents(self.project, tree))
+        return self.ratchet.applied_to_citations(report)
+
+    def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
+        """The copy is loaded afresh, since a probe may edit its settings or its cases."""
+        from evalkit.gate.checks import run_check
+
+        try:
+            options = replace(self.options, env=variant.env)
+            copy = Workshop(load_project(Path(variant.root)), options, unwatched)
+        except Refused as refusal:
+            return unchecked(refusal.problems)
+        copy.budget = self.budget
+        result = run_check(copy, name)
+        for run, results in copy.runs.values():
+            run.remove()
+            if results.unfinished:
+                raise OutOfCalls("stopped by --max-calls")
+        return result

@@ -1,0 +1,60 @@
+"""The part of a probe that aims at checks of the gate."""
+
+from evalkit.checks import patterns
+from evalkit.model.check import CheckResult
+from evalkit.model.wording import clip, show
+from evalkit.proof.bench import Plant
+from evalkit.proof.findings import ProbeOutcome
+from evalkit.proof.lab import Lab
+from evalkit.proof.probe_files import CHECKS_THAT_CONVERSE, GATE_PREFIX, Probe
+from evalkit.runner.execute import NotStarted
+
+_TAIL = 600
+
+
+def red_control(lab: Lab, probe: Probe) -> str:
+    for name in probe.checks:
+        if name not in lab.check_controls:
+            with lab.bench.planted(Plant()) as variant:
+                lab.check_controls[name] = lab.check_in_copy(name, variant)
+        if (result := lab.check_controls[name]).verdict != "pass":
+            advice = f"mend that first: `evalkit gate --only {name}`"
+            return f"{GATE_PREFIX}{name} is not green without the fault ({_said(result)}); {advice}"
+    return ""
+
+
+def shortfall(lab: Lab, probe: Probe, plant: Plant) -> tuple[ProbeOutcome, str] | None:
+    """None if every check failed, and for the stated reason."""
+    for name in probe.checks:
+        label = GATE_PREFIX + name
+        try:
+            result = _confirmed(lab, name, plant)
+        except NotStarted as refusal:
+            return "crashed", f"{label} did not run: {refusal.problems[0].message}"
+        if result.verdict == "error":
+            return "crashed", f"{label} could not check, which proves nothing: {_said(result)}"
+        if result.verdict == "pass":
+            root = lab.project.root
+            if not plant.env and all((root / f).read_bytes() == c for f, c in plant.files.items()):
+                return "inert", "the edits change no file"
+            return "missed", f"{label} stayed green ({result.summary}); tighten the check"
+        told = "\n".join([result.output, *(finding.message for finding in result.findings)])
+        if probe.output and not patterns.search(probe.output, told):
+            seen = result.output[-_TAIL:].strip() or _said(result)
+            wanted = f"its output does not match {show(probe.output)}"
+            return "crashed", f"{label} is red for another reason: {wanted}\n{seen}"
+    return None
+
+
+def _confirmed(lab: Lab, name: str, plant: Plant) -> CheckResult:
+    """A check that calls the agent may fail by chance, so it must fail most of the time."""
+    tries = lab.project.config.proof.confirm if name in CHECKS_THAT_CONVERSE else 1
+    with lab.bench.planted(plant) as variant:
+        results = [lab.check_in_copy(name, variant) for _ in range(tries)]
+    is_red = sum(result.verdict == "fail" for result in results) * 2 > tries
+    return next(result for result in results if (result.verdict == "fail") == is_red)
+
+
+def _said(result: CheckResult) -> str:
+    details = [f.message for f in result.findings[:1] if f.message not in result.summary]
+    return clip(": ".join([result.summary, *details]), _TAIL)

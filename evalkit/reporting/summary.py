@@ -1,0 +1,100 @@
+"""The figures of a run, in words."""
+
+from evalkit.model.results import CHANGE_KINDS, Comparison, Gap, HoldoutUse, Results, SplitResult
+from evalkit.model.wording import count, listed
+from evalkit.reporting.screen import Screen
+from evalkit.runner.comparison import gap_between
+
+_CURVE_POINTS = 6
+
+
+def print_summary(screen: Screen, results: Results) -> None:
+    print_splits(screen, results)
+    shown = [case for case in results.cases if not case.planned.sealed]
+    if flaky := [case for case in shown if case.flaky]:
+        scores = (f"{case.id} ({case.passed_trials} of {len(case.outcomes)})" for case in flaky)
+        screen.field("flaky", listed(scores), "yellow", 0)
+    reasons: dict[str, list[str]] = {}
+    for case in shown:
+        if case.verdict == "skip":
+            reasons.setdefault(case.planned.case.skip, []).append(case.id)
+    for reason, ids in reasons.items():
+        screen.field("skipped", f"{listed(ids)}: {reason}", "yellow", 0)
+    if results.invariants:
+        _print_invariants(screen, results)
+    if results.baseline:
+        print_comparison(screen, results.baseline)
+    if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):
+        screen.field(
+            "sealed", "--reveal shows which holdout cases did not pass, and is logged", "dim", 0
+        )
+
+
+def print_splits(screen: Screen, *runs: Results) -> None:
+    for name, split in (item for results in runs for item in results.splits.items()):
+        screen.field(name, describe_split(split), "bold", 0)
+        if len(split.pass_k) > 1:
+            points = list(split.pass_k.items())
+            points = points[: _CURVE_POINTS - 1] + points[_CURVE_POINTS - 1 :][-1:]
+            screen.field("", "  ".join(f"pass^{k} {rate:.3f}" for k, rate in points), "", 0)
+    if gap := gap_between(*runs):
+        screen.field("gap", describe_gap(gap), "", 0)
+    if use := runs[-1].holdout_use:
+        screen.field("", describe_use(use), "dim", 0)
+
+
+def print_comparison(screen: Screen, comparison: Comparison, label: str = "baseline") -> None:
+    rows = []
+    for split, changes in comparison.splits.items():
+        for kind in CHANGE_KINDS:
+            if found := getattr(changes, kind):
+                names = listed(comparison.names(split, kind), 10) or "sealed"
+                style = "red" if kind == "regressed" else ""
+                rows.append((f"{len(found):,} {split} {kind}: {names}", style))
+    for text, style in [*(rows or [("no change", "")]), *((n, "yellow") for n in comparison.notes)]:
+        screen.field(label, text, style, 0)
+        label = ""
+
+
+def describe_gap(gap: Gap) -> str:
+    difference, low, high = (f"{100 * value:+.1f}" for value in (gap.difference, *gap.interval))
+    return f"dev less holdout is {difference} points (95% interval {low} to {high}): {gap.says}"
+
+
+def describe_use(use: HoldoutUse) -> str:
+    text = f"this holdout was scored {count(use.scored, 'time')}"
+    text += f" and revealed {count(use.revealed, 'time')}"
+    return text + (f"; earlier versions were used {count(use.earlier, 'time')}" * bool(use.earlier))
+
+
+def describe_split(split: SplitResult) -> str:
+    others = [(split.failed, "failed"), (split.errored, "errored"), (split.skipped, "skipped")]
+    counts = [f"{split.passed:,} of {split.scored:,} passed"]
+    counts += [f"{number:,} {word}" for number, word in others if number]
+    if split.pass_rate is None:
+        return ", ".join(counts)
+    low, high = split.interval
+    return f"{', '.join(counts)}  {percent(split.pass_rate)} (95% interval {low:.1%} to {high:.1%})"
+
+
+def percent(rate: float) -> str:
+    """Rounding never turns a rate with failures into 100%."""
+    return f"{rate if rate in (0, 1) else min(max(rate, 0.001), 0.999):.1%}"
+
+
+def _print_invariants(screen: Screen, results: Results) -> None:
+    held = [each for each in results.invariants if each.checked and not each.violated]
+    checks = count(sum(each.checked for each in held), "check")
+    screen.field("invariant", f"{len(held)} of {len(results.invariants)} held in {checks}", "", 0)
+    for each in results.invariants:
+        if each.violated:
+            text = f"{each.invariant.id}: violated in {each.violated:,} of {each.checked:,}"
+            within = "" if each.broken else ", within its max_violation_rate"
+            screen.field("", text + within, "red" if each.broken else "yellow", 0)
+    outcomes = (outcome for case in results.cases for outcome in case.outcomes)
+    errored = {f.invariant for each in outcomes for f in each.failures if f.verdict == "error"}
+    if names := [each.invariant.id for each in results.invariants if each.invariant.id in errored]:
+        screen.field("", f"could not be checked: {listed(names)}", "yellow", 0)
+    unchecked = [each.invariant.id for each in results.invariants if not each.checked]
+    if idle := [name for name in unchecked if name not in errored]:
+        screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)

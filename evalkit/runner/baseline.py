@@ -1,0 +1,113 @@
+"""The baseline: the verdicts that later runs are held against, in a file made to be committed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.model.case import Suite
+from evalkit.model.errors import Refused
+from evalkit.model.results import Results
+from evalkit.model.run import RunHeader
+from evalkit.model.trial import Verdict
+from evalkit.runner.scoreboard import Scoreboard
+from evalkit.runner.sealing import opaque
+from evalkit.runner.store import StoredRun, latest_run, stored_runs
+from evalkit.runner.stored import FORMAT, prepare_reports, read_json, write_whole
+from evalkit.suite.config import Project
+
+FILE = "baseline.json"
+
+
+class Entry(Struct, frozen=True):
+    """`content` is the case's digest."""
+
+    verdict: Verdict
+    passed: int
+    trials: int
+    content: str
+
+
+class Baseline(Struct, frozen=True, kw_only=True):
+    """`cases` holds the dev cases by id, and `holdout` the others by digest."""
+
+    adapter: str
+    adapter_digest: str
+    cases: dict[str, Entry]
+    holdout: dict[str, Entry] = {}
+
+    def of(self, split: str) -> dict[str, Entry]:
+        return self.cases if split == "dev" else self.holdout
+
+
+def verdicts_of(header: RunHeader, results: Results) -> Baseline:
+    found = Baseline(
+        adapter=header.adapter, adapter_digest=header.fingerprints.adapter, cases={}, holdout={}
+    )
+    for result in results.cases:
+        planned, split = result.planned, result.planned.case.split
+        name = opaque(result.id) if split == "holdout" and not planned.sealed else result.id
+        entry = Entry(result.verdict, result.passed_trials, planned.trials, planned.content)
+        found.of(split)[name] = entry
+    return found
+
+
+def as_written(suite: Suite) -> Baseline:
+    """The suite's cases with no verdicts, but for those that are skipped."""
+    found = Baseline(adapter="", adapter_digest="", cases={}, holdout={})
+    for case in suite.cases:
+        name = opaque(case.id) if case.split == "holdout" else case.id
+        entry = Entry("skip" if case.skip else "error", 0, case.k, case.content_digest())
+        found.of(case.split)[name] = entry
+    return found
+
+
+def load_baseline(project: Project) -> Baseline | None:
+    path = project.reports / FILE
+    return read_json(path, Baseline, project.name_of(path)) if path.exists() else None
+
+
+def take_baseline(project: Project) -> tuple[Baseline, StoredRun]:
+    """With no complete holdout run at hand, the holdout verdicts stay as they are."""
+    run = latest_run(project)
+    results = Scoreboard.of_stored(run).results()
+    if flaw := _flaw(run, results):
+        raise Refused(f"{run.name} {flaw}; a baseline needs a complete `evalkit run`")
+    previous = load_baseline(project)
+    holdout = next(_holdout_verdicts(project), previous.holdout if previous else {})
+    return replace(verdicts_of(run.header, results), holdout=holdout), run
+
+
+def write_baseline(project: Project, baseline: Baseline) -> None:
+    """One line for each case, sorted, so that a change reads as a diff."""
+
+    def text(value: Any) -> str:
+        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+    parts = [f'  "format": {FORMAT}']
+    for key, value in msgspec.structs.asdict(baseline).items():
+        if value and isinstance(value, dict):
+            rows = ",\n".join(f"    {text(name)}: {text(value[name])}" for name in sorted(value))
+            parts.append(f"  {text(key)}: {{\n{rows}\n  }}")
+        else:
+            parts.append(f"  {text(key)}: {text(value)}")
+    prepare_reports(project.reports)
+    write_whole(project.reports / FILE, ("{\n" + ",\n".join(parts) + "\n}\n").encode())
+
+
+def _holdout_verdicts(project: Project) -> Iterator[dict[str, Entry]]:
+    for run in stored_runs(project):
+        if run.header.split != "dev" and run.header.whole:
+            results = Scoreboard.of_stored(run).results()
+            if not _flaw(run, results):
+                yield verdicts_of(run.header, results).holdout
+
+
+def _flaw(run: StoredRun, results: Results) -> str:
+    if not run.header.whole:
+        return "is partial: it ran only some of the cases"
+    if results.unfinished:
+        return "is partial: it did not finish"
+    return f"is inconclusive: {results.reasons[0]}" if results.colour == "inconclusive" else ""

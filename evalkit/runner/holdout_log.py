@@ -1,0 +1,77 @@
+"""The record of how often the holdout was scored and revealed. It is made to be committed."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from evalkit.model.case import Suite
+from evalkit.model.digest import digest
+from evalkit.model.results import HoldoutUse
+from evalkit.runner.stored import FORMAT, check_format, damaged, prepare_reports
+from evalkit.suite.config import Project
+from evalkit.suite.formats import read_text
+from evalkit.suite.selection import in_split
+
+FILE = "holdout-log.jsonl"
+
+
+class _Entry(Struct, frozen=True):
+    """`holdout` is a digest of all holdout cases. A reveal may be a run too."""
+
+    format: int
+    at: str
+    event: Literal["run", "reveal"]
+    scored: bool
+    holdout: str
+    commit: str | None
+
+
+def record(
+    project: Project, suite: Suite | None, commit: str | None, *, scored: bool, revealed: bool
+) -> None:
+    """`suite` is None if it does not load."""
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    entry = _Entry(
+        FORMAT,
+        now,
+        "reveal" if revealed else "run",
+        scored,
+        _digest(suite) if suite else "",
+        commit,
+    )
+    prepare_reports(project.reports)
+    path = project.reports / FILE
+    lacks_ending = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+    with path.open("ab", buffering=0) as stream:
+        stream.write(b"\n" * lacks_ending + msgspec.json.encode(entry) + b"\n")
+
+
+def usage(project: Project, suite: Suite) -> HoldoutUse:
+    every = _entries(project)
+    current = _digest(suite)
+    own = [entry for entry in every if entry.holdout == current]
+    return HoldoutUse(
+        scored=sum(entry.scored for entry in own),
+        revealed=sum(entry.event == "reveal" for entry in own),
+        earlier=len(every) - len(own),
+    )
+
+
+def _entries(project: Project) -> list[_Entry]:
+    path = project.reports / FILE
+    name = project.name_of(path)
+    entries = []
+    for number, line in enumerate(read_text(path, name).split("\n") if path.exists() else (), 1):
+        if line.strip():
+            check_format(line.encode(), name, number)
+            try:
+                entries.append(msgspec.json.decode(line, type=_Entry))
+            except msgspec.DecodeError as error:
+                raise damaged(name, number, error) from None
+    return entries
+
+
+def _digest(suite: Suite) -> str:
+    return digest(sorted(case.content_digest() for case in in_split(suite, "holdout")))

@@ -1,0 +1,58 @@
+"""Keeps of a holdout case only its verdicts, under a name that says nothing."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from evalkit.model.case import Case
+from evalkit.model.digest import digest
+from evalkit.model.run import Planned
+from evalkit.model.trial import Exchange, Fault, Trial
+
+
+def opaque(case_id: str) -> str:
+    return digest(["holdout", case_id])
+
+
+def stored_name(case: Case, *, sealed: bool) -> str:
+    return opaque(case.id) if sealed and case.split == "holdout" else case.id
+
+
+def sealed_plan(plan: Sequence[Planned]) -> list[Planned]:
+    """Sorted by digest, since a place in the suite would give the case away."""
+    hidden = [
+        replace(
+            planned,
+            case=Case(
+                opaque(case.id),
+                split="holdout",
+                k=case.k,
+                min_pass=case.min_pass,
+                skip="sealed" if case.skip else "",
+            ),
+            sealed=True,
+        )
+        for planned in plan
+        if (case := planned.case).split == "holdout"
+    ]
+    hidden.sort(key=lambda planned: planned.case.id)
+    return [*(planned for planned in plan if planned.case.split != "holdout"), *hidden]
+
+
+def sealed_trials(trials: Generator[Trial], cases: Sequence[Case]) -> Generator[Trial]:
+    holdout = {case.id for case in cases if case.split == "holdout"}
+    with closing(trials):
+        for trial in trials:
+            yield _sealed(trial) if trial.case in holdout else trial
+
+
+def _sealed(trial: Trial) -> Trial:
+    return replace(
+        trial,
+        case=opaque(trial.case),
+        exchanges=tuple(Exchange(None, {}, exchange.seconds) for exchange in trial.exchanges),
+        failures=(),
+        tolerated=(),
+        fault=trial.fault and Fault(trial.fault.cause, ""),
+    )
