@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from evalkit.model.errors import OutOfCalls
 
 SHORTEST_START_SECONDS = 20.0
+
+FunctionName = Annotated[str, Meta(pattern=r"^[^:/\s]+:[^:\s]+$")]
 
 
 class AdapterSpec(Struct, frozen=True):
@@ -44,6 +46,13 @@ class Settings(Struct, frozen=True, kw_only=True):
     path: list[str] | str = []
     idempotent: bool = False
     real_effects: bool = False
+    setup: FunctionName | None = None
+    observe: FunctionName | None = None
+    teardown: FunctionName | None = None
+
+    def faults(self) -> list[tuple[str, str]]:
+        """What is wrong although the types are right, as (setting, message) pairs."""
+        return []
 
     @property
     def folders(self) -> list[str]:
@@ -99,7 +108,11 @@ class Context:
 
 @dataclass(slots=True)
 class Conversation:
-    """One trial, as far as an adapter may know it: no case id, and no assertions."""
+    """One trial, as far as an adapter may know it: no case id, and no assertions.
+
+    `cache` is the folder in which a model's replies may be kept, if they may. `instructions`
+    are a judge's, which a model adapter sends as system text.
+    """
 
     id: str
     trial: int
@@ -107,7 +120,10 @@ class Conversation:
     call_tool: Callable[[str, Any], dict[str, Any]]
     budget: Budget
     history: list[dict[str, Any]] = field(default_factory=list)
+    cache: Path | None = None
+    instructions: str = ""
     calls: int = 0
+    cache_hits: int = 0
 
     def count_call(self) -> None:
         """Call this before each attempt to reach the agent."""
@@ -138,6 +154,8 @@ class Adapter(ABC):
     """What `map` may pick, beyond the fields of a reply."""
     is_free: ClassVar[bool] = False
     """True if it calls no agent, so that --max-calls does not concern it."""
+    is_model: ClassVar[bool] = False
+    """True if it talks to a bare model, and so can be a judge."""
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context

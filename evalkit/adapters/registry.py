@@ -20,6 +20,9 @@ BUILT_IN = {
     "python": "evalkit.adapters.python.adapter:PythonAdapter",
     "command": "evalkit.adapters.command:CommandAdapter",
     "replay": "evalkit.adapters.replay:ReplayAdapter",
+    "http": "evalkit.adapters.http.adapter:HttpAdapter",
+    "openai": "evalkit.adapters.models.openai_chat:OpenAIAdapter",
+    "anthropic": "evalkit.adapters.models.anthropic_messages:AnthropicAdapter",
 }
 _DECOY = "evalkit.adapters.decoy:DecoyAdapter"
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -116,7 +119,7 @@ def _unset(name: str) -> str:
 
 
 def _pattern_faults(settings: Settings, mappable: tuple[str, ...]) -> list[tuple[Key, str]]:
-    found: list[tuple[Key, str]] = []
+    found: list[tuple[Key, str]] = [((name,), message) for name, message in settings.faults()]
     if settings.error_when is not None:
         problems = faults("require_text", {"regex": settings.error_when})
         found += [(("error_when",), f"error_when: {fault}") for fault in problems]

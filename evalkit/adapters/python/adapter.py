@@ -1,18 +1,24 @@
 """The `python` adapter: a function or class, imported from the project."""
 
 import os
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
-
-from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
+from evalkit.adapters.base import (
+    Adapter,
+    CannotStart,
+    Context,
+    Conversation,
+    FunctionName,
+    Session,
+    Settings,
+)
 from evalkit.adapters.python.workers import Message, UserCodeError, Worker, Workers
 from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError
 
 
 class PythonSettings(Settings, frozen=True, kw_only=True):
-    target: Annotated[str, msgspec.Meta(pattern=r"^[^:/\s]+:[^:\s]+$")]
+    target: FunctionName
 
 
 class PythonAdapter(Adapter):
