@@ -3,7 +3,7 @@
 import re
 
 PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
-DOLLAR_NAME_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".java")
+SCRIPT_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 
 _MODIFIERS = (
     "abstract|async|declare|default|export|extern|final|internal|open|private|protected|"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from evalkit.evidence.citation import Span
-from evalkit.evidence.languages import PYTHON_SUFFIXES
+from evalkit.evidence.languages import PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 
 Region = Literal["code", "name", "comment", "string"]
 _Stretch = tuple[int, Region]
@@ -28,6 +28,7 @@ _PYTHON_TEXT = re.compile(
 )
 _STARTS_STATEMENT = re.compile(r"(?:\A|[^\s(\[,=+\\])\s*\n[ \t]*[rRuU]?\Z|\A[rRuU]?\Z")
 _LOOK_BACK = 80
+_QUOTE_LEFT_OPEN = re.compile(r"""(['"])(?:[^\\\n]|\\.)*+\n.*\1\Z""", re.DOTALL)
 
 
 class Regions:
@@ -73,9 +74,17 @@ def _of_pygments(name: str, text: str) -> Iterator[_Stretch]:
         return
     lexer = _lexer_named(f"any{_LEXED_AS.get(suffix, suffix)}") or _lexer_named(file_name)
     end = 0
-    for _, kind, token in lexer.get_tokens_unprocessed(f"{text}\n") if lexer else ():
-        end += len(token)
-        yield end, _region_of(kind)
+    while lexer and end < len(text):
+        for _, kind, token in lexer.get_tokens_unprocessed(f"{text[end:]}\n"):
+            # Pygments takes the apostrophe of <p>Don't</p> for the start of a long string.
+            if suffix in SCRIPT_SUFFIXES and _QUOTE_LEFT_OPEN.match(token):
+                end += 1
+                yield end, "code"
+                break
+            end += len(token)
+            yield end, _region_of(kind)
+        else:
+            return
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,7 +1,7 @@
 """Finds an anchor in a file: verbatim, by structure, as a list, or word by word."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from evalkit.evidence.citation import Span, Status
 from evalkit.evidence.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
 from evalkit.evidence.offers import anchors_like, anchors_on
 from evalkit.evidence.source import Source, words_of
-from evalkit.evidence.structure import steps_of
+from evalkit.evidence.structure import Outline, steps_of
 from evalkit.model.wording import listed, nearest, show
 
 Range = tuple[int, int]
@@ -77,7 +77,8 @@ def _verbatim(anchor: str, source: Source, stated: Range | None) -> Finding | No
         hits = [hit for hit in hits if source.regions.at(hit[0]) != "comment"]
         if not hits:
             message = f"{show(anchor)} is in {source.name} only inside comments"
-            return Finding("weak", message, offers=anchors_like(anchor, source))
+            others = (offer for offer in anchors_like(anchor, source) if anchor not in offer)
+            return Finding("weak", message, offers=others)
     places = [(source.line_at(start), source.line_at(end - 1)) for start, end in hits]
     is_within = stated and any(distance(place, stated) == 0 for place in places)
     if _is_keyword(anchor, source, hits):
@@ -86,7 +87,10 @@ def _verbatim(anchor: str, source: Source, stated: Range | None) -> Finding | No
         why = f"is short, and occurs {len(every):,} times in {source.name}"
     else:
         return Finding("verified", places=places)
-    lines = [first for first, _ in sorted(places, key=lambda place: distance(place, stated))]
+    in_code = [hit for hit in hits if source.regions.at(hit[0]) != "string"] or hits
+    lines = sorted(
+        (source.line_at(start) for start, _ in in_code), key=lambda n: distance((n, n), stated)
+    )
     offers = chain(anchors_on(source, lines), anchors_like(anchor, source))
     return Finding("weak", f"{show(anchor)} {why}", offers=offers)
 
@@ -99,14 +103,21 @@ def _structural(steps: list[str], source: Source, is_symbol: bool) -> Finding | 
         return Finding("verified", places=[(each.line, each.line) for each in found])
     for size in range(len(steps) - 1, 0, -1):
         if parent := next(outline.below(steps[:size]), None):
-            guess = nearest(steps[size], parent.children)
-            members = [guess] if guess else list(parent.children)
-            joint = "::" if is_symbol else "."
-            offers = [joint.join([*steps[:size], member]) for member in members]
             owner = f"{'.'.join(steps[:size])} in {source.name}"
-            offers = offers or [joint.join(steps[:size])]
+            paths = _paths_like(steps, size, outline, parent)
+            offers = (("::" if is_symbol else ".").join(path) for path in paths)
             return Finding("broken", f"{owner} has no {show(steps[size])}", offers=offers)
     return None
+
+
+def _paths_like(steps: list[str], size: int, top: Outline, parent: Outline) -> Iterator[list[str]]:
+    """The first `size` steps lead to `parent`. The rest may belong to one of its siblings."""
+    for above in top.below(steps[: size - 1]):
+        paths = ([*steps[: size - 1], sibling, *steps[size:]] for sibling in above.children)
+        yield from (path for path in paths if any(top.below(path)))
+    guess = nearest(steps[size], parent.children)
+    yield from ([*steps[:size], member] for member in ([guess] if guess else parent.children))
+    yield steps[:size]
 
 
 def _by_words(anchor: str, source: Source) -> Finding:
@@ -131,9 +142,7 @@ def _is_keyword(anchor: str, source: Source, hits: Sequence[Span]) -> bool:
         spans = ((start + at, start + at + len(words[0])) for start, _ in hits)
         return words[0] in VALUES or not any(map(source.regions.is_name, spans))
     # `async def` says nothing, but `return False` and `def match` do.
-    if anchor.split() != words or not VALUES.isdisjoint(words):
-        return False
-    return not any(source.regions.is_name((end - len(words[-1]), end)) for _, end in hits)
+    return anchor.split() == words and VALUES.isdisjoint(words) and not DEFINITION.match(anchor)
 
 
 def _width(anchor: str) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from evalkit.checks.folding import is_unspaced
 from evalkit.evidence.citation import Span
-from evalkit.evidence.languages import DEFINITION, DOLLAR_NAME_SUFFIXES
+from evalkit.evidence.languages import DEFINITION, SCRIPT_SUFFIXES
 from evalkit.evidence.lexing import Regions
 from evalkit.evidence.structure import Outline, outline_of
 
@@ -77,7 +77,7 @@ class Source:
 
     def _is_edge(self, offset: int) -> bool:
         pair = self.text[offset - 1 : offset + 1] if offset else ""
-        if self.name.endswith(DOLLAR_NAME_SUFFIXES) and not self.text.startswith("${", offset):
+        if self.name.endswith(SCRIPT_SUFFIXES) and not self.text.startswith("${", offset):
             pair = pair.replace("$", "_")
         return len(pair) < 2 or not all(map(_is_identifier_part, pair))
 

@@ -14,6 +14,9 @@ from evalkit.suite.nodes import Node
 from evalkit.suite.settings import Key, SettingsFile
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# Files such as tsconfig.json have comments and trailing commas. The group keeps strings whole.
+_COMMENT = r"//[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?"
+_JSON_EXTRAS = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?)|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])')
 
 
 @dataclass
@@ -102,6 +105,8 @@ def _of_documents(name: str, text: str, suffix: str) -> Outline | None:
     from evalkit.suite.formats.json_nodes import read_json
     from evalkit.suite.formats.yaml_nodes import read_yaml
 
+    if suffix == "json":
+        text = _JSON_EXTRAS.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     problems: list[Problem] = []
     documents = (read_json if suffix == "json" else read_yaml)(text, name, problems)
     outline = Outline()

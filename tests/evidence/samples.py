@@ -60,6 +60,14 @@ func SettleInvoice(id string) error {{
 func (s *Server) RefundAll(id string) {{}}
 {PADDING}func FarBelow() {{}}
 """,
+    "web/view.tsx": """\
+export const Notice = () => <p>Don't pay twice</p>;
+export function ReceiptView() {
+  return <p title="function inATitle">It's paid</p>;
+}
+const module = 1;
+""",
+    "tsconfig.json": '{"$schema": "https://x", /* a */ "options": {"strict": true, // b\n},}',
     "src/pay.rs": "// fn commented_out()\npub fn settle_invoice<'a>(id: &'a str) {}\n",
     "src/pay.c": "#define RETRY_LIMIT 3\n#include <payments.h>\n/* LEGACY_LIMIT */\n",
     "conf/app.json": f"""\

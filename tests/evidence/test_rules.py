@@ -52,6 +52,7 @@ RULES = {
             ("func SettleInvoice", "func CommentedOut", "broken"),
             ("func (s *Server) RefundAll", "func InARawString", "broken"),
         ),
+        *pairs("web/view.tsx", ("function ReceiptView", "function inATitle", "broken")),
         *pairs("src/pay.rs", ("fn settle_invoice", "fn commented_out", "broken")),
     ],
     "a bare name in a comment": [
@@ -73,6 +74,7 @@ RULES = {
             ("async def record_entry", "import", "weak"),
         ),
         *pairs(TS, ("export const farBelow", "function", "weak")),
+        *pairs("web/view.tsx", ("const module", "export const", "weak")),
         *pairs(GO, ("package pay", "package", "weak")),
         (f"{DATA[0]} · template", f"{PY} · False", "weak"),
     ],
@@ -81,7 +83,9 @@ RULES = {
         *pairs(TS, ("note", "id", "weak"), ("id @ 6-7", "id @ 2-4", "weak")),
         *pairs(GO, ("query", "string", "weak")),
         *pairs(ZH, ("摘要", "用户", "weak"), ("用户 @ 3", "用户 @ 1", "weak")),
-        *pairs(DATA[1], ("level", "a: ", "weak")),
+        *pairs(DATA[0], ("level", '": {"', "weak")),
+        *pairs(DATA[1], ("level", ":", "weak")),
+        *pairs(DATA[2], ("level", "server", "weak"), ("server @ 2", "server @ 3", "weak")),
     ],
     "words that are not as written, or invented": [
         *pairs(
@@ -128,6 +132,7 @@ RULES = {
             ("logging.level @ 27", "logging.level @ 1", "drifted"),
         ),
         *pairs(DATA[0], ("client.editor.tabSize", "server.editor.tabSize", "broken")),
+        *pairs("tsconfig.json", ("options.strict", "options.$schema", "broken")),
         *pairs(DATA[1], ("提示.问候", "server.问候", "broken")),
     ],
     "symbols": [
@@ -194,6 +199,9 @@ def test_the_true_citation_holds_and_the_false_one_does_not(checked, true, false
         (f"{GO} · func RefundAll", "`func (s *Server) RefundAll`"),
         (f"{ZH} · 必须确认手机号码", "必须确认电话号码"),
         (f"{PY} · Ledger.may_submit", 'Ledger in src/gate.py has no "may_submit"'),
+        (f"{PY} · Ledger.may_submit", "`Gate.may_submit`"),
+        (f"{DATA[1]} · client.timeout_ms", "`server.timeout_ms`"),
+        (f"{TS} · function", "`export async function settleInvoice`"),
         (f"{PY} · may_submit L16", "belongs after the anchor, as in `may_submit @ 16`"),
         (f"{TS} · settleInvoice:6", "`settleInvoice @ 6`"),
         (f"{GO} · SettleInvoice (lines 6-8)", "`SettleInvoice @ 6-8`"),
