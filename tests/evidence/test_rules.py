@@ -59,6 +59,7 @@ RULES = {
         *pairs(
             PY,
             ("HANDOVER_CODE", "legacy_helper", "weak"),
+            ("HANDOVER_CODE", "legacy_helpr", "broken"),
             ("ask legacy_helper", "documented_only", "weak"),
         ),
         *pairs(TS, ("inAString", "legacyHelper", "weak")),
