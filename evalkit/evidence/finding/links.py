@@ -28,11 +28,11 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
     ]
     if not name:
         return in_codes
+    others: list[Citation] = []
     if not in_codes and (whole := read(_bare_text(passage, link), place, name)):
         own = [whole if link.codes else structs.replace(whole, anchor=unescaped(whole.anchor))]
-        others = []
     elif len(in_codes) == 1 and in_codes[0].span == _bare_text(passage, link).span:
-        own, others = in_codes, []
+        own = in_codes
     else:
         own = [found for found in in_codes if posixpath.basename(found.path) == name]
         others = [found for found in in_codes if posixpath.basename(found.path) != name]

@@ -11,7 +11,7 @@ LONGEST_PATH = 1024
 PLACEHOLDER = re.compile(r"<[^<>]+>")
 URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:|//")
 _EXTENSION = re.compile(r"\.[A-Za-z][\w+-]*+$")
-_NOT_IN_A_PATH = re.compile(r"""[\s"`*=|;]|://|::""")
+_NOT_IN_A_PATH = re.compile(r"""[\s"`*=|;]|://|::|\]\(|\[[^][]*+$|\([^()]*+$""")
 
 
 class Place(Struct, frozen=True):

@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalkit.evidence.finding import find_citations
+from evalkit.evidence.fixing import with_fixes
+from evalkit.evidence.tree import Tree
+
+MARKS = [*"`[]()<>|·・\\\n\r\t _*#@:/.\0\ufeff\ud800见", "```", "~~~", "> ", "- ", "::", "%00"]
+WORDS = ["s/a.py", " · ", "name", " L4", "-9", " @ 4", "#L4", "4be1c09", "[r]: ", "[r]", "|-|\n"]
+WHOLE = ["`s/a.py · f @ 4`", "[a.py · f](s/a.py#L4-L9)", "s/a.py L4 · f · 4be1c09"]
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    return Tree(tmp_path_factory.mktemp("empty").resolve())
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@given(st.lists(st.sampled_from(MARKS + WORDS + WHOLE) | st.text(max_size=2), max_size=40))
+def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):
+    text = "".join(pieces)
+    found = find_citations("note.md", text, tree)
+    assert [c.span for c in found] == sorted(c.span for c in found)
+    for citation in found:
+        before = text[: citation.span[0]].replace("\r\n", "\n").replace("\r", "\n")
+        assert citation.line == before.count("\n") + 1
+        assert citation.path
+        assert all(text[a:b].isdigit() for a, b in citation.first_at + citation.last_at)
+    rewritten = with_fixes(text, [(citation, (77, 88)) for citation in found])
+    no_digits = str.maketrans("", "", "0123456789")
+    assert rewritten.translate(no_digits) == text.translate(no_digits)
+
+
+@pytest.mark.parametrize("run", ["`", "[", "]", "[](", "[a]", "·", ".", "> ", "<", "9", "```a\n"])
+def test_a_long_run_hides_no_later_citation(tree, run):
+    text = f"{run * 20_000}\n\n`s/a.py:{run * 20_000}x`\n\n`s/b.py · name`"
+    last = find_citations("note.md", text, tree)[-1]
+    assert (last.path, last.anchor, last.exempt) == ("s/b.py", "name", "")
