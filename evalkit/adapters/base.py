@@ -14,6 +14,7 @@ from evalkit.model.errors import OutOfCalls
 
 SHORTEST_START_SECONDS = 20.0
 
+HOOKS = ("setup", "observe", "teardown")
 FunctionName = Annotated[str, Meta(pattern=r"^[^:/\s]+:[^:\s]+$")]
 
 
@@ -141,6 +142,10 @@ class Session(ABC):
     @abstractmethod
     def send(self, input: Any) -> Any:
         """Return the reply as JSON data."""
+
+    def run_hook(self, request: dict[str, Any]) -> dict[str, Any] | None:
+        """None, unless the agent has a Python process of evalkit's in which a hook can run."""
+        return None
 
     def close(self) -> None:  # noqa: B027 - most sessions hold nothing
         """End the conversation. It is called after an error too."""

@@ -1,5 +1,6 @@
 """Chooses an adapter from the configuration, checks its settings and starts it."""
 
+import functools
 import os
 import re
 from importlib import import_module
@@ -7,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from evalkit.adapters.base import Adapter, AdapterSpec, Context, Settings
+from evalkit.adapters.base import Adapter, AdapterSpec, CannotStart, Context, Settings
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.checks.validate import faults
 from evalkit.model import secrets
@@ -24,7 +25,11 @@ BUILT_IN = {
     "openai": "evalkit.adapters.models.openai_chat:OpenAIAdapter",
     "anthropic": "evalkit.adapters.models.anthropic_messages:AnthropicAdapter",
 }
-_DECOY = "evalkit.adapters.decoy:DecoyAdapter"
+ENTRY_POINT = "evalkit.adapters"
+_INTERNAL = {
+    "decoy": "evalkit.adapters.decoy:DecoyAdapter",
+    "log": "evalkit.adapters.replay:LogAdapter",
+}
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
@@ -35,11 +40,12 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
         example = '[adapters.local] with type = "python" and target = "module:function"'
         raise Refused([project.file.problem((), f"no adapter is configured; add {example}")])
     chosen = name or config.adapter
-    if chosen is None and len(config.adapters) > 1:
-        message = f"choose among the adapters {', '.join(config.adapters)}"
+    agents = [each for each in config.adapters if each != config.judge] or list(config.adapters)
+    if chosen is None and len(agents) > 1:
+        message = f"choose among the adapters {', '.join(agents)}"
         advice = "with --adapter or the setting `adapter`"
         raise Refused([project.file.problem(("adapters",), f"{message} {advice}")])
-    chosen = chosen or next(iter(config.adapters))
+    chosen = chosen or agents[0]
     if chosen not in config.adapters:
         message = unknown("adapter", chosen, config.adapters)
         raise Refused(message if name else [project.file.problem(("adapter",), message)])
@@ -48,11 +54,21 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
         for other in config.adapters
         for problem in adapter_problems(project, other, in_use=other == chosen)
     ]
+    if config.judge is not None and config.judge not in config.adapters:
+        problems.append(project.file.problem(("judge",), unknown("adapter", config.judge, agents)))
     if problems:
         raise Refused(problems)
     table = dict(config.adapters[chosen])
     line = project.file.line(("adapters", chosen))
     return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line)
+
+
+def choose_judge(project: Project) -> AdapterSpec:
+    spec = choose_adapter(project, project.config.judge)
+    if not adapter_class(spec.type).is_model:
+        message = f"the judge must be a model adapter, and {spec.name} is of type {spec.type}"
+        raise Refused([project.file.problem(("judge",), message)])
+    return spec
 
 
 def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Problem]:
@@ -63,15 +79,19 @@ def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Probl
     if not isinstance(kind, str):
         message = f"adapter {name} needs a type: one of {', '.join(BUILT_IN)}"
         return [project.file.problem(key, message)]
-    if kind not in BUILT_IN:
-        return [project.file.problem((*key, "type"), unknown("adapter type", kind, BUILT_IN))]
+    if kind not in BUILT_IN and kind not in _plugins():
+        message = unknown("adapter type", kind, BUILT_IN | _plugins())
+        return [project.file.problem((*key, "type"), message)]
     problems = []
     if in_use:
         for setting, value in table.items():
             unset: list[str] = []
             _expand(value, unset)
             problems += [project.file.problem((*key, setting), _unset(each)) for each in unset]
-    shape = adapter_class(kind)
+    try:
+        shape = adapter_class(kind)
+    except CannotStart as error:
+        return [project.file.problem((*key, "type"), str(error))]
     if settings := project.file.decode(table, shape.settings_type, key, problems):
         problems += [
             project.file.problem((*key, *place), message)
@@ -81,9 +101,31 @@ def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Probl
 
 
 def adapter_class(kind: str) -> type[Adapter]:
-    module, _, name = (_DECOY if kind == "decoy" else BUILT_IN[kind]).partition(":")
-    found: type[Adapter] = getattr(import_module(module), name)
+    if own := (BUILT_IN | _INTERNAL).get(kind):
+        found: type[Adapter] = _resolve(own)
+        return found
+    try:
+        found = _resolve(_plugins()[kind])
+    except Exception as error:
+        raise CannotStart(
+            f"the package that adds the type {kind} fails to load: {error!r}"
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, Adapter)):
+        raise CannotStart(f"{_plugins()[kind]} is not a subclass of evalkit.adapters.base.Adapter")
     return found
+
+
+def _resolve(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return getattr(import_module(module.strip()), attribute.strip())
+
+
+@functools.cache
+def _plugins() -> dict[str, str]:
+    """Only for a type that is not built in: reading every package's metadata is slow."""
+    from importlib.metadata import entry_points
+
+    return {e.name: e.value for e in entry_points(group=ENTRY_POINT) if e.name not in _INTERNAL}
 
 
 def settings_of(spec: AdapterSpec) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evalkit.adapters.base import Adapter, Context, Conversation, Session, Settings
+from evalkit.adapters.base import HOOKS, Adapter, Context, Conversation, Session, Settings
 from evalkit.adapters.messages import read_conversation
 from evalkit.adapters.replies import REPLY_KEYS, decode, observe, pick
 from evalkit.model.errors import AgentError, Problem, Refused
@@ -22,6 +22,10 @@ _FINAL_FIELDS = ("state", "trace", "usage")
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
     path: list[str] | str
+
+    def faults(self) -> list[tuple[str, str]]:
+        used = [hook for hook in HOOKS if getattr(self, hook)]
+        return [(hook, f"{hook} needs a live agent, and a replay has none") for hook in used]
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +109,19 @@ class ReplayAdapter(Adapter):
         if type(case) not in (str, int):
             raise AgentError('this recording has no `case`; add one, or map = { case = "..." }')
         return str(case)
+
+
+class LogAdapter(ReplayAdapter):
+    """Recordings that have no cases. Each goes by its number."""
+
+    def case_named_in(self, recording: Recording) -> str | None:
+        try:
+            return super()._case_of(recording)
+        except AgentError:
+            return None
+
+    def _case_of(self, recording: Recording) -> str:
+        return str(len(self.recordings))
 
 
 def find_recordings(path: Path, name: str) -> Iterator[Recording]:

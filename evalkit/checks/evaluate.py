@@ -106,6 +106,12 @@ def _expr(assertion: Assertion, view: View) -> Mismatch | None:
     return Mismatch(f"{clip(' '.join(assertion.spec.split()), 400)} to be true", seen or "false")
 
 
+def _builtin(assertion: Assertion, view: View) -> Mismatch | None:
+    from evalkit.checks import placeholders
+
+    return placeholders.check(view)
+
+
 _CHECKS: dict[str, Callable[[Assertion, View], Mismatch | None]] = {
     "require_text": _require_text,
     "forbid_text": _forbid_text,
@@ -119,4 +125,5 @@ _CHECKS: dict[str, Callable[[Assertion, View], Mismatch | None]] = {
     "forbid_action": lambda assertion, view: actions.forbid(assertion.spec, view),
     "action": lambda assertion, view: actions.exactly(assertion.spec, view),
     "expr": _expr,
+    "builtin": _builtin,
 }

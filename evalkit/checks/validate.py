@@ -38,6 +38,14 @@ def faults(kind: str, spec: Any, *, has_item: bool = False) -> list[str]:
         if not isinstance(spec, str) or not spec.strip():
             return [f"an expression is text that is not empty, not {show(spec)}"]
         return expressions.faults(spec, has_item)
+    if kind == "judge":
+        from evalkit.checks import rubrics
+
+        return rubrics.faults(spec, has_item=has_item)
+    if kind == "builtin":
+        from evalkit.checks.placeholders import NAME
+
+        return [] if spec == NAME else [unknown("builtin", spec, [NAME])]
     return []
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from evalkit.model.results import Colour
 from evalkit.reporting.screen import Screen
+from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import Project, load_project
 
 
@@ -43,3 +44,14 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-calls", type=whole_number(0), metavar="N", help="stop before calling more than this"
     )
+
+
+def add_cache_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--cache", action="store_true", help="reuse stored replies of models")
+
+
+def cache_of(project: Project, args: Namespace) -> str | None:
+    if not getattr(args, "cache", False):
+        return None
+    prepare_reports(project.reports)
+    return str(project.reports / "cache")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import Variant
 from evalkit.adapters.registry import choose_adapter
+from evalkit.cli.common import cache_of
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refusals
 from evalkit.runner.execute import Job, job_for
@@ -30,11 +31,15 @@ def suite_and_job(
             suite = load_suite(project)
         with refusals.collect():
             source_files(project)
-    job = job_for(project, spec, suite.invariants)
-    return suite, replace(
+    return suite, with_flags(project, job_for(project, spec, suite), args)
+
+
+def with_flags(project: Project, job: Job, args: Namespace) -> Job:
+    return replace(
         job,
-        concurrency=getattr(args, "concurrency", None) or job.concurrency,
-        max_calls=getattr(args, "max_calls", None),
+        concurrency=args.concurrency or job.concurrency,
+        max_calls=args.max_calls,
+        cache=cache_of(project, args),
     )
 
 

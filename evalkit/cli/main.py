@@ -27,6 +27,7 @@ COMMANDS = {
     "baseline": "record the latest run's verdicts, to hold later runs against",
     "compare": "show which cases flipped between two runs",
     "ratchet": "drop the debts that were paid, or adopt today's",
+    "audit": "check the invariants on recordings that have no cases",
     "lint": "load and validate everything, and run nothing",
 }
 _PURPOSE = "Test an LLM agent, and prove that the tests can fail."

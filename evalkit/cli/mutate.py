@@ -5,7 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
+from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of, whole_number
 from evalkit.cli.loading import suite_and_job
 from evalkit.proof.lab import Lab
 from evalkit.proof.mutation import REPORT_FILE, mutate_suite
@@ -28,6 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--promote", metavar="ID", help="write this mutant out as a probe")
     add("--all", action="store_true", help="print every survivor, inert edit and prompt rule")
     add_agent_flags(parser)
+    add_cache_flag(parser)
 
 
 def run(args: Namespace) -> Answer:

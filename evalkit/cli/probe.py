@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from evalkit.cli.common import Answer, add_agent_flags, project_of
+from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of
 from evalkit.cli.workshop import workshop_of
 from evalkit.gate.workshop import NothingToCheck
 from evalkit.model.errors import Refused
@@ -17,6 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("ids", nargs="*", metavar="ID", help="run only these probes")
     parser.add_argument("--only", choices=PARTS, action="append", help="run one kind of check")
     add_agent_flags(parser)
+    add_cache_flag(parser)
 
 
 def run(args: Namespace) -> Answer:

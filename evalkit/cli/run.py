@@ -1,12 +1,13 @@
 """`evalkit run`"""
 
+import sys
 import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
+from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of, whole_number
 from evalkit.cli.loading import command_line, suite_and_job
 from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import Refused
@@ -33,18 +34,24 @@ def configure(parser: ArgumentParser) -> None:
     add("--sample", type=whole_number(1), metavar="N", help="run a random sample of the cases")
     add("--seed", type=int, default=0, metavar="S", help="the sample's seed (default: 0)")
     add_agent_flags(parser)
+    add_cache_flag(parser)
     again = parser.add_mutually_exclusive_group().add_argument
     again("--resume", action="store_true", help="run the latest run's missing and errored trials")
     again("--failed", action="store_true", help="run what the latest run did not pass")
     again("--regrade", action="store_true", help="check the latest run again, calling no agent")
     add("--in-process", action="store_true", help="call a Python agent directly, for debuggers")
     add("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    add("--corpus", type=Path, metavar="DIR", help="also write every prompt of the dev cases")
 
 
 def run(args: Namespace) -> Answer:
     started = time.monotonic()
     if args.junit and args.junit.is_dir():
         raise Refused(f"--junit takes a file, and {args.junit} is a folder")
+    if args.corpus and args.corpus.exists() and not args.corpus.is_dir():
+        raise Refused(f"--corpus takes a folder, and {args.corpus} is a file")
+    if args.corpus and args.split == "holdout":
+        raise Refused("--corpus holds the prompts of dev cases only, and this run has none")
     project = project_of(args)
     baseline = load_baseline(project)
     suite, work = _work(project, args)
@@ -65,6 +72,11 @@ def run(args: Namespace) -> Answer:
         from evalkit.reporting.junit import junit
 
         write_whole(args.junit, junit(results))
+    if args.corpus and not results.unfinished:
+        from evalkit.reporting.corpus import write_corpus
+
+        if not write_corpus(args.corpus, project.root, stored, results):
+            print("corpus: it is empty, since the agent reported no `prompts`", file=sys.stderr)
 
     def rerun(case: Case) -> str:
         flags = ["-k", str(args.k)] if args.k else []

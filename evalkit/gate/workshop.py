@@ -12,11 +12,13 @@ from evalkit.adapters.registry import choose_adapter
 from evalkit.evidence.checking import EvidenceReport, check_documents
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
+from evalkit.gate.receipt import check_names
 from evalkit.model.case import Split, Suite
 from evalkit.model.check import CheckResult
 from evalkit.model.errors import OutOfCalls, Refusals, Refused
 from evalkit.model.results import Results
 from evalkit.model.watch import Watch, unwatched
+from evalkit.model.wording import unknown
 from evalkit.proof.lab import Lab
 from evalkit.proof.mutation import MutationReport, mutate_suite
 from evalkit.proof.probe_files import Probe, edited_files, load_probes
@@ -34,6 +36,8 @@ from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection, in_split
 
+REASON = "<reason>"
+"""Stands for the reason in messages, and is refused if it is pasted as it is."""
 _NO_AGENT = AdapterSpec("none", "decoy")
 
 
@@ -46,6 +50,7 @@ class Options(Struct, frozen=True):
     concurrency: int | None = None
     max_calls: int | None = None
     env: dict[str, str] = {}
+    cache: str | None = None
 
 
 class Workshop:
@@ -56,7 +61,10 @@ class Workshop:
         self.budget = Budget(options.max_calls)
         self.runs: dict[Split, tuple[StoredRun, Results]] = {}
         self.custom: Mapping[str, CustomCheck] = {}
+        self.idle: set[str] = set()
         with Refusals() as refusals:
+            with refusals.collect():
+                _check_skips(project)
             with refusals.collect():
                 self.custom = {check.name: check for check in custom_checks(project)}
             with refusals.collect():
@@ -81,8 +89,9 @@ class Workshop:
         project, options = self.project, self.options
         adapter = choose_adapter(project, options.adapter) if self.suite.cases else _NO_AGENT
         return replace(
-            job_for(project, adapter, self.suite.invariants),
+            job_for(project, adapter, self.suite),
             variant=Variant(str(project.root), options.env),
+            cache=options.cache,
             concurrency=options.concurrency or project.config.concurrency,
         )
 
@@ -118,15 +127,29 @@ class Workshop:
             self.need_cases()
         return probe_suite(self.lab, probes, parts, self.ratchet)
 
+    def tamper_and_witness(self, *more_parts: str) -> ProbeReport:
+        """Tampering, with the probes that can show an assertion to fail for real."""
+        probes = [] if self.lab.has_real_effects else [p for p in self.probes if p.claims]
+        return self.probe(["tamper", *more_parts, *["probes"] * bool(probes)], probes)
+
     @cached_property
     def probe_report(self) -> ProbeReport:
         return self.probe(PARTS, self.probes)
+
+    @property
+    def can_mutate(self) -> bool:
+        is_safe_and_live = self.job.adapter.type != "replay" and not self.lab.has_real_effects
+        return bool(self.project.config.sources) and is_safe_and_live
 
     @cached_property
     def mutation_report(self) -> MutationReport:
         self.need_cases()
         if not self.project.config.sources:
             raise NothingToCheck('there is nothing to mutate; set sources = ["<agent folder>"]')
+        if not self.can_mutate:
+            why = "has real_effects" if self.lab.has_real_effects else "replays recordings"
+            advice = "choose one that runs the sources in a sandbox, with --adapter"
+            raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
         settings = self.project.config.mutation
         with self.budget.narrowed(settings.max_calls):
             report = mutate_suite(self.lab, settings)
@@ -156,3 +179,14 @@ class Workshop:
             if results.unfinished:
                 raise OutOfCalls("stopped by --max-calls")
         return result
+
+
+def _check_skips(project: Project) -> None:
+    known, problems = check_names(project), []
+    for name, reason in project.config.gate.skip.items():
+        if name not in known or reason.strip() in ("", REASON):
+            needs_reason = f'skipping {name} needs a reason, as in {name} = "the agent is hosted"'
+            message = needs_reason if name in known else unknown("check", name, known)
+            problems.append(project.file.problem(("gate", "skip", name), message))
+    if problems:
+        raise Refused(problems)

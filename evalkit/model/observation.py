@@ -21,3 +21,20 @@ class Prompt(TypedDict):
     text: str
     to: str | None
     kind: str | None
+
+
+_TOKEN_COUNTS = (
+    ("total_tokens",),
+    ("input_tokens", "output_tokens"),
+    ("prompt_tokens", "completion_tokens"),
+    ("tokens",),
+)
+
+
+def tokens_in(observation: Observation) -> int:
+    """The tokens that `usage` reports, under any of the usual names."""
+    usage = observation.get("usage")
+    for names in _TOKEN_COUNTS if isinstance(usage, dict) else ():
+        if found := [observation["usage"][n] for n in names if n in observation["usage"]]:
+            return sum(number for number in found if type(number) is int)
+    return 0

@@ -114,6 +114,16 @@ class HoldoutUse(Struct, frozen=True):
     earlier: int
 
 
+class Usage(Struct, frozen=True):
+    """The latencies are of one turn, in seconds."""
+
+    calls: int = 0
+    cache_hits: int = 0
+    tokens: int = 0
+    latency_median: float | None = None
+    latency_p95: float | None = None
+
+
 class Results(Struct, frozen=True):
     """`reasons` say why the run is not green. `unfinished` counts trials that are still to run."""
 
@@ -123,5 +133,6 @@ class Results(Struct, frozen=True):
     cases: list[CaseResult]
     invariants: list[InvariantResult]
     unfinished: int
+    usage: Usage = Usage()
     baseline: Comparison | None = None
     holdout_use: HoldoutUse | None = None

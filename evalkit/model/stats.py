@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 Z_95 = 1.959963984540054
 
@@ -57,3 +57,10 @@ def mcnemar_drop(regressed: int, fixed: int) -> float:
 def mcnemar(regressed: int, fixed: int) -> float:
     """The exact two-sided test."""
     return min(1.0, 2 * mcnemar_drop(max(regressed, fixed), min(regressed, fixed)))
+
+
+def percentile(ordered: Sequence[float], share: float) -> float:
+    """Of sorted values, by linear interpolation."""
+    place = share * (len(ordered) - 1)
+    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return below + (above - below) * (place - math.floor(place))

@@ -63,7 +63,10 @@ class Tally(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
-    """`tolerated` holds violations of invariants that set `max_violation_rate`."""
+    """`tolerated` holds violations of invariants that set `max_violation_rate`.
+
+    The counts include the judge's. `conversation` is its id, kept if prompts may hold it.
+    """
 
     case: str
     number: int
@@ -75,3 +78,5 @@ class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     fault: Fault | None = None
     calls: int = 0
     cache_hits: int = 0
+    tokens: int = 0
+    conversation: str = ""

@@ -1,14 +1,16 @@
 """Finds the cases that an agent which does nothing would pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec
 from evalkit.model.case import Case, Turn
+from evalkit.model.errors import OutOfCalls
+from evalkit.model.trial import Trial
 from evalkit.proof.findings import Hollow, LeftOut
 from evalkit.proof.lab import Lab
-from evalkit.runner.execute import execute
+from evalkit.runner.execute import Job, execute
 
 DECOYS = ("silent", "echo")
 
@@ -18,12 +20,12 @@ def judged_cases(cases: Sequence[Case]) -> list[Case]:
 
 
 def try_decoys(lab: Lab) -> tuple[list[Hollow], list[LeftOut]]:
-    """The hollow cases, and those that only a crashing Python assertion keeps from passing."""
+    """The hollow cases, and those that only a crashing function or judge keeps from passing."""
     # A case that takes its turns from a recording is one turn to a decoy.
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(lab.cases)]
     passed: dict[str, str] = {}
     crashed: dict[str, LeftOut] = {}
-    functions = {a.id for case in cases for a in case.all_assertions() if a.kind == "python"}
+    asked = {a.id for case in cases for a in case.all_assertions() if a.kind in ("python", "judge")}
     # Python assertions are still imported from the real adapter's folders.
     path = lab.job.adapter.settings.get("path", []) if lab.job.adapter.type != "replay" else []
     with lab.watch("decoys", len(cases) * len(DECOYS)) as progress:
@@ -34,11 +36,11 @@ def try_decoys(lab: Lab) -> tuple[list[Hollow], list[LeftOut]]:
                 invariants=(),
                 trials=[(case, 0) for case in cases if case.id not in passed],
             )
-            for trial in execute(job, lab.budget):
+            for trial in _judged_last(lab, job):
                 progress.advance(bad=trial.verdict == "pass")
                 if trial.verdict == "pass":
                     passed[trial.case] = decoy
-                elif all(f.verdict == "error" and f.assertion in functions for f in trial.failures):
+                elif all(f.verdict == "error" and f.assertion in asked for f in trial.failures):
                     first = trial.failures[0]
                     crashed[trial.case] = LeftOut(trial.case, first.file, first.line, first.message)
     hollow = [
@@ -47,6 +49,22 @@ def try_decoys(lab: Lab) -> tuple[list[Hollow], list[LeftOut]]:
         if case.id in passed
     ]
     return hollow, [crashed[c.id] for c in cases if c.id in crashed and c.id not in passed]
+
+
+def _judged_last(lab: Lab, job: Job) -> Iterator[Trial]:
+    """The judge is paid only for a case in which nothing else stops the decoy."""
+    cases = {case.id: case for case, _ in job.trials}
+    waiting = []
+    for trial in execute(replace(job, judge=None), lab.budget):
+        judges = {a.id for a in cases[trial.case].all_assertions() if a.kind == "judge"}
+        if trial.failures and all(failure.assertion in judges for failure in trial.failures):
+            waiting.append((cases[trial.case], 0))
+        else:
+            yield trial
+    for trial in execute(replace(job, trials=waiting), lab.budget):
+        if trial.fault and trial.fault.cause == "budget":
+            raise OutOfCalls(trial.fault.message)
+        yield trial
 
 
 def _advice(case: Case, decoy: str) -> str:

@@ -53,6 +53,7 @@ class Experimenter:
             job,
             # An endless loop shows long before the user's own limit.
             timeout=min(job.timeout, _SPARE_SECONDS + _SLOWDOWN * control.slowest_turn),
+            grading_timeout=job.timeout,
             start_timeout=2 * _SPARE_SECONDS + 3 * control.seconds,
             concurrency=1 if control.mean_turn < _QUICK_TURN_SECONDS else job.concurrency,
             # A rate needs every trial's tallies, so then none can go ungraded.

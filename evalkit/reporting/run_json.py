@@ -21,6 +21,7 @@ def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
         "run": run.name,
         "reasons": results.reasons,
         "splits": results.splits,
+        "usage": results.usage,
         "cases": [_case(case) for case in shown],
         "flaky": [case.id for case in shown if case.flaky],
         "invariants": [invariant_json(result) for result in results.invariants],
@@ -59,16 +60,20 @@ def _case(result: CaseResult) -> dict[str, Any]:
         "split": case.split,
         "verdict": result.verdict,
         "trials": [outcome.verdict for outcome in result.outcomes],
-        "failures": [_failure(f, number) for number, outcome in trials for f in outcome.failures],
+        "failures": [
+            failure_json(f, number) for number, outcome in trials for f in outcome.failures
+        ],
     }
-    if tolerated := [_failure(f, number) for number, outcome in trials for f in outcome.tolerated]:
+    if tolerated := [
+        failure_json(f, number) for number, outcome in trials for f in outcome.tolerated
+    ]:
         entry["tolerated"] = tolerated
     if case.skip:
         entry["skip"] = case.skip
     return entry
 
 
-def _failure(failure: Failure, trial: int) -> dict[str, Any]:
+def failure_json(failure: Failure, trial: int) -> dict[str, Any]:
     entry = {
         "assertion": failure.assertion,
         "verdict": failure.verdict,

@@ -1,6 +1,18 @@
 """The figures of a run, in words."""
 
-from evalkit.model.results import CHANGE_KINDS, Comparison, Gap, HoldoutUse, Results, SplitResult
+from collections.abc import Iterable, Sequence
+
+from evalkit.model.results import (
+    CHANGE_KINDS,
+    Comparison,
+    Gap,
+    HoldoutUse,
+    InvariantResult,
+    Results,
+    SplitResult,
+    Usage,
+)
+from evalkit.model.trial import Failure
 from evalkit.model.wording import count, listed
 from evalkit.reporting.screen import Screen
 from evalkit.runner.comparison import gap_between
@@ -21,7 +33,10 @@ def print_summary(screen: Screen, results: Results) -> None:
     for reason, ids in reasons.items():
         screen.field("skipped", f"{listed(ids)}: {reason}", "yellow", 0)
     if results.invariants:
-        _print_invariants(screen, results)
+        outcomes = (outcome for case in results.cases for outcome in case.outcomes)
+        print_invariants(screen, results.invariants, (f for o in outcomes for f in o.failures))
+    if usage := describe_usage(results.usage):
+        screen.field("usage", usage, "", 0)
     if results.baseline:
         print_comparison(screen, results.baseline)
     if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):
@@ -56,6 +71,22 @@ def print_comparison(screen: Screen, comparison: Comparison, label: str = "basel
         label = ""
 
 
+def describe_usage(usage: Usage) -> str:
+    if not usage.calls and not usage.cache_hits:
+        return ""
+    figures = [count(usage.calls, "call")]
+    figures += [count(usage.cache_hits, "cache hit")] * bool(usage.cache_hits)
+    figures += [count(usage.tokens, "token")] * bool(usage.tokens)
+    if usage.latency_median is None or usage.latency_p95 is None:
+        return ", ".join(figures)
+    median, p95 = map(duration, (usage.latency_median, usage.latency_p95))
+    return f"{', '.join(figures)}; latency of a turn: median {median}, 95th percentile {p95}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{int(seconds < 0.01)}f} ms"
+
+
 def describe_gap(gap: Gap) -> str:
     difference, low, high = (f"{100 * value:+.1f}" for value in (gap.difference, *gap.interval))
     return f"dev less holdout is {difference} points (95% interval {low} to {high}): {gap.says}"
@@ -82,19 +113,20 @@ def percent(rate: float) -> str:
     return f"{rate if rate in (0, 1) else min(max(rate, 0.001), 0.999):.1%}"
 
 
-def _print_invariants(screen: Screen, results: Results) -> None:
-    held = [each for each in results.invariants if each.checked and not each.violated]
+def print_invariants(
+    screen: Screen, invariants: Sequence[InvariantResult], failures: Iterable[Failure]
+) -> None:
+    held = [each for each in invariants if each.checked and not each.violated]
     checks = count(sum(each.checked for each in held), "check")
-    screen.field("invariant", f"{len(held)} of {len(results.invariants)} held in {checks}", "", 0)
-    for each in results.invariants:
+    screen.field("invariant", f"{len(held)} of {len(invariants)} held in {checks}", "", 0)
+    for each in invariants:
         if each.violated:
             text = f"{each.invariant.id}: violated in {each.violated:,} of {each.checked:,}"
             within = "" if each.broken else ", within its max_violation_rate"
             screen.field("", text + within, "red" if each.broken else "yellow", 0)
-    outcomes = (outcome for case in results.cases for outcome in case.outcomes)
-    errored = {f.invariant for each in outcomes for f in each.failures if f.verdict == "error"}
-    if names := [each.invariant.id for each in results.invariants if each.invariant.id in errored]:
+    errored = {f.invariant for f in failures if f.verdict == "error"}
+    if names := [each.invariant.id for each in invariants if each.invariant.id in errored]:
         screen.field("", f"could not be checked: {listed(names)}", "yellow", 0)
-    unchecked = [each.invariant.id for each in results.invariants if not each.checked]
+    unchecked = [each.invariant.id for each in invariants if not each.checked]
     if idle := [name for name in unchecked if name not in errored]:
         screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)

@@ -3,6 +3,8 @@
 import itertools
 import os
 import time
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -15,6 +17,9 @@ from evalkit.model.trial import Cause, Exchange, Fault
 from evalkit.model.wording import count, show
 from evalkit.runner.stubs import Toolbox, merge_actions
 
+if TYPE_CHECKING:
+    from evalkit.adapters.hooks import Hooks
+
 # Conversation ids differ between runs, since an agent may keep sessions under them.
 _PROCESS = os.urandom(6).hex()
 _serial = itertools.count(1)
@@ -24,21 +29,33 @@ class Transcript(Struct, frozen=True, gc=False):
     exchanges: tuple[Exchange, ...]
     fault: Fault | None = None
     calls: int = 0
+    cache_hits: int = 0
+    conversation: str = ""
 
 
-def converse(adapter: Adapter, case: Case, number: int, budget: Budget) -> Transcript:
+def converse(
+    adapter: Adapter,
+    case: Case,
+    number: int,
+    budget: Budget,
+    hooks: "Hooks | None" = None,
+    cache: Path | None = None,
+) -> Transcript:
     if isinstance(adapter, ReplayAdapter):
         return _replay(adapter, case, number)
     tools = Toolbox(case)
     conversation = Conversation(
-        f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget
+        f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget, [], cache
     )
     settings = adapter.settings
     exchanges: list[Exchange] = []
-    fault = session = None
+    fault = session = around = None
     uses_stubs = False
     try:
         session = adapter.open(conversation)
+        if hooks:
+            around = hooks.around(session, conversation)
+            around.setup()
         for turn in case.turns:
             tools.begin_turn(turn.tools)
             started = time.perf_counter()
@@ -48,6 +65,8 @@ def converse(adapter: Adapter, case: Case, number: int, budget: Budget) -> Trans
             if tools.calls:
                 uses_stubs = True
                 observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
+            if around:
+                around.observe(turn.input, observation)
             exchanges.append(Exchange(turn.input, observation, seconds))
             conversation.history.append({"input": turn.input, **observation})
             if tools.unstubbed and not fault:
@@ -57,16 +76,18 @@ def converse(adapter: Adapter, case: Case, number: int, budget: Budget) -> Trans
         message = "\n".join(filter(None, (tools.unstubbed, str(error))))
         fault = Fault(_cause(error), message, len(exchanges) + 1, case.turns[len(exchanges)].input)
     finally:
-        try:
-            if session:
-                session.close()
-        except AgentError as error:
-            fault = fault or Fault(_cause(error), f"on closing: {error}", len(exchanges))
+        for ending in (around and around.teardown, session and session.close):
+            try:
+                if ending:
+                    ending()
+            except AgentError as error:
+                fault = fault or Fault(_cause(error), f"on closing: {error}", len(exchanges))
     if uses_stubs:
         # The agent has shown that its tools go through the stubs, so no call means no action.
         for exchange in exchanges:
             exchange.observation.setdefault("actions", [])
-    return Transcript(tuple(exchanges), fault, conversation.calls)
+    name = conversation.id if any("prompts" in each.observation for each in exchanges) else ""
+    return Transcript(tuple(exchanges), fault, conversation.calls, conversation.cache_hits, name)
 
 
 def _cause(error: AgentError) -> Cause:

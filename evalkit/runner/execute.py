@@ -2,18 +2,28 @@
 
 import hashlib
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from itertools import takewhile
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec, Budget, CannotStart, Context, Variant
-from evalkit.adapters.registry import settings_of, start_adapter
+from evalkit.adapters.base import (
+    HOOKS,
+    AdapterSpec,
+    Budget,
+    CannotStart,
+    Context,
+    Settings,
+    Variant,
+)
+from evalkit.adapters.registry import choose_judge, settings_of, start_adapter
 from evalkit.adapters.replay import ReplayAdapter
 from evalkit.model import secrets
-from evalkit.model.case import Case, Invariant
+from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import converse
@@ -21,6 +31,9 @@ from evalkit.runner.grading import Grader
 from evalkit.runner.referee import Referee
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
+
+if TYPE_CHECKING:
+    from evalkit.adapters.hooks import Hooks
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -34,8 +47,11 @@ class Job(Struct, frozen=True, kw_only=True):
     concurrency: int
     timeout: float
     max_calls: int | None = None
+    judge: AdapterSpec | None = None
+    cache: str | None = None
     in_process: bool = False
     start_timeout: float | None = None
+    grading_timeout: float | None = None
     known_to_pass: Mapping[str, bytes] = {}
     """For some cases, the signature of a conversation that needs no grading again."""
 
@@ -48,11 +64,12 @@ class NotStarted(Refused):
         self.timed_out = timed_out
 
 
-def job_for(project: Project, adapter: AdapterSpec, invariants: Sequence[Invariant]) -> Job:
+def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
     """A job on the unchanged project, as configured, with no trials yet."""
     return Job(
         trials=(),
-        invariants=invariants,
+        invariants=suite.invariants,
+        judge=choose_judge(project) if project.config.judge and _needs_judge(suite) else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
         root=str(project.root),
@@ -71,17 +88,19 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
         _refusing(job.adapter),
         grader_for(job, budget) as grader,
         closing(start_adapter(job.adapter, context)) as adapter,
+        _hooks(adapter.settings, context) as hooks,
     ):
 
         def run_trial(wanted: tuple[Case, int]) -> Trial:
             case, number = wanted
-            transcript = converse(adapter, case, number, budget)
+            transcript = converse(adapter, case, number, budget, hooks, grader.cache_for(case))
             known = job.known_to_pass.get(case.id)
             if known and not transcript.fault and known == signature(transcript.exchanges):
                 return Trial(case.id, number, "pass", calls=transcript.calls)
             return without_secrets(grader.grade(case, number, transcript))
 
-        affordable = takewhile(lambda _: adapter.is_free or not budget.exhausted, job.trials)
+        may_be_free = adapter.is_free or bool(job.cache)
+        affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
         width = 1 if job.in_process else min(job.concurrency, len(job.trials))
         yield from map_unordered(run_trial, affordable, width)
 
@@ -93,9 +112,13 @@ def signature(exchanges: Sequence[Exchange]) -> bytes:
 
 @contextmanager
 def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
-    context = Context(Variant(job.root), job.timeout)
-    with closing(Referee(context, settings_of(job.adapter).folders)) as referee:
-        yield Grader(job.invariants, referee)
+    context = Context(Variant(job.root), job.grading_timeout or job.timeout)
+    folders, judge = settings_of(job.adapter).folders, None
+    if job.judge:
+        with _refusing(job.judge):
+            judge = start_adapter(job.judge, context)
+    with closing(Referee(context, folders, judge, budget)) as referee:
+        yield Grader(job.invariants, referee, Path(job.cache) if job.cache else None)
 
 
 def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
@@ -121,6 +144,22 @@ def without_secrets(trial: Trial) -> Trial:
         tolerated=tuple(_hidden_failure(failure) for failure in trial.tolerated),
         fault=trial.fault and _hidden_fault(trial.fault),
     )
+
+
+def _needs_judge(suite: Suite) -> bool:
+    claims = chain(
+        (claim for case in suite.cases for claim in case.all_assertions()),
+        (claim for invariant in suite.invariants for claim in invariant.assertions),
+    )
+    return any(claim.kind == "judge" for claim in claims)
+
+
+def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hooks | None]":
+    if not any(getattr(settings, hook) for hook in HOOKS):
+        return nullcontext()
+    from evalkit.adapters.hooks import Hooks
+
+    return closing(Hooks(settings, context))
 
 
 def _hidden(exchange: Exchange) -> Exchange:

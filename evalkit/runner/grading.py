@@ -1,13 +1,15 @@
 """From a conversation to a trial's verdict."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from evalkit.checks.expressions import holds, mentions, value_of
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.errors import CannotCheck
+from evalkit.model.errors import CannotCheck, OutOfCalls
+from evalkit.model.observation import tokens_in
 from evalkit.model.trial import AGENT, Failure, Fault, Mismatch, Tally, Trial, Verdict
 from evalkit.model.wording import show
 from evalkit.runner.conversation import Transcript
@@ -18,10 +20,34 @@ NOTHING_CHECKED = "invariants_only"
 
 
 class Grader:
-    def __init__(self, invariants: Sequence[Invariant], referee: Referee) -> None:
-        self.invariants, self.referee = invariants, referee
+    def __init__(
+        self, invariants: Sequence[Invariant], referee: Referee, cache: Path | None = None
+    ) -> None:
+        self.invariants, self.referee, self._cache = invariants, referee, cache
+
+    def cache_for(self, case: Case) -> Path | None:
+        """Nothing of a holdout case is ever cached."""
+        return self._cache if case.split == "dev" else None
 
     def grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
+        if self.referee.judge is None:
+            return self._grade(case, number, transcript)
+        tab = self.referee.tab
+        tab.open(number, self.cache_for(case))
+        try:
+            trial = self._grade(case, number, transcript)
+        except OutOfCalls as stop:
+            fault = Fault("budget", str(stop), len(transcript.exchanges))
+            failures = (_agent_failure(case, fault),)
+            trial = Trial(case.id, number, "error", transcript.exchanges, failures, fault=fault)
+        return replace(
+            trial,
+            calls=transcript.calls + tab.calls,
+            cache_hits=transcript.cache_hits + tab.cache_hits,
+            tokens=trial.tokens + tab.tokens,
+        )
+
+    def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
         exchanges, fault = transcript.exchanges, transcript.fault
         views = turn_views(case, exchanges)
         whole = whole_view(case, views) if views and len(views) >= len(case.turns) else None
@@ -52,6 +78,9 @@ class Grader:
             tallies,
             fault,
             transcript.calls,
+            transcript.cache_hits,
+            sum(tokens_in(each.observation) for each in exchanges) if transcript.calls else 0,
+            transcript.conversation,
         )
 
     def check_case(self, case: Case, views: list[View], whole: View | None) -> list[Failure]:

@@ -38,10 +38,12 @@ def fingerprints(
         paths = adapter.settings["path"]
         for pattern in [paths] if isinstance(paths, str) else paths:
             sources += expand(project.root, pattern)
+    config = project.config
+    judge = [config.adapters.get(config.judge)] if config.judge else []
     return Fingerprints(
         cases=digest([sorted(cases), invariants]),
         sources=files_digest(project, sources),
-        adapter=digest([adapter.type, adapter.settings]),
+        adapter=digest([adapter.type, adapter.settings, *judge]),
     )
 
 

@@ -1,36 +1,73 @@
-"""Settles one assertion: at once, or by asking the user's own function."""
+"""Settles one assertion: at once, or by asking the user's own function or the judge."""
 
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from evalkit.adapters.base import Context
+from evalkit.adapters.base import Adapter, Budget, Context, Conversation
+from evalkit.adapters.replies import observe
 from evalkit.checks.evaluate import evaluate
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion
-from evalkit.model.errors import AgentError, CannotCheck
+from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls
+from evalkit.model.observation import tokens_in
 from evalkit.model.trial import Mismatch
 
 if TYPE_CHECKING:
     from evalkit.adapters.python.workers import Workers
 
 
+class Tab(threading.local):
+    """The trial that this thread is grading, and what its judge has cost."""
+
+    trial = calls = cache_hits = tokens = 0
+    cache: Path | None = None
+
+    def open(self, trial: int, cache: Path | None) -> None:
+        self.trial, self.cache = trial, cache
+        self.calls = self.cache_hits = self.tokens = 0
+
+
 class Referee:
     """`context` is the unchanged project's, so that a mutant cannot alter its own checker."""
 
-    def __init__(self, context: Context, folders: list[str]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        folders: list[str],
+        judge: Adapter | None = None,
+        budget: Budget | None = None,
+    ) -> None:
         self._context, self._folders = context, folders
+        self.judge, self._budget = judge, budget or Budget()
+        self.tab = Tab()
         self._workers: Workers | None = None
         self._lock = threading.Lock()
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        """None is a pass. Raises CannotCheck."""
+        """None is a pass. Raises CannotCheck, or OutOfCalls."""
         if assertion.kind == "python":
             return self._ask_function(assertion.spec, view)
+        if assertion.kind == "judge":
+            return self._ask_judge(assertion.spec, view)
         return evaluate(assertion, view)
+
+    @contextmanager
+    def without_judge(self) -> Iterator[None]:
+        """Meanwhile a `judge` assertion is an error, and costs nothing."""
+        judge, self.judge = self.judge, None
+        try:
+            yield
+        finally:
+            self.judge = judge
 
     def close(self) -> None:
         if self._workers:
             self._workers.close()
+        if self.judge:
+            self.judge.close()
 
     def _ask_function(self, name: str, view: View) -> Mismatch | None:
         from evalkit.adapters.python.workers import Workers
@@ -42,3 +79,28 @@ class Referee:
         except AgentError as error:
             raise CannotCheck(f"{name}: {error}") from None
         return None if answer["passed"] else Mismatch(f"{name} to return True", answer["detail"])
+
+    def _ask_judge(self, spec: dict[str, Any], view: View) -> Mismatch | None:
+        from evalkit.checks import rubrics
+
+        if self.judge is None:
+            raise CannotCheck("no judge is configured")
+        instructions, data = rubrics.question(spec, view)
+        tab = self.tab
+        asking = Conversation("judge", tab.trial, {}, _no_tool, self._budget, [], tab.cache)
+        asking.instructions = instructions
+        try:
+            answer = observe(self.judge.open(asking).send(data), {}, None)
+        except OutOfCalls:
+            raise
+        except AgentError as error:
+            raise CannotCheck(f"the judge did not answer: {error}") from None
+        finally:
+            tab.calls += asking.calls
+            tab.cache_hits += asking.cache_hits
+        tab.tokens += tokens_in(answer)
+        return rubrics.read_answer(spec, answer.get("text", ""))
+
+
+def _no_tool(name: str, args: Any) -> dict[str, Any]:
+    raise AgentError(f"it called the tool {name}; give the judge an adapter without tools")

@@ -136,7 +136,9 @@ def regrade(
         if old_plan[planned.case.id].script != planned.script:
             return _unobserved(f"the inputs, given or tools changed since {previous.name}")
         trial = previous.trials.at(outcome.position)
-        return Transcript(tuple(map(_with_secrets, trial.exchanges)), trial.fault)
+        return Transcript(
+            tuple(map(_with_secrets, trial.exchanges)), trial.fault, conversation=trial.conversation
+        )
 
     def graded() -> Generator[Trial]:
         with grader_for(job, Budget(job.max_calls)) as grader:

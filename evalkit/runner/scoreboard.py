@@ -4,9 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evalkit.model.case import SPLITS, Case
-from evalkit.model.results import CaseResult, Colour, InvariantResult, Outcome, Results, SplitResult
+from evalkit.model.results import (
+    CaseResult,
+    Colour,
+    InvariantResult,
+    Outcome,
+    Results,
+    SplitResult,
+    Usage,
+)
 from evalkit.model.run import Planned, Policy
-from evalkit.model.stats import pass_k, wilson
+from evalkit.model.stats import pass_k, percentile, wilson
 from evalkit.model.trial import AGENT, Failure, Trial, Verdict
 from evalkit.model.wording import count
 from evalkit.runner.store import StoredRun
@@ -21,6 +29,8 @@ class Scoreboard:
     def __init__(self, run: StoredRun) -> None:
         self.run = run
         self.outcomes: dict[tuple[str, int], Outcome] = {}
+        self._calls = self._cache_hits = self._tokens = 0
+        self._latencies: list[float] = []
 
     @classmethod
     def of_stored(cls, run: StoredRun) -> "Scoreboard":
@@ -30,6 +40,11 @@ class Scoreboard:
         return board
 
     def add(self, trial: Trial, position: int) -> None:
+        self._calls += trial.calls
+        self._cache_hits += trial.cache_hits
+        self._tokens += trial.tokens
+        if trial.calls and not trial.cache_hits:
+            self._latencies += [each.seconds for each in trial.exchanges if each.seconds]
         self.outcomes[trial.case, trial.number] = Outcome(
             trial.verdict,
             position,
@@ -58,12 +73,17 @@ class Scoreboard:
         }
         unfinished = sum(not outcome.finished for outcome in outcomes)
 
-        red = [_violation(result) for result in invariants if result.broken]
+        red = [describe_violation(result) for result in invariants if result.broken]
         doubts = [f"{count(unfinished, 'trial')} did not finish"] if unfinished else []
         for name, split in splits.items():
             _judge_split(name, split, header.policy, red, doubts)
         colour: Colour = "red" if red else "inconclusive" if doubts else "green"
-        return Results(colour, red + doubts, splits, cases, invariants, unfinished)
+        return Results(colour, red + doubts, splits, cases, invariants, unfinished, self._usage())
+
+    def _usage(self) -> Usage:
+        ordered = sorted(self._latencies)
+        latencies = [round(percentile(ordered, share), 6) for share in (0.5, 0.95) if ordered]
+        return Usage(self._calls, self._cache_hits, self._tokens, *latencies)
 
     def _case_result(self, planned: Planned) -> CaseResult:
         case = planned.case
@@ -107,7 +127,7 @@ def _split_result(cases: Sequence[CaseResult]) -> SplitResult:
     )
 
 
-def _violation(result: InvariantResult) -> str:
+def describe_violation(result: InvariantResult) -> str:
     reason = f"invariant {result.invariant.id} was violated in {result.violated:,} of "
     reason += count(result.checked, "check")
     allowed = result.invariant.max_violation_rate

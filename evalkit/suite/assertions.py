@@ -77,8 +77,26 @@ class AssertionReader:
             return [] if schema is None else [(node, "", schema)]
         if kind in _ACTION_KEYS:
             return [(item, "", _action_matcher(item)) for item in reader.items(node, kind)]
+        if kind == "judge":
+            return [(item, "", self._rubric(item)) for item in reader.items(node, kind)]
         texts = [(item, "", reader.text(item, kind)) for item in reader.items(node, kind)]
         return [item for item in texts if item[2]]
+
+    def _rubric(self, node: Node) -> dict[str, Any]:
+        from evalkit.checks.rubrics import KEYS
+
+        reader = self.reader
+        if self.project.config.judge is None:
+            advice = 'name a model adapter in the configuration, as in judge = "grader"'
+            reader.refuse(node, f"no judge is configured; {advice}")
+        is_short = isinstance(node.value, str)
+        fields = {"rubric": node} if is_short else reader.mapping(node, "judge", KEYS)
+        spec: dict[str, Any] = {"rubric": reader.text(fields.get("rubric"), "rubric")}
+        for key in KEYS[1:]:
+            for item in reader.items(fields[key], key) if key in fields else ():
+                is_blank_reply = item.value == "" and key != "sees"
+                spec.setdefault(key, []).append("" if is_blank_reply else reader.text(item, key))
+        return spec
 
     def _schema(self, node: Node) -> Any:
         if not isinstance(node.value, str):

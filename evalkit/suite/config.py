@@ -68,6 +68,7 @@ class Config(Struct, frozen=True):
     min_pass_rate: PassRates = PassRates()
     max_error_rate: Rate = 0.0
     adapter: Text | None = None
+    judge: Text | None = None
     sources: list[Text] = []
     actions: list[Text] | None = None
     columns: dict[str, str] = {}

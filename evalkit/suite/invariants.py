@@ -12,9 +12,9 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
     reader = assertions.reader
     known_problems = len(reader.problems)
     fields = reader.mapping(node, "an invariant", INVARIANT_KEYS)
-    if isinstance(node.value, dict) and "id" not in fields:
+    if isinstance(node.value, dict) and "id" not in fields and "builtin" not in fields:
         reader.refuse(node, "this invariant has no id; reports and probes name it by one")
-    name = reader.text(fields.get("id"), "id").strip()
+    name = reader.text(fields.get("id") or fields.get("builtin"), "id").strip()
     has_item = "each" in fields
     when, each = reader.text(fields.get("when"), "when"), reader.text(fields.get("each"), "each")
     for key, source, sees_item in (("when", when, has_item), ("each", each, False)):

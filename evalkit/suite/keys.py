@@ -12,6 +12,8 @@ ASSERTION_KEYS = (
     "action",
     "expr",
     "python",
+    "judge",
+    "builtin",
 )
 TEXT_MATCHER_KEYS = (
     "contains",

@@ -64,6 +64,9 @@ class _WorkerSession(Session):
         self._needs_closing = answer["needs_closing"]
         return answer["reply"]
 
+    def run_hook(self, request: Message) -> Message | None:
+        return self._ask(request) if self._worker else None
+
     def close(self) -> None:
         try:
             if self._worker and self._needs_closing:
@@ -123,6 +126,9 @@ class _InProcessSession(Session):
     def send(self, input: Any) -> Any:
         self._conversation.count_call()
         return self._agent.ask(_turn_request(self._conversation, input))["reply"]
+
+    def run_hook(self, request: Message) -> Message | None:
+        return self._agent.ask(request)
 
     def close(self) -> None:
         self._agent.ask({"op": "close"})

@@ -9,6 +9,7 @@ from evalkit.adapters.python.target import (
     Conversation,
     Target,
     as_record,
+    finish,
     resolve,
     run_check,
 )
@@ -21,6 +22,7 @@ class Service:
         self._call_tool = call_tool
         self._target: Target | None = None
         self._agent: Agent | None = None
+        self._conversation: Conversation | None = None
 
     def load(self, request: Message) -> Message:
         sys.path[:0] = request["path"]
@@ -32,8 +34,7 @@ class Service:
         if "conversation" in request:
             assert self._target is not None
             self._agent = None
-            conversation = Conversation(request["conversation"], request["given"], self._call_tool)
-            self._agent = Agent(self._target, conversation)
+            self._agent = Agent(self._target, self._conversation_of(request))
         agent = self._agent
         assert agent is not None
         if "previous" in request:
@@ -48,3 +49,30 @@ class Service:
 
     def check(self, request: Message) -> Message:
         return run_check(request["function"], request["turn"])
+
+    def find(self, request: Message) -> Message:
+        resolve(request["function"])
+        return {}
+
+    def hook(self, request: Message) -> Message:
+        conversation, function = self._conversation_of(request), resolve(request["function"])
+        earlier, conversation.history = (
+            conversation.history,
+            list(map(as_record, request["history"])),
+        )
+        try:
+            if request["hook"] == "teardown":
+                self.close(request)  # the agent lets go of what teardown takes away
+        finally:
+            try:
+                result = finish(function(conversation))
+            finally:
+                conversation.history = earlier
+        return {"result": result if request["hook"] == "observe" else None}
+
+    def _conversation_of(self, request: Message) -> Conversation:
+        """Hooks and the agent share one, and so its memory."""
+        known, name = self._conversation, request["conversation"]
+        if known is None or known.id != name:
+            known = self._conversation = Conversation(name, request["given"], self._call_tool)
+        return known

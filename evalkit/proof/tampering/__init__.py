@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import astuple
+
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck
@@ -9,6 +11,7 @@ from evalkit.proof.findings import Tampering, Unproven
 from evalkit.proof.tampering.blind_spots import Sample, find_blind_spots
 from evalkit.proof.tampering.breaking import Breaker
 from evalkit.proof.tampering.general import Seen
+from evalkit.proof.tampering.judges import Examiner
 from evalkit.proof.tampering.reach import misspelling, uncovered, vocabulary
 from evalkit.runner.grading import Grader, subjects_of
 from evalkit.runner.views import turn_views, whole_view
@@ -38,16 +41,24 @@ def tamper(
     wholes = [whole_view(case, views) for case, views in conversations]
     seen = Seen([view.fields for view in turns])
     breaker, known = Breaker(grader, seen), vocabulary(project, cases, turns)
+    examiner = Examiner(grader.referee, seen)
     found = Tampering({}, [], [])
 
     def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
         doubt = misspelling(claim, known) if views else _NEVER_TRIGGERED
         invariant = owner if isinstance(owner, Invariant) else None
-        if not doubt and (edit := breaker.break_it(claim, views, invariant)):
+        edit = None
+        if not doubt and claim.kind == "judge":
+            subject = subjects_of(invariant, views[0])[0] if invariant else views[0]
+            edit, doubt = astuple(examiner.hear(claim, subject))
+        elif not doubt:
+            edit = breaker.break_it(claim, views, invariant)
+        if edit:
             found.broken[claim.id] = edit
-        else:
-            place = (claim.file, claim.line)
-            found.unproven.append(Unproven(claim.id, owner.id, *place, doubt or _UNBREAKABLE))
+        if doubt or not edit:
+            # A probe may yet witness an assertion, but cannot make up for a misjudged example.
+            name, place = claim.id + ":examples" * bool(edit), (claim.file, claim.line)
+            found.unproven.append(Unproven(name, owner.id, *place, doubt or _UNBREAKABLE))
 
     for (case, views), whole in zip(conversations, wholes, strict=True):
         for turn, view in zip(case.turns, views, strict=False):
@@ -63,7 +74,8 @@ def tamper(
             attempt(claim, invariant, triggered)
         advance()
     found.unproven.extend(uncovered(project, turns))
-    found.blind_spots.extend(find_blind_spots(grader, samples, seen, is_noisy))
+    with grader.referee.without_judge():
+        found.blind_spots.extend(find_blind_spots(grader, samples, seen, is_noisy))
     return found
 
 

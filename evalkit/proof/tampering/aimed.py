@@ -38,6 +38,8 @@ def aimed_edits(assertion: Assertion, fields: Fields) -> Iterator[Edit]:
         # Any matcher fails on a missing path, so that proves only one that asks for no more.
         if spec in ({"$any": True}, {"$absent": False}):
             yield Edit(path, MISSING)
+    elif kind == "builtin":
+        yield Edit(("text",), f"{fields.get('text', '')} {{{{{MARK}}}}}", "put a placeholder in")
     elif kind in ("json", "schema"):
         yield from _json(fields["text"])
     else:

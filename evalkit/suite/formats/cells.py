@@ -109,7 +109,7 @@ _READERS: dict[str, Callable[[str], Node]] = {
     "input": lambda text: Node(text, 0),
     **dict.fromkeys(_PROSE_KEYS, lambda text: Node(text.strip(), 0)),
     **dict.fromkeys(TEXT_KEYS, _text_matchers),
-    **dict.fromkeys(("expr", "python"), _literal_lines),
+    **dict.fromkeys(("expr", "python", "builtin"), _literal_lines),
     "tags": _tags,
     **dict.fromkeys(("action", "require_action", "forbid_action"), _actions),
     **dict.fromkeys(("state", "trace", "given", "tools", "json", "schema", "turns"), _structure),

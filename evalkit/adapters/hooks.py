@@ -1,0 +1,84 @@
+"""Runs an adapter's `setup`, `observe` and `teardown` functions around each trial."""
+
+from typing import Any
+
+from evalkit.adapters.base import HOOKS, CannotStart, Context, Conversation, Session, Settings
+from evalkit.adapters.python.workers import Message, UserCodeError, Worker, Workers
+from evalkit.model.errors import AgentError
+from evalkit.model.observation import Observation
+from evalkit.model.wording import show
+
+
+class Hooks:
+    """They run in a Python agent's own process, and otherwise in one worker for each trial."""
+
+    def __init__(self, settings: Settings, context: Context) -> None:
+        self.functions = {hook: name for hook in HOOKS if (name := getattr(settings, hook))}
+        self.workers = Workers(context, settings.folders)
+        for hook, name in self.functions.items():
+            try:
+                self.workers.ask_once({"op": "find", "function": name})
+            except AgentError as error:
+                self.close()
+                raise CannotStart(f"cannot import {name}, its {hook}: {error}") from None
+
+    def around(self, session: Session, conversation: Conversation) -> "TrialHooks":
+        return TrialHooks(self, session, conversation)
+
+    def close(self) -> None:
+        self.workers.close()
+
+
+class TrialHooks:
+    def __init__(self, hooks: Hooks, session: Session, conversation: Conversation) -> None:
+        self._hooks, self._session, self._conversation = hooks, session, conversation
+        self._worker: Worker | None = None
+
+    def setup(self) -> None:
+        self._run("setup", [])
+
+    def observe(self, input: Any, observation: Observation) -> None:
+        """What it returns replaces the agent's own keys whole: a deep merge would keep its word."""
+        if "observe" not in self._hooks.functions:
+            return
+        seen = self._run("observe", [{"input": input, **observation}])
+        state = observation.get("state", {})
+        if not isinstance(seen, dict) or not isinstance(state, dict):
+            whose = "observe returned" if isinstance(state, dict) else "the agent's state is"
+            odd = show(seen if isinstance(state, dict) else state)
+            raise AgentError(f"{whose} {odd}, and only mappings can be merged into `state`")
+        observation["state"] = state | seen
+
+    def teardown(self) -> None:
+        try:
+            self._run("teardown", [])
+        finally:
+            if self._worker:
+                self._hooks.workers.pool.give_back(self._worker)
+
+    def _run(self, hook: str, latest: list[Observation]) -> Any:
+        if not (name := self._hooks.functions.get(hook)):
+            return None
+        conversation = self._conversation
+        request = {
+            "op": "hook",
+            "hook": hook,
+            "function": name,
+            "conversation": conversation.id,
+            "given": conversation.given,
+            "history": [*conversation.history, *latest],
+        }
+        try:
+            return (self._session.run_hook(request) or self._in_own_worker(request))["result"]
+        except AgentError as error:
+            raise type(error)(f"in {hook} ({name}): {error}") from None
+
+    def _in_own_worker(self, request: Message) -> Message:
+        workers = self._hooks.workers
+        worker = self._worker = self._worker or workers.pool.take()
+        try:
+            return workers.ask(worker, request)
+        except BaseException as error:
+            if not isinstance(error, UserCodeError):
+                self._worker = None
+            raise

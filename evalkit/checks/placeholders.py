@@ -1,0 +1,33 @@
+"""The built-in assertion `no-placeholders`: nothing that a template failed to fill gets out."""
+
+import re
+
+from evalkit.checks.text import excerpt
+from evalkit.checks.view import View
+from evalkit.model.errors import CannotCheck
+from evalkit.model.trial import Mismatch
+from evalkit.model.wording import as_text, show
+
+NAME = "no-placeholders"
+_PLACEHOLDER = re.compile(
+    r"(?<![A-Za-z0-9_])(?:undefined|NaN)(?![A-Za-z0-9_])"
+    r"|\[object \w{1,40}\]"
+    r"|<[\w.<> ]{0,200}? at 0x[0-9a-fA-F]+>"
+    r"|\{\{-? {0,4}[^\W\d][\w.\[\]| -]{0,200}\}\}"
+)
+
+
+def check(view: View) -> Mismatch | None:
+    fields = view.fields
+    if "text" not in fields and "prompts" not in fields:
+        raise CannotCheck("neither `text` nor `prompts` was observed; have the agent report one")
+    texts = [("the reply", fields["text"])] if "text" in fields else []
+    texts += [(f"prompt {n}", one["text"]) for n, one in enumerate(fields.get("prompts", ()), 1)]
+    for place, text in texts:
+        for found in _PLACEHOLDER.finditer(text):
+            turns = (*fields.get("history", ()), fields)
+            if not any(found[0] in as_text(turn.get("input")) for turn in turns):
+                seen = f"{show(found[0])} in {place}: {excerpt(found[0], text)}"
+                advice = "Some value was missing, or was not turned into text."
+                return Mismatch("no placeholder that the input did not hold", seen, advice)
+    return None

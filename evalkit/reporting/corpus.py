@@ -1,0 +1,63 @@
+"""Every prompt of a run, in files that change only when a prompt does."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.model.results import Results
+from evalkit.model.wording import as_text
+from evalkit.runner.store import StoredRun
+from evalkit.runner.stored import FORMAT, write_json, write_whole
+
+
+def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> int:
+    """Gives the number of prompts."""
+    prompts = list(_prompts(root, run, results))
+    parts = [f"<!-- format: {FORMAT} -->\n# Prompts\n"]
+    for prompt in prompts:
+        labels = (f"{key} {prompt[key]}" for key in ("turn", "trial", "to", "kind") if prompt[key])
+        title = " ".join(", ".join([prompt["case"], *labels]).split())
+        parts.append(f"## {code_span(title)}\n\n{fenced(prompt['text'])}\n")
+    write_json(folder / "prompts.json", {"prompts": prompts})
+    write_whole(folder / "prompts.md", "\n".join(parts).encode())
+    return len(prompts)
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def code_span(text: str) -> str:
+    ticks = "`" * (_longest_backticks(text) + 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _prompts(root: Path, run: StoredRun, results: Results) -> Iterator[dict[str, Any]]:
+    """A trial that sent the same prompts as an earlier one of its case adds nothing."""
+    for case in sorted(results.cases, key=lambda each: each.id):
+        known = []
+        for outcome in case.outcomes if case.planned.case.split == "dev" else ():
+            if outcome.position is None:
+                continue
+            trial = run.trials.at(outcome.position)
+            sent = [
+                {"turn": turn, **{k: _stable(v, root, trial.conversation) for k, v in one.items()}}
+                for turn, exchange in enumerate(trial.exchanges, 1)
+                for one in exchange.observation.get("prompts", ())
+            ]
+            if sent not in known:
+                known.append(sent)
+                yield from ({"case": case.id, "trial": trial.number, **one} for one in sent)
+
+
+def _stable(value: Any, root: Path, conversation: str) -> str | None:
+    if value is None:
+        return None
+    text = as_text(value).replace(str(root), "<project>")
+    return text.replace(conversation, "<conversation>") if conversation else text
