@@ -102,14 +102,24 @@ def faults(source: str, has_item: bool) -> list[str]:
         if not cel_syntax.is_string(tokens[at]):
             continue
         literal, after = tokens[at], tokens[at + 1 : at + 4]
-        if after[0] == "in" and after[1] in _NEVER_TEXT and after[2] not in (".", "["):
-            if after[1] in mentions(source):
-                better = _NEVER_TEXT[after[1]].format(clip(literal))
-                found.append(f"{clip(literal)} in {after[1]} can never be true; write {better}")
-        elif tokens[at - 2 : at] == ("matches", "(") and after[0] == ")":
-            pattern = cel_runtime.run(literal, cel_runtime.activation({}))
-            found += patterns.faults(pattern)
-    return found
+        is_in_field = after[0] == "in" and after[1] in _NEVER_TEXT and after[2] not in (".", "[")
+        if is_in_field and after[1] in mentions(source):
+            better = _NEVER_TEXT[after[1]].format(clip(literal))
+            found.append(f"{clip(literal)} in {after[1]} can never be true; write {better}")
+    return found + pattern_faults(source)
+
+
+def pattern_faults(source: str) -> list[str]:
+    """What is wrong with the literal patterns that a compiled expression gives to matches()."""
+    from evalkit.checks import cel_runtime
+
+    tokens = cel_syntax.tokens(source)
+    return [
+        fault
+        for at, token in enumerate(tokens)
+        if cel_syntax.is_string(token) and tokens[at - 2 : at + 2] == ("matches", "(", token, ")")
+        for fault in patterns.faults(cel_runtime.run(token, cel_runtime.activation({})))
+    ]
 
 
 def _activation(names: frozenset[str], view: View) -> Any:

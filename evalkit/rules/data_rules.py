@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.checks import cel_runtime, cel_syntax
+from evalkit.checks import cel_runtime, cel_syntax, expressions
 from evalkit.checks.values import MISSING, kind_of, lookup
 from evalkit.model.check import Finding
 from evalkit.model.errors import CannotCheck, Problem
@@ -33,6 +33,8 @@ class Rule(Struct, frozen=True):
         except CannotCheck as error:
             yield str(error)
             return
+        for source in filter(None, (self.each, self.expr)):
+            yield from expressions.pattern_faults(source)
         if not any(cel_runtime.is_free(name, self.expr, declared) for name in declared):
             yield f"{show(self.expr)} reads none of {', '.join(declared)}, so it checks nothing"
 

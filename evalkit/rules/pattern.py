@@ -8,10 +8,10 @@ from evalkit.checks import patterns
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import CannotCheck, Problem, Refusals, Refused
-from evalkit.model.wording import count, show
+from evalkit.model.wording import clip, count, show
 from evalkit.rules.base import CustomCheck, Globs, concluded, is_sealed
+from evalkit.rules.readable import read_texts
 from evalkit.suite.config import Project, Text
-from evalkit.suite.formats import read_text
 from evalkit.suite.settings import Key
 
 # Without one of these, a pattern that matches empty text matches at the start of any text.
@@ -28,25 +28,33 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
         return regex_faults("regex", self.regex)
 
     def inspect(self, project: Project, env: dict[str, str]) -> CheckResult:
-        files = self._searched(project)
+        texts, troubles = self._texts(project)
+        total = len(texts) + len(troubles)
         findings: list[Finding] = []
-        troubles: list[Problem] = []
-        for file in files:
+        for name, text in texts.items():
             try:
-                findings += self._search(project, file)
+                findings += self._search(name, text, is_sealed(project, project.root / name))
             except CannotCheck as error:
-                troubles.append(Problem(project.name_of(file), None, str(error)))
-            except Refused as refusal:
-                troubles += [
-                    Problem(each.file, each.line, f"{each.message}, or list it in `allow`")
-                    for each in refusal.problems
-                ]
-        searched = count(len(files), "file")
+                troubles.append(Problem(name, None, str(error)))
+        searched = count(total, "file")
         if self.require:
-            summary = f"a match in {len(files) - len(findings) - len(troubles):,} of {searched}"
+            summary = f"a match in {total - len(findings) - len(troubles):,} of {searched}"
         else:
-            summary = f"{count(len(findings), 'match', 'matches')} in {searched} searched"
+            summary = f"{count(len(findings), 'match', 'matches')} in {searched}"
         return concluded(summary, findings, troubles)
+
+    def _texts(self, project: Project) -> tuple[dict[str, str], list[Problem]]:
+        """An image in a folder is passed over, but not a file whose kind a glob asks for."""
+        files = self._searched(project)
+        texts, unread = read_texts(project, files)
+        known = {*texts, *(problem.file for problem in unread)}
+        unread += [
+            Problem(name, None, "cannot be read as UTF-8 text; save it so, or list it in `allow`")
+            for file in files
+            if (name := project.name_of(file)) not in known
+            and (not texts or any(glob.endswith(file.suffix or file.name) for glob in self.files))
+        ]
+        return texts, unread
 
     def _searched(self, project: Project) -> list[Path]:
         with Refusals() as refusals:
@@ -59,20 +67,18 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
         message = "allow: it covers all of `files`, so nothing is searched; narrow it"
         raise Refused([self.problem(project, "allow", message)])
 
-    def _search(self, project: Project, file: Path) -> list[Finding]:
-        name, regex = project.name_of(file), show(self.regex)
-        text = read_text(file, name)
+    def _search(self, name: str, text: str, sealed: bool) -> list[Finding]:
+        regex = f"`{clip(self.regex)}`"
         if self.require:
             if patterns.search(by_line(self.regex), text):
                 return []
             advice = "add what is missing, or list the file in `allow`"
             return [Finding(name, None, f"nothing in the file matches {regex}; {advice}")]
-        sealed = is_sealed(project, file)
         advice = "change it, or list the file in `allow`"
         return [
             Finding(name, line, f"a holdout line matches {regex}; {advice}", digest(content))
             if sealed
-            else Finding(name, line, f"{show(content)} matches {regex}; {advice}", content)
+            else Finding(name, line, f"`{clip(content)}` matches {regex}; {advice}", content)
             for line, content in _matching_lines(self.regex, text)
         ]
 
