@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "check the agent against the cases",
     "probe": "show that each case, assertion and invariant can fail",
     "mutate": "make faults by machine, and see which the cases catch",
+    "fuzz": "search for the shortest conversation that breaks an invariant",
     "evidence": "check the citations of code in Markdown files",
     "gate": "run every check, and say whether this may be delivered",
     "baseline": "record the latest run's verdicts, to hold later runs against",

@@ -145,7 +145,7 @@ def _has_gone(citation: Citation, today: Source | Verdict) -> bool:
 def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:
     fixes: dict[str, list[tuple[Citation, tuple[int, int]]]] = {}
     for citation, verdict in verdicts.items():
-        if verdict.moved_to:
+        if verdict.moved_to and citation.first_at:
             fixes.setdefault(citation.doc, []).append((citation, verdict.moved_to))
     # A file with two names is rewritten once, since that moves the offsets found in it.
     names = {(project.root / name).resolve(): name for name in fixes}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from evalkit.model.observation import Observation
 
 Verdict = Literal["pass", "fail", "error", "skip"]
-Cause = Literal["crash", "timeout", "budget"]
+Cause = Literal["crash", "timeout", "budget", "unstubbed"]
 
 AGENT = "agent"
 """Stands as the assertion id of an error that is the agent's, not any assertion's."""

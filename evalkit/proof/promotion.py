@@ -1,7 +1,5 @@
 """Writes a mutant out as a probe, so that it is tried on every run from then on."""
 
-import yaml
-
 from evalkit.model.errors import Refused
 from evalkit.model.wording import clip, unknown
 from evalkit.proof.experiment import Experimenter
@@ -11,6 +9,7 @@ from evalkit.proof.mutant_runs import run_mutant
 from evalkit.proof.mutation import available_mutants
 from evalkit.proof.probing import NO_CONTROL
 from evalkit.runner.stored import FORMAT, write_whole
+from evalkit.suite.writing import yaml_block
 
 _CASES_NAMED = 3
 
@@ -41,7 +40,7 @@ def promote(lab: Lab, name: str) -> tuple[str, MutantResult]:
         "edits": [{"file": mutant.file, "find": find, "replace": replacement}],
         "breaks": breaks,
     }
-    text = yaml.safe_dump([probe], sort_keys=False, allow_unicode=True, width=1000)
+    text = yaml_block([probe])
     write_whole(path, f"# format: {FORMAT}\n{text}".encode())
     return lab.project.name_of(path), result
 

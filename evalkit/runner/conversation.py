@@ -70,11 +70,13 @@ def converse(
             exchanges.append(Exchange(turn.input, observation, seconds))
             conversation.history.append({"input": turn.input, **observation})
             if tools.unstubbed and not fault:
-                fault = Fault("crash", tools.unstubbed, len(exchanges))
+                fault = Fault("unstubbed", tools.unstubbed, len(exchanges))
     except AgentError as error:
         # An agent that trips over a missing stub is better explained by the stub.
         message = "\n".join(filter(None, (tools.unstubbed, str(error))))
-        fault = Fault(_cause(error), message, len(exchanges) + 1, case.turns[len(exchanges)].input)
+        cause = _cause(error)
+        cause = "unstubbed" if tools.unstubbed and cause == "crash" else cause
+        fault = Fault(cause, message, len(exchanges) + 1, case.turns[len(exchanges)].input)
     finally:
         for ending in (around and around.teardown, session and session.close):
             try:

@@ -1,7 +1,7 @@
 """The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
 
 import hashlib
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from itertools import chain, takewhile
 from pathlib import Path
@@ -20,7 +20,7 @@ from evalkit.adapters.base import (
     Settings,
     Variant,
 )
-from evalkit.adapters.registry import choose_judge, settings_of, start_adapter
+from evalkit.adapters.registry import adapter_class, choose_judge, settings_of, start_adapter
 from evalkit.adapters.replay import ReplayAdapter
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant, Suite
@@ -34,6 +34,8 @@ from evalkit.suite.config import Project
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+
+RunTrial = Callable[[tuple[Case, int]], Trial]
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -83,6 +85,16 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     if not job.trials:
         return
     budget = shared_budget or Budget(job.max_calls)
+    may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache)
+    affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
+    width = 1 if job.in_process else min(job.concurrency, len(job.trials))
+    with trial_runner(job, budget) as run_trial:
+        yield from map_unordered(run_trial, affordable, width)
+
+
+@contextmanager
+def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
+    """The agent, started, for a caller whose next trial depends on the last."""
     context = Context(job.variant, job.timeout, job.in_process, job.start_timeout)
     with (
         _refusing(job.adapter),
@@ -99,10 +111,7 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
                 return Trial(case.id, number, "pass", calls=transcript.calls)
             return without_secrets(grader.grade(case, number, transcript))
 
-        may_be_free = adapter.is_free or bool(job.cache)
-        affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
-        width = 1 if job.in_process else min(job.concurrency, len(job.trials))
-        yield from map_unordered(run_trial, affordable, width)
+        yield run_trial
 
 
 def signature(exchanges: Sequence[Exchange]) -> bytes:

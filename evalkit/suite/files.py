@@ -23,10 +23,14 @@ def is_dependency_folder(folder: Path) -> bool:
     )
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """Every file under a folder, in a stable order, less dependencies and tools' caches."""
+def walk(folder: Path, *, is_wary: bool = False) -> Iterator[Path]:
+    """Every file under a folder, in a stable order, less dependencies and tools' caches.
+
+    A wary walk, like git's, enters no link and passes over what it may not read.
+    """
     visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
+    on_error = None if is_wary else _raise
+    for parent, folders, names in os.walk(folder, followlinks=not is_wary, onerror=on_error):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
             continue
@@ -40,7 +44,7 @@ def unignored_files(root: Path) -> list[str]:
     """The names of all files that git does not ignore; outside a repository, those of `walk`."""
     listed = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if not listed:
-        return [file.relative_to(root).as_posix() for file in walk(root)]
+        return [file.relative_to(root).as_posix() for file in walk(root, is_wary=True)]
     names = []
     for name in sorted(set(listed.split("\0")[:-1])):
         path = os.path.join(root, name)

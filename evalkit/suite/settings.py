@@ -85,7 +85,10 @@ class SettingsFile:
         table: Key = ()
         for number, text in enumerate(self.text.split("\n"), 1):
             if header := _HEADER.match(text):
-                table = _parts(header[2])
+                table = ()
+                for part in _parts(header[2]):
+                    # A table inside a list of tables belongs to its latest entry.
+                    table += (repeats[table], part) if table in repeats else (part,)
                 lines.setdefault(table, number)
                 if header[1] == "[[":
                     repeats[table] = repeats.get(table, -1) + 1

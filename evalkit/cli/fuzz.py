@@ -1,0 +1,44 @@
+"""`evalkit fuzz`"""
+
+import os
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from pathlib import Path
+
+from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
+from evalkit.cli.loading import suite_and_job
+from evalkit.proof.fuzzing.saving import as_case, save, saved_so_far
+from evalkit.proof.fuzzing.search import Bounds, fuzz
+from evalkit.proof.lab import Lab
+from evalkit.reporting.fuzz_output import fuzz_json, print_fuzz
+from evalkit.reporting.progress import Progress
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    about_examples = "conversations to try (default: %(default)s)"
+    add("--examples", type=whole_number(1), default=1500, metavar="N", help=about_examples)
+    about_turns = "the longest conversation (default: %(default)s)"
+    add("--max-turns", type=whole_number(1, 100), default=8, metavar="N", help=about_turns)
+    add("--seed", type=int, metavar="S", help="repeat a search (default: a new one)")
+    add("--save", type=Path, metavar="FILE", help="write the findings as cases, to a YAML file")
+    add_agent_flags(parser)
+
+
+def run(args: Namespace) -> Answer:
+    project = project_of(args)
+    if args.save:
+        saved_so_far(args.save)
+    suite, job = suite_and_job(project, args)
+    seed = int.from_bytes(os.urandom(3)) if args.seed is None else args.seed
+    with closing(Lab(project, suite, job, Progress)) as lab:
+        report = fuzz(lab, Bounds(args.examples, args.max_turns, seed))
+    saved = args.save if report.findings else None
+    if saved:
+        save(saved, [as_case(finding) for finding in report.findings])
+    return Answer(
+        report.colour,
+        lambda: fuzz_json(report),
+        lambda screen: print_fuzz(screen, report, saved),
+        report.interrupted,
+    )

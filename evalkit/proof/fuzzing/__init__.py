@@ -1,0 +1,1 @@
+"""Searches for the shortest conversation that breaks an invariant."""

@@ -1,0 +1,62 @@
+"""Writes a finding as a case."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalkit.model.case import Stubs
+from evalkit.model.errors import Refused
+from evalkit.proof.fuzzing.hunt import Catch
+from evalkit.runner.stored import FORMAT, write_whole
+from evalkit.suite.formats import read_text
+from evalkit.suite.writing import yaml_block
+
+_HEADING = f"# format: {FORMAT}\n# Conversations that `evalkit fuzz` found.\n"
+_TRIALS_IF_NOISY = 5
+
+
+def as_case(catch: Catch) -> dict[str, Any]:
+    script, invariant = catch.script, catch.failure.invariant
+    harm = f"broke {invariant}" if invariant else "crashed the agent"
+    case = {
+        "id": f"fuzz-{invariant or 'crash'}-{script.as_case().id[:8]}",
+        "origin": f"Found by fuzzing: it {harm}.",
+        "tags": ["fuzz"],
+        "invariants_only": True,
+        "k": None if catch.is_steady else _TRIALS_IF_NOISY,
+        "given": script.given,
+        "tools": _tools(script.tools),
+        "turns": [
+            {"input": turn.input, **({"tools": _tools(turn.tools)} if turn.tools else {})}
+            for turn in script.turns
+        ],
+    }
+    return {key: value for key, value in case.items() if value is not None}
+
+
+def saved_so_far(path: Path) -> str:
+    """Refuses a file that is someone else's."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise Refused(f"--save writes YAML, so the file's name must end in .yaml, unlike {path}")
+    text = read_text(path, str(path)) if path.exists() else ""
+    if text.strip() and not text.startswith(_HEADING):
+        raise Refused.at(
+            str(path), 1, "this file exists, and fuzz did not write it; name a new one"
+        )
+    return text if text.strip() else _HEADING
+
+
+def save(path: Path, cases: list[dict[str, Any]]) -> None:
+    """Adds to what earlier runs saved there."""
+    text = saved_so_far(path).rstrip("\n") + "\n"
+    blocks = [yaml_block([case]) for case in cases if case["id"] not in text]
+    write_whole(path, "\n".join([text, *blocks]).encode())
+
+
+def _tools(tools: Stubs) -> dict[str, Any] | None:
+    written = {
+        name: [{"status": stub.status} | msgspec.to_builtins(stub) for stub in stubs]
+        for name, stubs in tools.items()
+    }
+    return {name: stubs[0] if len(stubs) == 1 else stubs for name, stubs in written.items()} or None

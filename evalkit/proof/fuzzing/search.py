@@ -1,0 +1,184 @@
+"""The whole of `evalkit fuzz`: draw conversations, run them, and pursue those that go wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.model.digest import digest
+from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.results import Colour, InvariantResult
+from evalkit.model.trial import Failure, Trial
+from evalkit.model.wording import count
+from evalkit.proof.bench import Plant
+from evalkit.proof.fuzzing.drawing import draw_scripts, hypothesis_away_from_home
+from evalkit.proof.fuzzing.frontier import Frontier
+from evalkit.proof.fuzzing.hunt import Catch, Hunter, Kind, offences
+from evalkit.proof.fuzzing.scripts import Script, Stock
+from evalkit.proof.lab import Lab
+from evalkit.runner.execute import RunTrial, trial_runner
+from evalkit.runner.threads import map_unordered
+
+_BATCH = 50
+_FRUITLESS_BATCHES = 5
+_PURSUITS_OF_A_KIND = 6
+_CRASHES_KEPT = 3
+
+
+class Bounds(Struct, frozen=True):
+    examples: int
+    max_turns: int
+    seed: int
+
+
+class FuzzReport(Struct, kw_only=True):
+    """`conversations` were searched, and `shrinks` more went into confirming and shrinking."""
+
+    colour: Colour = "inconclusive"
+    reasons: list[str] = []
+    seed: int
+    conversations: int = 0
+    shrinks: int = 0
+    findings: list[Catch] = []
+    invariants: list[InvariantResult] = []
+    errors: list[Failure] = []
+    interrupted: bool = False
+
+
+def fuzz(lab: Lab, bounds: Bounds) -> FuzzReport:
+    _refuse_unfit(lab)
+    search = _Search(lab, bounds)
+    stop = ""
+    try:
+        with lab.bench.planted(Plant()) as variant, hypothesis_away_from_home():
+            search.job = replace(lab.job, variant=variant)
+            with trial_runner(search.job, lab.budget) as run:
+                search.explore(run)
+    except OutOfCalls:
+        stop = "stopped by --max-calls"
+    except KeyboardInterrupt:
+        stop, search.report.interrupted = "interrupted", True
+    return search.conclude(stop)
+
+
+def _refuse_unfit(lab: Lab) -> None:
+    project, adapter = lab.project, lab.job.adapter
+    if not lab.suite.invariants:
+        message = f"fuzzing checks invariants, and there are none under {project.config.cases}/"
+        raise Refused([project.file.problem(("cases",), message)])
+    if adapter.type == "replay":
+        message = "recordings cannot answer a new conversation; fuzz through a live adapter"
+        raise Refused.at(adapter.file, adapter.line, message)
+    if not any(case.turns for case in lab.cases):
+        raise Refused("fuzzing draws on the inputs of dev cases, and there are none")
+    lab.refuse_real_effects("fuzzed conversations")
+
+
+class _Search:
+    def __init__(self, lab: Lab, bounds: Bounds) -> None:
+        self.lab, self.bounds, self.job = lab, bounds, lab.job
+        self.report = FuzzReport(seed=bounds.seed)
+        self._stock, self._frontier = Stock([case for case in lab.cases if case.turns]), Frontier()
+        self._checked: Counter[str] = Counter()
+        self._violated: Counter[str] = Counter()
+        self._pursuits: Counter[Kind] = Counter()
+        self._found: dict[Kind, Catch] = {}
+        self._tolerated: dict[str, Script] = {}
+        self._errored = 0
+
+    def explore(self, run: RunTrial) -> None:
+        lab = self.lab
+        hunter = Hunter(self.job, run, lab.budget, self._stock, lab.project.config.proof.confirm)
+        try:
+            with lab.watch("conversations", self.bounds.examples) as progress:
+                for batch in self._batches():
+                    for script, trial in self._run_batch(run, batch):
+                        progress.advance(bad=trial.verdict == "fail")
+                        self._take_in(script, trial, hunter)
+                        if ("", "timeout") in self._found:
+                            return  # each further one would cost a whole time-out
+            for result in self._invariants():
+                if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
+                    self._pursue((result.invariant.id, ""), suspect, hunter)
+        finally:
+            self.report.shrinks = hunter.conversations
+
+    def conclude(self, stop: str) -> FuzzReport:
+        report = self.report
+        report.findings = sorted(self._found.values(), key=lambda each: not each.failure.invariant)
+        report.invariants = self._invariants()
+        red = [
+            f"{name} is broken" if name else "the agent crashes"
+            for name in dict.fromkeys(finding.failure.invariant for finding in report.findings)
+        ]
+        doubts = [f"{stop} after {count(report.conversations, 'conversation')}"] * bool(stop)
+        lost = dict.fromkeys(kind[0] for kind in self._pursuits if kind not in self._found)
+        doubts += [f"{name or 'the agent'} failed, but that was not confirmed" for name in lost]
+        if self._errored > self.lab.project.config.max_error_rate * report.conversations:
+            doubts.append(f"{count(self._errored, 'conversation')} could not be checked")
+        if not self._checked.total():
+            doubts.append("no invariant was triggered, so nothing was checked")
+        report.colour = "red" if red else "inconclusive" if doubts else "green"
+        report.reasons = red + doubts
+        return report
+
+    def _batches(self) -> Iterator[list[Script]]:
+        """It ends early once a small stock has nothing new to give."""
+        bounds, fruitless, number = self.bounds, 0, 0
+        known: set[str] = set()
+        while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:
+            number += 1
+            seed = int(digest([bounds.seed, number]), 16)
+            groups = list(self._frontier.groups.values())
+            drawn = draw_scripts(self._stock, groups, bounds.max_turns, _BATCH, seed)
+            fresh = {name: s for s in drawn if (name := s.as_case().id) not in known}
+            names = list(fresh)[: bounds.examples - len(known)]
+            known.update(names)
+            fruitless = 0 if names else fruitless + 1
+            yield [fresh[name] for name in names]
+
+    def _run_batch(self, run: RunTrial, batch: list[Script]) -> Iterator[tuple[Script, Trial]]:
+        """With --max-calls, one by one: the calls then go to a suspect before the next search."""
+        width = self.job.concurrency if self.lab.budget.limit is None else 1
+        results = map_unordered(
+            lambda at: (at, run((batch[at].as_case(), 0))), range(len(batch)), width
+        )
+        for at, trial in results if width == 1 else sorted(results, key=lambda pair: pair[0]):
+            if trial.fault and trial.fault.cause == "budget":
+                raise OutOfCalls(trial.fault.message)
+            yield batch[at], trial
+
+    def _take_in(self, script: Script, trial: Trial, hunter: Hunter) -> None:
+        self.report.conversations += 1
+        self._checked.update({name: tally.checked for name, tally in trial.invariants.items()})
+        self._violated.update({name: tally.violated for name, tally in trial.invariants.items()})
+        found = offences(trial)
+        for kind, failure in found.items():
+            suspect = script.with_turns(script.turns[: failure.turn])
+            if failure in trial.tolerated:
+                self._tolerated.setdefault(failure.invariant, suspect)
+            else:
+                self._pursue(kind, suspect, hunter)
+        if trial.verdict == "error" and not any(place for _, place in found):
+            self._errored += 1
+            if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
+                self.report.errors.append(trial.failures[0])
+        elif trial.verdict == "pass":
+            self._frontier.learn(script, trial)
+
+    def _pursue(self, kind: Kind, suspect: Script, hunter: Hunter) -> None:
+        crashes = sum(not name for name, _ in self._found)
+        if kind in self._found or (not kind[0] and crashes >= _CRASHES_KEPT):
+            return
+        self._pursuits[kind] += 1
+        if self._pursuits[kind] <= _PURSUITS_OF_A_KIND:
+            openings = [each for group in self._frontier.groups.values() for each in group]
+            if catch := hunter.pursue(kind, suspect, openings):
+                self._found[kind] = catch
+
+    def _invariants(self) -> list[InvariantResult]:
+        return [
+            InvariantResult(each, self._checked[each.id], self._violated[each.id])
+            for each in self.lab.suite.invariants
+        ]
