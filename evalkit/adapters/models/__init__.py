@@ -1,0 +1,1 @@
+"""Adapters for which a prompt file and a model are the agent."""

@@ -1,0 +1,144 @@
+"""Sends one request through an SDK, and says what each way of failing means."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from evalkit.adapters.base import CannotStart, Conversation
+from evalkit.adapters.models.settings import ModelSettings
+from evalkit.adapters.replies import TOO_LARGE, decode
+from evalkit.adapters.retrying import Retrier, Transient
+from evalkit.model.errors import AgentError
+from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.model.wording import clip, show
+
+Post = Callable[[Any, dict[str, Any]], AbstractContextManager[Any]]
+
+_PASSING = (408, 409, 429)
+_NO_MODEL = re.compile(r"model[ _]not[ _](found|exist)|(invalid|unknown) model\b", re.IGNORECASE)
+_LASTING = {
+    401: "check api_key",
+    402: "check the account's credit",
+    403: "check that api_key may use this model",
+    404: "check model and base_url",
+}
+
+
+class Endpoint:
+    def __init__(
+        self, sdk: ModuleType, settings: ModelSettings, timeout: float, connect: Callable[..., Any]
+    ) -> None:
+        url = settings.base_url
+        if url is None:
+            url = os.environ.get(f"{sdk.__name__.upper()}_BASE_URL") or None
+        if url is not None and not _is_web_address(url):
+            raise CannotStart(f"base_url is {show(url)}, not like http://127.0.0.1:8000/v1")
+        try:
+            # The SDK's own retries would be calls that nobody counted.
+            self._client = connect(sdk, base_url=url, max_retries=0, timeout=timeout)
+        except httpx2.InvalidURL as error:
+            raise CannotStart(f"base_url is {show(url)}: {error}") from None
+        address = self._client.base_url
+        self.url = str(address.copy_with(username=None, password=None))
+        self._name = f"{settings.model} at {address.netloc.decode()}"
+        self._sdk, self._timeout = sdk, timeout
+        self._retrier = Retrier()
+        self._was_reached = self._has_replied = False
+
+    def call(self, post: Post, body: dict[str, Any], conversation: Conversation) -> Any:
+        def attempt() -> bytes:
+            conversation.count_call()
+            return self._attempt(post, body)
+
+        try:
+            content = self._retrier.run(attempt)
+        except AgentError as error:
+            if self._was_reached or type(error) is not AgentError:
+                raise
+            raise CannotStart(f"{error}; start the server, or check base_url") from None
+        try:
+            return decode(content)
+        except ValueError:
+            text = show(content.decode(errors="replace"))
+            raise AgentError(f"{self._name} answered {text}, not JSON; check base_url") from None
+
+    def close(self) -> None:
+        self._retrier.close()
+        self._client.close()
+
+    def _attempt(self, post: Post, body: dict[str, Any]) -> bytes:
+        sdk, deadline = self._sdk, time.monotonic() + self._timeout
+        try:
+            with post(self._client, body) as response:
+                self._was_reached = self._has_replied = True
+                return _read(response, deadline)
+        except sdk.APIStatusError as error:
+            self._was_reached = True
+            raise self._turned_away(error.response) from None
+        except (sdk.APITimeoutError, httpx2.TimeoutException, TimeoutError):
+            cause = f"{self._name} gave no reply within the timeout of {self._timeout:g} s"
+            raise Transient(cause, timed_out=True) from None
+        except (sdk.APIConnectionError, httpx2.RequestError) as error:
+            if isinstance(error.__cause__, httpx2.ConnectError):
+                raise Transient(f"cannot reach {self._name}: {error.__cause__}") from None
+            self._was_reached = True
+            cause = f"the connection to {self._name} broke: {error.__cause__ or error}"
+            raise Transient(cause) from None
+        except (TypeError, ValueError) as error:
+            raise AgentError(f"the SDK cannot send this request: {error}") from None
+
+    def _turned_away(self, response: httpx2.Response) -> Exception:
+        status, text = response.status_code, _text_of(response)
+        cause = f"{self._name} answered HTTP {status}: {clip(' '.join(text.split()), 400)}"
+        if status == 429 and "insufficient_quota" in text:
+            status = 402
+        elif status == 400 and _NO_MODEL.search(text):
+            status = 404
+        if advice := _LASTING.get(status):
+            return (AgentError if self._has_replied else CannotStart)(f"{cause}; {advice}")
+        if status in _PASSING or status >= 500:
+            return Transient(cause, response.headers.get("Retry-After"))
+        return AgentError(cause)
+
+
+def usable_key(key: str | None, variable: str, base_url: str | None) -> str:
+    if key is None and base_url is None:
+        raise CannotStart(f"it has no key; export {variable}, or set api_key or a local base_url")
+    if key and not (key.isascii() and key.isprintable()):
+        raise CannotStart(f"its key has a character that no key has; check api_key or {variable}")
+    # The SDKs insist on a key, and a server that has none ignores it.
+    return key or "none"
+
+
+def _read(response: Any, deadline: float) -> bytes:
+    """The SDK's time limit is on each read, which a server that trickles bytes never meets."""
+    content = bytearray()
+    for chunk in response.iter_bytes():
+        content += chunk
+        if len(content) > MAX_REPLY_BYTES:
+            raise AgentError(TOO_LARGE)
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    return bytes(content)
+
+
+def _text_of(response: httpx2.Response) -> str:
+    try:
+        return response.text
+    except httpx2.ResponseNotRead:
+        return response.reason_phrase
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
