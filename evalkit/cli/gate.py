@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from evalkit.cli.common import Answer, add_agent_flags, project_of
-from evalkit.gate.receipt import objection, void_receipt
+from evalkit.gate.receipt import Content, load_receipt, objection, void_receipt
 from evalkit.model.errors import Refused
 from evalkit.suite.config import Project
 
@@ -23,23 +23,29 @@ def run(args: Namespace) -> Answer:
         return _verify(project)
     # Before the slow imports, so that a gate killed at once leaves no old green behind.
     void_receipt(project)
+    content = Content(project)
     from evalkit.cli.workshop import workshop_of
     from evalkit.gate.delivery import run_gate
     from evalkit.reporting.gate_output import gate_json, print_gate
 
     with workshop_of(project, args) as shop:
-        receipt = run_gate(shop, args.only)
+        receipt = run_gate(shop, content, args.only)
     runs = [results for _, results in shop.runs.values()]
     return Answer(
         receipt.colour,
         lambda: gate_json(receipt, runs),
-        lambda screen: print_gate(screen, receipt, runs),
+        lambda screen: print_gate(screen, receipt, runs, project.file.name),
     )
 
 
 def _verify(project: Project) -> Answer:
     reason = objection(project)
-    news = f"{reason}; run `evalkit gate`" if reason else "the last gate passed on this content"
+    news = f"{reason}; run `evalkit gate`"
+    if not reason and (receipt := load_receipt(project)):
+        news = f"the last gate passed on this content, at {receipt.finished}"
+        news += f", with --adapter {receipt.adapter}" * bool(receipt.adapter)
+        skipped = project.config.gate.skip
+        news += "".join(f"; {name} was skipped: {why}" for name, why in skipped.items())
     return Answer(
         "red" if reason else "green",
         lambda: {"verified": not reason, "reasons": [reason] if reason else []},

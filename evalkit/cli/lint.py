@@ -5,7 +5,6 @@ from collections import Counter
 
 from evalkit.adapters.registry import choose_adapter
 from evalkit.cli.common import Answer, project_of
-from evalkit.gate.delivery import skip_problems
 from evalkit.gate.workshop import Options, Workshop
 from evalkit.model.errors import Refusals, Refused
 from evalkit.model.watch import unwatched
@@ -14,7 +13,7 @@ from evalkit.runner import holdout_log
 from evalkit.runner.baseline import load_baseline
 from evalkit.runner.execute import trial_counts
 from evalkit.runner.planning import current_commit
-from evalkit.suite.config import BUILT_IN_CHECKS, Project
+from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
 
 
@@ -48,8 +47,7 @@ def run(args: Namespace) -> Answer:
 
 
 def _load(project: Project, adapter: str | None) -> Workshop:
-    gate = project.config.gate
-    needs_agent = "cases" not in gate.skip
+    needs_agent = "cases" not in project.config.gate.skip
     with Refusals() as refusals:
         with refusals.collect():
             if needs_agent or project.config.adapters:
@@ -60,10 +58,6 @@ def _load(project: Project, adapter: str | None) -> Workshop:
                 load_suite(project)
         with refusals.collect():
             load_baseline(project)
-        with refusals.collect():
-            names = [*BUILT_IN_CHECKS, *(str(check.get("name")) for check in gate.check)]
-            if problems := skip_problems(project, names):
-                raise Refused(problems)
     return shop
 
 

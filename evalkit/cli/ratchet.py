@@ -28,7 +28,10 @@ def run(args: Namespace) -> Answer:
 
     def show(screen: Screen) -> None:
         for kind, number in settled.debts.items():
-            screen.field(kind, count(number, "debt"), indent=0)
+            screen.field("owed", f"{kind}: {count(number, 'debt')}", indent=0)
+        for kind, number in settled.unadoptable.items():
+            news = f"{kind}: {count(number, 'finding')} that cannot be adopted; see `evalkit gate`"
+            screen.field("red", news, "yellow", 0)
         for doubt in settled.doubts:
             screen.field("unknown", doubt, "yellow", 0)
         if settled.new:

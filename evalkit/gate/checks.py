@@ -1,8 +1,10 @@
 """The gate's own eight checks, and the one way in which any check is run."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
+from evalkit.evidence.checking import NO_CITATIONS
+from evalkit.evidence.citation import Checked
 from evalkit.gate.workshop import NothingToCheck, Workshop
 from evalkit.model.case import Split
 from evalkit.model.check import CheckResult, Finding
@@ -10,12 +12,13 @@ from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.results import Colour, Results
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import count, listed
-from evalkit.proof.findings import MutantResult
+from evalkit.proof.findings import Hollow, MutantResult, Unproven
 from evalkit.proof.ledger import Ledger
 from evalkit.rules.base import unchecked
 from evalkit.rules.leak import check_leak
 from evalkit.runner.baseline import FILE, as_written
 from evalkit.runner.comparison import changes_between
+from evalkit.suite.selection import in_split
 
 _VERDICTS: dict[Colour, Verdict] = {"green": "pass", "red": "fail", "inconclusive": "error"}
 
@@ -30,8 +33,11 @@ def run_check(shop: Workshop, name: str) -> CheckResult:
         else:
             raise NothingToCheck(f"there is no check named {name}")
         return shop.ratchet.applied_to(name, result)
-    except (NothingToCheck, OutOfCalls) as gap:
-        return CheckResult("error", str(gap))
+    except NothingToCheck as gap:
+        shop.idle.add(name)
+        return CheckResult("error", f"{gap}, or use [gate.skip]")
+    except OutOfCalls as stop:
+        return CheckResult("error", str(stop))
     except Refused as refusal:
         return unchecked(refusal.problems)
     except Exception as error:
@@ -45,7 +51,9 @@ def _run(shop: Workshop, split: Split) -> CheckResult:
     figures = results.splits[split]
     summary = f"{figures.passed:,} of {count(figures.scored, 'case')} passed"
     summary += f", {figures.skipped:,} skipped" * bool(figures.skipped)
-    summary = "; ".join([summary, *results.reasons])
+    # The figure already says how many failed.
+    reasons = [reason for reason in results.reasons if not reason.endswith(" failed")]
+    summary = "; ".join([summary, *reasons])
     findings = [] if results.colour == "green" else list(_failures(results))
     return CheckResult(_VERDICTS[results.colour], summary, findings)
 
@@ -60,10 +68,11 @@ def _failures(results: Results) -> Iterator[Finding]:
 
 def _baseline(shop: Workshop) -> CheckResult:
     if shop.baseline is None:
-        raise NothingToCheck("there is no baseline; `evalkit run`, then `evalkit baseline`")
+        run = "evalkit run" + " --split all" * bool(in_split(shop.suite, "holdout"))
+        raise NothingToCheck(f"there is no baseline; make one with `{run}` and `evalkit baseline`")
     file = shop.project.name_of(shop.project.reports / FILE)
     cases = {case.id: case for case in shop.suite.cases if case.split == "dev"}
-    written, findings = as_written(shop.suite), []
+    written, findings, unguarded = as_written(shop.suite), [], 0
 
     def note(name: str, message: str) -> None:
         case = cases.get(name)
@@ -71,6 +80,7 @@ def _baseline(shop: Workshop) -> CheckResult:
 
     for split in ("dev", "holdout"):
         changes = changes_between(shop.baseline.of(split), written.of(split), written.of(split))
+        unguarded += len(changes.new)
         again = "`evalkit run`" if split == "dev" else "`evalkit run --split all`"
         advice = f"since the baseline; undo that, or accept it: {again}, then `evalkit baseline`"
         for kind in ("changed", "skipped", "removed"):
@@ -79,11 +89,14 @@ def _baseline(shop: Workshop) -> CheckResult:
                 note(name, f"{name} was {kind} {advice}")
             if names and split == "holdout":
                 note("", f"{count(len(names), 'holdout case')} {kind} {advice}")
-    if findings and not cases:
-        return CheckResult("fail", "every dev case was removed since the baseline", findings)
     reasons = ["cases were changed, skipped or removed"] * bool(findings)
 
-    dev = shop.results("dev")
+    try:
+        dev = shop.results("dev")
+    except (NothingToCheck, Refused):
+        if findings:
+            return CheckResult("fail", reasons[0], findings)
+        raise
     comparisons = [results.baseline for _, results in shop.runs.values() if results.baseline]
     for comparison in comparisons:
         reasons += comparison.breaches
@@ -100,7 +113,15 @@ def _baseline(shop: Workshop) -> CheckResult:
     if dev.colour == "inconclusive" or not compared:
         cause = dev.reasons[0] if dev.reasons else "no case has a verdict in both"
         return CheckResult("error", f"could not compare with the baseline: {cause}")
+    notes += [f"{count(unguarded, 'newer case')} not in it yet"] * bool(unguarded)
     return CheckResult("pass", "; ".join([f"its rule holds on {count(compared, 'case')}", *notes]))
+
+
+def _leak(shop: Workshop) -> CheckResult:
+    result = check_leak(shop.project, shop.suite)
+    if result.verdict == "error" and not result.findings:
+        shop.idle.add("leak")
+    return result
 
 
 def _probes(shop: Workshop) -> CheckResult:
@@ -124,11 +145,18 @@ def _probes(shop: Workshop) -> CheckResult:
     ]
     figure = f"{count(len(report.probes), 'probe')} caught"
     figure += f", {count(len(report.tampered), 'assertion')} can fail" * bool(report.tampered)
+    figure += _in_ratchet([*report.hollow, *report.unproven])
     return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
 
 
 def _mutation(shop: Workshop) -> CheckResult:
     report = shop.mutation_report
+    if not report.chosen:
+        raise NothingToCheck(f"{report.reasons[0]}; add the agent's Python or prompts")
+    if report.colour == "inconclusive" and report.counts["inert"] == report.chosen:
+        raise NothingToCheck(
+            "no mutant changed the agent's behaviour; see that it loads `sources` from the project"
+        )
     findings = [
         Finding(row.mutant.file, row.mutant.line, f"{row.mutant.id} is not caught:\n{row.diff}")
         for outcome in (("survived", "inert") if report.colour == "red" else ())
@@ -146,15 +174,15 @@ def _proof(shop: Workshop) -> CheckResult:
         file = f"{shop.project.config.cases}/invariants.yaml"
         raise NothingToCheck(f"there are no invariants; write what must always hold in {file}")
     shop.need_cases()
-    probing = shop.probe(["tamper"], []) if "probes" in gate.skip else shop.probe_report
+    is_shared = "probes" not in gate.skip and not shop.lab.has_real_effects
+    probing = shop.probe_report if is_shared else shop.tamper_and_witness()
 
     def lacking(mutants: list[MutantResult]) -> dict[str, str]:
         proofs = Ledger(probing.tampered, probing.probes, mutants).of_invariants(invariants)
         return {p.id: p.proof for p in proofs if p.proof not in ("witnessed", gate.proof)}
 
     short, doubts = lacking([]), list(probing.doubts)
-    can_mutate = shop.project.config.sources and shop.job.adapter.type != "replay"
-    if short and can_mutate and "mutation" not in gate.skip:
+    if short and shop.can_mutate and "mutation" not in gate.skip:
         mutation = shop.mutation_report
         short = lacking([row.result for row in mutation.rows])
         doubts += mutation.reasons * (len(mutation.rows) < mutation.chosen)
@@ -162,13 +190,15 @@ def _proof(shop: Workshop) -> CheckResult:
         return CheckResult("pass", f"{count(len(invariants), 'invariant')} {gate.proof}")
     if doubts:
         return CheckResult("error", f"could not check: {doubts[0]}")
-    advice = "write a probe that names it in `breaks`"
-    if gate.proof == "witnessed":
-        advice += '; if the source is out of reach, set proof = "tampered" under [gate]'
+    advice = {
+        "unproven": "nothing made it fail; `evalkit probe` says why",
+        "tampered": "only an edited reply made it fail; write a probe that names it in `breaks`, "
+        'or, if the agent\'s source is out of reach, set proof = "tampered" under [gate]',
+    }
     findings = [
-        Finding(each.file, each.line, f"{each.id} is {short[each.id]}; {advice}")
+        Finding(each.file, each.line, f"{each.id} is {level}: {advice[level]}")
         for each in invariants
-        if each.id in short
+        if (level := short.get(each.id))
     ]
     summary = f"{len(short)} of {count(len(invariants), 'invariant')} not {gate.proof}"
     return CheckResult("fail", f"{summary}: {listed(short, 5)}", findings)
@@ -177,17 +207,24 @@ def _proof(shop: Workshop) -> CheckResult:
 def _evidence(shop: Workshop) -> CheckResult:
     report = shop.evidence_report
     colour, summary = report.verdict()
+    if summary == NO_CITATIONS:
+        raise NothingToCheck(summary)
     doubtful = [each for each in report.citations if each.status == "unverifiable"]
     findings = [Finding(c.doc, c.line, f"{c.status}: {c.message}") for c in report.red + doubtful]
     summary += f", {report.counts['exempt']:,} exempt" * bool(report.counts["exempt"])
-    return CheckResult(_VERDICTS[colour], summary, findings)
+    return CheckResult(_VERDICTS[colour], summary + _in_ratchet(report.citations), findings)
+
+
+def _in_ratchet(found: Iterable[Hollow | Unproven | Checked]) -> str:
+    adopted = sum(each.adopted for each in found)
+    return f"; {adopted:,} in the ratchet" * bool(adopted)
 
 
 _BUILT_IN: dict[str, Callable[[Workshop], CheckResult]] = {
     "cases": lambda shop: _run(shop, "dev"),
     "holdout": lambda shop: _run(shop, "holdout"),
     "baseline": _baseline,
-    "leak": lambda shop: check_leak(shop.project, shop.suite),
+    "leak": _leak,
     "probes": _probes,
     "mutation": _mutation,
     "proof": _proof,

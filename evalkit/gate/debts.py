@@ -1,68 +1,106 @@
 """The whole of `evalkit ratchet`: find today's debts, and adopt them or drop the paid ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from evalkit.gate.receipt import check_names
 from evalkit.gate.workshop import Workshop
 from evalkit.model.check import CheckResult
-from evalkit.proof.probing import hollow_debts, unproven_debts
+from evalkit.proof.debts import HOLLOW, UNPROVEN, claim_debt, hollow_debts, unproven_debts
 from evalkit.rules.leak import check_leak
-from evalkit.rules.ratchet import Debt, as_stored, debts_of, weak_citations
+from evalkit.rules.ratchet import Debt, as_stored, citation_debts, debts_of
 from evalkit.suite.selection import in_split
 
-Sighting = tuple[str, Iterable[Debt | None], str]
-"""A kind of debt, those found today, and why that list may be short, if it may."""
+
+class _Sighting(Struct, frozen=True):
+    """One kind of debt today. `doubt` says why the list may be short; `unseen` were not tried."""
+
+    kind: str
+    found: Sequence[Debt | None]
+    doubt: str = ""
+    unseen: Sequence[Debt | None] = ()
+    unadoptable: int = 0
 
 
 class Settlement(Struct, frozen=True):
-    """`new` debts are those that were seen and not adopted."""
+    """`new` debts are those that were seen and not adopted. `unadoptable` findings stay red."""
 
     debts: dict[str, int]
     adopted: int
     paid: int
     new: int
+    unadoptable: dict[str, int]
     doubts: list[str]
 
 
 def settle(shop: Workshop, *, adopt: bool) -> Settlement:
     before = shop.ratchet.debts
-    after, doubts = dict(before), []
-    adopted = paid = new = 0
-    for kind, found, doubt in _sightings(shop):
-        old = before.get(kind, Counter())
-        today = Counter(as_stored(debt) for debt in found if debt)
+    kinds = {*check_names(shop.project), HOLLOW, UNPROVEN}
+    after = {kind: owed for kind, owed in before.items() if kind in kinds}
+    paid = sum(owed.total() for kind, owed in before.items() if kind not in kinds)
+    adopted = new = 0
+    sightings = list(_sightings(shop))
+    for each in sightings:
+        old, today = before.get(each.kind, Counter()), _counted(each.found)
         # A debt that could not be looked for is not thereby paid.
-        kept = old if doubt else old & today
-        after[kind] = kept | today if adopt else kept
+        kept = old if each.doubt else old & (today + _counted(each.unseen))
+        after[each.kind] = owed = kept | today if adopt else kept
         paid += (old - kept).total()
-        adopted += (after[kind] - old).total()
-        new += (today - after[kind]).total()
-        doubts += [f"{kind}: {doubt}"] * bool(doubt)
+        adopted += (owed - old).total()
+        new += (today - owed).total()
     if adopt or paid:
         shop.ratchet.save(after)
-    totals = {kind: owed.total() for kind, owed in sorted(after.items()) if owed}
-    return Settlement(totals, adopted, paid, new, doubts)
+    return Settlement(
+        debts={kind: owed.total() for kind, owed in sorted(after.items()) if owed},
+        adopted=adopted,
+        paid=paid,
+        new=new,
+        unadoptable={each.kind: each.unadoptable for each in sightings if each.unadoptable},
+        doubts=[f"{each.kind}: {each.doubt}" for each in sightings if each.doubt],
+    )
 
 
-def _sightings(shop: Workshop) -> Iterator[Sighting]:
+def _counted(debts: Sequence[Debt | None]) -> Counter[Debt]:
+    return Counter(as_stored(debt) for debt in debts if debt)
+
+
+def _sightings(shop: Workshop) -> Iterator[_Sighting]:
     project = shop.project
     skipped = project.config.gate.skip
     if "evidence" not in skipped:
-        yield "evidence", weak_citations(shop.evidence_report), ""
-    if "leak" not in skipped and shop.suite.cases and project.config.sources:
-        yield _sighting("leak", check_leak(project, shop.suite))
+        report = shop.evidence_report
+        unseen = citation_debts(report, "unverifiable")
+        yield _Sighting("evidence", citation_debts(report), "", unseen, report.counts["broken"])
+    if "leak" not in skipped:
+        yield _of_check(shop, "leak", check_leak(project, shop.suite))
     for name, check in shop.custom.items():
         if check.type == "pattern" and name not in skipped:
-            yield _sighting(name, check.check(project, {}))
+            yield _of_check(shop, name, check.check(project, {}))
     if "probes" not in skipped and in_split(shop.suite, "dev") and project.config.adapters:
-        report = shop.probe(["decoys", "tamper"], [])
-        yield "hollow", hollow_debts(report), "" if report.judged else "".join(report.doubts[:1])
-        red = "some cases are not green, so their assertions were not tried"
-        doubt = red if report.left_out else "".join(report.doubts[:1])
-        yield "unproven", unproven_debts(report), doubt
+        yield from _of_cases(shop)
 
 
-def _sighting(name: str, result: CheckResult) -> Sighting:
-    return name, debts_of(result), result.summary if result.verdict == "error" else ""
+def _of_check(shop: Workshop, name: str, result: CheckResult) -> _Sighting:
+    """A finding that is no debt may be a file that could not be read."""
+    others = [each.file for each in result.findings if not each.debt]
+    if result.verdict == "error" and others:
+        return _Sighting(name, debts_of(result), doubt=result.summary)
+    owed = shop.ratchet.debts.get(name, Counter()).elements()
+    unseen = [debt for debt in owed if debt[0] in others]
+    return _Sighting(name, debts_of(result), unseen=unseen, unadoptable=len(others))
+
+
+def _of_cases(shop: Workshop) -> Iterator[_Sighting]:
+    report, suite = shop.tamper_and_witness("decoys"), shop.suite
+    doubt = "".join(report.doubts[:1])
+    yield _Sighting(HOLLOW, hollow_debts(suite, report.hollow), "" if report.judged else doubt)
+    red = {each.case for each in report.left_out}
+    untried = [
+        claim_debt(claim.file, case.id, claim)
+        for case in suite.cases
+        if case.id in red
+        for claim in case.all_assertions()
+    ]
+    yield _Sighting(UNPROVEN, unproven_debts(suite, report.unproven), doubt, untried)

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from evalkit.gate.checks import run_check
-from evalkit.gate.receipt import FILE, Outcome, Receipt, content_hash, content_of
+from evalkit.gate.receipt import FILE, Content, Outcome, Receipt, check_names
 from evalkit.gate.workshop import Workshop
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.results import Colour
-from evalkit.model.wording import listed, unknown
+from evalkit.model.wording import count, listed, unknown
 from evalkit.runner import holdout_log
 from evalkit.runner.planning import current_commit
 from evalkit.runner.stored import store_report
-from evalkit.suite.config import BUILT_IN_CHECKS, Project
 
 _COMMANDS = {
     "cases": "run",
@@ -33,33 +32,37 @@ _REPORTS = {
 }
 
 
-def run_gate(shop: Workshop, only: Sequence[str] = ()) -> Receipt:
+def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Receipt:
+    """`content` is from before the workshop read its files, so no edit can fall between them."""
     project = shop.project
-    every = [*BUILT_IN_CHECKS, *shop.custom]
+    every = check_names(project)
     names = [name for name in every if name in (only or every)]
     _refuse_bad_setup(shop, every, only, set(names) - set(project.config.gate.skip))
-    before = content_of(project)
-    checks = [_outcome(shop, name) for name in names]
-    after = content_of(project)
+    checks = []
+    for name in names:
+        checks.append(_outcome(shop, name))
+        content.look_again()
 
     red, doubts = (
-        [f"{listed(found)} {words}"] if found else []
-        for verdict, words in (("fail", "failed"), ("error", "could not be checked"))
+        [f"{count(len(found), 'check')} {words}: {listed(found)}"] if found else []
+        for verdict, words in (("fail", "failed"), ("error", "gave no verdict"))
         for found in [[check.name for check in checks if check.verdict == verdict]]
     )
     if all(check.verdict == "skip" for check in checks):
         doubts.append("every check is skipped, so nothing was checked")
-    if changed := sorted(name for name in before | after if before.get(name) != after.get(name)):
+    if changed := sorted(content.changed):
         advice = "run it again, and have git ignore what the checks write"
         doubts.append(f"the content changed while the gate ran ({listed(changed, 5)}); {advice}")
     colour: Colour = "red" if red else "inconclusive" if doubts else "green"
     receipt = Receipt(
+        ok=colour == "green",
         colour=colour,
         reasons=red + doubts,
         whole=names == every,
-        content=content_hash(before),
+        content=content.hash,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=current_commit(project),
+        adapter=shop.options.adapter,
         checks=checks,
         runs={split: run.name for split, (run, _) in shop.runs.items()},
     )
@@ -70,27 +73,11 @@ def run_gate(shop: Workshop, only: Sequence[str] = ()) -> Receipt:
     return receipt
 
 
-def skip_problems(project: Project, known: Sequence[str]) -> list[Problem]:
-    problems = []
-    for name, reason in project.config.gate.skip.items():
-        if name not in known or not reason.strip():
-            needs_reason = f'skipping {name} needs a reason, as in {name} = "the agent is hosted"'
-            message = needs_reason if name in known else unknown("check", name, known)
-            problems.append(project.file.problem(("gate", "skip", name), message))
-    return problems
-
-
 def _refuse_bad_setup(shop: Workshop, every: list[str], only: Sequence[str], due: set[str]) -> None:
     with Refusals() as refusals:
         with refusals.collect():
-            problems = skip_problems(shop.project, every)
-            problems += [
-                Problem(None, None, unknown("check", name, every))
-                for name in only
-                if name not in every
-            ]
-            if problems:
-                raise Refused(problems)
+            if strangers := [name for name in only if name not in every]:
+                raise Refused(Problem(None, None, unknown("check", n, every)) for n in strangers)
         with refusals.collect():
             if due & _NEED_THE_AGENT and shop.project.config.adapters:
                 _ = shop.job, shop.baseline, holdout_log.usage(shop.project, shop.suite)
@@ -101,9 +88,7 @@ def _outcome(shop: Workshop, name: str) -> Outcome:
         return Outcome(name, "skip", reason)
     started = time.monotonic()
     result = run_check(shop, name)
-    summary = result.summary
-    if result.verdict == "error" and name in BUILT_IN_CHECKS:
-        summary += f'. If it does not apply, say why under [gate.skip]: {name} = "<reason>"'
     command = f"evalkit {_COMMANDS.get(name) or shlex.join(['gate', '--only', name])}"
     seconds = round(time.monotonic() - started, 2)
-    return Outcome(name, result.verdict, summary, result.findings, command, seconds)
+    idle = name in shop.idle
+    return Outcome(name, result.verdict, result.summary, result.findings, command, seconds, idle)

@@ -14,15 +14,18 @@ from evalkit.model.trial import Verdict
 from evalkit.rules import ratchet
 from evalkit.runner import baseline
 from evalkit.runner.stored import read_json
-from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, source_files, unignored_files
+from evalkit.suite.config import BUILT_IN_CHECKS, Project
+from evalkit.suite.files import TOOL_FOLDERS, expand, unignored_files
 from evalkit.suite.load import data_files
 
 FILE = "gate.json"
 
 
 class Outcome(Struct, frozen=True):
-    """One check. A skipped one has its reason as `summary`; `command` shows more."""
+    """One check. A skipped one has its reason as `summary`; `command` shows more.
+
+    `idle` says that it had nothing to work on.
+    """
 
     name: str
     verdict: Verdict
@@ -30,17 +33,21 @@ class Outcome(Struct, frozen=True):
     findings: list[Finding] = []
     command: str = ""
     seconds: float = 0.0
+    idle: bool = False
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
     """`whole` says that no check was left out by --only. `runs` maps splits to stored runs."""
 
+    command: str = "gate"
+    ok: bool
     colour: Colour
     reasons: list[str]
     whole: bool
     content: str
     finished: str
     commit: str | None
+    adapter: str | None = None
     checks: list[Outcome]
     runs: dict[str, str] = {}
 
@@ -61,39 +68,62 @@ def objection(project: Project) -> str:
     """Why the receipt does not vouch for the project as it is now, or "" if it does."""
     try:
         receipt = load_receipt(project)
-        if receipt is None:
-            return "there is no receipt: no gate has finished here since the last one began"
-        if not receipt.whole:
-            return "the last gate ran only some of the checks"
-        if receipt.colour != "green":
-            return f"the last gate was {receipt.colour}: {'; '.join(receipt.reasons)}"
-        is_same = receipt.content == content_hash(content_of(project))
     except Refused as refusal:
         return str(refusal)
-    return "" if is_same else f"the content changed since the gate passed, at {receipt.finished}"
+    if receipt is None:
+        return "there is no receipt: no gate has run here, or the last one did not finish"
+    if not receipt.whole:
+        return "the last gate ran only some of the checks"
+    if receipt.colour != "green":
+        return f"the last gate was {receipt.colour}: {'; '.join(receipt.reasons)}"
+    if receipt.content != Content(project).hash:
+        return f"the content changed since the gate passed, at {receipt.finished}"
+    skipped = project.config.gate.skip
+    due = [(name, "skip" if name in skipped else "pass") for name in check_names(project)]
+    if [(check.name, check.verdict) for check in receipt.checks] != due or receipt.reasons:
+        return "the receipt says green, but its checks do not bear that out"
+    return ""
 
 
-def content_of(project: Project) -> dict[str, str]:
-    """A digest for each file. What decides a verdict counts even if git ignores it."""
-    root, config, reports = project.root, project.config, Path(os.path.normpath(project.reports))
-    files = {
-        root / name for name in unignored_files(root) if TOOL_FOLDERS.isdisjoint(name.split("/"))
-    }
-    files.update(data_files(root / config.cases), data_files(root / config.probes))
-    files.update(source_files(project), [root / project.file.name])
-    files = {file for file in files if not file.is_relative_to(reports)}
-    files.update(reports / name for name in (baseline.FILE, ratchet.FILE))
-    return {project.name_of(file): _describe(file) for file in files if os.path.lexists(file)}
+def check_names(project: Project) -> list[str]:
+    return [*BUILT_IN_CHECKS, *(str(check.get("name")) for check in project.config.gate.check)]
 
 
-def content_hash(content: dict[str, str]) -> str:
-    return digest(sorted((os.fsencode(name), about) for name, about in content.items()), 64)
+class Content:
+    """The project's files as they were when this was made, and those seen to change since."""
 
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._digests: dict[tuple[int, ...], str] = {}
+        self._first = self._read()
+        self.changed: set[str] = set()
+        self.hash = digest(sorted((os.fsencode(n), about) for n, about in self._first.items()), 64)
 
-def _describe(file: Path) -> str:
-    link = ascii(os.readlink(file)) if file.is_symlink() else ""
-    if not file.is_file():
-        return link
-    with file.open("rb") as stream:
-        is_program = bool(os.fstat(stream.fileno()).st_mode & 0o100)
-        return f"{link} {is_program} {hashlib.file_digest(stream, 'sha256').hexdigest()}"
+    def look_again(self) -> None:
+        first, now = self._first, self._read()
+        self.changed |= {name for name in first | now if first.get(name) != now.get(name)}
+
+    def _read(self) -> dict[str, str]:
+        """What decides a verdict counts even if git ignores it."""
+        project = self._project
+        root, config = project.root, project.config
+        reports = Path(os.path.normpath(project.reports))
+        names = (name for name in unignored_files(root) if TOOL_FOLDERS.isdisjoint(name.split("/")))
+        files = {root / name for name in (*names, project.file.name)}
+        files.update(data_files(root / config.cases), data_files(root / config.probes))
+        files.update(*(expand(root, pattern) for pattern in config.sources))
+        files = {file for file in files if not file.is_relative_to(reports)}
+        files.update(reports / name for name in (baseline.FILE, ratchet.FILE))
+        return {project.name_of(f): self._describe(f) for f in files if os.path.lexists(f)}
+
+    def _describe(self, file: Path) -> str:
+        link = ascii(os.readlink(file)) if file.is_symlink() else ""
+        if not file.is_file():
+            return link
+        about = file.stat()
+        # A program can put the modification time back, but not the change time.
+        stamp = (about.st_dev, about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+        if stamp not in self._digests:
+            with file.open("rb") as stream:
+                self._digests[stamp] = hashlib.file_digest(stream, "sha256").hexdigest()
+        return f"{link} {bool(about.st_mode & 0o100)} {self._digests[stamp]}"

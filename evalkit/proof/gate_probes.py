@@ -2,11 +2,13 @@
 
 from evalkit.checks import patterns
 from evalkit.model.check import CheckResult
+from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
 from evalkit.proof.bench import Plant
 from evalkit.proof.findings import ProbeOutcome
 from evalkit.proof.lab import Lab
 from evalkit.proof.probe_files import CHECKS_THAT_CONVERSE, GATE_PREFIX, Probe
+from evalkit.rules.pattern import by_line
 from evalkit.runner.execute import NotStarted
 
 _TAIL = 600
@@ -14,6 +16,8 @@ _TAIL = 600
 
 def red_control(lab: Lab, probe: Probe) -> str:
     for name in probe.checks:
+        if name in lab.project.config.gate.skip:
+            return f"{GATE_PREFIX}{name} is under [gate.skip], so it cannot go red; name another"
         if name not in lab.check_controls:
             with lab.bench.planted(Plant()) as variant:
                 lab.check_controls[name] = lab.check_in_copy(name, variant)
@@ -38,12 +42,26 @@ def shortfall(lab: Lab, probe: Probe, plant: Plant) -> tuple[ProbeOutcome, str] 
             if not plant.env and all((root / f).read_bytes() == c for f, c in plant.files.items()):
                 return "inert", "the edits change no file"
             return "missed", f"{label} stayed green ({result.summary}); tighten the check"
-        told = "\n".join([result.output, *(finding.message for finding in result.findings)])
-        if probe.output and not patterns.search(probe.output, told):
-            seen = result.output[-_TAIL:].strip() or _said(result)
-            wanted = f"its output does not match {show(probe.output)}"
-            return "crashed", f"{label} is red for another reason: {wanted}\n{seen}"
+        if mismatch := _mismatch(lab, probe, name, result):
+            return "crashed", f"{label} is red for another reason: {mismatch}"
     return None
+
+
+def _mismatch(lab: Lab, probe: Probe, name: str, result: CheckResult) -> str:
+    """`output` is for the probe's commands; if it has none, for the findings of its checks."""
+    tables = lab.project.config.gate.check
+    commands = {each["name"] for each in tables if each["type"] == "command"} & set(probe.checks)
+    if not probe.output or (commands and name not in commands):
+        return ""
+    # A command's finding quotes the command line, which is not something that it printed.
+    told = result.output if commands else "\n".join(each.message for each in result.findings)
+    try:
+        if patterns.search(by_line(probe.output), told):
+            return ""
+    except CannotCheck as error:
+        return str(error)
+    seen = told[-_TAIL:].strip() or "it printed nothing"
+    return f"its output does not match {show(probe.output)}\n{seen}"
 
 
 def _confirmed(lab: Lab, name: str, plant: Plant) -> CheckResult:

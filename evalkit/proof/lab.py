@@ -58,9 +58,13 @@ class Lab:
         with self.watch("control", control_runs(self.bench) * len(self.cases)) as progress:
             return run_control(self.bench, self.cases, progress.advance)
 
+    @property
+    def has_real_effects(self) -> bool:
+        return bool(settings_of(self.job.adapter).real_effects)
+
     def refuse_real_effects(self, what: str) -> None:
         adapter = self.job.adapter
-        if settings_of(adapter).real_effects:
+        if self.has_real_effects:
             raise Refused.at(
                 adapter.file,
                 adapter.line,

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 
 from msgspec import Struct
 
-from evalkit.checks import patterns
 from evalkit.model.case import Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
+from evalkit.rules.pattern import regex_faults
 from evalkit.suite.config import BUILT_IN_CHECKS, Config, Project
 from evalkit.suite.formats import read_documents
 from evalkit.suite.load import data_files
@@ -110,8 +110,8 @@ def _read_probe(
     output = reader.text(fields.get("output"), "output")
     if output and not any(name.startswith(GATE_PREFIX) for name in breaks):
         reader.refuse(fields["output"], f"output concerns a check, but breaks has no {GATE_PREFIX}")
-    for fault in patterns.faults(output) if output else ():
-        reader.refuse(fields["output"], f"output: {fault}")
+    for _, fault in regex_faults("output", output) if output else ():
+        reader.refuse(fields["output"], fault)
     env = reader.mapping(fields["env"], "env") if "env" in fields else {}
     for name, value in env.items():
         if not name or "=" in name or "\0" in f"{name}{value.value}":

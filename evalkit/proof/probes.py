@@ -12,6 +12,7 @@ from evalkit.proof.experiment import Effect, Experimenter
 from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult
 from evalkit.proof.lab import Lab
 from evalkit.proof.probe_files import Edit, Probe
+from evalkit.rules.base import is_sealed
 
 INERT_CAUSES = (
     "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
@@ -40,7 +41,12 @@ def run_probe(lab: Lab, probe: Probe) -> ProbeResult:
     if reason := reason or gate_probes.red_control(lab, probe):
         return result("control_red", reason)
     if short := gate_probes.shortfall(lab, probe, plant):
-        return result(*short)
+        if short[0] != "missed" or probe.checks != ["cases"]:
+            return result(*short)
+        experimenter = Experimenter(lab.bench, lab.control)
+        if changes := experimenter.changes(experimenter.try_fault(plant, confirms=False)):
+            return result(*short, changes=changes)
+        return result("inert", f"nothing observable changed: {INERT_CAUSES}")
     caught = f"{', '.join(probe.breaks)} went red"
     if not probe.claims:
         return result("caught", caught)
@@ -98,7 +104,11 @@ def _plant_of(lab: Lab, probe: Probe) -> Plant:
         if first < 0:
             lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
             guess = nearest(edit.find.strip(), lines)
-            hint = f"; the nearest line is {show(guess)}" if guess else ""
+            hint = (
+                f"; the nearest line is {show(guess)}"
+                if guess and not is_sealed(lab.project, path)
+                else ""
+            )
             raise _Stale(edit, f"{show(edit.find)} is not in {edit.file}{hint}")
         if content.find(find, first + 1) >= 0:
             times = count(max(2, content.count(find)), "time")

@@ -9,6 +9,7 @@ from evalkit.model.errors import OutOfCalls
 from evalkit.model.results import Colour
 from evalkit.model.run import Fingerprints
 from evalkit.model.wording import count
+from evalkit.proof.debts import HOLLOW, UNPROVEN, hollow_debts, unproven_debts
 from evalkit.proof.decoys import judged_cases, try_decoys
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.lab import Lab
@@ -16,7 +17,7 @@ from evalkit.proof.ledger import Ledger
 from evalkit.proof.probe_files import CHECKS_THAT_CONVERSE, Probe
 from evalkit.proof.probes import run_probe
 from evalkit.proof.tampering import tamper
-from evalkit.rules.ratchet import Debt, Ratchet
+from evalkit.rules.ratchet import Ratchet
 from evalkit.runner.execute import grader_for
 from evalkit.runner.planning import fingerprints
 
@@ -67,12 +68,10 @@ def probe_suite(
 
     ledger = Ledger(report.tampered, report.probes)
     report.unproven = [u for u in report.unproven if not ledger.is_witnessed(u.assertion)]
-    hollow = zip(report.hollow, ratchet.excuses("hollow", hollow_debts(report)), strict=True)
-    report.hollow = [replace(each, adopted=is_old) for each, is_old in hollow]
-    unproven = zip(
-        report.unproven, ratchet.excuses("unproven", unproven_debts(report)), strict=True
-    )
-    report.unproven = [replace(each, adopted=is_old) for each, is_old in unproven]
+    old = ratchet.excuses(HOLLOW, hollow_debts(lab.suite, report.hollow))
+    report.hollow = [replace(h, adopted=x) for h, x in zip(report.hollow, old, strict=True)]
+    old = ratchet.excuses(UNPROVEN, unproven_debts(lab.suite, report.unproven))
+    report.unproven = [replace(u, adopted=x) for u, x in zip(report.unproven, old, strict=True)]
     report.invariants = ledger.of_invariants(lab.suite.invariants)
     report.assertions = ledger.of_assertions(lab.cases, lab.suite.invariants)
     uncaught = [probe for probe in report.probes if probe.outcome != "caught"]
@@ -88,14 +87,6 @@ def probe_suite(
     report.colour = "red" if red else "inconclusive" if doubts else "green"
     report.reasons = red + doubts
     return report
-
-
-def hollow_debts(report: ProbeReport) -> list[Debt]:
-    return [(each.file, each.case) for each in report.hollow]
-
-
-def unproven_debts(report: ProbeReport) -> list[Debt]:
-    return [(each.file, each.assertion) for each in report.unproven]
 
 
 def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: list[str]) -> None:

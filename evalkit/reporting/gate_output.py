@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from evalkit.gate.receipt import Outcome, Receipt
+from evalkit.gate.workshop import REASON
 from evalkit.model import secrets
 from evalkit.model.errors import Problem
 from evalkit.model.results import Results
@@ -14,6 +15,7 @@ from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.reporting.summary import print_splits
 from evalkit.runner.comparison import gap_between
 
+_WIDEST_COLUMN = 50
 _FINDINGS_SHOWN = 5
 _FINDINGS_SHOWN_ALONE = 200
 
@@ -26,19 +28,30 @@ def gate_json(receipt: Receipt, runs: Sequence[Results]) -> dict[str, Any]:
     }
 
 
-def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results]) -> None:
+def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settings: str) -> None:
+    """`settings` names the project's settings file."""
+    table = "tool.evalkit." * (settings == "pyproject.toml")
     most = _FINDINGS_SHOWN if receipt.whole else _FINDINGS_SHOWN_ALONE
     for check in receipt.checks:
         if check.findings and check.verdict != "pass":
             _print_findings(screen, check, most)
+    if idle := [check.name for check in receipt.checks if check.idle]:
+        screen.line("Some checks have nothing to work on. Set them up, as their lines below say.")
+        screen.line(f"For those that do not apply here, put the reason in {settings}:")
+        screen.line()
+        for row in (f"[{table}gate.skip]", *(f'{name} = "{REASON}"' for name in idle)):
+            screen.line("  ", (row, "cyan"))
+        screen.line()
     if runs:
         print_splits(screen, *runs)
         screen.line()
     width = max(len(check.name) for check in receipt.checks)
+    lengths = (len(check.summary) for check in receipt.checks)
+    column = max((length for length in lengths if length <= _WIDEST_COLUMN), default=0)
     for check in receipt.checks:
         verdict = (f"{check.verdict.upper():<6}", f"bold {COLOURS[check.verdict]}")
-        more = (f"  → {check.command}" if check.command else "", "dim")
-        screen.line(verdict, f"{check.name:<{width}}  ", check.summary, more)
+        more = (f"  → {check.command}" if check.command and not check.idle else "", "dim")
+        screen.line(verdict, f"{check.name:<{width}}  ", check.summary.ljust(column), more)
     screen.line()
     screen.verdict(receipt.colour, "; ".join(receipt.reasons) or _good_news(receipt))
 
@@ -59,4 +72,5 @@ def _good_news(receipt: Receipt) -> str:
     skipped = sum(check.verdict == "skip" for check in receipt.checks)
     news = f"{count(len(receipt.checks) - skipped, 'check')} passed"
     news += f", {skipped} skipped on the record" * bool(skipped)
-    return f"{news}: this may be delivered" if receipt.whole else f"{news}, of a partial gate"
+    news += f", with --adapter {receipt.adapter}" * bool(receipt.adapter)
+    return f"{news}: this may be delivered" if receipt.whole else f"{news}; a partial gate"

@@ -8,9 +8,10 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from evalkit.evidence.checking import EvidenceReport
+from evalkit.evidence.citation import Status
 from evalkit.model import secrets
 from evalkit.model.check import CheckResult
-from evalkit.runner.stored import read_json, store_report
+from evalkit.runner.stored import FORMAT, read_json, store_report
 from evalkit.suite.config import Project
 
 FILE = "ratchets.json"
@@ -26,8 +27,9 @@ class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=1)]
 
 
-class _Stored(Struct, frozen=True):
+class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
     debts: list[_Entry]
+    format: int = FORMAT
 
 
 class Ratchet:
@@ -59,7 +61,7 @@ class Ratchet:
         return replace(result, verdict=verdict, summary=summary, findings=new)
 
     def applied_to_citations(self, report: EvidenceReport) -> EvidenceReport:
-        pairs = zip(report.citations, self.excuses("evidence", weak_citations(report)), strict=True)
+        pairs = zip(report.citations, self.excuses("evidence", citation_debts(report)), strict=True)
         return replace(report, citations=[replace(c, adopted=is_old) for c, is_old in pairs])
 
     def save(self, debts: Mapping[str, Counter[Debt]]) -> None:
@@ -79,11 +81,11 @@ def debts_of(result: CheckResult) -> list[Debt | None]:
     return [(each.file or "", each.debt) if each.debt else None for each in result.findings]
 
 
-def weak_citations(report: EvidenceReport) -> list[Debt | None]:
+def citation_debts(report: EvidenceReport, status: Status = "weak") -> list[Debt | None]:
     """With no anchor, the lines that it cites are all that tells one citation from another."""
     return [
         (c.doc, " · ".join(filter(None, (c.repo, c.path, c.anchor or _range(c.lines), c.commit))))
-        if c.status == "weak"
+        if c.status == status
         else None
         for c in report.citations
     ]
