@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from evalkit.cli.common import Answer, project_of
-from evalkit.model.results import Colour
+from evalkit.model.results import Colour, Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
 from evalkit.model.wording import count
 from evalkit.reporting.run_json import comparison_json
@@ -12,7 +12,7 @@ from evalkit.reporting.summary import describe_split, print_comparison
 from evalkit.runner.baseline import verdicts_of
 from evalkit.runner.comparison import compare
 from evalkit.runner.scoreboard import Scoreboard
-from evalkit.runner.store import find_run
+from evalkit.runner.store import StoredRun, find_run
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,14 +26,20 @@ def run(args: Namespace) -> Answer:
     results = [Scoreboard.of_stored(each).results() for each in runs]
     before, after = (verdicts_of(a.header, b) for a, b in zip(runs, results, strict=True))
     splits = [split for split in results[0].splits if split in results[1].splits]
-    found = compare(before, after, project.config.baseline, splits)
+    # A case that the later run did not select was not removed.
+    unselected = {(split, name) for split in splits for name in before.of(split)}
+    existing = None if runs[1].header.whole else unselected
+    found = compare(before, after, project.config.baseline, splits, existing)
+    found.notes.extend(f"{r.name} ran only some of the cases" for r in runs if not r.header.whole)
 
     changes = found.splits.values()
     flips = sum(len(c.regressed) for c in changes), sum(len(c.fixed) for c in changes)
     compared = sum(each.compared for each in changes)
     test = {"p_value": mcnemar(*flips), "p_drop": mcnemar_drop(*flips), "compared": compared}
-    colour: Colour = "red" if found.breaches else "green" if compared else "inconclusive"
-    quiet = "the baseline's rule holds" if compared else "no unchanged case has a verdict in both"
+    doubts = [doubt for pair in zip(runs, results, strict=True) for doubt in _doubts(*pair, splits)]
+    doubts += ["no unchanged case has a verdict in both runs"] * (not compared)
+    colour: Colour = "red" if found.breaches else "inconclusive" if doubts else "green"
+    reasons = found.breaches + doubts
 
     def show(screen: Screen) -> None:
         for label, each in zip(("before", "after"), results, strict=True):
@@ -44,11 +50,21 @@ def run(args: Namespace) -> Answer:
         screen.field(
             "McNemar", f"{sum(flips):,} of {count(compared, 'case')} flipped; {figures}", indent=0
         )
-        screen.verdict(colour, "; ".join(found.breaches) or quiet)
+        screen.verdict(colour, "; ".join(reasons) or "the baseline's rule holds")
 
     names = [each.name for each in runs]
     return Answer(
         colour,
-        lambda: {"runs": names, "reasons": found.breaches, **comparison_json(found), **test},
+        lambda: {"runs": names, "reasons": reasons, **comparison_json(found), **test},
         show,
     )
+
+
+def _doubts(run: StoredRun, results: Results, splits: list[str]) -> list[str]:
+    """A case that errored cannot flip, so many of them would hide a drop."""
+    return [
+        f"{split.errored:,} of {count(split.scored, f'{name} case')} errored in {run.name}"
+        for name in splits
+        if (split := results.splits[name]).errored
+        and split.errored / split.scored > run.header.policy.max_error_rate
+    ]

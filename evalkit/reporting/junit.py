@@ -7,6 +7,7 @@ from evalkit.reporting.screen import visible
 from evalkit.runner.stored import FORMAT
 
 _TAGS = {"fail": "failure", "error": "error", "skip": "skipped"}
+_SEALED = "holdout is sealed: --reveal shows this case, and is logged"
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
@@ -50,6 +51,9 @@ def _add_case(suite: ElementTree.Element, result: CaseResult) -> None:
     if case.file:
         test.attrib.update(file=visible(case.file), line=str(case.line))
     if result.verdict == "pass":
+        return
+    if result.planned.sealed:
+        ElementTree.SubElement(test, _TAGS[result.verdict], message=_SEALED)
         return
     failures = [(n, f) for n, outcome in enumerate(result.outcomes, 1) for f in outcome.failures]
     messages = (failure.message for _, failure in failures if failure.verdict == result.verdict)

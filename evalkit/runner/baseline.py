@@ -1,6 +1,5 @@
 """The baseline: the verdicts that later runs are held against, in a file made to be committed."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.results import Results
 from evalkit.model.run import RunHeader
 from evalkit.model.trial import Verdict
+from evalkit.model.wording import count
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import opaque
 from evalkit.runner.store import StoredRun, latest_run, stored_runs
@@ -36,7 +36,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
     adapter: str
     adapter_digest: str
     cases: dict[str, Entry]
-    holdout: dict[str, Entry] = {}
+    holdout: dict[str, Entry]
 
     def of(self, split: str) -> dict[str, Entry]:
         return self.cases if split == "dev" else self.holdout
@@ -69,15 +69,18 @@ def load_baseline(project: Project) -> Baseline | None:
     return read_json(path, Baseline, project.name_of(path)) if path.exists() else None
 
 
-def take_baseline(project: Project) -> tuple[Baseline, StoredRun]:
-    """With no complete holdout run at hand, the holdout verdicts stay as they are."""
+def take_baseline(project: Project) -> tuple[Baseline, StoredRun, list[str]]:
+    """The baseline, the run that it is taken from, and what the user should know about it."""
     run = latest_run(project)
     results = Scoreboard.of_stored(run).results()
     if flaw := _flaw(run, results):
         raise Refused(f"{run.name} {flaw}; a baseline needs a complete `evalkit run`")
-    previous = load_baseline(project)
-    holdout = next(_holdout_verdicts(project), previous.holdout if previous else {})
-    return replace(verdicts_of(run.header, results), holdout=holdout), run
+    holdout, notes = _holdout_verdicts(project, run)
+    baseline = replace(verdicts_of(run.header, results), holdout=holdout)
+    entries = (*baseline.cases.values(), *holdout.values())
+    if errored := sum(entry.verdict == "error" for entry in entries):
+        notes.append(f"{count(errored, 'case')} errored, and so cannot be seen to regress")
+    return baseline, run, notes
 
 
 def write_baseline(project: Project, baseline: Baseline) -> None:
@@ -97,12 +100,23 @@ def write_baseline(project: Project, baseline: Baseline) -> None:
     write_whole(project.reports / FILE, ("{\n" + ",\n".join(parts) + "\n}\n").encode())
 
 
-def _holdout_verdicts(project: Project) -> Iterator[dict[str, Entry]]:
-    for run in stored_runs(project):
-        if run.header.split != "dev" and run.header.whole:
-            results = Scoreboard.of_stored(run).results()
-            if not _flaw(run, results):
-                yield verdicts_of(run.header, results).holdout
+def _holdout_verdicts(project: Project, dev: StoredRun) -> tuple[dict[str, Entry], list[str]]:
+    """With no complete holdout run at hand, the verdicts stay as they are."""
+    previous = load_baseline(project)
+    notes: list[str] = []
+    for run in (run for run in stored_runs(project) if run.header.split != "dev"):
+        results = Scoreboard.of_stored(run).results()
+        if flaw := _flaw(run, results):
+            notes = notes or [f"the latest holdout run is left out: {run.name} {flaw}"]
+            continue
+        verdicts = verdicts_of(run.header, results).holdout
+        if verdicts and run.folder != dev.folder:
+            notes.append(f"the holdout verdicts are from {run.name}")
+            if run.header.fingerprints.adapter != dev.header.fingerprints.adapter:
+                notes.append("its adapter differs from the dev run's, so it is not like for like")
+        return verdicts, notes
+    kept = previous.holdout if previous else {}
+    return kept, notes + ["the holdout verdicts are kept from the last baseline"] * bool(kept)
 
 
 def _flaw(run: StoredRun, results: Results) -> str:

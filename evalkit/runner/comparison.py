@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Suite
+from evalkit.model.case import SPLITS, Suite
 from evalkit.model.results import Changes, Comparison, Gap, Results
 from evalkit.model.run import RunHeader
 from evalkit.model.stats import gap_interval, mcnemar, mcnemar_drop
@@ -32,9 +32,9 @@ def concluded(
         return results
     existing = {(case.split, stored_name(case, sealed=True)) for case in suite.cases}
     after = verdicts_of(header, results)
-    found = compare(
-        baseline, after, project.config.baseline, results.splits, existing, _revealed(results)
-    )
+    # A split whose cases were all removed has no results, but its removals are news.
+    splits = [s for s in SPLITS if header.split in (s, "all") and (after.of(s) or baseline.of(s))]
+    found = compare(baseline, after, project.config.baseline, splits, existing, _revealed(results))
     colour = "red" if found.breaches else results.colour
     return replace(results, colour=colour, reasons=results.reasons + found.breaches, baseline=found)
 

@@ -51,6 +51,7 @@ class Job(Struct, frozen=True, kw_only=True):
     max_calls: int | None = None
     judge: AdapterSpec | None = None
     cache: str | None = None
+    holdout_ids: frozenset[str] = frozenset()
     in_process: bool = False
     start_timeout: float | None = None
     grading_timeout: float | None = None
@@ -71,6 +72,7 @@ def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
     return Job(
         trials=(),
         invariants=suite.invariants,
+        holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
         judge=choose_judge(project) if project.config.judge and _needs_judge(suite) else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
@@ -102,6 +104,9 @@ def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
         closing(start_adapter(job.adapter, context)) as adapter,
         _hooks(adapter.settings, context) as hooks,
     ):
+        if isinstance(adapter, ReplayAdapter):  # or one might be offered as a dev id's nearest
+            for name in job.holdout_ids - {case.id for case, _ in job.trials}:
+                adapter.recordings.pop(name, None)
 
         def run_trial(wanted: tuple[Case, int]) -> Trial:
             case, number = wanted

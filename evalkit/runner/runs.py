@@ -1,14 +1,15 @@
 """The ways to make a stored run: afresh, by resuming one, or by grading one again."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
 from evalkit.model import secrets
-from evalkit.model.case import Case, Suite
+from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import Outcome
 from evalkit.model.run import Planned, RunHeader
@@ -77,7 +78,8 @@ def begin_failed(
 def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal: bool) -> Work:
     header = previous.header
     if header.split != "dev" and header.revealed != reveal:
-        how = "revealed its holdout, so add" if header.revealed else "is sealed, so leave out"
+        how = f"revealed its holdout, so add --split {header.split} and"
+        how = how if header.revealed else "is sealed, so leave out"
         raise Refused(f"{previous.name} {how} --reveal to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
     if changed := [
@@ -100,8 +102,8 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         for number in range(planned.trials)
         if _needs_running(board.outcomes.get((planned.case.id, number)))
     ]
-    trials = execute(replace(job, trials=wanted))
-    trials = _guarded(project, suite, header, trials, [case for case, _ in wanted])
+    planned_cases = [cases[planned.case.id] for planned in previous.plan]
+    trials = _guarded(project, suite, header, _by_split(job, wanted), planned_cases)
     return Work(board, trials, len(wanted), is_new=False)
 
 
@@ -113,7 +115,10 @@ def regrade(
     selection = replace(selection, k=previous.header.k)
     cases = select(project, suite, selection)
     if not previous.header.revealed and any(case.split == "holdout" for case in cases):
-        raise Refused(f"{previous.name} is sealed, so it holds no holdout replies to grade again")
+        raise Refused(
+            f"{previous.name} is sealed, so it holds no holdout replies to grade again; "
+            "leave out --regrade"
+        )
     if not previous.header.whole:
         cases = [case for case in cases if case.id in old_plan]
     if not cases:
@@ -164,7 +169,16 @@ def _begin(
     plan = plan_cases(cases, trial_counts(job, cases))
     header = describe_run(project, suite, job.adapter, plan, selection)
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
-    return _stored(project, suite, header, plan, execute(replace(job, trials=wanted), budget))
+    return _stored(project, suite, header, plan, _by_split(job, wanted, budget))
+
+
+def _by_split(
+    job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
+) -> Generator[Trial]:
+    """Each split gets its own processes: a dev case's error may quote what its process printed."""
+    budget = budget or Budget(job.max_calls)
+    for split in SPLITS:
+        yield from execute(replace(job, trials=[w for w in wanted if w[0].split == split]), budget)
 
 
 def _stored(
@@ -179,19 +193,29 @@ def _guarded(
     project: Project, suite: Suite, header: RunHeader, trials: Generator[Trial], cases: list[Case]
 ) -> Generator[Trial]:
     """Holdout is sealed before anything is stored, and logged before any of it is seen."""
-    if all(case.split != "holdout" for case in cases):
+    holdout = {case.id for case in cases if case.split == "holdout"}
+    if not holdout:
         return trials
     holdout_log.usage(project, suite)  # a damaged log is refused before anything runs
+    record = partial(holdout_log.record, project, suite, header.commit, revealed=header.revealed)
 
     def logged() -> Generator[Trial]:
-        with closing(trials):
-            for number, trial in enumerate(trials):
-                if not number:
-                    commit, revealed = header.commit, header.revealed
-                    holdout_log.record(project, suite, commit, scored=True, revealed=revealed)
-                yield trial
+        is_settled = False
+        try:
+            with closing(trials):
+                for trial in trials:
+                    if not is_settled and trial.case in holdout:
+                        is_settled = True
+                        record(scored=True)
+                    yield trial
+        except Refused:
+            is_settled = True
+            raise
+        finally:
+            if header.revealed and not is_settled:  # cases are shown, though none was scored
+                record(scored=False)
 
-    return logged() if header.revealed else sealed_trials(logged(), cases)
+    return logged() if header.revealed else sealed_trials(logged(), holdout)
 
 
 def _needs_running(outcome: Outcome | None) -> bool:

@@ -1,6 +1,6 @@
 """Keeps of a holdout case only its verdicts, under a name that says nothing."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalkit.model.case import Case
 from evalkit.model.digest import digest
 from evalkit.model.run import Planned
-from evalkit.model.trial import Exchange, Fault, Trial
+from evalkit.model.trial import Exchange, Failure, Fault, Trial
 
 
 def opaque(case_id: str) -> str:
@@ -40,19 +40,20 @@ def sealed_plan(plan: Sequence[Planned]) -> list[Planned]:
     return [*(planned for planned in plan if planned.case.split != "holdout"), *hidden]
 
 
-def sealed_trials(trials: Generator[Trial], cases: Sequence[Case]) -> Generator[Trial]:
-    holdout = {case.id for case in cases if case.split == "holdout"}
+def sealed_trials(trials: Generator[Trial], holdout: Collection[str]) -> Generator[Trial]:
     with closing(trials):
         for trial in trials:
             yield _sealed(trial) if trial.case in holdout else trial
 
 
 def _sealed(trial: Trial) -> Trial:
+    """Invariants are no secret, so it stays known which failed or could not be checked."""
+    rules = sorted({(each.invariant, each.verdict) for each in trial.failures if each.invariant})
     return replace(
         trial,
         case=opaque(trial.case),
         exchanges=tuple(Exchange(None, {}, exchange.seconds) for exchange in trial.exchanges),
-        failures=(),
+        failures=tuple(Failure(name, verdict, "sealed", invariant=name) for name, verdict in rules),
         tolerated=(),
         fault=trial.fault and Fault(trial.fault.cause, ""),
     )

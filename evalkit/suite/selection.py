@@ -82,7 +82,7 @@ def sample(items: Sequence[T], size: int, seed: int) -> list[T]:
 
 
 def _selectable(project: Project, cases: list[Case], selection: Selection) -> list[Case]:
-    """A sealed holdout runs whole or not at all: part of it would give its cases away."""
+    """No id, path or tag may pick among sealed cases: the totals would give them away."""
     holdout = [case for case in cases if case.split == "holdout"]
     named = {name for target in selection.targets for name in _matching(project, holdout, target)}
     tagged = any(tag in selection.tags for case in holdout for tag in case.tags)

@@ -49,7 +49,7 @@ def test_a_failure_shows_the_conversation_up_to_it_and_then_one_summary(project)
 def test_the_printed_command_reruns_that_case_alone(project, tmp_path, name, split):
     case = {"id": name, "split": split, "input": "a", "require_text": "b"}
     project.setup(f"[{PASSES}, {json.dumps(case)}]")
-    first = project.cli("run", "-C", "project", "--split", "all", "-k", 2, cwd=tmp_path)
+    first = project.cli("run", "-C", "project", "--split=all", "--reveal", "-k2", cwd=tmp_path)
     [command] = re.findall(r"rerun +evalkit (.*)", first.out)
     shell = f"{shlex.join(EVALKIT)} --json {command}"
     again = subprocess.run(shell, shell=True, cwd=tmp_path, capture_output=True, timeout=120)

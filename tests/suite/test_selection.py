@@ -16,8 +16,9 @@ def suite(project):
     ("words", "ids"),
     [
         ("", "abc"),
-        ("--split holdout", "h"),
-        ("--split all", "abch"),
+        ("--split holdout --reveal", "h"),
+        ("--split all", "abc"),
+        ("--split all --reveal", "abch"),
         ("cases/dev/more.yaml a", "ac"),
         ("--tag red --tag blue", "abc"),
         ("--tag red cases/dev/cases.yaml", "a"),
