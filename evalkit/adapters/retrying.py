@@ -35,8 +35,8 @@ class Transient(Exception):
 class Retrier:
     """One for each adapter, shared by its threads. `close` ends every wait at once."""
 
-    def __init__(self, retries: int = RETRIES) -> None:
-        self._retries = retries
+    def __init__(self, retries: int = RETRIES, longest_wait: float = LONGEST_WAIT_SECONDS) -> None:
+        self._retries, self._longest_wait = retries, longest_wait
         self._closed = threading.Event()
 
     def run(self, attempt: Callable[[], T]) -> T:
@@ -61,14 +61,14 @@ class Retrier:
         if made > self._retries:
             message = f"{failure} (gave up after {made} attempts)" if made > 1 else str(failure)
             raise (AgentTimeout if failure.timed_out else AgentError)(message) from None
-        if failure.asked_wait > LONGEST_WAIT_SECONDS:
+        if failure.asked_wait > self._longest_wait:
             raise AgentError(
                 f"{failure} (it asks for a wait of {failure.asked_wait:.0f} s, "
-                f"and evalkit waits {LONGEST_WAIT_SECONDS:.0f} s at most)"
+                f"and evalkit waits {self._longest_wait:.0f} s at most)"
             ) from None
         # Jitter keeps trials that were turned away together from coming back together.
         back_off = FIRST_WAIT_SECONDS * 2.0 ** min(made - 1, 8) * random.uniform(0.75, 1)
-        return min(max(back_off, failure.asked_wait), LONGEST_WAIT_SECONDS)
+        return min(max(back_off, failure.asked_wait), self._longest_wait)
 
 
 def _seconds_asked(header: str | None) -> float:

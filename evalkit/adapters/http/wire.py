@@ -1,0 +1,130 @@
+"""Sends requests from many threads, each under a limit that trickling bytes cannot stretch.
+
+A blocking client limits each read but not their sum, so requests run on an event loop, where
+one can be cancelled at any point.
+"""
+
+import asyncio
+import os
+import ssl
+import threading
+from concurrent.futures import CancelledError
+from typing import Any
+
+import httpx2
+
+from evalkit.adapters.base import CannotStart
+from evalkit.adapters.http.events import Broken
+from evalkit.adapters.http.requests import Request
+from evalkit.adapters.http.responses import Answer, read_answer
+from evalkit.adapters.http.settings import PORT, HttpSettings
+from evalkit.adapters.retrying import STOPPED, Transient
+from evalkit.model.errors import AgentError
+from evalkit.model.wording import clip
+
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
+_CLOSE_SECONDS = 2.0
+
+
+class Wire:
+    def __init__(self, settings: HttpSettings, address: httpx2.URL) -> None:
+        self._settings = settings
+        self.has_connected = False
+        self._uses_proxies = not settings.start and address.host not in _LOCAL_HOSTS
+        try:
+            # Loading the trusted certificates is slow, and plain HTTP needs none.
+            is_secure = address.scheme == "https"
+            self._tls = (
+                httpx2.create_ssl_context()
+                if is_secure
+                else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            )
+            self.new_client()
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            raise CannotStart(f"check the proxy and certificate variables: {error}") from None
+        self._lock, self._is_closed = threading.Lock(), False
+        self._loop = asyncio.new_event_loop()
+        self._closing = asyncio.Event()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def new_client(self) -> httpx2.AsyncClient:
+        """It keeps cookies, but no connection.
+
+        When a reused connection fails, nobody can tell whether the request arrived.
+        """
+        return httpx2.AsyncClient(
+            verify=self._tls,
+            trust_env=self._uses_proxies,
+            timeout=None,
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            headers={"accept": "application/json, text/event-stream, */*;q=0.1"},
+        )
+
+    def send(self, client: httpx2.AsyncClient, request: Request, port: int, limit: float) -> Answer:
+        """Raises TimeoutError after `limit` seconds."""
+        with self._lock:
+            if self._is_closed:
+                raise AgentError(STOPPED)
+            url = request.url.replace(PORT, str(port))
+            future = asyncio.run_coroutine_threadsafe(self._send(client, request, url), self._loop)
+        try:
+            return future.result(max(0, limit))
+        except CancelledError:
+            raise AgentError(STOPPED) from None
+        finally:
+            with self._lock:
+                if not self._is_closed:
+                    future.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._is_closed:
+                self._loop.call_soon_threadsafe(self._closing.set)
+            self._is_closed = True
+        self._thread.join(_CLOSE_SECONDS)
+
+    def _serve(self) -> None:
+        # On leaving, the runner cancels the requests that are still open.
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._closing.wait())
+
+    async def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith("send_request_headers.started"):
+            self.has_connected |= details["request"].method != b"CONNECT"
+
+    async def _send(self, client: httpx2.AsyncClient, request: Request, url: str) -> Answer:
+        settings = self._settings
+        try:
+            async with client.stream(
+                request.method,
+                url,
+                headers=[(name.encode(), value) for name, value in request.headers.items()],
+                content=request.content,
+                extensions={"trace": self._trace},
+            ) as response:
+                wants_json = bool(settings.map)
+                return await read_answer(response, settings.stream_end, wants_json=wants_json)
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            raise Transient(f"cannot connect to {clip(settings.url)}: {_cause(error)}") from None
+        except (httpx2.InvalidURL, httpx2.LocalProtocolError) as error:
+            raise AgentError(f"the request cannot be sent: {_cause(error)}") from None
+        except httpx2.DecodingError as error:
+            raise Broken(f"the reply cannot be decompressed: {_cause(error)}") from None
+        except (httpx2.HTTPError, OSError) as error:
+            raise Broken(
+                f"the connection broke before the reply was whole: {_cause(error)}"
+            ) from None
+
+
+def _cause(error: BaseException) -> str:
+    """The outer exceptions are often blank, or say only that all attempts failed."""
+    said = ""
+    inner: BaseException | None = error
+    while inner:
+        if isinstance(inner, ConnectionError) and inner.errno:
+            return os.strerror(inner.errno)
+        said = said or str(inner)
+        members = inner.exceptions if isinstance(inner, BaseExceptionGroup) else ()
+        inner = members[0] if members else inner.__cause__ or inner.__context__
+    return clip(said or type(error).__name__)
