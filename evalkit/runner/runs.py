@@ -175,7 +175,7 @@ def _begin(
 def _by_split(
     job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
 ) -> Generator[Trial]:
-    """Each split gets its own processes: a dev case's error may quote what its process printed."""
+    """Each split gets its own processes, or a dev case might show what an agent kept of holdout."""
     budget = budget or Budget(job.max_calls)
     for split in SPLITS:
         yield from execute(replace(job, trials=[w for w in wanted if w[0].split == split]), budget)

@@ -12,9 +12,11 @@ from tests.support import PYTHON_ADAPTER
 WORD = "quokkazephyr"
 AGENT = """
 import json, os, sys
+earlier = []
 
 def reply(text, conversation=None):
-    print("heard", text, file=sys.stderr, flush=True)
+    earlier.append(text)
+    print("heard", text, earlier, file=sys.stderr, flush=True)
     if conversation:
         print("heard", text, flush=True)
         if "tool" in text:
@@ -150,7 +152,7 @@ def test_the_word_is_nowhere_until_it_is_revealed(project, adapter, form, comman
 
 
 @pytest.mark.parametrize("adapter", ["python", "command"])
-def test_a_dev_crash_does_not_quote_what_a_holdout_case_printed(project, adapter):
+def test_a_dev_crash_does_not_quote_what_the_agent_kept_from_holdout(project, adapter):
     cases = f"""
         - {{id: h, split: holdout, input: {WORD}, require_text: {WORD}}}
         - {{id: d, input: die, require_text: die}}
