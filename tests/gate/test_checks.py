@@ -9,7 +9,6 @@ from tests.gate.shop import (
     AGENT,
     BUILT_IN,
     FILES,
-    HOLDOUT,
     PARCEL,
     REFUND,
     append,
@@ -98,23 +97,26 @@ def test_one_fault_turns_its_own_check_red(shop, check, file, text, place):
     assert "zebrawood" not in result.text
 
 
-@pytest.mark.parametrize(
-    ("word", "dev", "holdout"),
-    [
-        ("removed", "", ""),
-        ("skipped", PARCEL.replace("}", ", skip: later}"), ""),
-        ("changed", PARCEL.replace("on its way", "parcel is"), ""),
-        ("removed", PARCEL.replace("id: parcel", "id: other").replace("on its way", "lost"), ""),
-        ("removed", "", PARCEL),
-    ],
-    ids=["deleted", "skipped", "weakened", "renamed", "moved to holdout"],
-)
-def test_getting_rid_of_the_red_case_is_no_way_through(shop, word, dev, holdout):
+def test_getting_rid_of_the_red_case_is_no_way_through(shop):
+    def case(name):
+        return PARCEL.replace("id: parcel", f"id: {name}")
+
+    ways = {"deleted": "removed", "paused": "skipped", "weakened": "changed"}
+    ways |= {"renamed": "removed", "hidden-away": "removed"}
+    shop.write(CASES, REFUND + "".join(map(case, ways)))
+    assert (shop.run().code, shop.cli("baseline").code) == (0, 0)
     edit(shop, "agent.py", "on its way", "lost")
-    write_all(shop, {CASES: REFUND + dev, "cases/holdout/cases.yaml": HOLDOUT + holdout})
+    left = [
+        case("paused").replace("}", ", skip: later}"),
+        case("weakened").replace("on its way", "parcel is"),
+        case("other").replace("on its way", "lost"),
+    ]
+    shop.write(CASES, REFUND + "".join(left))
+    append(shop, "cases/holdout/cases.yaml", case("hidden-away"))
     result = gate(shop, "--only", "cases", "baseline")
     assert (result.code, result.states) == (1, {"cases": "pass", "baseline": "fail"})
-    assert f"parcel was {word}" in result.checks["baseline"]["findings"][0]["message"]
+    for name, word in ways.items():
+        assert f"{name} was {word}" in result.out
 
 
 def test_deleting_every_case_or_lowering_the_bar_is_no_way_through(shop):

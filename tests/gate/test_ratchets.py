@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.gate.shop import PARCEL, PROMPT, REFUND, append, documents, edit, gate, places, write_all
 
 CASES = "cases/dev/cases.yaml"
@@ -16,30 +14,23 @@ regex = "write_text"
 """
 HOLLOW = "- {id: %s, input: hi, forbid_text: %s}\n"
 UNPROVEN = "- {id: %s, input: hi, require_text: its way, expr: 'size(text) > %s'}\n"
-# The check, its file, how that starts, a debt, a copy of it, and another debt.
-KINDS = {
-    "citation": ("evidence", "NOTES.md", "", "`agent.py:1`\n", "`agent.py:1`\n", "`agent.py:2`\n"),
-    "match": ("writes", "lib/a.py", "", "a.write_text()\n", "a.write_text()\n", "b.write_text()\n"),
-    "leak": (
-        "leak",
-        "prompt.txt",
+# For each file: how it starts, its debts, copies of them, and other debts.
+DEBTS = {
+    "NOTES.md": ("", "`agent.py:1`\n", "`agent.py:1`\n", "`agent.py:2`\n"),
+    "lib/a.py": ("", "a.write_text()\n", "a.write_text()\n", "b.write_text()\n"),
+    "prompt.txt": (
         PROMPT,
         *["Where has my parcel got to?\n"] * 2,
         "When will I see my refund money?\n",
     ),
-    "hollow": (
-        "probes",
-        CASES,
+    CASES: (
         REFUND + PARCEL,
-        *(HOLLOW % x for x in [("a", "rude"), ("b", "rude"), ("a", "curt")]),
-    ),
-    "unproven": (
-        "probes",
-        CASES,
-        REFUND + PARCEL,
-        *(UNPROVEN % x for x in [("a", -1), ("b", -1), ("a", -2)]),
+        HOLLOW % ("a", "rude") + UNPROVEN % ("b", -1),
+        HOLLOW % ("c", "rude") + UNPROVEN % ("d", -1),
+        HOLLOW % ("a", "curt") + UNPROVEN % ("b", -2),
     ),
 }
+OWED, COPY, OTHER = 1, 2, 3
 
 
 def ratchet(project, *args):
@@ -48,24 +39,30 @@ def ratchet(project, *args):
     return result.json
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_life_of_a_debt(shop, kind):
-    check, file, start, debt, copy, other = KINDS[kind]
+def test_the_life_of_each_kind_of_debt(shop):
     append(shop, "evalkit.toml", PATTERN)
-    shop.write("lib/a.py", "pass\n")
+    one_of_each = {"leak": 1, "probes": 2, "evidence": 1, "writes": 1}
 
-    def code(*lines):
-        shop.write(file, "".join([start, *lines]).encode())
-        return gate(shop, "--only", check).code
+    def write(*parts, gap=""):
+        for file, texts in DEBTS.items():
+            shop.write(file, "".join([texts[0], *(gap + texts[part] for part in parts)]).encode())
 
-    shop.write(file, start + debt)
-    assert ratchet(shop, "--adopt")["adopted"] == 1
-    assert code("\n# moved down\n\n", debt) == 0
-    assert code(debt, "\n", copy) == 1
-    assert code(other) == 1, "fixing one debt must not pay for another"
+    def red():
+        checks = gate(shop, "--only", *one_of_each).checks
+        return {name: len(c["findings"]) for name, c in checks.items() if c["verdict"] != "pass"}
+
+    write(OWED)
+    assert ratchet(shop, "--adopt")["adopted"] == 5
+    write(OWED, gap="\n# moved down\n\n")
+    assert red() == {}
+    write(OWED, COPY, gap="\n")
+    assert red() == one_of_each
+    write(OTHER)
+    assert red() == one_of_each, "fixing one debt must not pay for another"
     settled = ratchet(shop)
-    assert (settled["paid"], settled["new"], settled["adopted"], settled["debts"]) == (1, 1, 0, {})
-    assert code(debt) == 1, "a debt that was paid must not come back"
+    assert (settled["paid"], settled["new"], settled["adopted"], settled["debts"]) == (5, 5, 0, {})
+    write(OWED)
+    assert red() == one_of_each, "a debt that was paid must not come back"
 
 
 def test_probe_evidence_and_the_gate_see_the_same_ratchet(shop):
