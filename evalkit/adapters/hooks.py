@@ -35,13 +35,13 @@ class TrialHooks:
         self._worker: Worker | None = None
 
     def setup(self) -> None:
-        self._run("setup", [])
+        self._run("setup")
 
-    def observe(self, input: Any, observation: Observation) -> None:
+    def observe(self, observation: Observation) -> None:
         """What it returns replaces the agent's own keys whole: a deep merge would keep its word."""
         if "observe" not in self._hooks.functions:
             return
-        seen = self._run("observe", [{"input": input, **observation}])
+        seen = self._run("observe")
         state = observation.get("state", {})
         if not isinstance(seen, dict) or not isinstance(state, dict):
             whose = "observe returned" if isinstance(state, dict) else "the agent's state is"
@@ -51,12 +51,12 @@ class TrialHooks:
 
     def teardown(self) -> None:
         try:
-            self._run("teardown", [])
+            self._run("teardown")
         finally:
             if self._worker:
                 self._hooks.workers.pool.give_back(self._worker)
 
-    def _run(self, hook: str, latest: list[Observation]) -> Any:
+    def _run(self, hook: str) -> Any:
         if not (name := self._hooks.functions.get(hook)):
             return None
         conversation = self._conversation
@@ -66,7 +66,7 @@ class TrialHooks:
             "function": name,
             "conversation": conversation.id,
             "given": conversation.given,
-            "history": [*conversation.history, *latest],
+            "history": conversation.history,
         }
         try:
             return (self._session.run_hook(request) or self._in_own_worker(request))["result"]

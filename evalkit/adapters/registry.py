@@ -138,7 +138,12 @@ def settings_of(spec: AdapterSpec) -> Any:
 
 
 def start_adapter(spec: AdapterSpec, context: Context) -> Adapter:
-    return adapter_class(spec.type)(settings_of(spec), context)
+    shape, settings = adapter_class(spec.type), settings_of(spec)
+    if spec.type in BUILT_IN | _INTERNAL:
+        return shape(settings, context)
+    from evalkit.adapters.plugins import GuardedAdapter
+
+    return GuardedAdapter(shape, settings, context)
 
 
 def _expand(value: Any, unset: list[str]) -> Any:

@@ -60,10 +60,11 @@ def read_answer(spec: dict[str, Any], answer: str) -> Mismatch | None:
         parsed = body
     verdict = parsed.get("verdict") if isinstance(parsed, dict) else parsed
     passed = _VERDICTS.get(verdict.strip(" \n.*").lower()) if isinstance(verdict, str) else None
-    if passed is None:
+    # A judge that quotes a reply without escaping it can end up with a second verdict.
+    if passed is None or body.count('"verdict"') > 1:
         what = "is unsure" if str(verdict).lower() == "unsure" else "gave no verdict"
         advice = "sharpen the rubric, or use a stronger model"
         raise CannotCheck(f"the judge {what}: it answered {show(answer, 400)}; {advice}")
     reason = parsed.get("reason") if isinstance(parsed, dict) else None
-    seen = f"the judge fail it: {clip(str(reason), 400)}" if reason else "the judge fail it"
+    seen = "a fail from the judge" + (f": {clip(str(reason), 400)}" if reason else "")
     return None if passed else Mismatch(f"the reply to meet {show(spec['rubric'].strip())}", seen)

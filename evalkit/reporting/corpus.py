@@ -16,7 +16,9 @@ def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> 
     prompts = list(_prompts(root, run, results))
     parts = [f"<!-- format: {FORMAT} -->\n# Prompts\n"]
     for prompt in prompts:
-        labels = (f"{key} {prompt[key]}" for key in ("turn", "trial", "to", "kind") if prompt[key])
+        # People count trials from 1, and the first needs no label.
+        shown = prompt | {"trial": prompt["trial"] and prompt["trial"] + 1}
+        labels = (f"{key} {shown[key]}" for key in ("turn", "trial", "to", "kind") if shown[key])
         title = " ".join(", ".join([prompt["case"], *labels]).split())
         parts.append(f"## {code_span(title)}\n\n{fenced(prompt['text'])}\n")
     write_json(folder / "prompts.json", {"prompts": prompts})

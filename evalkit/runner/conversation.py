@@ -65,10 +65,11 @@ def converse(
             if tools.calls:
                 uses_stubs = True
                 observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
-            if around:
-                around.observe(turn.input, observation)
-            exchanges.append(Exchange(turn.input, observation, seconds))
+            # The agent's history holds its own word, so that observing it cannot change it.
             conversation.history.append({"input": turn.input, **observation})
+            if around:
+                around.observe(observation)
+            exchanges.append(Exchange(turn.input, observation, seconds))
             if tools.unstubbed and not fault:
                 fault = Fault("unstubbed", tools.unstubbed, len(exchanges))
     except AgentError as error:

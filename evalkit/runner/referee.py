@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evalkit.adapters.base import Adapter, Budget, Context, Conversation
+from evalkit.adapters.base import Adapter, Budget, CannotStart, Context, Conversation
 from evalkit.adapters.replies import observe
 from evalkit.checks.evaluate import evaluate
 from evalkit.checks.view import View
@@ -93,7 +93,7 @@ class Referee:
             answer = observe(self.judge.open(asking).send(data), {}, None)
         except OutOfCalls:
             raise
-        except AgentError as error:
+        except (AgentError, CannotStart) as error:
             raise CannotCheck(f"the judge did not answer: {error}") from None
         finally:
             tab.calls += asking.calls

@@ -47,17 +47,17 @@ def tamper(
     def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
         doubt = misspelling(claim, known) if views else _NEVER_TRIGGERED
         invariant = owner if isinstance(owner, Invariant) else None
-        edit = None
+        edit, misjudged = None, False
         if not doubt and claim.kind == "judge":
             subject = subjects_of(invariant, views[0])[0] if invariant else views[0]
-            edit, doubt = astuple(examiner.hear(claim, subject))
+            edit, doubt, misjudged = astuple(examiner.hear(claim, subject))
         elif not doubt:
             edit = breaker.break_it(claim, views, invariant)
         if edit:
             found.broken[claim.id] = edit
         if doubt or not edit:
             # A probe may yet witness an assertion, but cannot make up for a misjudged example.
-            name, place = claim.id + ":examples" * bool(edit), (claim.file, claim.line)
+            name, place = claim.id + ":examples" * misjudged, (claim.file, claim.line)
             found.unproven.append(Unproven(name, owner.id, *place, doubt or _UNBREAKABLE))
 
     for (case, views), whole in zip(conversations, wholes, strict=True):

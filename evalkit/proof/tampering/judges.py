@@ -26,6 +26,7 @@ class Hearing(Struct, frozen=True):
 
     broken_by: str | None
     doubt: str
+    misjudged: bool = False
 
 
 class Examiner:
@@ -59,10 +60,10 @@ class Examiner:
         blank, *others = self._general(claim.spec, view)
         failed += [blank] if fails(blank) else []
         broken_by = next(iter(failed), None) or next(filter(fails, others), None)
-        if broken_by is None:
-            return Hearing(None, _APPROVES_ALL)
-        advice = ["sharpen the rubric, or use a stronger model"] * bool(wrong)
-        return Hearing(str(broken_by), "; ".join(wrong + advice))
+        if wrong:
+            doubt = "; ".join([*wrong, "sharpen the rubric, or use a stronger model"])
+            return Hearing(str(broken_by) if broken_by else None, doubt, misjudged=True)
+        return Hearing(str(broken_by), "") if broken_by else Hearing(None, _APPROVES_ALL)
 
     def _general(self, spec: dict[str, Any], view: View) -> Iterator[Edit]:
         yield Edit(("text",), "", "blank the reply")
