@@ -202,9 +202,9 @@ def _import_sdk(package: str) -> ModuleType:
 def _split_given(given: Any) -> tuple[list[Message], str]:
     """The messages that the conversation opens with, and the rest as system text."""
     earlier = []
-    if isinstance(given, dict) and isinstance(found := given.get("messages"), list):
-        if all(isinstance(message, dict) and "role" in message for message in found):
-            earlier, given = list(found), {k: v for k, v in given.items() if k != "messages"}
+    found = given.get("messages") if isinstance(given, dict) else None
+    if isinstance(found, list) and all(isinstance(m, dict) and "role" in m for m in found):
+        earlier, given = list(found), {k: v for k, v in given.items() if k != "messages"}
     return earlier, "" if given in (None, {}) else f"Given: {as_text(given)}"
 
 

@@ -31,6 +31,10 @@ _LASTING = {
 }
 
 
+class _Unreachable(Transient):
+    """Nothing took the connection."""
+
+
 class Endpoint:
     def __init__(
         self, sdk: ModuleType, settings: ModelSettings, timeout: float, connect: Callable[..., Any]
@@ -60,7 +64,7 @@ class Endpoint:
         try:
             content = self._retrier.run(attempt)
         except AgentError as error:
-            if self._was_reached or type(error) is not AgentError:
+            if self._was_reached or not isinstance(error.__context__, _Unreachable):
                 raise
             raise CannotStart(f"{error}; start the server, or check base_url") from None
         try:
@@ -87,7 +91,7 @@ class Endpoint:
             raise Transient(cause, timed_out=True) from None
         except (sdk.APIConnectionError, httpx2.RequestError) as error:
             if isinstance(error.__cause__, httpx2.ConnectError):
-                raise Transient(f"cannot reach {self._name}: {error.__cause__}") from None
+                raise _Unreachable(f"cannot reach {self._name}: {error.__cause__}") from None
             self._was_reached = True
             cause = f"the connection to {self._name} broke: {error.__cause__ or error}"
             raise Transient(cause) from None

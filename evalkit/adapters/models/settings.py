@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from evalkit.adapters.base import Settings
 from evalkit.model import secrets
@@ -26,7 +26,7 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
     tools: str | None = None
     base_url: str | None = None
     api_key: str | None = None
-    params: dict[str, Any] = {}
+    params: dict[str, Any] = field(default_factory=dict)
     max_rounds: Annotated[int, Meta(ge=1, le=1000)] = 10
 
     def faults(self) -> list[tuple[str, str]]:

@@ -56,11 +56,10 @@ def _entries(node: Node) -> list[Node]:
 
 
 def _tool(entry: Any, names: set[str]) -> Tool:
-    if isinstance(entry, dict) and "function" in entry:
-        entry = entry["function"]
-    elif isinstance(entry, dict) and "input_schema" not in entry:
-        if entry.get("type", "function") != "function":
+    if isinstance(entry, dict):
+        if entry.get("type", "function") != "function" and "input_schema" not in entry:
             return entry
+        entry = entry.get("function", entry)
     if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
         raise ValueError(f"a tool is {_SHAPE}, but this is {show(entry)}")
     if name in names:
