@@ -100,13 +100,14 @@ def test_an_echoed_secret_is_shown_and_stored_nowhere(project):
         {
             "reply": lambda: request.reply({"text": said, "state": {said: said}}),
             "clipped": lambda: request.reply("x" * 385 + said, 500),
-            "page": lambda: request.reply("x" * 183 + said, kind="text/html"),
+            "page": lambda: request.reply(said.replace("/", "&#x2F;"), kind="text/html"),
+            "escaped": lambda: request.reply('"' + said.replace("+", "\\u002B") + '"', 401),
             "letters": lambda: request.reply(letters, kind=EVENTS),
             "event": lambda: request.reply(events({"error": said}), kind=EVENTS),
             "moved": lambda: request.reply("", 302, Location=request.path),
         }[request.body["input"]]()
 
-    names = ["reply", "clipped", "page", "letters", "event", "moved"]
+    names = ["reply", "clipped", "page", "escaped", "letters", "event", "moved"]
     with serving(echo) as server:
         adapter = server.adapter('headers = { Authorization = "Bearer ${KEY}" }', "/?key=${KEY}")
         project.setup(cases_for(names), adapter=adapter)

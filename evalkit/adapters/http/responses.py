@@ -1,7 +1,9 @@
 """Reads one HTTP response: a JSON document, plain text, a stream of events, or a failure."""
 
+import html
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +49,7 @@ async def read_answer(
         document = decode(text)
     except ValueError:
         if not may_be_plain or _PAGE.match(text):
-            seen = f"{kind or 'a body'} that is not JSON: {show(secrets.hide(text))}"
+            seen = f"{kind or 'a body'} that is not JSON: {_excerpt(text)}"
             raise AgentError(f"the server answered with {seen}; check url") from None
         document = text
     return Answer([text if may_be_plain and not isinstance(document, dict) else document])
@@ -80,8 +82,16 @@ def _failure(response: httpx2.Response, body: bytes) -> Exception:
     if response.has_redirect_location:
         target = clip(response.headers["location"])
         return AgentError(f"{message} to {target}; redirects are not followed, so correct url")
-    if said := " ".join(secrets.hide(body.decode(errors="replace")).split(maxsplit=200)):
-        message += f": {clip(said, 400)}"
+    if said := _excerpt(body.decode(errors="replace")):
+        message += f": {said}"
     if status in _TURNED_AWAY:
         return Transient(message, response.headers.get("retry-after"))
     return Broken(message) if response.is_server_error else AgentError(message)
+
+
+def _excerpt(body: str) -> str:
+    """The start of a body, with its escapes undone so that an echoed secret is recognised."""
+    with suppress(ValueError, AgentError):
+        return show(secrets.hide_in(decode(body)), 400)
+    text = secrets.hide(html.unescape(secrets.hide(body)))
+    return clip(" ".join(text.split(maxsplit=400)), 400)
