@@ -13,6 +13,14 @@ from evalkit.suite.config import Project, load_project
 
 
 @dataclass(frozen=True)
+class Made:
+    """What a command made, under the names that a report's dossier has for its parts."""
+
+    project: Project
+    parts: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Answer:
     """A command's result. Only the form that was asked for is built."""
 
@@ -20,6 +28,7 @@ class Answer:
     data: Callable[[], dict[str, Any]]
     show: Callable[[Screen], None]
     interrupted: bool = False
+    made: Made | None = None
 
 
 def project_of(args: Namespace) -> Project:

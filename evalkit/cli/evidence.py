@@ -1,16 +1,18 @@
 """`evalkit evidence`"""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.cli.common import Answer
-from evalkit.evidence.checking import check_documents
+from evalkit.cli.common import Answer, Made
+from evalkit.evidence.checking import REPORT_FILE, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents, named_documents
 from evalkit.evidence.tree import Tree
 from evalkit.reporting.evidence_output import evidence_json, print_evidence
 from evalkit.rules.ratchet import Ratchet
+from evalkit.runner.stored import store_report
 from evalkit.suite.config import project_or_default
 
 
@@ -28,8 +30,12 @@ def run(args: Namespace) -> Answer:
     )
     report = check_documents(project, tree, documents, fix=args.fix)
     report = replace(ratchet.applied_to_citations(report), named=bool(args.paths))
+    # A repository that uses evalkit for nothing else gets no folder of reports.
+    if not args.paths and project.file.text and os.access(project.reports, os.W_OK):
+        store_report(project, REPORT_FILE, for_storing(project, report))
     return Answer(
         report.verdict()[0],
         lambda: evidence_json(report),
         lambda screen: print_evidence(screen, report, project.root),
+        made=Made(project, {"evidence": report}),
     )

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from evalkit.cli.common import Answer, add_agent_flags, project_of
+from evalkit.cli.common import Answer, Made, add_agent_flags, project_of
 from evalkit.gate.receipt import Content, load_receipt, objection, void_receipt
 from evalkit.model.errors import Refused
 from evalkit.suite.config import Project
@@ -26,6 +26,7 @@ def run(args: Namespace) -> Answer:
     content = Content(project)
     from evalkit.cli.workshop import workshop_of
     from evalkit.gate.delivery import run_gate
+    from evalkit.reporting.dossier import joined
     from evalkit.reporting.gate_output import gate_json, print_gate
 
     with workshop_of(project, args) as shop:
@@ -35,6 +36,10 @@ def run(args: Namespace) -> Answer:
         receipt.colour,
         lambda: gate_json(receipt, runs),
         lambda screen: print_gate(screen, receipt, runs, project.file.name),
+        made=Made(
+            project,
+            {"receipt": receipt, **shop.reports(), "results": joined(runs) if runs else None},
+        ),
     )
 
 

@@ -7,6 +7,7 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 import msgspec
@@ -15,7 +16,8 @@ from evalkit.cli.common import Answer
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import count, unknown
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.screen import Screen, on_github
+from evalkit.suite.config import project_or_default
 
 # Each is a module here, imported only when it is the one asked for.
 COMMANDS = {
@@ -29,6 +31,9 @@ COMMANDS = {
     "compare": "show which cases flipped between two runs",
     "ratchet": "drop the debts that were paid, or adopt today's",
     "audit": "check the invariants on recordings that have no cases",
+    "report": "render stored results as HTML, Markdown, CSV or JUnit",
+    "init": "set a project up, with a suite that is green at once",
+    "schema": "print a JSON Schema of evalkit's files, for editors",
     "lint": "load and validate everything, and run nothing",
 }
 _PURPOSE = "Test an LLM agent, and prove that the tests can fail."
@@ -69,8 +74,14 @@ def dispatch(argv: list[str]) -> int:
                 _print_json(out, name, code == 0, answer.data())
             else:
                 answer.show(Screen(out))
+            if answer.made and on_github():
+                from evalkit.cli.github import announce
+
+                announce(args.command, answer.made)
     except Refused as refusal:
         code = _complain(out if as_json else None, name, refusal.problems, REFUSED)
+        if on_github():
+            _annotate_refusal(name, words, refusal.problems)
     except KeyboardInterrupt:
         problems = [Problem(None, None, "interrupted")]
         code = _complain(out if as_json else None, name, problems, INTERRUPTED)
@@ -147,7 +158,8 @@ def _claim_stdout() -> TextIO:
 
 def _print_json(out: TextIO, command: str | None, ok: bool, data: dict[str, Any]) -> None:
     whole = {"format": JSON_FORMAT, "command": command, "ok": ok, **data}
-    out.write(msgspec.json.encode(whole).decode() + "\n")
+    # GitHub's runner would read ##[ as the start of a command, even inside JSON.
+    out.write(msgspec.json.encode(whole).decode().replace("##[", "#\\u0023[") + "\n")
 
 
 def _complain(json_out: TextIO | None, name: str | None, problems: list[Problem], code: int) -> int:
@@ -163,6 +175,15 @@ def _complain(json_out: TextIO | None, name: str | None, problems: list[Problem]
         more = " (--json lists them all)" if len(problems) > _SHOWN_PROBLEMS else ""
         screen.line(("REFUSED", "bold red"), f"  {count(len(problems), 'problem')}{more}")
     return code
+
+
+def _annotate_refusal(name: str | None, words: list[str], problems: list[Problem]) -> None:
+    from evalkit.reporting.github import annotate
+
+    root = Path(words[words.index("-C") + 1] if "-C" in words[:-1] else ".").resolve()
+    with suppress(Refused):
+        root = project_or_default(root).root
+    annotate(root, name or "", problems)
 
 
 def _safe(text: str) -> str:

@@ -5,7 +5,14 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of, whole_number
+from evalkit.cli.common import (
+    Answer,
+    Made,
+    add_agent_flags,
+    add_cache_flag,
+    project_of,
+    whole_number,
+)
 from evalkit.cli.loading import suite_and_job
 from evalkit.proof.lab import Lab
 from evalkit.proof.mutation import REPORT_FILE, mutate_suite
@@ -47,6 +54,7 @@ def run(args: Namespace) -> Answer:
         lambda: mutation_json(report),
         lambda screen: print_mutation_report(screen, report, everything=args.all),
         report.interrupted,
+        Made(project, {"mutation": report}),
     )
 
 

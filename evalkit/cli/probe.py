@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of
+from evalkit.cli.common import Answer, Made, add_agent_flags, add_cache_flag, project_of
 from evalkit.cli.workshop import workshop_of
 from evalkit.gate.workshop import NothingToCheck
 from evalkit.model.errors import Refused
@@ -37,5 +37,8 @@ def run(args: Namespace) -> Answer:
     if not args.ids:
         store_report(project, REPORT_FILE, report)
     return Answer(
-        report.colour, lambda: probe_json(report), lambda screen: print_probe_report(screen, report)
+        report.colour,
+        lambda: probe_json(report),
+        lambda screen: print_probe_report(screen, report),
+        made=Made(project, {"probes": report}),
     )

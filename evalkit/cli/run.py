@@ -7,7 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of, whole_number
+from evalkit.cli.common import (
+    Answer,
+    Made,
+    add_agent_flags,
+    add_cache_flag,
+    project_of,
+    whole_number,
+)
 from evalkit.cli.loading import command_line, suite_and_job
 from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import Refused
@@ -88,6 +95,7 @@ def run(args: Namespace) -> Answer:
         lambda: run_json(stored, results),
         lambda screen: print_run(screen, stored, results, rerun, time.monotonic() - started),
         interrupted,
+        Made(project, {"results": results}),
     )
 
 

@@ -1,5 +1,6 @@
 """The whole of `evalkit evidence`: choose documents, check their citations, and give a verdict."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -18,24 +19,31 @@ from evalkit.evidence.languages import DEFINITION
 from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import Library, Target
-from evalkit.evidence.tree import Tree, readings
+from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.errors import Refusals
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
 from evalkit.runner.stored import write_whole
 from evalkit.suite.config import Project
+from evalkit.suite.files import files_digest
 
+REPORT_FILE = "evidence.json"
 GONE = "the anchor has since gone from the file"
 NO_CITATIONS = "no citation was checked; cite code as `path/to/file.py · def name`"
 
 
 class EvidenceReport(Struct, frozen=True, kw_only=True):
-    """`named` says that the user chose the documents, so that they need hold no citation."""
+    """`named` says that the user chose the documents, so that they need hold no citation.
+
+    A stored report has the `files` that it rests on, and their `digest`.
+    """
 
     documents: int
     citations: list[Checked]
     named: bool = False
     fixed: int = 0
+    files: list[str] = []
+    digest: str = ""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -80,6 +88,19 @@ def _path_of(citation: Citation) -> str:
     if citation.is_link:
         return readings(citation.path, citation.doc, is_link=True)[0]
     return citation.path
+
+
+def for_storing(project: Project, report: EvidenceReport) -> EvidenceReport:
+    cited = [citation for citation in report.citations if citation.status != "exempt"]
+    names = {name for c in cited for name in (c.doc, *readings(c.path, c.doc))}
+    files = sorted(name for name in names if not leaves_root(name))
+    return replace(report, files=files, digest=digest_of_files(project, files))
+
+
+def digest_of_files(project: Project, names: Sequence[str]) -> str:
+    tree = Tree(project.root)
+    files = (project.root / name for name in names if tree.kind(name) == "file")
+    return files_digest(project, (file for file in files if os.access(file, os.R_OK)))
 
 
 def _citations_in(project: Project, tree: Tree, documents: Sequence[Path]) -> list[Citation]:

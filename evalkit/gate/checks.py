@@ -1,15 +1,16 @@
 """The gate's own eight checks, and the one way in which any check is run."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from evalkit.evidence.checking import NO_CITATIONS
 from evalkit.evidence.citation import Checked
+from evalkit.gate.findings import of_evidence, of_mutation, of_probing, of_run
 from evalkit.gate.workshop import NothingToCheck, Workshop
 from evalkit.model.case import Split
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.results import Colour, Results
+from evalkit.model.results import Colour
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import count, listed
 from evalkit.proof.findings import Hollow, MutantResult, Unproven
@@ -54,16 +55,7 @@ def _run(shop: Workshop, split: Split) -> CheckResult:
     # The figure already says how many failed.
     reasons = [reason for reason in results.reasons if not reason.endswith(" failed")]
     summary = "; ".join([summary, *reasons])
-    findings = [] if results.colour == "green" else list(_failures(results))
-    return CheckResult(_VERDICTS[results.colour], summary, findings)
-
-
-def _failures(results: Results) -> Iterator[Finding]:
-    for case in results.cases:
-        failures = (failure for outcome in case.outcomes for failure in outcome.failures)
-        counted = (f for f in failures if case.verdict != "pass" or f.invariant)
-        if not case.planned.sealed and (first := next(counted, None)):
-            yield Finding(first.file, first.line, f"{case.id}: {first.message}")
+    return CheckResult(_VERDICTS[results.colour], summary, of_run(results))
 
 
 def _baseline(shop: Workshop) -> CheckResult:
@@ -126,23 +118,7 @@ def _leak(shop: Workshop) -> CheckResult:
 
 def _probes(shop: Workshop) -> CheckResult:
     report = shop.probe_report
-    findings = [
-        *(
-            Finding(h.file, h.line, f"{h.case}: {h.message}")
-            for h in report.hollow
-            if not h.adopted
-        ),
-        *(
-            Finding(u.file, u.line, f"{u.assertion}: {u.message}")
-            for u in report.unproven
-            if not u.adopted
-        ),
-        *(
-            Finding(p.file, p.line, f"{p.id} is {p.outcome}: {p.message}")
-            for p in report.probes
-            if p.outcome != "caught"
-        ),
-    ]
+    findings = of_probing(report)
     figure = f"{count(len(report.probes), 'probe')} caught"
     figure += f", {count(len(report.tampered), 'assertion')} can fail" * bool(report.tampered)
     figure += _in_ratchet([*report.hollow, *report.unproven])
@@ -157,12 +133,7 @@ def _mutation(shop: Workshop) -> CheckResult:
         raise NothingToCheck(
             "no mutant changed the agent's behaviour; see that it loads `sources` from the project"
         )
-    findings = [
-        Finding(row.mutant.file, row.mutant.line, f"{row.mutant.id} is not caught:\n{row.diff}")
-        for outcome in (("survived", "inert") if report.colour == "red" else ())
-        for row in report.rows
-        if row.result.outcome == outcome
-    ]
+    findings = of_mutation(report)
     figure = f"score {report.score or 0:.3f} on {count(report.chosen, 'mutant')}"
     figure += f", a sample of {report.available:,}" * (report.chosen < report.available)
     return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
@@ -209,8 +180,7 @@ def _evidence(shop: Workshop) -> CheckResult:
     colour, summary = report.verdict()
     if summary == NO_CITATIONS:
         raise NothingToCheck(summary)
-    doubtful = [each for each in report.citations if each.status == "unverifiable"]
-    findings = [Finding(c.doc, c.line, f"{c.status}: {c.message}") for c in report.red + doubtful]
+    findings = of_evidence(report)
     summary += f", {report.counts['exempt']:,} exempt" * bool(report.counts["exempt"])
     return CheckResult(_VERDICTS[colour], summary + _in_ratchet(report.citations), findings)
 

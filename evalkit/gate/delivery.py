@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from evalkit.evidence import checking
 from evalkit.gate.checks import run_check
 from evalkit.gate.receipt import FILE, Content, Outcome, Receipt, check_names
 from evalkit.gate.workshop import Workshop
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.results import Colour
 from evalkit.model.wording import count, listed, unknown
+from evalkit.proof import mutation, probing
 from evalkit.runner import holdout_log
 from evalkit.runner.planning import current_commit
 from evalkit.runner.stored import store_report
@@ -25,10 +27,10 @@ _COMMANDS = {
     "evidence": "evidence",
 }
 _NEED_THE_AGENT = {"cases", "holdout", "baseline", "probes", "mutation", "proof"}
-_REPORTS = {
-    "probe_report": "probe.json",
-    "mutation_report": "mutation.json",
-    "evidence_report": "evidence.json",
+_FILES = {
+    "probes": probing.REPORT_FILE,
+    "mutation": mutation.REPORT_FILE,
+    "evidence": checking.REPORT_FILE,
 }
 
 
@@ -66,9 +68,8 @@ def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Rece
         checks=checks,
         runs={split: run.name for split, (run, _) in shop.runs.items()},
     )
-    for made, file in _REPORTS.items():
-        if made in vars(shop):
-            store_report(project, file, getattr(shop, made))
+    for part, report in shop.reports().items():
+        store_report(project, _FILES[part], report)
     store_report(project, FILE, receipt)
     return receipt
 

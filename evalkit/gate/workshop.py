@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec, Budget, Variant
 from evalkit.adapters.registry import choose_adapter
-from evalkit.evidence.checking import EvidenceReport, check_documents
+from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
 from evalkit.gate.receipt import check_names
@@ -102,6 +102,15 @@ class Workshop:
             self.project, self.suite, self.job, self.watch, edited, self.budget, self._check_in_copy
         )
 
+    def reports(self) -> dict[str, Struct]:
+        """Those that some check has needed so far."""
+        names = {
+            "probes": "probe_report",
+            "mutation": "mutation_report",
+            "evidence": "evidence_report",
+        }
+        return {part: getattr(self, name) for part, name in names.items() if name in vars(self)}
+
     def need_cases(self, split: Split = "dev") -> None:
         if not in_split(self.suite, split):
             folder = f"{self.project.config.cases}/{split}/"
@@ -161,7 +170,7 @@ class Workshop:
     def evidence_report(self) -> EvidenceReport:
         tree = Tree(self.project.root)
         report = check_documents(self.project, tree, configured_documents(self.project, tree))
-        return self.ratchet.applied_to_citations(report)
+        return for_storing(self.project, self.ratchet.applied_to_citations(report))
 
     def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
         """The copy is loaded afresh, since a probe may edit its settings or its cases."""

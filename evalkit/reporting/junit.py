@@ -1,5 +1,6 @@
 """A run as JUnit XML, with one test for each case."""
 
+from collections.abc import Mapping
 from xml.etree import ElementTree
 
 from evalkit.model.results import CaseResult, Results
@@ -11,15 +12,18 @@ _SEALED = "holdout is sealed: --reveal shows this case, and is logged"
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(results: Results) -> bytes:
+def junit(results: Results, notes: Mapping[str, str] = {}) -> bytes:
+    """`notes` become properties of each suite."""
     root = ElementTree.Element("testsuites", name="evalkit")
-    suites = {split: _suite(root, split) for split in results.splits}
+    suites = {split: _suite(root, split, notes) for split in results.splits}
     for result in results.cases:
         _add_case(suites[result.planned.case.split], result)
     # A CI system reads only tests, so a run that is not green must show in one of them.
     tag = {"red": "failure", "inconclusive": "error"}.get(results.colour)
     if tag and root.find(f".//{tag}") is None:
-        test = ElementTree.SubElement(_suite(root, "run"), "testcase", classname="run", name="run")
+        test = ElementTree.SubElement(
+            _suite(root, "run", notes), "testcase", classname="run", name="run"
+        )
         ElementTree.SubElement(test, tag, message=visible("; ".join(results.reasons)))
     for element in (root, *root):
         tests = list(element.iter("testcase"))
@@ -32,10 +36,13 @@ def junit(results: Results) -> bytes:
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def _suite(root: ElementTree.Element, name: str) -> ElementTree.Element:
+def _suite(root: ElementTree.Element, name: str, notes: Mapping[str, str]) -> ElementTree.Element:
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")
-    ElementTree.SubElement(properties, "property", name="evalkit.format", value=str(FORMAT))
+    for key, value in {"format": str(FORMAT), **notes}.items():
+        ElementTree.SubElement(
+            properties, "property", name=visible(f"evalkit.{key}"), value=visible(value)
+        )
     return suite
 
 

@@ -30,6 +30,10 @@ def visible(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], secrets.hide(text))
 
 
+def on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
 def wants_colour(stream: TextIO) -> bool:
     if os.environ.get("NO_COLOR"):
         return False
@@ -43,7 +47,10 @@ class Screen:
         self._stream, self._colour = stream, wants_colour(stream)
 
     def line(self, *parts: Part) -> None:
-        self._stream.write("".join(map(self._render, parts)).rstrip(" ") + "\n")
+        text = "".join(map(self._render, parts)).rstrip(" ")
+        if on_github():  # its runner would obey an agent's reply that looks like a command
+            text = re.sub(r"(?<=#)(?=#\[)|(?<=:)(?=:)", "\u200b", text)
+        self._stream.write(text + "\n")
 
     def field(self, label: str, text: str, style: str = "", indent: int = 2) -> None:
         """A label, with text of any number of lines aligned beside it."""

@@ -14,6 +14,8 @@ from evalkit.suite.config import Project
 from evalkit.suite.files import expand, files_digest, source_files
 from evalkit.suite.selection import Selection, in_split
 
+_PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
+
 
 def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
     plan = []
@@ -45,6 +47,11 @@ def fingerprints(
         sources=files_digest(project, sources),
         adapter=digest([adapter.type, adapter.settings, *judge]),
     )
+
+
+def what_changed(then: Fingerprints, now: Fingerprints) -> str:
+    changed = (words for part, words in _PARTS.items() if getattr(then, part) != getattr(now, part))
+    return " and ".join(changed)
 
 
 def describe_run(

@@ -17,15 +17,13 @@ from evalkit.model.trial import Exchange, Fault, Trial
 from evalkit.runner import holdout_log
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
-from evalkit.runner.planning import describe_run, fingerprints, plan_cases
+from evalkit.runner.planning import describe_run, fingerprints, plan_cases, what_changed
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import sealed_plan, sealed_trials, stored_name
 from evalkit.runner.store import StoredRun
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection, in_split, select, with_k
-
-_CHANGES = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
 
 
 @dataclass
@@ -82,13 +80,9 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         how = how if header.revealed else "is sealed, so leave out"
         raise Refused(f"{previous.name} {how} --reveal to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
-    if changed := [
-        words
-        for part, words in _CHANGES.items()
-        if getattr(now, part) != getattr(header.fingerprints, part)
-    ]:
+    if changed := what_changed(header.fingerprints, now):
         raise Refused(
-            f"cannot resume {previous.name}: {' and '.join(changed)} changed since it began; "
+            f"cannot resume {previous.name}: {changed} changed since it began; "
             "start afresh with `evalkit run`"
         )
     board = Scoreboard.of_stored(previous)

@@ -55,9 +55,11 @@ class Scoreboard:
             sum(exchange.seconds for exchange in trial.exchanges),
         )
 
-    def results(self) -> Results:
+    def results(self, only: Sequence[str] = SPLITS) -> Results:
         header = self.run.header
-        cases = [self._case_result(planned) for planned in self.run.plan]
+        cases = [
+            self._case_result(planned) for planned in self.run.plan if planned.case.split in only
+        ]
         outcomes = [outcome for case in cases for outcome in case.outcomes]
         checked: Counter[str] = Counter()
         violated: Counter[str] = Counter()

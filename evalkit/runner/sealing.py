@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evalkit.model.case import Case
 from evalkit.model.digest import digest
+from evalkit.model.results import Results
 from evalkit.model.run import Planned
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 
@@ -57,3 +58,25 @@ def _sealed(trial: Trial) -> Trial:
         tolerated=(),
         fault=trial.fault and Fault(trial.fault.cause, ""),
     )
+
+
+def sealed_results(results: Results) -> Results:
+    """As if the run had been sealed from the start."""
+    holdout = {
+        opaque(case.id): case
+        for case in results.cases
+        if case.planned.case.split == "holdout" and not case.planned.sealed
+    }
+    hidden = [
+        replace(
+            holdout[planned.case.id],
+            planned=planned,
+            outcomes=tuple(
+                replace(outcome, failures=(), tolerated=())
+                for outcome in holdout[planned.case.id].outcomes
+            ),
+        )
+        for planned in sealed_plan([case.planned for case in holdout.values()])
+    ]
+    shown = [c for c in results.cases if c.planned.sealed or c.planned.case.split != "holdout"]
+    return replace(results, cases=shown + hidden)

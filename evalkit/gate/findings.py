@@ -1,0 +1,57 @@
+"""What is red in each kind of result, as places with messages."""
+
+from typing import TYPE_CHECKING
+
+from evalkit.model.check import Finding
+from evalkit.model.results import CaseResult, Results
+from evalkit.model.trial import Failure
+
+if TYPE_CHECKING:
+    from evalkit.evidence.checking import EvidenceReport
+    from evalkit.proof.mutation import MutationReport
+    from evalkit.proof.probing import ProbeReport
+
+
+def counted_failures(case: CaseResult) -> list[Failure]:
+    """Failures before errors. In a case that passed, only an invariant's count."""
+    failures = [failure for outcome in case.outcomes for failure in outcome.failures]
+    counted = [failure for failure in failures if case.verdict != "pass" or failure.invariant]
+    return sorted(counted, key=lambda failure: failure.verdict != "fail")
+
+
+def of_run(results: Results) -> list[Finding]:
+    return [] if results.colour == "green" else of_cases(results)
+
+
+def of_cases(results: Results) -> list[Finding]:
+    return [
+        Finding(first.file, first.line, f"{case.id}: {first.message}")
+        for case in results.cases
+        if not case.planned.sealed
+        for first in counted_failures(case)[:1]
+    ]
+
+
+def of_probing(report: "ProbeReport") -> list[Finding]:
+    found = [(each, each.case) for each in report.hollow if not each.adopted]
+    doubted = [(each, each.assertion) for each in report.unproven if not each.adopted]
+    missed = [(p, f"{p.id} is {p.outcome}") for p in report.probes if p.outcome != "caught"]
+    return [
+        *(Finding(each.file, each.line, f"{name}: {each.message}") for each, name in found),
+        *(Finding(each.file, each.line, f"{name}: {each.message}") for each, name in doubted),
+        *(Finding(each.file, each.line, f"{name}: {each.message}") for each, name in missed),
+    ]
+
+
+def of_mutation(report: "MutationReport") -> list[Finding]:
+    return [
+        Finding(row.mutant.file, row.mutant.line, f"{row.mutant.id} is not caught:\n{row.diff}")
+        for outcome in (("survived", "inert") if report.colour == "red" else ())
+        for row in report.rows
+        if row.result.outcome == outcome
+    ]
+
+
+def of_evidence(report: "EvidenceReport") -> list[Finding]:
+    doubtful = [each for each in report.citations if each.status == "unverifiable"]
+    return [Finding(c.doc, c.line, f"{c.status}: {c.message}") for c in report.red + doubtful]

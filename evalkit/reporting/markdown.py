@@ -1,0 +1,138 @@
+"""A report as Markdown that fits a pull-request comment."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from evalkit.gate import findings
+from evalkit.gate.receipt import Receipt
+from evalkit.model.check import Finding
+from evalkit.model.results import CHANGE_KINDS, Comparison, Results
+from evalkit.model.wording import count, listed
+from evalkit.reporting.dossier import Dossier
+from evalkit.reporting.markup import code_span, prose, table
+from evalkit.reporting.summary import describe_gap, describe_usage, describe_use, percent
+from evalkit.runner.comparison import gap_between
+from evalkit.runner.stored import FORMAT
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment."""
+_ITEMS = 15
+_MARKS = {"pass": "✅", "fail": "❌", "error": "⚠️", "skip": "⏭️"}
+_CUT = "*Cut to fit a comment. `evalkit report` shows all.*"
+
+
+def markdown(dossier: Dossier) -> str:
+    kept, size = [], 0
+    for block in _blocks(dossier):
+        size += len(block.encode()) + 2
+        if size > MOST_BYTES:
+            kept.append(_CUT)
+            break
+        kept.append(block)
+    return "\n\n".join([*kept, f"<!-- format: {FORMAT} -->"]) + "\n"
+
+
+def _blocks(dossier: Dossier) -> Iterator[str]:
+    """The most important first, since the end may be cut."""
+    headline = dossier.headline()
+    yield f"## evalkit: {headline.colour.upper()}"
+    yield prose(headline.text, 1000)
+    for part, why in dossier.stale.items():
+        yield f"> ⚠️ **Out of date ({part}):** {why}."
+    if dossier.receipt:
+        yield from _gate(dossier.receipt)
+    elif skipped := dossier.skipped_checks:
+        yield "\n".join(
+            f"- The gate skips {code_span(n)}: {prose(why)}" for n, why in skipped.items()
+        )
+    if dossier.results:
+        yield from _run(dossier.results)
+    if probes := dossier.probes:
+        levels = Counter(proof.proof for proof in probes.invariants)
+        caught = sum(probe.outcome == "caught" for probe in probes.probes)
+        figures = [f"{caught:,} of {count(len(probes.probes), 'probe')} caught"]
+        figures += [f"{count(number, 'invariant')} {level}" for level, number in levels.items()]
+        yield from _section(
+            "Probes", ", ".join(figures + probes.reasons), findings.of_probing(probes)
+        )
+    if mutation := dossier.mutation:
+        figures = [f"{number:,} {outcome}" for outcome, number in mutation.counts.items()]
+        score = "no score" if mutation.score is None else f"score {mutation.score:.3f}"
+        yield from _section(
+            "Mutation", f"{score}: {', '.join(figures)}", findings.of_mutation(mutation)
+        )
+    if evidence := dossier.evidence:
+        figures = [f"{number:,} {status}" for status, number in evidence.counts.items()]
+        yield from _section("Citations", ", ".join(figures), findings.of_evidence(evidence))
+
+
+def _gate(receipt: Receipt) -> Iterator[str]:
+    yield table(
+        ("Check", "Verdict", "Figure"),
+        (
+            (code_span(each.name), f"{_MARKS[each.verdict]} {each.verdict}", prose(each.summary))
+            for each in receipt.checks
+        ),
+    )
+    told_below = ("cases", "probes", "mutation", "evidence")
+    for check in receipt.checks:
+        if check.findings and check.verdict != "pass" and check.name not in told_below:
+            yield from _section(code_span(check.name), "", check.findings)
+
+
+def _run(results: Results) -> Iterator[str]:
+    yield table(
+        ("Split", "Passed", "Rate", "95% interval", "Failed", "Errored", "Skipped"),
+        (
+            (
+                name,
+                f"{split.passed:,} of {split.scored:,}",
+                "" if split.pass_rate is None else percent(split.pass_rate),
+                "{:.1%} to {:.1%}".format(*split.interval),
+                *(f"{number:,}" for number in (split.failed, split.errored, split.skipped)),
+            )
+            for name, split in results.splits.items()
+        ),
+    )
+    yield "\n".join(f"- {note}" for note in _notes(results))
+    failing = findings.of_cases(results)
+    yield from _section("Cases that did not pass", "", failing) if failing else ()
+
+
+def _notes(results: Results) -> Iterator[str]:
+    for name, split in results.splits.items():
+        if len(split.pass_k) > 1:
+            most = max(split.pass_k)
+            yield f"{name}: pass^1 {split.pass_k[1]:.3f}, pass^{most} {split.pass_k[most]:.3f}"
+    if gap := gap_between(results):
+        yield describe_gap(gap)
+    if results.holdout_use:
+        yield describe_use(results.holdout_use)
+    if results.baseline:
+        yield from _changes(results.baseline)
+    for each in [each for each in results.invariants if each.violated][:_ITEMS]:
+        yield f"{code_span(each.invariant.id)} was violated in {each.violated:,} of {each.checked:,}"
+    if flaky := [code_span(c.id, 80) for c in results.cases if c.flaky and not c.planned.sealed]:
+        yield f"flaky: {listed(flaky, _ITEMS)}"
+    if usage := describe_usage(results.usage):
+        yield usage
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    for split, changes in comparison.splits.items():
+        for kind in CHANGE_KINDS:
+            if found := getattr(changes, kind):
+                names = listed((code_span(n, 80) for n in comparison.names(split, kind)), _ITEMS)
+                yield f"since the baseline, {len(found):,} {split} {kind}: {names or 'sealed'}"
+    yield from map(prose, comparison.notes)
+
+
+def _section(title: str, figure: str, found: Sequence[Finding]) -> Iterator[str]:
+    yield f"### {title}"
+    yield from [prose(figure)] * bool(figure)
+    items = [
+        f"- {code_span(':'.join(str(p) for p in (f.file, f.line) if p), 120)} {code_span(f.message)}"
+        for f in found[:_ITEMS]
+    ]
+    items += [f"- and {len(found) - _ITEMS:,} more"] * (len(found) > _ITEMS)
+    yield from ["\n".join(items)] * bool(items)
