@@ -199,7 +199,8 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
         pairs = [(record.get("input"), observe(reply, {}, settings.error_when))]
     else:
         keys = ", ".join(key for key in record if key not in REPLY_KEYS)
-        raise AgentError(f'no turns or messages among {keys}; try map = {{ messages = "..." }}')
+        advice = 'try map = { messages = "..." } in a replay adapter'
+        raise AgentError(f"no turns or messages among {keys}; {advice}")
     if not pairs:
         raise AgentError("the agent never answers in this recording")
     pairs[-1][1].update({key: record[key] for key in _FINAL_FIELDS if record.get(key) is not None})

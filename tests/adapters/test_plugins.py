@@ -1,5 +1,6 @@
 """An adapter type that an installed package adds."""
 
+import os
 import re
 
 import pytest
@@ -46,7 +47,8 @@ def install(project):
         project.write(f"{info}/METADATA", "Metadata-Version: 2.1\nName: shop-evalkit\nVersion: 1.0")
         entry = "[evalkit.adapters]\nshop = shop_evalkit:ShopAdapter\n"
         project.write(f"{info}/entry_points.txt", entry)
-        return {"PYTHONPATH": str(project.root.parent / "site")}
+        folders = [str(project.root.parent / "site"), os.environ.get("PYTHONPATH")]
+        return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
     return install
 

@@ -8,9 +8,8 @@ from tests.support import REPO
 def green_proof(project, name):
     ignore = shutil.ignore_patterns("reports")
     shutil.copytree(REPO / "examples" / name, project.root, ignore=ignore, dirs_exist_ok=True)
-    result = project.run()
-    assert (result.code, list(result.verdicts.values())) == (0, ["pass", "pass"]), result
     proof = project.cli("probe", "--json")
+    # A case that does not pass on the unchanged example is left out.
     assert (proof.code, proof.json["left_out"]) == (0, []), proof
     return proof.json
 

@@ -28,7 +28,7 @@ invariants:
 """
 
 
-def count_by_hand(records):
+def count_directly(records):
     """For each rule, what it applies to and what breaks it, from the raw messages."""
     changing, blind, writing, unconfirmed = set(), set(), set(), set()
     for number, record in enumerate(records):
@@ -53,7 +53,7 @@ def count_by_hand(records):
 
 def test_it_agrees_with_an_independent_count_on_tau_bench(project, real_data):
     path = real_data / "tau-bench/gpt-4o-airline.json"
-    counted = count_by_hand(json.loads(path.read_bytes()))
+    counted = count_directly(json.loads(path.read_bytes()))
     project.write("evalkit.toml", CONFIG)
     project.write("cases/policy.yaml", POLICY)
     result = project.cli("audit", path, "--json")
