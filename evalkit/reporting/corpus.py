@@ -1,12 +1,12 @@
 """Every prompt of a run, in files that change only when a prompt does."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from evalkit.model.results import Results
 from evalkit.model.wording import as_text
+from evalkit.reporting.markup import code_span, fenced
 from evalkit.runner.store import StoredRun
 from evalkit.runner.stored import FORMAT, write_json, write_whole
 
@@ -19,25 +19,11 @@ def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> 
         # People count trials from 1, and the first needs no label.
         shown = prompt | {"trial": prompt["trial"] and prompt["trial"] + 1}
         labels = (f"{key} {shown[key]}" for key in ("turn", "trial", "to", "kind") if shown[key])
-        title = " ".join(", ".join([prompt["case"], *labels]).split())
+        title = ", ".join([prompt["case"], *labels])
         parts.append(f"## {code_span(title)}\n\n{fenced(prompt['text'])}\n")
     write_json(folder / "prompts.json", {"prompts": prompts})
     write_whole(folder / "prompts.md", "\n".join(parts).encode())
     return len(prompts)
-
-
-def fenced(text: str) -> str:
-    fence = "`" * max(3, _longest_backticks(text) + 1)
-    return f"{fence}text\n{text}\n{fence}"
-
-
-def code_span(text: str) -> str:
-    ticks = "`" * (_longest_backticks(text) + 1)
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def _longest_backticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
 
 
 def _prompts(root: Path, run: StoredRun, results: Results) -> Iterator[dict[str, Any]]:

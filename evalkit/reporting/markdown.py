@@ -111,7 +111,8 @@ def _notes(results: Results) -> Iterator[str]:
     if results.baseline:
         yield from _changes(results.baseline)
     for each in [each for each in results.invariants if each.violated][:_ITEMS]:
-        yield f"{code_span(each.invariant.id)} was violated in {each.violated:,} of {each.checked:,}"
+        name = code_span(each.invariant.id)
+        yield f"{name} was violated in {each.violated:,} of {count(each.checked, 'check')}"
     if flaky := [code_span(c.id, 80) for c in results.cases if c.flaky and not c.planned.sealed]:
         yield f"flaky: {listed(flaky, _ITEMS)}"
     if usage := describe_usage(results.usage):
@@ -130,9 +131,11 @@ def _changes(comparison: Comparison) -> Iterator[str]:
 def _section(title: str, figure: str, found: Sequence[Finding]) -> Iterator[str]:
     yield f"### {title}"
     yield from [prose(figure)] * bool(figure)
-    items = [
-        f"- {code_span(':'.join(str(p) for p in (f.file, f.line) if p), 120)} {code_span(f.message)}"
-        for f in found[:_ITEMS]
-    ]
+    items = [f"- {_place(each)}{code_span(each.message)}" for each in found[:_ITEMS]]
     items += [f"- and {len(found) - _ITEMS:,} more"] * (len(found) > _ITEMS)
     yield from ["\n".join(items)] * bool(items)
+
+
+def _place(finding: Finding) -> str:
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    return f"{code_span(place, 120)} " if place else ""
