@@ -16,7 +16,7 @@ from evalkit.rules.base import is_sealed
 
 INERT_CAUSES = (
     "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
-    "scratch copy (through an absolute path, say, or a missing `build`)"
+    "scratch copy (through an absolute path, say, or a missing `build` or `start`)"
 )
 
 
