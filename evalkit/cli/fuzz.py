@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
 from evalkit.cli.loading import suite_and_job
-from evalkit.proof.fuzzing.saving import as_case, save, saved_so_far
+from evalkit.proof.fuzzing.saving import save, saved_so_far
 from evalkit.proof.fuzzing.search import Bounds, fuzz
 from evalkit.proof.lab import Lab
 from evalkit.reporting.fuzz_output import fuzz_json, print_fuzz
@@ -35,7 +35,7 @@ def run(args: Namespace) -> Answer:
         report = fuzz(lab, Bounds(args.examples, args.max_turns, seed))
     saved = args.save if report.findings else None
     if saved:
-        save(saved, [as_case(finding) for finding in report.findings])
+        save(saved, [report.case_of(finding) for finding in report.findings])
     return Answer(
         report.colour,
         lambda: fuzz_json(report),

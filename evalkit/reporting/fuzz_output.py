@@ -5,7 +5,6 @@ from typing import Any
 
 from evalkit.model import secrets
 from evalkit.model.wording import count
-from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.search import FuzzReport
 from evalkit.reporting.run_json import invariant_json
 from evalkit.reporting.run_terminal import print_conversation
@@ -24,7 +23,7 @@ def fuzz_json(report: FuzzReport) -> dict[str, Any]:
                 "invariant": finding.failure.invariant or None,
                 "message": finding.failure.message,
                 "shortest": finding.is_shortest,
-                "case": secrets.hide_in(as_case(finding)),
+                "case": secrets.hide_in(report.case_of(finding)),
             }
             for finding in report.findings
         ],
@@ -40,7 +39,7 @@ def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:
         screen.heading("FOUND", "red", finding.failure.invariant or "a crash", f"in {size}")
         print_conversation(screen, finding.trial, [finding.failure], invariants)
         screen.line()
-        for row in yaml_block([as_case(finding)]).splitlines():
+        for row in yaml_block([report.case_of(finding)]).splitlines():
             screen.line((row, "cyan"))
         screen.line()
     for error in report.errors:

@@ -1,8 +1,9 @@
 """Has Hypothesis build conversations out of the stock, and on from the frontier."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from random import Random
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
@@ -11,9 +12,13 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from msgspec.structs import replace
 
 from evalkit.model.case import Turn
+from evalkit.proof.fuzzing.frontier import Frontier
 from evalkit.proof.fuzzing.scripts import Script, Stock
 
-_STEPS = ("follow up", "follow up", "any", "any", "repeat", "splice")
+_STEPS = ("provoke", "follow up", "any", "provoke", "repeat", "splice", "follow up", "any")
+# From three coins: Hypothesis mixes constants from the source of imported modules into the
+# numbers that it draws, which is slow and would tie a seed's meaning to that source.
+_STEP = st.tuples(*[st.booleans()] * 3).map(lambda c: _STEPS[4 * c[0] + 2 * c[1] + c[2]])
 
 
 @contextmanager
@@ -27,10 +32,11 @@ def hypothesis_away_from_home() -> Iterator[None]:
 
 
 def draw_scripts(
-    stock: Stock, frontier: Sequence[Sequence[Script]], max_turns: int, number: int, seed: int
+    stock: Stock, frontier: Frontier, max_turns: int, number: int, seed: int
 ) -> list[Script]:
     """A batch at a time, so that its conversations can run at once and still in a fixed order."""
     drawn: list[Script] = []
+    builder = _Builder(stock, frontier, max_turns, seed)
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -42,43 +48,75 @@ def draw_scripts(
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    @hypothesis.given(_scripts(stock, frontier, max_turns))
-    def collect(script: Script) -> None:
-        drawn.append(script)
+    @hypothesis.given(st.lists(_STEP, min_size=2, max_size=max(2, max_turns)))
+    def collect(steps: list[str]) -> None:
+        drawn.append(builder.script(steps))
 
     collect()
     return drawn
 
 
-@st.composite
-def _scripts(
-    draw: st.DrawFn, stock: Stock, frontier: Sequence[Sequence[Script]], max_turns: int
-) -> Script:
-    # Hypothesis favours small choices and likes to repeat them; its seeded source is even.
-    random = draw(st.randoms(use_true_random=True))
+class _Builder:
+    """Hypothesis plans the steps. It favours early choices, so an even source picks the parts."""
 
-    def maybe_failing(turn: Turn, chance: float) -> Turn:
-        if not stock.mishaps or random.random() >= chance:
-            return turn
-        return replace(turn, tools=(turn.tools or {}) | random.choice(stock.mishaps))
+    def __init__(self, stock: Stock, frontier: Frontier, max_turns: int, seed: int) -> None:
+        self._stock, self._max_turns, self._random = stock, max_turns, Random(seed)
+        self._groups = list(frontier.groups.values())
+        self._causes = list(frontier.causes.values())
+        self._calls = [
+            (name, list(groups.values()))
+            for name, groups in frontier.calls.items()
+            if name in stock.tools
+        ]
 
-    if frontier and random.random() < 0.65:
-        start = random.choice(random.choice(frontier))
-        turns = list(start.turns)
-    else:
-        start = random.choice(stock.scripts)
-        turns = [maybe_failing(turn, 0.4) for turn in start.turns[: random.randint(0, max_turns)]]
-        if random.random() < 0.3:
-            start = replace(start, given=random.choice(stock.givens))
-    turns = turns[: max_turns - (random.random() < 0.9)]
-    for step in draw(st.lists(st.sampled_from(_STEPS), min_size=2, max_size=max(2, max_turns))):
-        added = [random.choice(stock.turns)]
-        if step == "follow up":
-            added = [random.choice(stock.follow_ups or stock.turns)]
-        elif step == "repeat" and turns:
-            added = [Turn(random.choice(turns).input)]
-        elif step == "splice":
+    def script(self, steps: list[str]) -> Script:
+        start = self._start()
+        if self._random.random() < 0.3:
+            start = replace(start, given=self._random.choice(self._stock.givens))
+        turns = list(start.turns[: self._max_turns - (self._random.random() < 0.9)])
+        for step in steps:
+            turns += [self._maybe_upset(turn, 0.25) for turn in self._continuation(step, turns)]
+        return start.with_turns(turns[: self._max_turns])
+
+    def _start(self) -> Script:
+        random = self._random
+        if self._calls and random.random() < 0.25:
+            name, groups = random.choice(self._calls)
+            start = self._opening(groups)
+            return start.with_turns((*start.turns[:-1], self._upset(start.turns[-1], name)))
+        if self._groups and random.random() < 0.65:
+            return self._opening(self._groups)
+        start = random.choice(self._stock.scripts)
+        turns = start.turns[: random.randint(0, self._max_turns)]
+        return start.with_turns(self._maybe_upset(turn, 0.4) for turn in turns)
+
+    def _opening(self, groups: list[list[Script]]) -> Script:
+        """The shorter of two leaves more turns in which to try something."""
+        pair = self._random.choices(self._random.choice(groups), k=2)
+        return min(pair, key=lambda each: len(each.turns))
+
+    def _continuation(self, step: str, turns: list[Turn]) -> list[Turn]:
+        stock, random = self._stock, self._random
+        if step == "provoke" and self._causes:
+            return [random.choice(random.choice(self._causes))]
+        if step == "follow up" and stock.follow_ups:
+            return [random.choice(stock.follow_ups)]
+        if step == "repeat" and turns:
+            again = turns[-1] if random.random() < 0.5 else random.choice(turns)
+            return [Turn(again.input)] * random.randint(1, 4)
+        if step == "splice":
             other = random.choice(stock.scripts).turns
-            added = list(other[random.randrange(len(other)) :])
-        turns += [maybe_failing(turn, 0.25) for turn in added]
-    return start.with_turns(turns[:max_turns])
+            return list(other[random.randrange(len(other)) :])
+        return [random.choice(stock.turns)]
+
+    def _maybe_upset(self, turn: Turn, chance: float) -> Turn:
+        if not self._stock.tools or self._random.random() >= chance:
+            return turn
+        return self._upset(turn, self._random.choice(list(self._stock.tools)))
+
+    def _upset(self, turn: Turn, tool: str) -> Turn:
+        """In this turn the tool fails, or gives another answer that some case knows."""
+        answers = self._stock.variations[tool]
+        if not answers or self._random.random() < 0.5:
+            answers = self._stock.mishaps[tool]
+        return replace(turn, tools=(turn.tools or {}) | {tool: self._random.choice(answers)})

@@ -1,7 +1,9 @@
 """Remembers the conversations that took the agent somewhere new, to go on from there."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 
+from evalkit.model.case import Turn
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Trial
 from evalkit.model.wording import as_text
@@ -13,27 +15,39 @@ _OPENING = 24
 
 
 class Frontier:
-    """`groups` sorts the openings by how they end, so that rare endings are drawn as often."""
+    """Openings are grouped by how they end and turns by what they did, so that the rare are
+    drawn as often as the common."""
 
     def __init__(self) -> None:
         self.groups: dict[Hashable, list[Script]] = {}
-        self._features: set[Hashable] = set()
+        self.calls: dict[str, dict[Hashable, list[Script]]] = {}
+        """For each tool, the groups whose last turn called it."""
+        self.causes: dict[Hashable, list[Turn]] = {}
+        self._soonest: dict[Hashable, int] = {}
         self._values: dict[Hashable, set[str]] = {}
 
     def learn(self, script: Script, trial: Trial) -> None:
         previous: Hashable = None
-        failures: frozenset[Hashable] = frozenset()
+        failed: Counter[Hashable] = Counter()
         for size, exchange in enumerate(trial.exchanges, 1):
             deed = _deed(exchange.observation)
             actions = exchange.observation.get("actions", ())
-            failures |= {
+            if deed != previous or any(action["status"] for action in actions):
+                causes = self.causes.setdefault((deed, bool(failed)), [])
+                if (turn := script.turns[size - 1]) not in causes:
+                    causes.append(turn)
+            failed.update(
                 (a["name"], a["status"]) for a in actions if a["status"] not in ("ok", None)
-            }
+            )
+            failures = frozenset((call, times > 1) for call, times in failed.items())
             features = {(previous, deed, failures), *self._facts(exchange.observation, deed)}
-            if not features <= self._features:
-                self._features |= features
+            if news := [each for each in features if size < self._soonest.get(each, size + 1)]:
+                self._soonest.update(dict.fromkeys(news, size))
                 opening = script.with_turns(script.turns[:size])
-                self.groups.setdefault((deed, failures), []).append(opening)
+                group = self.groups.setdefault((deed, failures), [])
+                group.append(opening)
+                for name in (action["name"] for action in actions if action["status"]):
+                    self.calls.setdefault(name, {})[deed, failures] = group
             previous = deed
 
     def _facts(self, observation: Observation, deed: Hashable) -> Iterator[Hashable]:

@@ -53,24 +53,28 @@ class Hunter:
         self._job, self._run, self._budget = job, run, budget
         self._stock, self._confirm = stock, confirm
         self.conversations = 0
-        self.unsteady: set[Kind] = set()
+        self._unsteady: set[Kind] = set()
+        # One fault often breaks several invariants, whose shrinking tries the same scripts.
+        self._offences: dict[str, set[Kind]] = {}
 
     def pursue(self, kind: Kind, suspect: Script, openings: Sequence[Script]) -> Catch | None:
         """Raises OutOfCalls only if the calls end before anything is confirmed."""
         first = self._confirmed(kind, suspect)
         if first is None:
-            self.unsteady.add(kind)
+            self._unsteady.add(kind)
             return None
-        tried, best = set(), first.script
+        tried: set[str] = set()
+        best = first.script
 
         def attempt(script: Script) -> Script | None:
-            if (name := script.as_case().id) in tried:
+            name = script.as_case().id
+            if name in tried or kind not in self._offences.get(name, {kind}):
                 return None
             if len(tried) >= MOST_SHRINKS:
                 raise _Enough
             tried.add(name)
             found = self._try(kind, script)
-            if found and kind in self.unsteady and not self._confirmed(kind, found.script):
+            if found and kind in self._unsteady and not self._confirmed(kind, found.script):
                 return None
             return found.script if found else None
 
@@ -82,7 +86,7 @@ class Hunter:
         with suppress(OutOfCalls):
             if last := first if best == first.script else self._confirmed(kind, best):
                 return replace(last, is_shortest=is_shortest)
-            self.unsteady.add(kind)
+            self._unsteady.add(kind)
             return self._confirmed(kind, first.script)
         return first
 
@@ -93,14 +97,18 @@ class Hunter:
 
     def _try(self, kind: Kind, script: Script) -> Catch | None:
         self.conversations += 1
-        return _caught(kind, script, self._run((script.as_case(), 0)))
+        case = script.as_case()
+        trial = self._run((case, 0))
+        caught = _caught(kind, script, trial)
+        self._offences[case.id] = set(offences(trial))
+        return caught
 
     def _confirmed(self, kind: Kind, script: Script) -> Catch | None:
         """On an agent started anew, so that nothing left by other conversations plays a part."""
         found = self._afresh(kind, script, self._confirm)
-        if all(found) and kind not in self.unsteady:
+        if all(found) and kind not in self._unsteady:
             return found[0]
-        self.unsteady.add(kind)
+        self._unsteady.add(kind)
         if sum(map(bool, found)) * 2 <= len(found):
             return None
         # Among many suspects some recur by luck, so a noisy one needs a longer record.

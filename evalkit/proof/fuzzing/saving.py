@@ -1,11 +1,12 @@
 """Writes a finding as a case."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from evalkit.model.case import Stubs
+from evalkit.model.case import Invariant, Stubs
 from evalkit.model.errors import Refused
 from evalkit.proof.fuzzing.hunt import Catch
 from evalkit.runner.stored import FORMAT, write_whole
@@ -16,9 +17,12 @@ _HEADING = f"# format: {FORMAT}\n# Conversations that `evalkit fuzz` found.\n"
 _TRIALS_IF_NOISY = 5
 
 
-def as_case(catch: Catch) -> dict[str, Any]:
+def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
     script, invariant = catch.script, catch.failure.invariant
     harm = f"broke {invariant}" if invariant else "crashed the agent"
+    size = len(script.turns)
+    # A mended agent may trigger no invariant here, and a case that checks nothing is an error.
+    is_checked = any(not (it.when or it.each) and it.first_turn <= size for it in invariants)
     case = {
         "id": f"fuzz-{invariant or 'crash'}-{script.as_case().id[:8]}",
         "origin": f"Found by fuzzing: it {harm}.",
@@ -31,6 +35,7 @@ def as_case(catch: Catch) -> dict[str, Any]:
             {"input": turn.input, **({"tools": _tools(turn.tools)} if turn.tools else {})}
             for turn in script.turns
         ],
+        "expr": None if is_checked else f"turn == {size}",
     }
     return {key: value for key, value in case.items() if value is not None}
 

@@ -30,7 +30,7 @@ class Script(Struct, frozen=True):
 
 
 class Stock:
-    """`tools` answers every known tool well, and `mishaps` lists how each can go otherwise."""
+    """For each tool, `tools` answers well, `mishaps` fail, and `variations` answer otherwise."""
 
     def __init__(self, cases: Sequence[Case]) -> None:
         stubbed = [case.tools for case in cases]
@@ -40,11 +40,8 @@ class Stock:
             for name, entries in (tools or {}).items():
                 stubs.setdefault(name, []).extend(entries)
         self.tools = {name: _going_well(distinct(found)) for name, found in stubs.items()}
-        self.mishaps = [
-            {name: answers}
-            for name, found in stubs.items()
-            for answers in _going_wrong(distinct(found), self.tools[name])
-        ]
+        self.mishaps = {n: _going_wrong(stubs[n], well) for n, well in self.tools.items()}
+        self.variations = {n: _going_otherwise(stubs[n], well) for n, well in self.tools.items()}
         self.scripts = [
             Script(
                 tuple(Turn(turn.input, tools=turn.tools) for turn in case.turns),
@@ -74,6 +71,15 @@ def _answering_all(stubs: Sequence[Stub]) -> tuple[Stub, ...]:
     """New conversations make calls that no case foresaw. Those fail, as they might for real."""
     has_fallback = any(stub.args is None for stub in stubs)
     return (*stubs, *[Stub("error")] * (not has_fallback))
+
+
+def _going_otherwise(stubs: list[Stub], well: tuple[Stub, ...]) -> list[tuple[Stub, ...]]:
+    """An answer with `args` leaves other calls as they were."""
+    return [
+        (stub, *(other for other in well if stub.args not in (None, other.args)))
+        for stub in distinct(stubs)
+        if stub not in well
+    ]
 
 
 def _going_wrong(stubs: list[Stub], well: tuple[Stub, ...]) -> list[tuple[Stub, ...]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from evalkit.proof.bench import Plant
 from evalkit.proof.fuzzing.drawing import draw_scripts, hypothesis_away_from_home
 from evalkit.proof.fuzzing.frontier import Frontier
 from evalkit.proof.fuzzing.hunt import Catch, Hunter, Kind, offences
+from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script, Stock
 from evalkit.proof.lab import Lab
 from evalkit.runner.execute import RunTrial, trial_runner
@@ -44,6 +46,9 @@ class FuzzReport(Struct, kw_only=True):
     invariants: list[InvariantResult] = []
     errors: list[Failure] = []
     interrupted: bool = False
+
+    def case_of(self, finding: Catch) -> dict[str, Any]:
+        return as_case(finding, [result.invariant for result in self.invariants])
 
 
 def fuzz(lab: Lab, bounds: Bounds) -> FuzzReport:
@@ -96,8 +101,8 @@ class _Search:
                     for script, trial in self._run_batch(run, batch):
                         progress.advance(bad=trial.verdict == "fail")
                         self._take_in(script, trial, hunter)
-                        if ("", "timeout") in self._found:
-                            return  # each further one would cost a whole time-out
+                        if self._is_done():
+                            return
             for result in self._invariants():
                 if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
                     self._pursue((result.invariant.id, ""), suspect, hunter)
@@ -123,6 +128,11 @@ class _Search:
         report.reasons = red + doubts
         return report
 
+    def _is_done(self) -> bool:
+        """Every invariant has its finding, or each further one could cost a whole time-out."""
+        is_all_broken = all((each.id, "") in self._found for each in self.lab.suite.invariants)
+        return is_all_broken or ("", "timeout") in self._found
+
     def _batches(self) -> Iterator[list[Script]]:
         """It ends early once a small stock has nothing new to give."""
         bounds, fruitless, number = self.bounds, 0, 0
@@ -130,8 +140,7 @@ class _Search:
         while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:
             number += 1
             seed = int(digest([bounds.seed, number]), 16)
-            groups = list(self._frontier.groups.values())
-            drawn = draw_scripts(self._stock, groups, bounds.max_turns, _BATCH, seed)
+            drawn = draw_scripts(self._stock, self._frontier, bounds.max_turns, _BATCH, seed)
             fresh = {name: s for s in drawn if (name := s.as_case().id) not in known}
             names = list(fresh)[: bounds.examples - len(known)]
             known.update(names)
