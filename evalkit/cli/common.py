@@ -1,5 +1,6 @@
 """What the commands share: their answer, and the flags that several of them take."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,6 +54,19 @@ def add_agent_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-calls", type=whole_number(0), metavar="N", help="stop before calling more than this"
     )
+
+
+def add_scale_flags(parser: ArgumentParser, noun: str) -> None:
+    add = parser.add_argument
+    add("--shard", type=_shard, metavar="I/N", help=f"run a stable Nth of the {noun}, to merge")
+    add("--scheduler", metavar="ADDRESS", help="send the work to this Dask cluster")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ArgumentTypeError(f"must be like 2/8, from 1/N to N/N, but is {text!r}")
+    return int(found[1]), int(found[2])
 
 
 def add_cache_flag(parser: ArgumentParser) -> None:

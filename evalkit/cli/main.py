@@ -31,6 +31,7 @@ COMMANDS = {
     "compare": "show which cases flipped between two runs",
     "ratchet": "drop the debts that were paid, or adopt today's",
     "audit": "check the invariants on recordings that have no cases",
+    "merge": "join the shards of a run, or of mutate, into one",
     "report": "render stored results as HTML, Markdown, CSV or JUnit",
     "init": "set a project up, with a suite that is green at once",
     "schema": "print a JSON Schema of evalkit's files, for editors",

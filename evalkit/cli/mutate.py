@@ -10,17 +10,21 @@ from evalkit.cli.common import (
     Made,
     add_agent_flags,
     add_cache_flag,
+    add_scale_flags,
     project_of,
     whole_number,
 )
 from evalkit.cli.loading import suite_and_job
 from evalkit.proof.lab import Lab
-from evalkit.proof.mutation import REPORT_FILE, mutate_suite
+from evalkit.proof.mutation import REPORT_FILE, MutationReport, mutate_suite
+from evalkit.proof.mutation_shards import store_shard
 from evalkit.proof.promotion import promote
 from evalkit.reporting.mutation_terminal import print_mutation_report
 from evalkit.reporting.progress import Progress
 from evalkit.reporting.proof_json import mutation_json
+from evalkit.reporting.screen import Screen
 from evalkit.runner.stored import store_report
+from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection, select
 
 _OVERRIDES = ("since", "sample", "seed", "max_calls")
@@ -36,6 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--all", action="store_true", help="print every survivor, inert edit and prompt rule")
     add_agent_flags(parser)
     add_cache_flag(parser)
+    add_scale_flags(parser, "mutants")
 
 
 def run(args: Namespace) -> Answer:
@@ -47,12 +52,25 @@ def run(args: Namespace) -> Answer:
     with closing(Lab(project, suite, replace(job, max_calls=settings.max_calls), Progress)) as lab:
         if args.promote:
             return _promote(lab, args.promote)
-        report = mutate_suite(lab, settings)
+        report = mutate_suite(lab, settings, args.shard, args.scheduler)
+    if args.shard:
+        return answer_for_mutation(project, report, args.all, store_shard(project, report))
     store_report(project, REPORT_FILE, report)
+    return answer_for_mutation(project, report, args.all)
+
+
+def answer_for_mutation(
+    project: Project, report: MutationReport, everything: bool = False, shard_folder: str = ""
+) -> Answer:
+    def show(screen: Screen) -> None:
+        print_mutation_report(screen, report, everything=everything)
+        if shard_folder:
+            screen.field("stored", f"{shard_folder}, for `evalkit merge`", "dim", 0)
+
     return Answer(
         report.colour,
-        lambda: mutation_json(report),
-        lambda screen: print_mutation_report(screen, report, everything=args.all),
+        lambda: mutation_json(report) | ({"run": shard_folder} if shard_folder else {}),
+        show,
         report.interrupted,
         Made(project, {"mutation": report}),
     )

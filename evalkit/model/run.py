@@ -8,7 +8,8 @@ from evalkit.model.case import Case, Invariant
 class Planned(Struct, frozen=True, omit_defaults=True, gc=False):
     """A case in a run, with its number of trials and its digests.
 
-    Of a `sealed` case there is only a digest of its id, and what its verdict needs.
+    Of a `sealed` case there is only a digest of its id, and what its verdict needs. In a shard,
+    `place` is its place among the cases of all shards.
     """
 
     case: Case
@@ -16,6 +17,7 @@ class Planned(Struct, frozen=True, omit_defaults=True, gc=False):
     content: str
     script: str
     sealed: bool = False
+    place: int = 0
 
 
 class Fingerprints(Struct, frozen=True):
@@ -27,6 +29,16 @@ class Fingerprints(Struct, frozen=True):
 class Policy(Struct, frozen=True):
     min_pass_rate: dict[str, float]
     max_error_rate: float
+
+
+class Shard(Struct, frozen=True):
+    """Part `number` of `of`. `selection` is a digest of the `size` names in all parts."""
+
+    number: int
+    of: int
+    selection: str
+    size: int
+    is_of_whole: bool
 
 
 class RunHeader(Struct, frozen=True, kw_only=True):
@@ -43,3 +55,4 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     policy: Policy
     invariants: tuple[Invariant, ...]
     revealed: bool = False
+    shard: Shard | None = None

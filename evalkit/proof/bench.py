@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget, Variant
 from evalkit.adapters.processes.commands import run_command
+from evalkit.adapters.python.workers import dismiss_nurseries
 from evalkit.adapters.registry import settings_of
 from evalkit.model.case import Case
 from evalkit.model.errors import OutOfCalls
@@ -39,6 +40,7 @@ class Bench:
         self.job = job
 
     def close(self) -> None:
+        dismiss_nurseries(str(self.scratch.root))
         self.scratch.close()
 
     @contextmanager

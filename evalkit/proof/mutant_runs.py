@@ -1,12 +1,12 @@
-"""Runs mutants: here, or in processes that each have a scratch copy of their own."""
+"""Runs mutants: here, or in processes or cluster workers that each have a scratch copy."""
 
-import atexit
 import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,13 +17,15 @@ from evalkit.adapters.base import Budget
 from evalkit.adapters.processes import janitor
 from evalkit.adapters.processes.child import Deadline, Ended, Program
 from evalkit.adapters.processes.pool import Pool
-from evalkit.model.errors import Problem, Refused
+from evalkit.model.errors import OutOfCalls, Problem, Refused
 from evalkit.proof.bench import Bench, Plant
 from evalkit.proof.control import Control
 from evalkit.proof.experiment import Experimenter
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.lab import Lab
+from evalkit.runner.cluster import spread
 from evalkit.runner.execute import Job
+from evalkit.runner.remote import Checkout, moved
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
 
@@ -45,10 +47,10 @@ class Setup(Struct, frozen=True):
     control: Control
     preload: tuple[str, ...]
 
-    def experimenter(self) -> Experimenter:
-        bench = Bench(self.project, self.job, self.editable, Budget())
-        atexit.register(bench.close)
-        return Experimenter(bench, self.control, self.preload)
+    @contextmanager
+    def experimenter(self, budget: Budget) -> Iterator[Experimenter]:
+        with closing(Bench(self.project, self.job, self.editable, budget)) as bench:
+            yield Experimenter(bench, self.control, self.preload)
 
 
 def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
@@ -67,8 +69,12 @@ def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
 
 
 def run_mutants(
-    lab: Lab, mutants: Sequence[Mutant], preload: tuple[str, ...]
+    lab: Lab, mutants: Sequence[Mutant], preload: tuple[str, ...], scheduler: str | None
 ) -> Generator[MutantResult]:
+    if scheduler and mutants:
+        setup = Setup(lab.project, lab.job, lab.editable, lab.control, preload)
+        yield from _on_cluster(scheduler, setup, mutants, lab.budget)
+        return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     width = min(lab.job.concurrency, cores or 1, len(mutants) // _MUTANTS_PER_PROCESS)
     # One budget can be kept to the call only within one process.
@@ -79,9 +85,9 @@ def run_mutants(
     job = replace(lab.job, concurrency=lab.job.concurrency // width)
     with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
         janitor.watch_folder(Path(folder))
-        setup = Path(folder, "setup")
-        setup.write_bytes(pickle.dumps(Setup(lab.project, job, lab.editable, lab.control, preload)))
-        command = [sys.executable, "-P", "-c", _BOOT, str(Path(__file__).parents[2]), str(setup)]
+        file = Path(folder, "setup")
+        file.write_bytes(pickle.dumps(Setup(lab.project, job, lab.editable, lab.control, preload)))
+        command = [sys.executable, "-P", "-c", _BOOT, str(Path(__file__).parents[2]), str(file)]
         with closing(Pool(lambda: Program(command, Path.cwd(), {}))) as pool:
             yield from map_unordered(lambda mutant: _ask(pool, mutant), mutants, width)
             # Left to end by themselves, they clear their copies before this command returns.
@@ -96,16 +102,37 @@ def serve(setup_file: str) -> None:
     import gc
 
     setup: Setup = pickle.loads(Path(setup_file).read_bytes())
-    experimenter = setup.experimenter()
-    gc.freeze()
-    for line in sys.stdin.buffer:
-        answer: tuple[MutantResult | None, list[Problem]]
-        try:
-            answer = run_mutant(experimenter, msgspec.json.decode(line, type=Mutant)), []
-        except Refused as refusal:
-            answer = None, refusal.problems
-        sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
-        sys.stdout.buffer.flush()
+    with setup.experimenter(Budget()) as experimenter:
+        gc.freeze()
+        for line in sys.stdin.buffer:
+            answer: tuple[MutantResult | None, list[Problem]]
+            try:
+                answer = run_mutant(experimenter, msgspec.json.decode(line, type=Mutant)), []
+            except Refused as refusal:
+                answer = None, refusal.problems
+            sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
+            sys.stdout.buffer.flush()
+
+
+def _on_cluster(
+    address: str, setup: Setup, mutants: Sequence[Mutant], budget: Budget
+) -> Generator[MutantResult]:
+    """A mutant has no real effects, so one that was lost with its worker is run again."""
+    work, left = partial(_work, Checkout.of(setup.project), setup), len(mutants)
+    for mutant, result in spread(address, work, mutants, budget, repeatable=True):
+        left -= 1
+        yield result or MutantResult(mutant.id, "crashed", message="its cluster workers kept dying")
+    if left:
+        raise OutOfCalls("stopped by --max-calls")
+
+
+def _work(
+    checkout: Checkout, setup: Setup, mutants: Iterator[tuple[int, Mutant]], budget: Budget
+) -> Generator[tuple[int, MutantResult]]:
+    project = checkout.here()
+    here = replace(setup, project=project, job=moved(setup.job, project))
+    with here.experimenter(budget) as experimenter:
+        yield from ((at, run_mutant(experimenter, mutant)) for at, mutant in mutants)
 
 
 def _ask(pool: Pool[Program], mutant: Mutant) -> MutantResult:

@@ -8,10 +8,11 @@ from typing import get_args
 
 from msgspec import Struct
 
+from evalkit.model.case import Invariant
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.results import Colour
-from evalkit.model.run import Fingerprints
+from evalkit.model.run import Fingerprints, Shard
 from evalkit.model.wording import count
 from evalkit.proof.bench import Plant
 from evalkit.proof.control import control_runs
@@ -25,6 +26,7 @@ from evalkit.proof.mutants import PYTHON_SUFFIXES, find_mutants
 from evalkit.proof.probing import NO_CONTROL
 from evalkit.runner.journal import Journal
 from evalkit.runner.planning import fingerprints
+from evalkit.runner.shards import describe_shard, is_in_shard
 from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import MutationSettings
 from evalkit.suite.files import files_digest, source_files, walk
@@ -40,13 +42,15 @@ _OTHER_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|
 class Row(Struct, frozen=True):
     """One line of the kill matrix. `diff` is the changed lines, before and after.
 
-    `rule_is_open` says that other mutants of the same prompt rule were not run.
+    `rule_is_open` says that other mutants of the same prompt rule were not run. `place` is its
+    place among all mutants.
     """
 
     mutant: Mutant
     result: MutantResult
     diff: str
     rule_is_open: bool = False
+    place: int = 0
 
 
 class MutationReport(Struct, kw_only=True):
@@ -69,6 +73,7 @@ class MutationReport(Struct, kw_only=True):
     noisy: bool = False
     invariants: list[Proof] = []
     interrupted: bool = False
+    shard: Shard | None = None
 
 
 def available_mutants(lab: Lab, since: str | None) -> list[Mutant]:
@@ -83,10 +88,20 @@ def available_mutants(lab: Lab, since: str | None) -> list[Mutant]:
     return find_mutants(project, since)
 
 
-def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
+def mutate_suite(
+    lab: Lab,
+    settings: MutationSettings,
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
+) -> MutationReport:
     available = available_mutants(lab, settings.since)
     chosen = sample(available, settings.sample, settings.seed) if settings.sample else available
+    planned = chosen
+    if shard:
+        chosen = [mutant for mutant in planned if is_in_shard(mutant.id, shard)]
     report = MutationReport(
+        shard=shard
+        and describe_shard(shard, [mutant.id for mutant in planned], planned is available),
         fingerprints=fingerprints(lab.project, lab.suite, "dev", lab.job.adapter),
         available=len(available),
         chosen=len(chosen),
@@ -101,13 +116,13 @@ def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
-            doubts.append(f"there is nothing to mutate in {where}")
+            doubts.append(f"there is nothing to mutate in {'this shard' if planned else where}")
         elif not lab.control.cases:
             report.left_out = lab.control.left_out
             doubts.append(NO_CONTROL)
         else:
             report.left_out, report.noisy = lab.control.left_out, lab.control.is_noisy
-            _run_unfinished(lab, chosen, report, results)
+            _run_unfinished(lab, chosen, report, results, scheduler)
     except (OutOfCalls, KeyboardInterrupt) as stop:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
         cause = "interrupted" if report.interrupted else "stopped by --max-calls"
@@ -118,18 +133,21 @@ def mutate_suite(lab: Lab, settings: MutationSettings) -> MutationReport:
             advice = f"raise it: the control and one mutant take {needed:,} conversations or more"
         doubts.append(f"{cause} with {left} to go; {advice}")
 
-    report.rows = _rows(lab, available, results)
-    score_report(report, lab, settings.min_score, doubts)
+    elsewhere = {mutant.id for mutant in planned} - {mutant.id for mutant in chosen}
+    report.rows = _rows(lab, available, results, elsewhere)
+    score_report(report, lab.suite.invariants, settings.min_score, doubts)
     return report
 
 
-def score_report(report: MutationReport, lab: Lab, min_score: float, doubts: list[str]) -> None:
+def score_report(
+    report: MutationReport, invariants: Sequence[Invariant], min_score: float, doubts: list[str]
+) -> None:
     results = [row.result for row in report.rows]
     counts = Counter(result.outcome for result in results)
     report.counts = {outcome: counts[outcome] for outcome in get_args(MutantOutcome)}
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     report.score = counts["caught"] / scored if scored else None
-    report.invariants = Ledger(mutants=results).of_invariants(lab.suite.invariants)
+    report.invariants = Ledger(mutants=results).of_invariants(invariants)
     # Unfinished work is red only if no result of the remaining mutants could save it.
     unrun = report.chosen - len(results)
     is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
@@ -141,7 +159,11 @@ def score_report(report: MutationReport, lab: Lab, min_score: float, doubts: lis
 
 
 def _run_unfinished(
-    lab: Lab, chosen: Sequence[Mutant], report: MutationReport, results: dict[str, MutantResult]
+    lab: Lab,
+    chosen: Sequence[Mutant],
+    report: MutationReport,
+    results: dict[str, MutantResult],
+    scheduler: str | None,
 ) -> None:
     """A journal holds results until its run is whole; a change to what they rest on voids it."""
     config, control = lab.project.config, lab.control
@@ -168,7 +190,7 @@ def _run_unfinished(
         report.resumed = len(results)
         waiting = [mutant for mutant in chosen if mutant.id not in results]
         with (
-            closing(run_mutants(lab, waiting, _preload(lab, len(waiting)))) as running,
+            closing(run_mutants(lab, waiting, _preload(lab, len(waiting)), scheduler)) as running,
             lab.watch("mutants", len(waiting)) as progress,
         ):
             for result in running:
@@ -190,9 +212,14 @@ def _preload(lab: Lab, mutants: int) -> tuple[str, ...]:
     return () if effect.errors or effect.failed or experimenter.changes(effect) else modules
 
 
-def _rows(lab: Lab, mutants: Sequence[Mutant], results: dict[str, MutantResult]) -> list[Row]:
+def _rows(
+    lab: Lab, mutants: Sequence[Mutant], results: dict[str, MutantResult], elsewhere: set[str]
+) -> list[Row]:
+    """Other shards run those `elsewhere`, so they leave no rule open."""
+    places = {mutant.id: place for place, mutant in enumerate(mutants)}
     finished = [mutant for mutant in mutants if mutant.id in results]
-    open_rules = {(m.file, m.rule_start) for m in mutants if m.rule and m.id not in results}
+    unrun = [m for m in mutants if m.id not in results and m.id not in elsewhere]
+    open_rules = {(m.file, m.rule_start) for m in unrun if m.rule}
     files = {mutant.file for mutant in finished}
     texts = {file: (lab.project.root / file).read_bytes().decode() for file in files}
     return [
@@ -201,6 +228,7 @@ def _rows(lab: Lab, mutants: Sequence[Mutant], results: dict[str, MutantResult])
             results[mutant.id],
             _diff(mutant, texts[mutant.file]),
             rule_is_open=bool(mutant.rule) and (mutant.file, mutant.rule_start) in open_rules,
+            place=places[mutant.id],
         )
         for mutant in finished
     ]

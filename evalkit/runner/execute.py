@@ -52,6 +52,7 @@ class Job(Struct, frozen=True, kw_only=True):
     judge: AdapterSpec | None = None
     cache: str | None = None
     holdout_ids: frozenset[str] = frozenset()
+    scheduler: str | None = None
     in_process: bool = False
     start_timeout: float | None = None
     grading_timeout: float | None = None

@@ -38,7 +38,7 @@ class Grader:
             trial = self._grade(case, number, transcript)
         except OutOfCalls as stop:
             fault = Fault("budget", str(stop), len(transcript.exchanges))
-            failures = (_agent_failure(case, fault),)
+            failures = (agent_failure(case, fault),)
             trial = Trial(case.id, number, "error", transcript.exchanges, failures, fault=fault)
         return replace(
             trial,
@@ -62,7 +62,7 @@ class Grader:
                 is_rated = invariant.max_violation_rate is not None and failure.verdict == "fail"
                 (tolerated if is_rated else failures).append(failure)
         if fault:
-            failures.append(_agent_failure(case, fault))
+            failures.append(agent_failure(case, fault))
         elif case.invariants_only and not (failures or tallies or any(case.all_assertions())):
             message = "nothing was checked: the case has no assertion, and triggered no invariant"
             place = (len(views), case.file, case.line)
@@ -195,7 +195,7 @@ def _naming_item(failure: Failure, invariant: Invariant, subject: View) -> Failu
     return replace(failure, message=f"{item}: {failure.message}", mismatch=mismatch)
 
 
-def _agent_failure(case: Case, fault: Fault) -> Failure:
+def agent_failure(case: Case, fault: Fault) -> Failure:
     line = case.turns[fault.turn - 1].line if 0 < fault.turn <= len(case.turns) else case.line
     return Failure(AGENT, "error", fault.message, fault.turn, case.file, line)
 

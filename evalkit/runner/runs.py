@@ -20,6 +20,7 @@ from evalkit.runner.execute import Job, execute, grader_for, trial_counts, witho
 from evalkit.runner.planning import describe_run, fingerprints, plan_cases, what_changed
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import sealed_plan, sealed_trials, stored_name
+from evalkit.runner.shards import shard_of
 from evalkit.runner.store import StoredRun
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
@@ -97,7 +98,7 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         if _needs_running(board.outcomes.get((planned.case.id, number)))
     ]
     planned_cases = [cases[planned.case.id] for planned in previous.plan]
-    trials = _guarded(project, suite, header, _by_split(job, wanted), planned_cases)
+    trials = _guarded(project, suite, header, _by_split(project, job, wanted), planned_cases)
     return Work(board, trials, len(wanted), is_new=False)
 
 
@@ -162,17 +163,25 @@ def _begin(
 ) -> Work:
     plan = plan_cases(cases, trial_counts(job, cases))
     header = describe_run(project, suite, job.adapter, plan, selection)
+    if selection.shard:
+        header, plan = shard_of(header, plan, selection.shard)
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
-    return _stored(project, suite, header, plan, _by_split(job, wanted, budget))
+    return _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
 
 
 def _by_split(
-    job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
+    project: Project, job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
 ) -> Generator[Trial]:
     """Each split gets its own processes, or a dev case might show what an agent kept of holdout."""
     budget = budget or Budget(job.max_calls)
     for split in SPLITS:
-        yield from execute(replace(job, trials=[w for w in wanted if w[0].split == split]), budget)
+        part = replace(job, trials=[each for each in wanted if each[0].split == split])
+        if job.scheduler:
+            from evalkit.runner.remote import execute_on
+
+            yield from execute_on(job.scheduler, project, part, budget)
+        else:
+            yield from execute(part, budget)
 
 
 def _stored(

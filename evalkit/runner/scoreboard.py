@@ -77,6 +77,8 @@ class Scoreboard:
 
         red = [describe_violation(result) for result in invariants if result.broken]
         doubts = [f"{count(unfinished, 'trial')} did not finish"] if unfinished else []
+        if header.shard and not cases:
+            doubts.append("this shard holds no case; `evalkit merge` needs it all the same")
         for name, split in splits.items():
             _judge_split(name, split, header.policy, red, doubts)
         colour: Colour = "red" if red else "inconclusive" if doubts else "green"

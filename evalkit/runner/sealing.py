@@ -33,6 +33,7 @@ def sealed_plan(plan: Sequence[Planned]) -> list[Planned]:
                 skip="sealed" if case.skip else "",
             ),
             sealed=True,
+            place=0,
         )
         for planned in plan
         if (case := planned.case).split == "holdout"

@@ -38,11 +38,8 @@ class StoredRun:
 
     @classmethod
     def create(cls, project: Project, header: RunHeader, plan: Sequence[Planned]) -> "StoredRun":
-        prepare_reports(project.reports)
-        moment = "".join(filter(str.isdigit, header.started))
-        run_id = f"{moment[:8]}-{moment[8:14]}-{moment[14:20]}-{os.urandom(2).hex()}"
-        folder = project.reports / "runs" / run_id
-        draft = folder.with_name(f".{run_id}")
+        folder = new_run_folder(project, header.started)
+        draft = folder.with_name(f".{folder.name}")
         draft.mkdir(parents=True)
         try:
             described = {"format": FORMAT, **msgspec.structs.asdict(header)}
@@ -70,24 +67,40 @@ class StoredRun:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
+def new_run_folder(project: Project, started: str) -> Path:
+    """A name that sorts by time, and that no other run has."""
+    prepare_reports(project.reports)
+    moment = "".join(filter(str.isdigit, started))
+    name = f"{moment[:8]}-{moment[8:14]}-{moment[14:20]}-{os.urandom(2).hex()}"
+    return project.reports / "runs" / name
+
+
+def places_of(project: Project, name: str) -> list[Path]:
+    return [Path(name), project.root / name, project.reports / "runs" / name]
+
+
 def stored_runs(project: Project) -> Iterator[StoredRun]:
     """Newest first."""
     for header in sorted((project.reports / "runs").glob(f"[!.]*/{_HEADER}"), reverse=True):
         yield StoredRun(project, header.parent)
 
 
-def latest_run(project: Project, split: str = "dev") -> StoredRun:
+def latest_run(
+    project: Project, split: str = "dev", shard: tuple[int, int] | None = None
+) -> StoredRun:
     for run in stored_runs(project):
-        if run.header.split in (split, "all"):
+        own = run.header.shard
+        if run.header.split in (split, "all") and shard in (None, own and (own.number, own.of)):
             return run
-    raise Refused(f"there is no stored run of {split} cases yet; start with `evalkit run`")
+    what = "this shard" if shard else f"{split} cases"
+    raise Refused(f"there is no stored run of {what} yet; start with `evalkit run`")
 
 
 def find_run(project: Project, name: str) -> StoredRun:
     """By its folder, from here or from the root, or by its id."""
     if name == "latest":
         return latest_run(project)
-    for folder in (Path(name), project.root / name, project.reports / "runs" / name):
+    for folder in places_of(project, name):
         if (folder / _HEADER).is_file():
             return StoredRun(project, folder.resolve())
     known = [run.folder.name for run in stored_runs(project)]

@@ -29,6 +29,7 @@ class Selection(Struct, frozen=True):
     seed: int = 0
     k: int | None = None
     reveal: bool = False
+    shard: tuple[int, int] | None = None
 
 
 def in_split(suite: Suite, split: str) -> list[Case]:

@@ -145,6 +145,13 @@ def nursery(variant: Variant) -> Worker:
         return _nurseries[key]
 
 
+def dismiss_nurseries(folder: str) -> None:
+    """Those that were started for a folder which is going: this process may live much longer."""
+    with _nursery_lock:
+        for key in [key for key in _nurseries if any(folder in "".join(part) for part in key)]:
+            _nurseries.pop(key).stop()
+
+
 def _preloaded(env: dict[str, str], variant: Variant) -> Worker | None:
     if not variant.preload:
         return None
