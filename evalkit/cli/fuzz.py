@@ -35,7 +35,11 @@ def run(args: Namespace) -> Answer:
         report = fuzz(lab, Bounds(args.examples, args.max_turns, seed))
     saved = args.save if report.findings else None
     if saved:
-        save(saved, [report.case_of(finding) for finding in report.findings])
+        try:
+            save(saved, [report.case_of(finding) for finding in report.findings])
+        except OSError as error:  # the findings are still worth printing
+            report.reasons.append(f"{saved} could not be written ({error.strerror})")
+            saved = None
     return Answer(
         report.colour,
         lambda: fuzz_json(report),

@@ -69,8 +69,8 @@ def test_one_seed_gives_one_result_whatever_the_width(project):
 
 def test_a_finding_says_where_what_and_how_to_keep_it(project):
     project.setup(CASES, agent("return 'rude' if said[-2:] == ['three', 'one'] else 'fine'"))
-    result = project.cli("fuzz", "--seed", 1, "--examples", 40)
-    assert result.code == 1
+    result = project.cli("fuzz", "--seed", 1, "--save", "agent.py/no-such-folder.yaml")
+    assert result.code == 1 and "could not be written" in result.out
     for part in ("stays-polite", "in 2 turns", "never rude", "input: three", "--save", "--seed 1"):
         assert part in result.out
 
@@ -144,6 +144,14 @@ def test_an_invariant_on_the_whole_conversation(project):
     cases = CASES.replace("forbid_text: rude", "at: end, require_text: fine")
     project.setup(cases, agent("return 'hm' if said[0] == 'two' else 'fine'"))
     assert inputs(fuzz(project).json["findings"][0]) == ["two"]
+
+
+@pytest.mark.parametrize(("rate", "code"), [(0.9, 0), (0.01, 1)])
+def test_a_tolerated_rate_of_violations(project, rate, code):
+    cases = CASES.replace("forbid_text: rude", f"max_violation_rate: {rate}, forbid_text: rude")
+    project.setup(cases, agent("return 'rude' if text == 'two' else 'fine'"))
+    result = fuzz(project, examples=20)
+    assert (result.code, [*map(inputs, result.json["findings"])]) == (code, [["two"]] * code)
 
 
 def test_a_command_agent(project):
