@@ -60,6 +60,8 @@ USES = {
     "ratchet": ["--adopt"],
     "evidence": [""],
     "audit": ["recordings.jsonl"],
+    "init": ["fresh --python agent:reply"],
+    "schema": [""],
 }
 
 

@@ -1,0 +1,1 @@
+"""Sets a project up: the starter, or the settings for an agent that exists."""

@@ -1,0 +1,84 @@
+"""Reads the templates, and writes a new project's files: all of them, or none."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from evalkit.model.errors import Problem, Refused
+from evalkit.suite.config import find_project
+
+SETTINGS = "evalkit.toml"
+_TEMPLATES = Path(__file__).with_name("templates")
+# With this ending, no tool takes a template for code, a case file or a document.
+_SUFFIX = ".tmpl"
+_ELSEWHERE = "or set up in a new folder, as in `evalkit init evals`"
+
+
+def templates(group: str) -> dict[str, str]:
+    folder = _TEMPLATES / group
+    return {
+        path.relative_to(folder).with_suffix("").as_posix(): path.read_text(encoding="utf-8")
+        for path in sorted(folder.rglob(f"*{_SUFFIX}"))
+    }
+
+
+@contextmanager
+def created(root: Path, files: Mapping[str, str], folders: Collection[str] = ()) -> Iterator[None]:
+    """Writes the files, and takes them back if the block raises.
+
+    `folders` must be missing or empty, and lose whatever the block has put in them.
+    """
+    _refuse_if_configured(root)
+    _refuse_obstacles(root, files, folders)
+    with ExitStack() as undo:
+        try:
+            for name, text in files.items():
+                _make_folder((root / name).parent, undo)
+                # Mode x follows no link, and fails if a file has appeared in the meantime.
+                with (root / name).open("x", encoding="utf-8") as stream:
+                    undo.callback((root / name).unlink, missing_ok=True)
+                    stream.write(text)
+        except OSError as error:
+            place = str(error.filename or root)
+            raise Refused.at(place, None, f"{error.strerror}; nothing was written") from None
+        for name in folders:
+            undo.callback(shutil.rmtree, root / name, ignore_errors=True)
+        yield
+        undo.pop_all()
+
+
+def _make_folder(folder: Path, undo: ExitStack) -> None:
+    def remove() -> None:
+        with suppress(OSError):
+            folder.rmdir()
+
+    if not folder.is_dir():
+        _make_folder(folder.parent, undo)
+        folder.mkdir()
+        undo.callback(remove)
+
+
+def _refuse_if_configured(root: Path) -> None:
+    if os.path.isdir(root) and (project := find_project(root)) and project.root == root:
+        message = f"evalkit is set up here already; go on with `evalkit run`, {_ELSEWHERE}"
+        raise Refused([project.file.problem((), message)])
+
+
+def _refuse_obstacles(root: Path, files: Collection[str], folders: Collection[str]) -> None:
+    found = {name: "exists" for name in files if os.path.lexists(root / name)}
+    parents = {parent.as_posix() for name in files for parent in Path(name).parents[:-1]}
+    for name in sorted({*parents, *folders}):
+        path = root / name
+        if os.path.islink(path):
+            found[name] = "is a symbolic link"
+        elif os.path.exists(path) and not path.is_dir():
+            found[name] = "is not a folder"
+        elif name in folders and os.path.exists(path) and os.listdir(path):
+            found[name] = "holds other files"
+    if found:
+        raise Refused(
+            Problem(name, None, f"this {why}, so nothing was written; move it, {_ELSEWHERE}")
+            for name, why in found.items()
+        )

@@ -1,0 +1,40 @@
+"""Writes the starter project, takes its baseline from a real run, and puts it through the gate."""
+
+from contextlib import closing
+from pathlib import Path
+
+from evalkit.gate.delivery import run_gate
+from evalkit.gate.receipt import Content, Receipt
+from evalkit.gate.setup.files import created, templates
+from evalkit.gate.workshop import Options, Workshop
+from evalkit.model.case import SPLITS
+from evalkit.model.errors import Refused
+from evalkit.model.watch import unwatched
+from evalkit.runner import baseline
+from evalkit.runner.stored import prepare_reports
+from evalkit.suite.config import Config, Project, load_project
+
+
+def write_starter(root: Path) -> tuple[list[str], Receipt]:
+    """The files to read, and what the gate said of the project."""
+    files, defaults = templates("starter"), Config()
+    if (root / "agent/__init__.py").exists():
+        message = "this package would hide the starter's agent.py; to test it, use --python"
+        raise Refused.at("agent", None, message)
+    with created(root, files, (defaults.cases, defaults.probes, defaults.reports)):
+        project = load_project(root)
+        if project.reports.exists():  # it is empty, and only a new one gets its .gitignore
+            project.reports.rmdir()
+        prepare_reports(project.reports)
+        _take_baseline(project)
+        content = Content(project)
+        with closing(Workshop(project, Options(), unwatched)) as shop:
+            receipt = run_gate(shop, content)
+    return [*files, f"{defaults.reports}/{baseline.FILE}"], receipt
+
+
+def _take_baseline(project: Project) -> None:
+    with closing(Workshop(project, Options(), unwatched)) as shop:
+        for split in SPLITS:
+            shop.results(split)
+    baseline.write_baseline(project, baseline.take_baseline(project)[0])
