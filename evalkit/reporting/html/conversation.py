@@ -1,0 +1,202 @@
+"""One case's conversations, as the data that conversation.js draws.
+
+A text is sent as pieces, already cut at its highlights, since JavaScript counts characters
+differently. A piece is a string, or [kind, string] with the kind "wanted", "banned" or "cut".
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from evalkit.checks.text import spans
+from evalkit.checks.values import MISSING
+from evalkit.model import secrets
+from evalkit.model.observation import Observation
+from evalkit.model.results import CaseResult
+from evalkit.model.trial import AGENT, Failure, Trial
+from evalkit.model.wording import as_text, clip, count, show
+from evalkit.proof.behaviour import divergences, dotted
+from evalkit.reporting.dossier import Dossier
+from evalkit.reporting.screen import visible
+from evalkit.reporting.summary import duration
+
+Pieces = list[str | tuple[str, str]]
+Highlight = tuple[str, Any]
+"""A kind of piece, and the text matcher that finds it."""
+
+_MOST_TRIALS = 10
+_MOST_MARKS = 50
+_CHARACTERS_PER_ITEM, _CHARACTERS_PER_TRIAL = 25, 400
+
+
+def label(text: str, limit: int = 300) -> str:
+    return visible(clip(text, limit))
+
+
+def without_empty(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def pieces(value: Any, length: int, highlights: Sequence[Highlight] = ()) -> Pieces:
+    """A long text keeps its start, or else the part around the first banned match."""
+    text, start = secrets.hide(as_text(value)), 0
+    if len(text) > length:
+        banned = (spans(matcher, text, 1) for kind, matcher in highlights if kind == "banned")
+        first, end = min((span for found in banned for span in found), default=(0, 0))
+        start = max(0, first - length // 3) if end > length else 0
+    part = text[start : start + length]
+    marks = sorted(
+        (begin, kind, end)
+        for kind, matcher in highlights
+        for begin, end in spans(matcher, part, _MOST_MARKS)
+    )
+    found: Pieces = [("cut", _left_out(start, "character"))] if start else []
+    done = 0
+    for begin, kind, end in marks:
+        if end > (begin := max(begin, done)):
+            found += [_plain(part[done:begin]), (kind, _plain(part[begin:end]))]
+            done = end
+    found.append(_plain(part[done:]))
+    if rest := len(text) - start - len(part):
+        found.append(("cut", _left_out(rest, "character")))
+    return [piece for piece in found if piece]
+
+
+def _plain(text: str) -> str:
+    return visible(text.replace("\r\n", "\n"))
+
+
+def _left_out(number: int, noun: str) -> str:
+    return f"{count(number, noun)} left out"
+
+
+class Conversations:
+    def __init__(self, dossier: Dossier, result: CaseResult, trouble: Failure | None) -> None:
+        self._result, self._case = result, result.planned.case
+        invariants = dossier.runs[self._case.split].header.invariants
+        self._invariants = {invariant.id: invariant for invariant in invariants}
+        worst_first = sorted(
+            enumerate(result.outcomes, 1),
+            key=lambda pair: (
+                trouble not in (*pair[1].failures, *pair[1].tolerated),
+                pair[1].verdict == "pass",
+            ),
+        )
+        self._trials = [
+            (number, trial)
+            for number, outcome in worst_first[:_MOST_TRIALS]
+            if (trial := dossier.trial(result, outcome))
+        ]
+
+    def clipped_to(self, length: int) -> dict[str, Any]:
+        """`length` bounds each text, and with it each list."""
+        case, trials = self._case, self._trials[: max(1, length // _CHARACTERS_PER_TRIAL)]
+        stored = sum(outcome.position is not None for outcome in self._result.outcomes)
+        return without_empty(
+            place=label(f"{case.file}:{case.line}"),
+            origin=label(case.origin.strip(), length),
+            given=case.given is not None and pieces(case.given, length),
+            trials=[self._trial(number, trial, length) for number, trial in trials],
+            note=_left_out(stored - len(trials), "trial") if stored > len(trials) else "",
+        )
+
+    def _trial(self, number: int, trial: Trial, length: int) -> dict[str, Any]:
+        failures = [*trial.failures, *trial.tolerated]
+        failed = {(each.assertion, each.turn) for each in failures if each.verdict == "fail"}
+        turns, before = [], {}
+        for turn, exchange in enumerate(trial.exchanges, 1):
+            seen = exchange.observation
+            on_text, on_prompts = (
+                list(self._highlights(field, turn, failed)) for field in ("text", "prompt")
+            )
+            turns.append(
+                without_empty(
+                    input=pieces(exchange.input, length),
+                    reply=pieces(seen.get("text", ""), length, on_text),
+                    took=duration(exchange.seconds),
+                    **_observed(seen, before, length, on_prompts),
+                )
+            )
+            before = seen.get("state", before)
+        fault = trial.fault
+        if not turns or (fault and fault.turn > len(turns)):
+            asked = pieces(fault.input, length) if fault and fault.input is not None else []
+            turns.append(without_empty(input=asked, unanswered=True))
+        for failure in failures:
+            shown = turns[min(max(failure.turn, 1), len(turns)) - 1]
+            described = self._failure(failure, length, is_tolerated=failure in trial.tolerated)
+            shown.setdefault("failures", []).append(described)
+        return {"number": number, "verdict": trial.verdict, "turns": turns}
+
+    def _highlights(
+        self, field: str, turn: int, failed: set[tuple[str, int]]
+    ) -> Iterator[Highlight]:
+        """A forbidden text is marked only where its assertion failed: a `when` may excuse it."""
+        case = self._case
+        own = [a for each in case.turns[turn - 1 : turn] for a in each.assertions]
+        scoped = [(a, False) for a in own] + [(a, True) for a in case.assertions]
+        for assertion, _ in scoped:
+            if assertion.kind == f"require_{field}":
+                yield "wanted", assertion.spec
+        if not failed:
+            return
+        scoped += [(a, i.at == "end") for i in self._invariants.values() for a in i.assertions]
+        anywhere = {name for name, _ in failed}
+        for assertion, is_whole in scoped:
+            has_failed = assertion.id in anywhere if is_whole else (assertion.id, turn) in failed
+            if has_failed and assertion.kind == f"forbid_{field}":
+                yield "banned", assertion.spec
+
+    def _failure(self, failure: Failure, length: int, *, is_tolerated: bool) -> dict[str, Any]:
+        invariant, mismatch = self._invariants.get(failure.invariant), failure.mismatch
+        facts = without_empty(
+            rule=invariant and invariant.says.strip(),
+            expected=mismatch and mismatch.expected,
+            seen=mismatch and mismatch.seen,
+            hint=mismatch and mismatch.advice,
+            error=not mismatch and failure.message,
+            note=is_tolerated and "This counts towards the invariant's max_violation_rate.",
+        )
+        return {
+            "verdict": failure.verdict,
+            "what": "the agent" if failure.assertion == AGENT else label(failure.assertion),
+            "place": label(f"{failure.file}:{failure.line}"),
+            "facts": {name: pieces(text, length) for name, text in facts.items()},
+        }
+
+
+def _observed(
+    seen: Observation, before: Any, length: int, highlights: Sequence[Highlight]
+) -> dict[str, Any]:
+    most = length // _CHARACTERS_PER_ITEM
+    actions, prompts = seen.get("actions", []), seen.get("prompts", [])
+    changes = list(_state_changes(before, seen["state"])) if "state" in seen else []
+    lists = {"action": actions, "prompt": prompts, "state change": changes}
+    return {
+        "actions": [
+            without_empty(
+                name=label(action["name"]),
+                status=action["status"],
+                args=action["args"] and pieces(action["args"], length),
+                result=action["result"] is not None and pieces(action["result"], length),
+            )
+            for action in actions[:most]
+        ],
+        "prompts": [
+            without_empty(
+                about=label(" · ".join(filter(None, (prompt["to"], prompt["kind"])))),
+                text=pieces(prompt["text"], length, highlights),
+            )
+            for prompt in prompts[:most]
+        ],
+        "changes": [
+            [label(path), *("" if v is MISSING else visible(show(v, length)) for v in values)]
+            for path, *values in changes[:most]
+        ],
+        "trace": "trace" in seen and pieces(seen["trace"], length),
+        "notes": [_left_out(len(each) - most, noun) for noun, each in lists.items() if each[most:]],
+    }
+
+
+def _state_changes(before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:
+    for _, path, old, new in divergences([{"state": before}], [{"state": after}]):
+        yield dotted(path[1:]) or "state", old, new

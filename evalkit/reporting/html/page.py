@@ -1,0 +1,106 @@
+"""Fills the templates, and inlines the styles, the scripts and the cases."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from evalkit.model.results import CHANGE_KINDS
+from evalkit.model.wording import clip, count, listed
+from evalkit.reporting import summary
+from evalkit.reporting.dossier import Dossier
+from evalkit.reporting.html import charts, proof
+from evalkit.reporting.html.cases import case_data, listing
+from evalkit.reporting.html.conversation import label
+from evalkit.reporting.screen import visible
+from evalkit.reporting.snippets import yaml_line
+from evalkit.runner.comparison import gap_between
+from evalkit.runner.stored import FORMAT
+
+_PAGE_BYTES = 14_000_000
+_LONGEST_TEXT = 2000
+_TEMPLATES = Path(__file__).parent.parent / "templates"
+_STYLES = ("page.css", "figures.css", "cases.css")
+_SCRIPTS = ("theme.js", "conversation.js", "cases.js")
+
+
+def html_report(dossier: Dossier) -> str:
+    results = dossier.results
+    entries = listing(results) if results else []
+    style, script = _inlined(_STYLES), _inlined(_SCRIPTS)
+    context = {
+        "format": FORMAT,
+        "style": style,
+        "script": script,
+        "policy": f"default-src 'none'; style-src {_allowing(style)}; "
+        f"script-src {_allowing(script)}; img-src data:; base-uri 'none'; form-action 'none'",
+        "dossier": dossier,
+        "results": results,
+        "headline": dossier.headline(),
+        "entries": entries,
+        "gap": gap_between(results) if results else None,
+        "tags": charts.tag_rates(entries),
+        "curve": charts.pass_k_curve(results) if results else None,
+        "trend": charts.trend(dossier.trend()),
+        "invariants": proof.invariant_lines(dossier),
+        "faults": (faults := proof.faults(dossier)),
+        "matrix": proof.kill_matrix(faults),
+        "rules": proof.rules_by_file(dossier),
+    }
+    template = _environment().get_template("report.html")
+    room = _PAGE_BYTES - len(template.render(context, data="").encode())
+    return template.render(context, data=Markup(case_data(dossier, entries, room)))
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(summary=summary, cases_link=_cases_link, change_kinds=CHANGE_KINDS)
+    environment.filters.update(
+        counted=count,
+        listed=listed,
+        label=label,
+        moment=_moment,
+        number="{:,}".format,
+        percent=summary.percent,
+        along=lambda share: f"{share:.2%}",
+        yaml_line=yaml_line,
+    )
+    return environment
+
+
+def _as_text(value: Any) -> Any:
+    """Every value passes through here, so no template can forget a control character."""
+    is_plain = isinstance(value, str) and not isinstance(value, Markup)
+    return visible(clip(value, _LONGEST_TEXT)) if is_plain else value
+
+
+def _cases_link(**filters: str) -> Markup:
+    """cases.js reads these filters from the address."""
+    return Markup.escape("#cases?" + urlencode({k: label(v) for k, v in filters.items()}))
+
+
+def _moment(stamp: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(stamp).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+    except ValueError:
+        return stamp
+
+
+def _inlined(names: tuple[str, ...]) -> Markup:
+    return Markup("\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in names))
+
+
+def _allowing(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

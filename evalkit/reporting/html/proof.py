@@ -1,0 +1,100 @@
+"""Joins what `probe` and `mutate` found into the tables of the proof part."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from evalkit.model.results import InvariantResult
+from evalkit.proof.findings import Proof
+from evalkit.proof.ledger import Ledger
+from evalkit.proof.prompt_map import Rule, prompt_rules
+from evalkit.reporting.dossier import Dossier
+
+_MATRIX_FAULTS = 500
+
+
+class Fault(Struct, frozen=True):
+    """A probe or a mutant, under its name in the ledger. `aims` are what a probe must break."""
+
+    name: str
+    outcome: str
+    file: str
+    line: int
+    says: str
+    diff: str
+    failed: list[str]
+    aims: list[str]
+
+
+class InvariantLine(Struct, frozen=True):
+    """`tally` is missing without a run, and `proof` if no fault was tried."""
+
+    id: str
+    tally: InvariantResult | None
+    proof: Proof | None
+    witness: Fault | None
+
+
+class Matrix(Struct, frozen=True):
+    """`catches` gives, for each case or invariant, the places in `faults` that turned it red."""
+
+    faults: list[Fault]
+    catches: list[tuple[str, list[int]]]
+
+
+def faults(dossier: Dossier) -> list[Fault]:
+    found = [
+        Fault(f"probe:{p.id}", p.outcome, p.file, p.line, p.says, "", p.failed, p.breaks)
+        for p in (dossier.probes.probes if dossier.probes else ())
+    ]
+    for row in dossier.mutation.rows if dossier.mutation else ():
+        mutant, result = row.mutant, row.result
+        place = (mutant.file, mutant.line)
+        found.append(
+            Fault(f"mutant:{mutant.id}", result.outcome, *place, "", row.diff, result.failed, [])
+        )
+    return found
+
+
+def invariant_lines(dossier: Dossier) -> list[InvariantLine]:
+    """Those that are broken come first, then those that lack a witness."""
+    probes, mutation = dossier.probes, dossier.mutation
+    tallies = {t.invariant.id: t for t in (dossier.results.invariants if dossier.results else ())}
+    stored = [proof for report in (probes, mutation) if report for proof in report.invariants]
+    if tallies and (probes or mutation):
+        ledger = Ledger(
+            probes.tampered if probes else (),
+            probes.probes if probes else (),
+            [row.result for row in mutation.rows] if mutation else (),
+        )
+        stored = ledger.of_invariants([tally.invariant for tally in tallies.values()])
+    proofs: dict[str, Proof] = {}
+    for proof in stored:
+        if proof.id not in proofs or (proof.by and not proofs[proof.id].by):
+            proofs[proof.id] = proof
+    by_name = {fault.name: fault for fault in faults(dossier)}
+    lines = []
+    for name in tallies or proofs:
+        own = proofs.get(name)
+        witnesses = [by_name[each] for each in (own.by if own else ()) if each in by_name]
+        aimed = [fault for fault in witnesses if name in fault.aims]
+        witness = next(iter(aimed or witnesses), None)
+        lines.append(InvariantLine(name, tallies.get(name), own, witness))
+    return sorted(lines, key=lambda e: (not (e.tally and e.tally.broken), bool(e.witness)))
+
+
+def kill_matrix(every: Sequence[Fault]) -> Matrix:
+    shown = list(every[:_MATRIX_FAULTS])
+    catches = defaultdict(list)
+    for place, fault in enumerate(shown):
+        for name in fault.failed:
+            catches[name].append(place)
+    return Matrix(shown, sorted(catches.items(), key=lambda pair: (-len(pair[1]), pair[0])))
+
+
+def rules_by_file(dossier: Dossier) -> dict[str, list[Rule]]:
+    files = defaultdict(list)
+    for rule in prompt_rules(dossier.mutation.rows if dossier.mutation else ()):
+        files[rule.file].append(rule)
+    return dict(files)
