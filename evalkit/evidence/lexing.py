@@ -69,8 +69,8 @@ def _of_python(text: str) -> Iterator[_Stretch]:
 
 def _of_pygments(name: str, text: str) -> Iterator[_Stretch]:
     file_name = posixpath.basename(name)
-    suffix = posixpath.splitext(file_name)[1]
-    if suffix.lower() in _PROSE_SUFFIXES and file_name != "CMakeLists.txt":
+    suffix = ".cmake" if file_name == "CMakeLists.txt" else posixpath.splitext(file_name)[1]
+    if suffix.lower() in _PROSE_SUFFIXES:
         return
     lexer = _lexer_named(f"any{_LEXED_AS.get(suffix, suffix)}") or _lexer_named(file_name)
     end = 0

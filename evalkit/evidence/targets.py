@@ -18,17 +18,22 @@ _OUTSIDE = "leads out of the project, so it is not read; pin it to a repository 
 
 
 class Target(Struct, frozen=True):
-    """What citations have in common when they cite the same file."""
+    """What citations have in common when they cite the same file.
+
+    `link_from` is the folder that a link starts from, which the advice for a wrong one needs.
+    """
 
     repo: str
     commit: str
     names: tuple[str, ...]
+    link_from: str | None = None
 
     @classmethod
     def of(cls, citation: Citation) -> "Target":
         doc = "" if citation.repo else citation.doc
         names = readings(citation.path, doc, is_link=citation.is_link)
-        return cls(citation.repo, citation.commit, tuple(names))
+        link_from = posixpath.dirname(doc) if citation.is_link else None
+        return cls(citation.repo, citation.commit, tuple(names), link_from)
 
 
 class Library:
@@ -90,7 +95,7 @@ class Library:
         if name and ("missing" not in kinds or not leaves_root(name)):
             return Verdict("broken", f"{name} {_OUTSIDE}")
         name = kinds["missing"]
-        return Verdict("broken", f"{name} does not exist{_candidates(name, tree)}")
+        return Verdict("broken", f"{name} does not exist; {_advice(name, tree, target.link_from)}")
 
     def _at_commit(self, target: Target) -> Source | Verdict:
         history, commit = self._histories[target.repo], target.commit
@@ -141,10 +146,14 @@ def _unreadable(name: str, cause: str | None) -> Verdict:
     return Verdict("unverifiable", f"{name} cannot be read: {cause}; check its permissions")
 
 
-def _candidates(name: str, tree: Tree) -> str:
+def _advice(name: str, tree: Tree, link_from: str | None) -> str:
+    def written(file: str) -> str:
+        return posixpath.relpath(f"/{file}", f"/{link_from or ''}")
+
     if same := tree.named(posixpath.basename(name)):
         if exact := [other for other in same if other.casefold() == name.casefold()]:
-            return f"; letter case matters, so write {exact[0]}"
-        return f"; give its path from the root: {listed(same, 5)}"
+            return f"letter case matters, so write {written(exact[0])}"
+        start = "the root" if link_from is None else "the document's folder"
+        return f"give its path from {start}: {listed(map(written, same), 5)}"
     guess = nearest(name, tree.files)
-    return f"; the nearest file is {guess}" if guess else "; correct the path"
+    return f"the nearest file is {written(guess)}" if guess else "correct the path"

@@ -1,5 +1,16 @@
 """A small project in several languages, and a way to check many citations in one run."""
 
+import os
+
+from evalkit.evidence.checking import check_documents
+from evalkit.evidence.tree import Tree
+from evalkit.suite import config
+from evalkit.suite.config import find_project
+from evalkit.suite.settings import SettingsFile
+
+LEADS_OUT = (
+    "leads out of the project, so it is not read; pin it to a repository in [evidence] repos"
+)
 PADDING = "\n" * 20
 FILES = {
     "src/gate.py": f'''\
@@ -114,14 +125,35 @@ def write_samples(project):
     return project
 
 
+def sized(usual, under_mutmut):
+    """mutmut runs the tests once for each of some thousands of mutants."""
+    return under_mutmut if "MUTANT_UNDER_TEST" in os.environ else usual
+
+
+def configured(project):
+    return find_project(project.root) or config.Project(
+        project.root, config.Config(), SettingsFile("evalkit.toml", "")
+    )
+
+
+def report_on(project, *names, **options):
+    documents = [project.root / name for name in names]
+    return check_documents(configured(project), Tree(project.root), documents, **options)
+
+
 def check(project, citations, doc="docs/notes.md"):
-    """What `evalkit evidence` says of each, by its text. Links bring their own markup."""
+    """What is said of each citation, by its text. Links bring their own markup."""
     written = [text if text[0] == "[" else f"`{text}`" for text in citations]
     project.write(doc, "".join(f"- {text}\n" for text in written))
-    found = project.cli("evidence", doc, "--json").json["citations"]
-    assert [each["line"] for each in found] == list(range(1, len(citations) + 1))
+    found = report_on(project, doc).citations
+    assert [each.line for each in found] == list(range(1, len(citations) + 1))
     return dict(zip(citations, found, strict=True))
 
 
 def statuses(project, citations):
-    return {text: found["status"] for text, found in check(project, list(citations)).items()}
+    return {text: found.status for text, found in check(project, list(citations)).items()}
+
+
+def said(project, citations, doc="docs/notes.md"):
+    found = check(project, list(citations), doc)
+    return {text: f"{each.status}: {each.message}" for text, each in found.items()}

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.tree import Tree
+from tests.evidence.samples import sized
 
 MARKS = [*"`[]()<>|·・\\\n\r\t _*#@:/.\0\ufeff\ud800见", "```", "~~~", "> ", "- ", "::", "%00"]
 WORDS = ["s/a.py", " · ", "name", " L4", "-9", " @ 4", "#L4", "4be1c09", "[r]: ", "[r]", "|-|\n"]
@@ -16,7 +17,7 @@ def tree(tmp_path_factory):
     return Tree(tmp_path_factory.mktemp("empty").resolve())
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=400)
+@settings(max_examples=sized(400, 5))
 @given(st.lists(st.sampled_from(MARKS + WORDS + WHOLE) | st.text(max_size=2), max_size=40))
 def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):
     text = "".join(pieces)
@@ -34,6 +35,7 @@ def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):
 
 @pytest.mark.parametrize("run", ["`", "[", "]", "[](", "[a]", "·", ".", "> ", "<", "9", "```a\n"])
 def test_a_long_run_hides_no_later_citation(tree, run):
-    text = f"{run * 20_000}\n\n`s/a.py:{run * 20_000}x`\n\n`s/b.py · name`"
+    long = run * sized(20_000, 3)
+    text = f"{long}\n\n`s/a.py:{long}x`\n\n`s/b.py · name`"
     last = find_citations("note.md", text, tree)[-1]
     assert (last.path, last.anchor, last.exempt) == ("s/b.py", "name", "")

@@ -1,8 +1,11 @@
+import stat
+
 import pytest
 
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.tree import Tree
+from tests.evidence.samples import report_on, write_samples
 
 
 def fixed(root, text):
@@ -34,3 +37,56 @@ def test_a_reference_that_different_anchors_share_is_left_alone(tmp_path):
     text = "[a.py · f][r] [a.py · g][r]\n\n[r]: s/a.py#L40"
     assert [c.lines for c in find_citations("note.md", text, Tree(tmp_path))] == [(40, 40)] * 2
     assert fixed(tmp_path, text) == text
+
+
+BEFORE_AND_AFTER = [
+    ("`src/gate.py · def far_below @ 3`  ", "`src/gate.py · def far_below @ 46`  "),
+    ("| 见`src/gate.py L100–103 · class Gate`。 |", "| 见`src/gate.py L12–15 · class Gate`。 |"),
+    (
+        "[gate.py · class Gate @ 99](src/gate.py#L99)",
+        "[gate.py · class Gate @ 12](src/gate.py#L12)",
+    ),
+    ("`src/gate.py · def far_below @ 1-9`", "`src/gate.py · def far_below @ 46-47`"),
+    ("`conf/app.yaml · logging.level @ 2`", "`conf/app.yaml · logging.level @ 31`"),
+    *[
+        (kept, kept)
+        for kept in (
+            "`src/gate.py · class Gate @ 14`\t",
+            "`src/gate.py · class Gaet @ 40`",
+            "`src/gate.py:40`",
+            "`src/gate.py · may_submit/far_below @ 16`",
+            "`src/gate.py · class Gate @ 40` <!-- evalkit: example -->",
+        )
+    ],
+]
+
+
+def test_fix_changes_drifted_numbers_and_no_other_byte(project):
+    expected = {}
+    for number, (mark, ending) in enumerate([("", "\n"), ("\ufeff", "\r\n"), ("", "\r")]):
+        before, after = (mark + ending.join(side) for side in zip(*BEFORE_AND_AFTER, strict=True))
+        path = project.write(f"{number}.md", before.encode())
+        path.chmod(0o640)
+        expected[path] = after.encode()
+    names = ["0.md", "1.md", "2.md", "alias.md"]
+    (project.root / "alias.md").symlink_to("0.md")
+    assert report_on(write_samples(project), *names).counts["drifted"] == 24
+    first = report_on(project, *names, fix=True)
+    assert (first.verdict()[0], first.fixed, first.counts["drifted"]) == ("red", 15, 4)
+    assert {path: path.read_bytes() for path in expected} == expected
+    assert {stat.S_IMODE(path.stat().st_mode) for path in expected} == {0o640}
+    assert (project.root / "alias.md").is_symlink()
+    written = [path.stat().st_mtime_ns for path in expected]
+    assert report_on(project, *names, fix=True).fixed == 0
+    assert [path.stat().st_mtime_ns for path in expected] == written
+
+
+def test_fix_does_not_claim_a_reference_that_two_links_share(project):
+    text = "[gate.py · class Gate][g], [gate.py · def far_below][g]\n\n[g]: src/gate.py#L12\n"
+    path = project.write("notes.md", text)
+    report = report_on(write_samples(project), "notes.md", fix=True)
+    assert (report.fixed, path.read_text()) == (0, text)
+    assert report.citations[1].message == (
+        "the anchor is at src/gate.py:46, not at line 12; "
+        "other links share its reference, so give it its own"
+    )

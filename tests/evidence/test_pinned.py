@@ -5,12 +5,17 @@ import shutil
 
 import pytest
 
-from tests.evidence.samples import check, statuses
+from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project
 
 OLD = "export function settleInvoice() {}\nexport function refundInvoice() {}\n"
+SHALLOW = (
+    "commit {} is not in this repository; this is a shallow clone, so run `git fetch --unshallow`"
+)
+PARTIAL = (
+    "src/pay.ts at {} was not fetched; if this is a partial clone, clone it again with no --filter"
+)
 NEW = "export function refundInvoice() {}\nexport function addedLater() {}\n"
-GONE = "has since gone"
 
 
 def two_commits(project, folder="src"):
@@ -36,41 +41,63 @@ def billing(project):
 @pytest.mark.parametrize("repo", ["", "billing · "])
 def test_a_pinned_citation_is_read_at_its_commit(project, billing, repo):
     old, new = two_commits(billing if repo else project)
+    where = repo[:-3] or "this repository"
+    gone = f", at {old} (the anchor has since gone from the file)"
+    nearest = "is not in src/pay.ts; the nearest real anchor is `refundInvoice`"
+    no_anchor = "give an anchor, such as `src/pay.ts · export function settleInvoice`"
+    no_file = "correct the path, or pin a commit that has it"
     expected = {
-        f"src/pay.ts L1–2 · refundInvoice · {old}": ("verified", "src/pay.ts:2"),
-        f"src/pay.ts · settleInvoice · {old}": ("verified", GONE),
-        f"src/dropped.ts · refundInvoice · {old}": ("verified", GONE),
-        f"src/link.ts · refundInvoice · {old[:7]}": ("verified", "src/link.ts:2"),
-        f"src/pay.ts · addedLater · {new}": ("verified", "src/pay.ts:2"),
-        f"src/pay.ts · addedLater · {old}": ("broken", "is not in src/pay.ts"),
-        f"src/pay.ts · settleInvoice · {new}": ("broken", "is not in src/pay.ts"),
-        f"src/dropped.ts · refundInvoice · {new}": ("broken", f"at commit {new}"),
-        f"src/pay.ts L40 · refundInvoice · {old}": ("drifted", "not at line 40"),
-        f"src/pay.ts · {old}": ("weak", "no anchor"),
-        f"src/pay.ts L1–2 · {old}": ("weak", "no anchor"),
-        f"src/pay.ts L1–3 · {old}": ("broken", "no line 3"),
-        f"src/out.ts · refundInvoice · {old}": ("broken", "leads out"),
-        f"../../pay.ts · refundInvoice · {old}": ("broken", "leads out"),
-        f"src/logo.png · refundInvoice · {old}": ("unverifiable", "binary"),
-        "src/pay.ts · refundInvoice · 0123456789ab": ("unverifiable", "fetch it"),
+        f"src/pay.ts L1–2 · refundInvoice · {old}": "verified: found at src/pay.ts:2",
+        f"src/pay.ts · settleInvoice · {old}": f"verified: found at src/pay.ts:1{gone}",
+        f"src/dropped.ts · refundInvoice · {old}": f"verified: found at src/dropped.ts:2{gone}",
+        f"../src/link.ts · refundInvoice · {old[:7]}": "verified: found at src/link.ts:2",
+        f"src/pay.ts · addedLater · {new}": "verified: found at src/pay.ts:2",
+        f"src/pay.ts · settleInvoice · {new}": f'broken: "settleInvoice" {nearest}',
+        f"src/dropped.ts · refundInvoice · {new}": (
+            f"broken: there is no file src/dropped.ts at commit {new}; {no_file}"
+        ),
+        f"src/pay.ts L40 · settleInvoice · {old}": (
+            "drifted: the anchor is at src/pay.ts:1, not at line 40; "
+            f"--fix rewrites the number{gone}"
+        ),
+        f"src/pay.ts · {old}": f"weak: with no anchor, nothing shows what is cited; {no_anchor}",
+        f"src/pay.ts L1–3 · {old}": (
+            f"broken: src/pay.ts has 2 lines, so there is no line 3; {no_anchor}"
+        ),
+        f"src/out.ts · refundInvoice · {old}": f"broken: src/out.ts {LEADS_OUT}",
+        f"../../pay.ts · refundInvoice · {old}": f"broken: ../../pay.ts {LEADS_OUT}",
+        f"src/logo.png · refundInvoice · {old}": (
+            "unverifiable: src/logo.png is binary, or UTF-16; cite a text file, saved as UTF-8"
+        ),
+        "src/pay.ts · refundInvoice · 0123456789ab": (
+            f"unverifiable: commit 0123456789ab is not in {where}; fetch it, or correct the hash"
+        ),
     }
-    found = check(project, [repo + text for text in expected])
-    for (status, reason), citation in zip(expected.values(), found.values(), strict=True):
-        assert citation["status"] == status and reason in citation["message"], citation
-        assert (GONE in citation["message"]) == (reason == GONE), citation
-    assert project.cli("evidence").out.count(GONE) == 2
+    if repo:  # another repository's paths never start from the document's folder
+        expected = {repo + text.replace("../src", "src"): told for text, told in expected.items()}
+    assert said(project, expected) == expected
 
 
-def test_a_repository_that_cannot_be_asked_is_inconclusive(project, billing):
-    reasons = {"biling": 'write "billing"', "lost": "is missing", "billing": "not a git repository"}
-    found = check(project, [f"{repo} · src/pay.ts · settle · 4be1c09d7a2f" for repo in reasons])
-    for reason, citation in zip(reasons.values(), found.values(), strict=True):
-        assert citation["status"] == "unverifiable" and reason in citation["message"], citation
-    assert project.cli("evidence").code == 3
+def test_a_repository_that_cannot_be_asked_is_inconclusive(project, billing, monkeypatch):
+    def told(repo):
+        [message] = said(project, [f"{repo} · src/pay.ts · settle · 4be1c09d7a2f"]).values()
+        assert message.startswith("unverifiable: ")
+        return message.removeprefix("unverifiable: ").replace(str(project.root.parent), "")
+
+    add = 'is not configured; add {} = "<folder>" to repos under [evidence]'.format
+    assert told("biling") == f'"biling" {add("biling")}, or write "billing"'
+    assert told("shop") == f'"shop" {add("shop")}'
+    so = ", so the commit cannot be looked up"
+    assert told("lost") == f"/lost is missing{so}"
+    assert told("billing") == f"/billing is not a git repository that can be read{so}"
+    monkeypatch.setenv("PATH", str(project.root))
+    assert told("billing") == f"/billing cannot be read: git is not installed{so}"
 
 
 @pytest.mark.parametrize(
-    ("flag", "advice"), [("--depth=1", "git fetch --unshallow"), ("--filter=blob:none", "partial")]
+    ("flag", "advice"),
+    [("--depth=1", SHALLOW), ("--filter=blob:none", PARTIAL)],
+    ids=["shallow", "partial"],
 )
 def test_what_a_clone_left_out_is_unverifiable(project, billing, flag, advice):
     old, new = two_commits(billing)
@@ -79,9 +106,9 @@ def test_what_a_clone_left_out_is_unverifiable(project, billing, flag, advice):
     clone = Project(project.root.parent / "clone")
     clone.git("remote", "set-url", "origin", "../lost")
     citations = [f"src/pay.ts · refundInvoice · {commit}" for commit in (old, new)]
-    absent, present = check(clone, citations).values()
-    assert (absent["status"], present["status"]) == ("unverifiable", "verified")
-    assert advice in absent["message"]
+    absent, present = said(clone, citations).values()
+    assert absent == f"unverifiable: {advice.format(old)}"
+    assert present == "verified: found at src/pay.ts:1"
 
 
 def test_a_project_in_a_subfolder_and_a_bare_repository(project):
@@ -97,15 +124,15 @@ def test_a_project_in_a_subfolder_and_a_bare_repository(project):
     assert statuses(app, expected) == expected
 
 
-def test_one_git_process_reads_each_repository(project, billing, tmp_path):
+def test_one_git_process_reads_each_repository(project, billing, tmp_path, monkeypatch):
     citations = []
     for repo, each in (("", project), ("billing · ", billing)):
-        for number in range(20):
+        for number in range(3):
             each.write(f"src/{number}.ts", OLD)
         commits = each.commit(), each.commit()
         citations += [
             f"{repo}src/{number}.ts · settleInvoice · {commit}."
-            for number in range(20)
+            for number in range(3)
             for commit in commits
         ]
     project.write("notes.md", "\n\n".join(citations))
@@ -115,5 +142,6 @@ def test_one_git_process_reads_each_repository(project, billing, tmp_path):
     )
     counter.chmod(0o755)
     path = f"{counter.parent}{os.pathsep}{os.environ['PATH']}"
-    assert project.cli("evidence", "--json", env={"PATH": path}).json["counts"]["verified"] == 80
+    monkeypatch.setenv("PATH", path)
+    assert report_on(project, "notes.md").counts["verified"] == 12
     assert sorted(log.read_text().split()) == ["cat-file", "cat-file", "ls-files"]

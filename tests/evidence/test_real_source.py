@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from evalkit.evidence.anchors import judge
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.source import Source, decode
-from tests.evidence.samples import statuses
+from tests.evidence.samples import sized, statuses
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
-FILES = sorted(LIBRARY.glob("*.py"))[::3]
+FILES = sized(sorted(LIBRARY.glob("*.py"))[::3], [LIBRARY / "sched.py"])
 KINDS = {ast.FunctionDef: "def", ast.AsyncFunctionDef: "async def", ast.ClassDef: "class"}
 
 
@@ -35,7 +35,7 @@ def definitions_in(source):
 def definitions():
     sources = [Source(file.name, decode(file.read_bytes())) for file in FILES]
     found = [(source, *each) for source in sources for each in definitions_in(source)]
-    assert len(found) > 1000
+    assert len(found) > sized(1000, 10)
     return found
 
 
@@ -52,7 +52,7 @@ def test_every_definition_verifies_at_its_line(definitions):
         assert status_of(source, lead + name, line) == "verified", (source.name, lead + name)
 
 
-@settings(max_examples=400)
+@settings(max_examples=sized(400, 3))
 @given(data=st.data())
 def test_a_name_that_the_file_lacks_is_broken(definitions, data):
     source, lead, name, line = definitions[data.draw(st.integers(0, len(definitions) - 1))]
@@ -64,7 +64,7 @@ def test_a_name_that_the_file_lacks_is_broken(definitions, data):
         assert status_of(source, anchor, data.draw(st.sampled_from([None, line]))) == "broken"
 
 
-def test_both_ways_through_the_command_line(project, definitions):
+def test_both_ways_from_a_document(project, definitions):
     expected = {}
     for source, lead, name, line in definitions[::25]:
         project.write(f"lib/{source.name}", source.text.encode())

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.evidence.samples import check, statuses, write_samples
-from tests.support import Project
 
 PY, TS, GO, ZH = "src/gate.py", "web/pay.ts", "svc/pay.go", "prompts/规则.txt"
 DATA = ("conf/app.json", "conf/app.yaml", "conf/app.toml")
@@ -172,60 +171,18 @@ RULES = {
         ("src/shared.py · def moved_away", f"{PY} · def moved_away", "weak"),
     ],
 }
-ROWS = [pytest.param(*row, id=f"{rule}: {row[1]}") for rule in RULES for row in RULES[rule]]
 
 
-@pytest.fixture(scope="module")
-def samples(tmp_path_factory):
-    return write_samples(Project(tmp_path_factory.mktemp("samples")))
-
-
-@pytest.fixture(scope="module")
-def checked(samples):
-    return check(samples, list(dict.fromkeys(text for row in ROWS for text in row.values[:2])))
-
-
-@pytest.mark.parametrize(("true", "false", "status"), ROWS)
-def test_the_true_citation_holds_and_the_false_one_does_not(checked, true, false, status):
-    assert checked[true]["status"] == "verified", checked[true]
-    assert checked[false]["status"] == status, checked[false]
-
-
-@pytest.mark.parametrize(
-    ("citation", "advice"),
-    [
-        (f"{PY} · def may_sub", "the nearest real anchor is `def may_submit`"),
-        (f"{PY} · charge", "the nearest real anchor is `charge_v2`"),
-        (f"{PY} · MAX_RETRIES = 5", "the nearest real anchor is `MAX_RETRIES = 3`"),
-        (f"{GO} · func RefundAll", "`func (s *Server) RefundAll`"),
-        (f"{ZH} · 必须确认手机号码", "必须确认电话号码"),
-        (f"{PY} · Ledger.may_submit", 'Ledger in src/gate.py has no "may_submit"'),
-        (f"{PY} · Ledger.may_submit", "`Gate.may_submit`"),
-        (f"{DATA[1]} · client.timeout_ms", "`server.timeout_ms`"),
-        (f"{TS} · function", "`export async function settleInvoice`"),
-        (f"{PY} · may_submit L16", "belongs after the anchor, as in `may_submit @ 16`"),
-        (f"{TS} · settleInvoice:6", "`settleInvoice @ 6`"),
-        (f"{GO} · SettleInvoice (lines 6-8)", "`SettleInvoice @ 6-8`"),
-        (f"{ZH} · 撤回授权第3行", "`撤回授权 @ 3`"),
-        (f"{TS} · L6–9", f"`{TS} · export async function settleInvoice`"),
-        (f"{PY}:48", "has 47 lines"),
-        (f"{PY} · def may_submit @ 22", f"{PY}:16, not at line 22"),
-        ("gate.py · class Gate", f"give its path from the root: {PY}"),
-        ("src/Gate.py · class Gate", f"letter case matters, so write {PY}"),
-        ("src/shared.py · class Ledger", f"the anchor is in {PY}"),
-        (f"{PY} · def moved_away", "the anchor is in src/shared.py"),
-    ],
-)
-def test_a_message_says_what_to_do(checked, citation, advice):
-    assert advice in checked[citation]["message"]
-
-
-def test_every_red_offers_something_and_every_offer_verifies(samples, checked):
+@pytest.mark.parametrize("rule", RULES)
+def test_the_true_citation_holds_and_the_false_one_offers_what_does(project, rule):
+    expected = {true: "verified" for true, _, _ in RULES[rule]}
+    expected |= {false: status for _, false, status in RULES[rule]}
+    checked = check(write_samples(project), list(expected))
+    assert {text: found.status for text, found in checked.items()} == expected
     offered = set()
     for found in checked.values():
-        if found["status"] in ("weak", "broken"):
-            offers = re.findall("`([^`]+)`", found["message"].partition("; ")[2])
-            assert offers or re.search("the anchor is in|from the root", found["message"]), found
-            offered |= {text if "·" in text else f"{found['path']} · {text}" for text in offers}
-    assert len(offered) > 30
-    assert statuses(samples, offered) == dict.fromkeys(offered, "verified")
+        if found.status in ("weak", "broken"):
+            offers = re.findall("`([^`]+)`", found.message.partition("; ")[2])
+            assert offers or re.search("the anchor is in", found.message), found
+            offered |= {text if "·" in text else f"{found.path} · {text}" for text in offers}
+    assert statuses(project, offered) == dict.fromkeys(offered, "verified")

@@ -9,7 +9,7 @@ from evalkit.evidence.checking import check_documents
 from evalkit.evidence.source import MAX_BYTES
 from evalkit.evidence.tree import Tree
 from evalkit.suite.config import project_or_default
-from tests.evidence.samples import check, statuses
+from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project
 
 CODE = "def settle_invoice():\n    pass\n"
@@ -17,12 +17,10 @@ NOBODY = 65534
 
 
 def test_each_odd_target_gets_its_status_and_a_reason(project):
-    outside = project.write("../outside/pay.py", CODE)
+    outside = project.write("../outside/pay.py", CODE).resolve()
     project.write("src/pay.py", b"\xef\xbb\xbf" + CODE.replace("\n", "\r\n").encode())
     project.write("src/binary.py", CODE.encode() + b"\0\1")
     project.write("src/latin.py", CODE.encode() + b"# caf\xe9")
-    project.write("src/full.py", CODE.encode().ljust(MAX_BYTES))
-    project.write("src/huge.py", CODE.encode().ljust(MAX_BYTES + 1))
     project.write("src/empty.py", "")
     project.write("src/invalid.py", CODE + "def (")
     project.write("src/folder.py/inner.txt", CODE)
@@ -30,27 +28,39 @@ def test_each_odd_target_gets_its_status_and_a_reason(project):
     links = {"in.py": "pay.py", "out.py": outside, "away": outside.parent, "loop.py": "loop.py"}
     for name, destination in links.items():
         (project.root / "src" / name).symlink_to(destination)
-    expected = {
-        "src/pay.py": ("verified", "src/pay.py:1"),
-        "src/in.py": ("verified", "src/in.py:1"),
-        "src/full.py": ("verified", "src/full.py:1"),
-        "src/invalid.py": ("verified", "src/invalid.py:1"),
-        "src/binary.py": ("unverifiable", "is binary"),
-        "src/latin.py": ("unverifiable", "save it as UTF-8"),
-        "src/huge.py": ("unverifiable", "over the limit of 10 MB"),
-        "src/empty.py": ("broken", "is not in src/empty.py"),
-        "src/folder.py": ("broken", "is a folder"),
-        "src/pipe.py": ("broken", "not a regular file"),
-        "src/loop.py": ("broken", "not a regular file"),
-        "src/out.py": ("broken", "leads out of the project"),
-        "src/away/pay.py": ("broken", "leads out of the project"),
-        "../../outside/pay.py": ("broken", "leads out of the project"),
-        "../outside/pay.py": ("broken", "leads out of the project"),
-        str(outside): ("broken", "leads out of the project"),
+    odd = "broken: {} is not a regular file, nor a link to one"
+    outward = [
+        "src/out.py",
+        "src/away/pay.py",
+        "../../outside/pay.py",
+        "../outside/pay.py",
+        outside,
+    ]
+    reasons = {
+        **dict.fromkeys(["src/pay.py", "src/in.py", "src/invalid.py"], "verified: found at {}:1"),
+        "src/binary.py": "unverifiable: {} is binary, or UTF-16; cite a text file, saved as UTF-8",
+        "src/latin.py": "unverifiable: {} is not UTF-8 text; save it as UTF-8",
+        "src/empty.py": (
+            'broken: "def settle_invoice" is not in {}, which has no "def", "settle_invoice"; '
+            "cite code that is there"
+        ),
+        "src/folder.py": "broken: {} is a folder; cite a file in it",
+        **dict.fromkeys(["src/pipe.py", "src/loop.py"], odd),
+        **dict.fromkeys(outward, f"broken: {{}} {LEADS_OUT}"),
     }
-    found = check(project, [f"{path} · def settle_invoice" for path in expected], "notes.md")
-    for (status, reason), citation in zip(expected.values(), found.values(), strict=True):
-        assert citation["status"] == status and reason in citation["message"], citation
+    found = said(project, [f"{path} · def settle_invoice" for path in reasons], "notes.md")
+    for (path, reason), told in zip(reasons.items(), found.values(), strict=True):
+        homes = "; the anchor is in src/in.py, src/invalid.py, src/pay.py"
+        assert told == reason.format(path) + homes * reason.startswith("broken")
+
+
+def test_the_limit_on_a_files_size(project):
+    project.write("full.txt", b"settle_invoice".ljust(MAX_BYTES))
+    project.write("huge.txt", b"settle_invoice".ljust(MAX_BYTES + 1))
+    assert list(said(project, ["full.txt · settle_invoice", "huge.txt · settle"]).values()) == [
+        "verified: found at full.txt:1",
+        "unverifiable: huge.txt is over the limit of 10 MB; cite a smaller file",
+    ]
 
 
 @contextmanager
@@ -80,7 +90,10 @@ def test_a_file_or_folder_that_may_not_be_read_is_unverifiable():
         with as_an_ordinary_user():
             report = check_documents(configured, tree, documents)
     assert [c.status for c in report.citations] == ["unverifiable", "unverifiable", "verified"]
-    assert all("check its permissions" in c.message for c in report.citations[:2])
+    assert [c.message for c in report.citations[:2]] == [
+        "a.py cannot be read: Permission denied; check its permissions",
+        "closed/b.py cannot be read: a folder above it may not be listed; check its permissions",
+    ]
     assert report.verdict()[0] == "inconclusive"
 
 
@@ -102,5 +115,5 @@ def test_a_document_cannot_vouch_for_itself_or_another(project):
     )
     project.write("b.md", "`a.md · ours_alone`\n")
     project.write("c.txt", "`c.txt · self_made`\n")
-    found = project.cli("evidence", "a.md", "b.md", "c.txt", "--json").json["citations"]
-    assert [citation["status"] for citation in found] == ["verified", *["broken"] * 4]
+    found = report_on(project, "a.md", "b.md", "c.txt").citations
+    assert [citation.status for citation in found] == ["verified", *["broken"] * 4]

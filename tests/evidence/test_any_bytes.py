@@ -1,0 +1,67 @@
+"""Any bytes, as a document or as a cited file, give a result or a refusal."""
+
+import msgspec
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from evalkit.evidence.checking import for_storing
+from evalkit.model.errors import Refused
+from tests.evidence.samples import FILES, configured, report_on, sized, write_samples
+from tests.evidence.test_finding_any_text import MARKS, WHOLE, WORDS
+from tests.support import Project
+
+CITED = [*FILES, "notes.md"]
+OF_DOCUMENTS = [*MARKS, *WORDS, *WHOLE, "%ff", "../", "/", "`src/gate.py · ", "](src/gate.py"]
+OF_CODE = [*"\"'`#{}[](),:=\\\n\r\t\f\0 \ufeff\u2028\x85", '"""', "/*", "//", "- ", "? ", "---\n"]
+OF_CODE += ["&a ", "*a", "<<: ", "!!binary ", "\\ud800", "9" * 5000, "class Gate", "server", "见"]
+ANCHORS = ["class Gate", "Gate.budget", "server.hosts[0]", "server", "def", "a/见", "x L2", "L2"]
+
+
+def any_bytes(pieces):
+    """Raw bytes are seldom UTF-8, so most inputs are made of the pieces that a reader looks for."""
+    known = st.sampled_from([piece.encode(errors="surrogatepass") for piece in pieces])
+    text = st.text(max_size=2).map(str.encode)
+    return st.lists(known | text, max_size=30).map(b"".join) | st.binary(max_size=40)
+
+
+def is_text(content):
+    return content.decode(errors="ignore").encode() == content and b"\0" not in content
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return write_samples(Project(tmp_path_factory.mktemp("any_bytes")))
+
+
+@settings(max_examples=sized(300, 1))
+@given(st.lists(any_bytes([p for p in OF_DOCUMENTS if p not in "\0\ud800"]), max_size=3))
+@example([b"`src/gate.py \xc2\xb7 \0` \xed\xa0\x80"])
+@example(["[a · b](src/%00%ff/a.py#L1) [a.py · b](//) [a.py · b](/) `. · a`".encode()])
+def test_any_document(project, parts):
+    content = b"".join(parts)
+    path = project.write("notes.md", content)
+    try:
+        report = report_on(project, "notes.md", fix=True)
+    except Refused as refusal:
+        assert not is_text(content)
+        assert [problem.file for problem in refusal.problems] == ["notes.md"]
+    else:
+        stored = msgspec.json.encode(for_storing(configured(project), report))
+        assert msgspec.json.decode(stored, type=type(report)).citations == report.citations
+    assert path.read_bytes().translate(None, b"0123456789") == content.translate(
+        None, b"0123456789"
+    )
+
+
+@settings(max_examples=sized(300, 1))
+@given(st.sampled_from(CITED), any_bytes(OF_CODE), st.integers(0, 200), st.booleans())
+def test_any_cited_file(project, sample, noise, at, is_alone):
+    valid = b"" if is_alone else FILES.get(sample, "").encode()
+    content = valid[:at] + noise + valid[at:]
+    project.write(f"cited/{sample}", content)
+    project.write("notes.md", "".join(f"`cited/{sample} · {anchor}`\n" for anchor in ANCHORS))
+    citations = report_on(project, "notes.md").citations
+    unverifiable = [citation.status == "unverifiable" for citation in citations]
+    assert unverifiable == [not is_text(content)] * len(ANCHORS)
+    assert msgspec.json.encode(citations)
