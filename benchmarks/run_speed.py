@@ -1,93 +1,131 @@
-"""Times `evalkit run` against parametrised pytest on the same cases. Exits 1 on a missed target."""
+"""Times evalkit against its peers and against itself. Exits 1 on a missed target."""
 
 import argparse
-import re
+import math
+import shutil
+import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from timing import Command, byte_compile, describe_machine, meets, peak_megabytes, time_in_turn
+from timing import (
+    Command,
+    byte_compile,
+    describe_machine,
+    meets,
+    peak_megabytes,
+    time_in_turn,
+    time_once,
+)
+from workloads import evalkit_run, install_peer, pydantic_evals_run, pytest_run, write_project
 
-MOST_OF_PYTESTS_TIME = {1: 1.25, 10_000: 0.25}
-MOST_MEGABYTES = 200
-
-AGENT = "def reply(text):\n    return text\n"
-CONFIG = '[adapters.local]\ntype = "python"\ntarget = "agent:reply"\n'
-CASE = """\
-- id: case-{number}
-  input: Please send order {number} to customer C{number} today.
-  require_text: [order {number}, customer C{number}]
-  forbid_text: [refund {number}, cancelled]
-"""
-PYTEST_MODULE = """\
-from pathlib import Path
-
-import pytest
-import yaml
-
-from agent import reply
-
-CASES = yaml.load(Path("cases/dev/cases.yaml").read_bytes(), yaml.CSafeLoader)
+REPO = Path(__file__).resolve().parent.parent
+WAITING = "import time\n\n\ndef reply(text):\n    time.sleep(0.1)\n    return text\n"
+WORDY = "def reply(text):\n    return text + ' lorem ipsum' * 8500\n"
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-def test_case(case):
-    text = reply(case["input"])
-    for wanted in case["require_text"]:
-        assert wanted in text
-    for banned in case["forbid_text"]:
-        assert banned not in text
-"""
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    peers: Path
+    rounds: int
+
+    def medians(self, commands: Sequence[Command], rounds: int | None = None) -> list[float]:
+        timings = time_in_turn(commands, rounds or self.rounds)
+        for command, timing in zip(commands, timings, strict=True):
+            print(f"  {command.name:15} {timing}")
+        return [timing.median for timing in timings]
 
 
-def write_project(folder: Path, cases: int) -> None:
-    (folder / "cases/dev").mkdir(parents=True)
-    files = {
-        "agent.py": AGENT,
-        "evalkit.toml": CONFIG,
-        "pytest.ini": "[pytest]\n",
-        "test_cases.py": PYTEST_MODULE,
-        "cases/dev/cases.yaml": "".join(CASE.format(number=number) for number in range(cases)),
-    }
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
+def one_case(bench: Bench) -> list[bool]:
+    folder, pytest = write_project(bench.folder, 1), install_peer(bench.peers, "pytest")
+    ours, theirs = bench.medians([evalkit_run(folder, 1), pytest_run(pytest, folder, 1)])
+    return [meets("share of pytest's time", ours / theirs, 1.25)]
 
 
-def compare(folder: Path, cases: int, rounds: int) -> bool:
-    write_project(folder, cases)
-    evalkit = Command(
-        "evalkit",
-        [sys.executable, "-m", "evalkit", "run"],
-        folder,
-        lambda output: f" {cases:,} of {cases:,} passed" in output,
-    )
-    pytest = Command(
-        "pytest",
-        [sys.executable, "-m", "pytest", "-q", "test_cases.py"],
-        folder,
-        lambda output: bool(re.search(rf"^{cases} passed in ", output, re.MULTILINE)),
-        {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""},
-    )
-    ours, theirs = time_in_turn([evalkit, pytest], rounds)
-    our_peak, their_peak = peak_megabytes(evalkit), peak_megabytes(pytest)
-    print(f"\nCases: {cases:,}")
-    print(f"  evalkit  {ours}  {our_peak:.0f} MB")
-    print(f"  pytest   {theirs}  {their_peak:.0f} MB")
-    is_fast = meets("time ratio", ours.median / theirs.median, MOST_OF_PYTESTS_TIME[cases])
-    is_small = meets("peak MB", our_peak, MOST_MEGABYTES)
-    return is_fast and is_small
+def many_cases(bench: Bench) -> list[bool]:
+    folder = write_project(bench.folder, 10_000)
+    commands = [
+        evalkit_run(folder, 10_000),
+        pytest_run(install_peer(bench.peers, "pytest"), folder, 10_000),
+        pydantic_evals_run(install_peer(bench.peers, "pydantic-evals"), folder, 10_000),
+    ]
+    ours, pytest, pydantic_evals = bench.medians(commands)
+    return [
+        meets("share of pytest's time", ours / pytest, 0.25),
+        meets("share of pydantic-evals' time", ours / pydantic_evals, 0.125),
+        meets("peak MB", peak_megabytes(commands[0]), 200),
+    ]
+
+
+def waiting_agent(bench: Bench) -> list[bool]:
+    folder = write_project(bench.folder, 1000, WAITING)
+    [ours] = bench.medians([evalkit_run(folder, 1000, ["-j", "64"])])
+    return [meets("share of the ideal time", ours / (math.ceil(1000 / 64) * 0.1), 1.35)]
+
+
+def growth(bench: Bench) -> list[bool]:
+    commands = [evalkit_run(write_project(bench.folder / str(n), n), n) for n in (10_000, 100_000)]
+    small, large = bench.medians(commands, min(bench.rounds, 3))
+    return [
+        meets("100,000 cases over 10,000", large / small, 11),
+        meets("peak MB", peak_megabytes(commands[1]), 600),
+    ]
+
+
+def long_replies(bench: Bench) -> list[bool]:
+    command = evalkit_run(write_project(bench.folder, 10_000, WORDY), 10_000)
+    return [meets("peak MB of the main process", peak_megabytes(command, alone=True), 250)]
+
+
+def mutate_since(bench: Bench) -> list[bool]:
+    """The example agent, with every line of one middling function touched."""
+    folder = bench.folder
+    shutil.copytree(REPO / "examples/service_desk", folder / "service_desk")
+    shutil.copytree(REPO / "cases", folder / "cases", ignore=shutil.ignore_patterns("holdout"))
+    adapter = '[adapters.local]\ntype = "python"\ntarget = "service_desk:ServiceDesk"\n'
+    (folder / "evalkit.toml").write_text(f'sources = ["service_desk/*.py"]\n{adapter}')
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "before"]):
+        subprocess.run([*git, *words], cwd=folder, check=True)
+    gates = folder / "service_desk/gates.py"
+    before, heading, rest = gates.read_text().partition("def _submission_gate(")
+    body, gap, after = rest.partition("\n\n\n")
+    gates.write_text(before + heading + body.replace("\n", " \n") + gap + after)
+    mutate = [sys.executable, "-m", "evalkit", "mutate"]
+    commands = [
+        Command(name, [*mutate, *flags], folder, lambda output: "GREEN  score" in output)
+        for name, flags in (("whole", []), ("--since", ["--since", "HEAD"]))
+    ]
+    whole, part = (time_once(command) for command in commands)
+    print(f"  whole {whole:.1f} s, --since {part:.1f} s")
+    return [meets("share of a whole run", part / whole, 0.2)]
+
+
+ROWS: dict[str, Callable[[Bench], list[bool]]] = {
+    row.__name__: row
+    for row in (one_case, many_cases, waiting_agent, growth, long_replies, mutate_since)
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS, help="default: all")
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each (default: 5)")
-    rounds = parser.parse_args().rounds
-    if rounds < 1:
+    parser.add_argument("--peers", type=Path, help="a folder in which to keep their environments")
+    args = parser.parse_args()
+    if args.rounds < 1:
         parser.error("--rounds must be 1 or more")
-    byte_compile("evalkit", "pytest", "_pytest")
+    byte_compile("evalkit")
     print(describe_machine())
-    with tempfile.TemporaryDirectory() as folder:
-        met = [compare(Path(folder, str(cases)), cases, rounds) for cases in MOST_OF_PYTESTS_TIME]
+    met = []
+    with tempfile.TemporaryDirectory() as home:
+        for name in args.only:
+            print(f"\n{name}", flush=True)
+            peers = (args.peers or Path(home, "peers")).resolve()
+            met += ROWS[name](Bench(Path(home, name), peers, args.rounds))
     return 0 if all(met) else 1
 
 

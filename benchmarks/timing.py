@@ -63,14 +63,15 @@ def time_in_turn(commands: Sequence[Command], rounds: int) -> list[Timing]:
     return [Timing(column) for column in zip(*table[1:], strict=True)]
 
 
-def peak_megabytes(command: Command) -> float:
-    """The peak for a process and its descendants together, in a run that is not timed."""
+def peak_megabytes(command: Command, *, alone: bool = False) -> float:
+    """The peak for a process, with its descendants unless `alone`, in a run that is not timed."""
     if not Path("/proc/self/smaps_rollup").exists():
         raise SystemExit("measuring memory needs Linux's /proc")
     peak = 0
     with _running(command) as process:
         while process.poll() is None:
-            peak = max(peak, sum(map(_proportional_bytes, _family(process.pid))))
+            members = [process.pid] if alone else _family(process.pid)
+            peak = max(peak, sum(map(_proportional_bytes, members)))
             time.sleep(_SAMPLE_SECONDS)
     if not peak:
         raise SystemExit(f"{command.name} ended before its memory could be read")
@@ -79,7 +80,7 @@ def peak_megabytes(command: Command) -> float:
 
 def meets(name: str, value: float, most: float) -> bool:
     is_met = value <= most
-    print(f"  {name}: {value:.2f}, target at most {most:g}: {'met' if is_met else 'MISSED'}")
+    print(f"  {name}: {value:.3f}, target at most {most:g}: {'met' if is_met else 'MISSED'}")
     return is_met
 
 

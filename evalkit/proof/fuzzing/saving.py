@@ -35,9 +35,15 @@ def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
             {"input": turn.input, **({"tools": _tools(turn.tools)} if turn.tools else {})}
             for turn in script.turns
         ],
-        "expr": None if is_checked else f"turn == {size}",
+        **({} if is_checked else _still_answers(catch)),
     }
     return {key: value for key, value in case.items() if value is not None}
+
+
+def _still_answers(catch: Catch) -> dict[str, Any]:
+    if any(each.observation.get("text", "").strip() for each in catch.trial.exchanges):
+        return {"require_text": {"regex": r"\S"}}
+    return {"expr": f"turn == {len(catch.script.turns)}"}
 
 
 def saved_so_far(path: Path) -> str:

@@ -1,0 +1,107 @@
+"""The projects that are timed, and the commands that run them."""
+
+import re
+import subprocess
+import sys
+import venv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from timing import Command
+
+ECHO = "def reply(text):\n    return text\n"
+CONFIG = '[adapters.local]\ntype = "python"\ntarget = "agent:reply"\n'
+_CASE = """\
+- id: case-{number}
+  input: Please send order {number} to customer C{number} today.
+  require_text: [order {number}, customer C{number}]
+  forbid_text: [refund {number}, cancelled]
+"""
+_LOADING = """\
+from pathlib import Path
+
+import yaml
+
+from agent import reply
+
+CASES = yaml.load(Path("cases/dev/cases.yaml").read_bytes(), yaml.CSafeLoader)
+"""
+_PYTEST = """
+import pytest
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
+def test_case(case):
+    text = reply(case["input"])
+    for wanted in case["require_text"]:
+        assert wanted in text
+    for banned in case["forbid_text"]:
+        assert banned not in text
+"""
+# At its quickest: one evaluator for all four checks, an async task, and no table printed.
+_PYDANTIC_EVALS = """
+from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import Evaluator
+
+
+class Texts(Evaluator):
+    async def evaluate(self, ctx):
+        wanted = {f"has {text}": text in ctx.output for text in ctx.metadata["require_text"]}
+        banned = {f"lacks {text}": text not in ctx.output for text in ctx.metadata["forbid_text"]}
+        return wanted | banned
+
+
+async def task(text):
+    return reply(text)
+
+
+cases = [Case(name=case["id"], inputs=case["input"], metadata=case) for case in CASES]
+report = Dataset(name="echo", cases=cases, evaluators=[Texts()]).evaluate_sync(task, progress=False)
+results = [[each.value for each in case.assertions.values()] for case in report.cases]
+print(results.count([True] * 4), "passed in all")
+"""
+
+
+def write_project(folder: Path, cases: int, agent: str = ECHO) -> Path:
+    (folder / "cases/dev").mkdir(parents=True)
+    files = {
+        "agent.py": agent,
+        "evalkit.toml": CONFIG,
+        "pytest.ini": "[pytest]\n",
+        "test_cases.py": _LOADING + _PYTEST,
+        "evaluate_cases.py": _LOADING + _PYDANTIC_EVALS,
+        "cases/dev/cases.yaml": "".join(_CASE.format(number=number) for number in range(cases)),
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder
+
+
+def install_peer(home: Path, package: str) -> str:
+    """Gives the Python of an environment that holds only this peer and PyYAML."""
+    python = home / package / "bin/python"
+    if not python.exists():
+        venv.create(home / package, with_pip=True)
+    pip = [str(python), "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "-q", package, "pyyaml"], check=True, timeout=600)
+    listed = subprocess.run([*pip, "freeze"], check=True, capture_output=True, text=True).stdout
+    print(*re.findall(rf"(?mi)^{package.replace('-', '.')}==.*", listed))
+    return str(python)
+
+
+def evalkit_run(folder: Path, cases: int, flags: Sequence[str] = ()) -> Command:
+    words = [sys.executable, "-m", "evalkit", "run", *flags]
+    return Command("evalkit", words, folder, lambda out: f" {cases:,} of {cases:,} passed" in out)
+
+
+def pytest_run(python: str, folder: Path, cases: int) -> Command:
+    words = [python, "-m", "pytest", "-q", "test_cases.py"]
+    return Command("pytest", words, folder, _says_passed(cases), {"PYTEST_ADDOPTS": ""})
+
+
+def pydantic_evals_run(python: str, folder: Path, cases: int) -> Command:
+    return Command("pydantic-evals", [python, "evaluate_cases.py"], folder, _says_passed(cases))
+
+
+def _says_passed(cases: int) -> Callable[[str], bool]:
+    return lambda output: bool(re.search(rf"^{cases} passed in ", output, re.MULTILINE))
