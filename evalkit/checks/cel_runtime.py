@@ -5,6 +5,7 @@ lock covers every use.
 """
 
 import functools
+import itertools
 import math
 import posixpath
 import re
@@ -136,7 +137,9 @@ def _complaints(error: Exception) -> list[str]:
 
 
 def _compile_message(source: str, error: Exception, declared: Names) -> str:
-    complaint = _complaints(error)[0].replace("_guarded", "")
+    # A mixed comparison is allowed, so it is never the complaint to show.
+    real = itertools.filterfalse(_MIXED_COMPARISON.search, _complaints(error))
+    complaint = next(real, str(error)).replace("_guarded", "")
     if found := re.match(r"undeclared reference to '\.?(\w+)", complaint):
         if re.search(rf"\b{found[1]}\s*\(", source):
             known = (*FUNCTIONS, "size", "contains", "startsWith", "endsWith", "matches", "exists")

@@ -1,5 +1,6 @@
 import pytest
 
+from evalkit.checks import expressions
 from evalkit.checks.evaluate import evaluate
 from evalkit.checks.validate import faults
 from evalkit.checks.view import View
@@ -24,3 +25,8 @@ def verdict():
 @pytest.fixture(scope="session")
 def message():
     return lambda *args, **fields: _outcome(*args, **fields)[1]
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_answers():
+    expressions._memo.clear()

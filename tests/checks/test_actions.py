@@ -1,7 +1,7 @@
 from itertools import permutations
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.checks.evaluate import evaluate
@@ -9,7 +9,6 @@ from evalkit.checks.pairing import pair
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 LARGE = {"name": "refund", "args": {"amount": {"$gt": 50}}}
 
 
@@ -104,7 +103,6 @@ def test_messages_point_at_the_closest_call(message):
     assert "order differs" in message("action", ["b", "a"], actions=[call("a"), call("b")])
 
 
-@seeded
 @given(st.lists(st.lists(st.integers(0, 4), unique=True, max_size=3), max_size=5))
 def test_pairing_is_as_large_as_brute_force_finds(options):
     paired = pair(options)
@@ -116,7 +114,6 @@ def test_pairing_is_as_large_as_brute_force_finds(options):
     assert all(pick in options[row] for row, pick in paired.items())
 
 
-@seeded
 @given(st.text("abc", min_size=1, max_size=3), st.text("abc", max_size=5))
 def test_action_orders_agree_with_their_definitions(verdict, wanted, seen):
     def passes(**options):

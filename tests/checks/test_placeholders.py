@@ -60,3 +60,29 @@ def test_it_finds_what_a_template_left_and_nothing_else(project):
 def test_a_misspelt_name_is_refused(project):
     result = project.setup("- {input: hi, builtin: no-placeholder}").run()
     assert (result.code, 'did you mean "no-placeholders"' in result.messages) == (2, True), result
+
+
+def test_the_message_says_where(message):
+    for fields, place in [
+        ({"text": "It is NaN"}, 'the reply: "It is NaN"'),
+        ({"prompts": [{"text": "fine"}, {"text": "NaN"}]}, 'prompt 2: "NaN"'),
+        ({"text": "a" * 300 + " NaN"}, f'the reply: "…{"a" * 59} NaN"'),
+    ]:
+        assert message("builtin", "no-placeholders", **fields) == (
+            f'expected no placeholder that the input did not hold; saw "NaN" in {place}. '
+            "Some value was missing, or was not turned into text."
+        )
+    assert message("builtin", "no-placeholders", state={}) == (
+        "neither `text` nor `prompts` was observed; have the agent report one"
+    )
+
+
+def test_any_part_of_any_input_excuses_a_placeholder(verdict):
+    for fields in [
+        {"input": "NaN?"},
+        {"input": {"NaN": 1}},
+        {"input": {"cells": [1, "NaN"]}},
+        {"input": "Go on", "history": [{"input": "NaN?"}]},
+    ]:
+        assert verdict("builtin", "no-placeholders", text="NaN", **fields) == "pass", fields
+        assert verdict("builtin", "no-placeholders", text="NaN undefined", **fields) == "fail"

@@ -1,12 +1,11 @@
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from evalkit.checks import patterns
 from evalkit.checks.text import fold, matches, spans
 from evalkit.model import secrets
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 tricky = st.text("aAbß é\n\t\u200b\u3000’'中文，Ａ1ﬁ", max_size=20)
 
 
@@ -107,19 +106,16 @@ def test_the_excerpt_never_cuts_through_a_secret(message, monkeypatch):
     )
 
 
-@seeded
 @given(st.text(max_size=30) | tricky)
 def test_folding_twice_changes_nothing(text):
     assert fold(fold(text)) == fold(text)
 
 
-@seeded
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_ascii_shortcut_folds_as_the_full_path_does(text):
     assert fold(text) + "é" == fold(text + "é")
 
 
-@seeded
 @given(tricky, tricky, tricky)
 def test_a_literal_substring_matches_and_its_span_holds_it(before, phrase, after):
     assume(fold(phrase).strip())
@@ -129,7 +125,6 @@ def test_a_literal_substring_matches_and_its_span_holds_it(before, phrase, after
     assert fold(phrase).strip() in fold(text[start:end])
 
 
-@seeded
 @given(st.integers(-(10**12), 10**12), st.integers(-9, 9), st.sampled_from(["{}", "{:,}", "{}.0"]))
 def test_a_number_matches_only_itself(number, other, style):
     text = f"It is {style.format(number)}."

@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.checks.evaluate import evaluate
@@ -81,7 +81,6 @@ KEYS = {
 
 
 @pytest.mark.parametrize("kind", KEYS)
-@settings(derandomize=True, database=None, deadline=None, max_examples=120)
 @given(data=st.data())
 def test_any_spec_is_refused_or_gets_a_verdict(kind, data):
     keys = st.sampled_from(KEYS[kind].split())

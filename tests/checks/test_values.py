@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.checks.values import MISSING, lookup, matches
 
 NAN = float("nan")
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 data = st.recursive(
     st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["", "1", "a"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
@@ -103,7 +102,6 @@ def test_schemas(verdict, message):
     assert verdict("schema", False, text="1") == "fail"
 
 
-@seeded
 @given(data, data)
 def test_exact_is_equality_by_type(one, other):
     wrapped = {"$exact": {"v": one}}
@@ -112,7 +110,6 @@ def test_exact_is_equality_by_type(one, other):
     assert matches(wrapped, {"v": other}) == same
 
 
-@seeded
 @given(data, data)
 def test_a_matcher_and_its_negation_never_agree(verdict, matcher, value):
     both = [verdict("state", one, "v", state={"v": value}) for one in (matcher, {"$not": matcher})]

@@ -1,11 +1,11 @@
 from math import comb, sqrt
-from statistics import NormalDist, mean
+from statistics import NormalDist, mean, quantiles
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.model.stats import pass_k, wilson
+from evalkit.model.stats import pass_k, percentile, wilson
 
 SCORES = st.integers(1, 60).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 
@@ -38,3 +38,27 @@ def test_pass_k_is_the_mean_ratio_of_binomials(scores):
 def test_pass_k_holds_at_the_largest_k():
     curve = pass_k([(9_999, 10_000)])
     assert (curve[5_000], curve[10_000]) == (pytest.approx(0.5), 0)
+
+
+def test_pass_k_of_no_cases_is_empty():
+    assert pass_k([]) == {}
+
+
+def test_cases_with_the_same_score_each_count():
+    assert pass_k([(2, 2), (2, 2), (0, 2), (1, 2)]) == {1: 0.625, 2: 0.5}
+
+
+def test_the_ends_of_an_interval_are_exact():
+    assert {wilson(0, total)[0] for total in range(200)} == {0}
+    assert {wilson(total, total)[1] for total in range(200)} == {1}
+
+
+@given(st.lists(st.integers(0, 10_000), min_size=2, max_size=30))
+def test_percentiles_agree_with_the_standard_library(values):
+    found = [percentile(sorted(values), share / 20) for share in range(1, 20)]
+    assert found == pytest.approx(quantiles(values, n=20, method="inclusive"), abs=1e-9)
+
+
+def test_known_percentiles():
+    assert [percentile([10, 20, 60], share) for share in (0, 0.5, 0.75, 1)] == [10, 20, 40, 60]
+    assert percentile([7], 0.95) == 7
