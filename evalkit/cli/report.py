@@ -4,11 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from evalkit.cli.common import Answer, project_of
+from evalkit.cli.common import Answer
 from evalkit.model.errors import Refused
 from evalkit.reporting.dossier import Dossier, gather
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.screen import Screen, on_github
 from evalkit.runner.stored import prepare_reports, write_whole
+from evalkit.suite.config import project_or_default
 
 _SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}
 
@@ -22,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Answer:
-    project, output = project_of(args), args.output
+    project, output = project_or_default(Path(args.folder)), args.output
     to_stdout = output == Path("-")
     if (to_stdout and args.json) or (output and output.is_dir()):
         raise Refused(f"-o takes a file{' when --json has stdout' * to_stdout}, unlike {output}")
@@ -39,7 +40,7 @@ def run(args: Namespace) -> Answer:
 
     def show(screen: Screen) -> None:
         if to_stdout:
-            sys.stdout.buffer.write(content)
+            sys.stdout.buffer.write(_for_stdout(content))
             return
         for part, why in dossier.stale.items():
             screen.field("stale", f"{part}: {why}", "yellow", 0)
@@ -47,6 +48,15 @@ def run(args: Namespace) -> Answer:
 
     about = {"file": file, "verdict": dossier.headline().colour, "stale": dossier.stale}
     return Answer("green", lambda: about, show)
+
+
+def _for_stdout(content: bytes) -> bytes:
+    """GitHub's runner may be reading, unless stdout goes to a file."""
+    if not on_github() or sys.stdout.seekable():
+        return content
+    from evalkit.reporting.github import disarmed
+
+    return disarmed(content.decode()).encode()
 
 
 def _render(form: str, dossier: Dossier) -> bytes:
@@ -68,4 +78,6 @@ def _render(form: str, dossier: Dossier) -> bytes:
         return junit(dossier.results, notes)
     from evalkit.reporting.rows import as_csv
 
+    if dossier.results.reasons:
+        notes[dossier.results.colour] = "; ".join(dossier.results.reasons)
     return as_csv(dossier.results, "; ".join(f"{key}: {why}" for key, why in notes.items()))

@@ -1,4 +1,4 @@
-"""A run as JUnit XML, with one test for each case."""
+"""A run as JUnit XML, with one test for each case. Jenkins' schema limits the attributes."""
 
 from collections.abc import Mapping
 from xml.etree import ElementTree
@@ -20,7 +20,9 @@ def junit(results: Results, notes: Mapping[str, str] = {}) -> bytes:
         _add_case(suites[result.planned.case.split], result)
     # A CI system reads only tests, so a run that is not green must show in one of them.
     tag = {"red": "failure", "inconclusive": "error"}.get(results.colour)
-    if tag and root.find(f".//{tag}") is None:
+    is_violated = any(each.broken for each in results.invariants)
+    unseen = is_violated and any(c.verdict == "pass" and _violates(c) for c in results.cases)
+    if tag and (unseen or root.find(f".//{tag}") is None):
         test = ElementTree.SubElement(
             _suite(root, "run", notes), "testcase", classname="run", name="run"
         )
@@ -34,6 +36,11 @@ def junit(results: Results, notes: Mapping[str, str] = {}) -> bytes:
                 element.set(attribute, str(sum(1 for _ in element.iter(name))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _violates(result: CaseResult) -> bool:
+    tallies = (tally for each in result.outcomes for tally in (each.invariants or {}).values())
+    return any(tally.violated for tally in tallies)
 
 
 def _suite(root: ElementTree.Element, name: str, notes: Mapping[str, str]) -> ElementTree.Element:
@@ -55,8 +62,6 @@ def _add_case(suite: ElementTree.Element, result: CaseResult) -> None:
         name=visible(case.id),
         time=f"{sum(outcome.seconds for outcome in result.outcomes):.3f}",
     )
-    if case.file:
-        test.attrib.update(file=visible(case.file), line=str(case.line))
     if result.verdict == "pass":
         return
     if result.planned.sealed:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from evalkit.gate import findings
 from evalkit.gate.receipt import Receipt
 from evalkit.model.check import Finding
+from evalkit.model.errors import Problem
 from evalkit.model.results import CHANGE_KINDS, Comparison, Results
 from evalkit.model.wording import count, listed
 from evalkit.reporting.dossier import Dossier
@@ -32,19 +33,27 @@ def markdown(dossier: Dossier) -> str:
     return "\n\n".join([*kept, f"<!-- format: {FORMAT} -->"]) + "\n"
 
 
+def refusal_markdown(command: str, problems: Sequence[Problem]) -> str:
+    found = [Finding(each.file, each.line, each.message) for each in problems]
+    return "\n\n".join(_section(f"evalkit {prose(command, 40)}: REFUSED", "", found)) + "\n"
+
+
 def _blocks(dossier: Dossier) -> Iterator[str]:
     """The most important first, since the end may be cut."""
     headline = dossier.headline()
     yield f"## evalkit: {headline.colour.upper()}"
     yield prose(headline.text, 1000)
     for part, why in dossier.stale.items():
-        yield f"> ⚠️ **Out of date ({part}):** {why}."
+        yield f"> ⚠️ **Out of date ({part}):** {prose(why)}."
     if dossier.receipt:
         yield from _gate(dossier.receipt)
-    elif skipped := dossier.skipped_checks:
-        yield "\n".join(
-            f"- The gate skips {code_span(n)}: {prose(why)}" for n, why in skipped.items()
-        )
+    told = {(c.name, c.summary) for c in dossier.receipt.checks} if dossier.receipt else set()
+    for name, why in dossier.skipped_checks.items():
+        if (name, why) not in told:
+            yield f"The gate skips {code_span(name)}: {prose(why)}"
+    for split, run in dossier.runs.items():
+        if not run.header.whole:
+            yield f"Only some of the {split} cases were run."
     if dossier.results:
         yield from _run(dossier.results)
     if probes := dossier.probes:
@@ -88,15 +97,16 @@ def _run(results: Results) -> Iterator[str]:
                 name,
                 f"{split.passed:,} of {split.scored:,}",
                 "" if split.pass_rate is None else percent(split.pass_rate),
-                "{:.1%} to {:.1%}".format(*split.interval),
+                "{:.1%} to {:.1%}".format(*split.interval) if split.scored else "",
                 *(f"{number:,}" for number in (split.failed, split.errored, split.skipped)),
             )
             for name, split in results.splits.items()
         ),
     )
-    yield "\n".join(f"- {note}" for note in _notes(results))
-    failing = findings.of_cases(results)
-    yield from _section("Cases that did not pass", "", failing) if failing else ()
+    if notes := "\n".join(f"- {note}" for note in _notes(results)):
+        yield notes
+    if failing := findings.of_cases(results):
+        yield from _section("Cases that did not pass", "", failing)
 
 
 def _notes(results: Results) -> Iterator[str]:
@@ -115,6 +125,13 @@ def _notes(results: Results) -> Iterator[str]:
         yield f"{name} was violated in {each.violated:,} of {count(each.checked, 'check')}"
     if flaky := [code_span(c.id, 80) for c in results.cases if c.flaky and not c.planned.sealed]:
         yield f"flaky: {listed(flaky, _ITEMS)}"
+    skipped = [
+        c.planned.case for c in results.cases if c.verdict == "skip" and not c.planned.sealed
+    ]
+    for case in skipped[:_ITEMS]:
+        yield f"skipped {code_span(case.id, 80)}: {prose(case.skip, 200)}"
+    if skipped[_ITEMS:]:
+        yield f"and {len(skipped) - _ITEMS:,} more were skipped"
     if usage := describe_usage(results.usage):
         yield usage
 

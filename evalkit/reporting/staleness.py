@@ -23,6 +23,8 @@ class Present:
             self.suite = None
 
     def since_run(self, header: RunHeader) -> str:
+        if header.adapter not in self._project.config.adapters:
+            return f"it tested {header.adapter}, which is not among the configured adapters"
         return self._since(header.fingerprints, header.split, [header.adapter])
 
     def since_proof(self, then: Fingerprints) -> str:
@@ -43,7 +45,7 @@ class Present:
             return "the cases have been removed since" if adapters else ""
         changes = []
         for name in adapters:
-            table = dict(self._project.config.adapters.get(name, {"type": ""}))
+            table = dict(self._project.config.adapters[name])
             spec = AdapterSpec(name, table.pop("type", ""), table)
             try:
                 changes.append(

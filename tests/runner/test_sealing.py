@@ -60,6 +60,7 @@ USES = {
     "ratchet": ["--adopt"],
     "evidence": [""],
     "audit": ["recordings.jsonl"],
+    "report": ["", "--format md", "--format csv", "FIRST --format junit"],
     "init": ["fresh --python agent:reply"],
     "schema": [""],
 }

@@ -1,0 +1,145 @@
+"""Lets the `python` adapter reach a callable that has no importable name, such as a closure.
+
+The callable runs on a helper thread. So a turn can have a time limit, and an async agent
+works while the caller's own event loop is running, as it is in a notebook.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from evalkit.adapters.base import AdapterSpec
+from evalkit.adapters.python.target import Agent, Conversation, Target
+from evalkit.model.errors import Refused
+from evalkit.suite.config import Project
+
+_served: contextvars.ContextVar[tuple[Target, float, str]] = contextvars.ContextVar("served")
+
+
+def spec_for(agent: Callable[..., Any], project: Project) -> AdapterSpec:
+    """It keeps the configured `path`, from which `python` assertions are imported."""
+    paths = (table.get("path", []) for table in _python_adapters(project))
+    folders = [folder for path in paths for folder in (path if isinstance(path, list) else [path])]
+    name = getattr(agent, "__name__", type(agent).__name__)
+    return AdapterSpec(f"{name}()", "python", {"target": f"{__name__}:Relay", "path": folders})
+
+
+def _python_adapters(project: Project) -> list[dict[str, Any]]:
+    return [table for table in project.config.adapters.values() if table.get("type") == "python"]
+
+
+@contextmanager
+def serving(agent: Callable[..., Any], timeout: float) -> Iterator[None]:
+    try:
+        target = Target(agent)
+    except TypeError as error:
+        raise Refused(str(error)) from None
+    token, path = _served.set((target, timeout, os.getcwd())), list(sys.path)
+    try:
+        yield
+    finally:
+        _served.reset(token)
+        sys.path[:] = path
+
+
+class Relay:
+    """The adapter's target: one conversation with the callable that is being served."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        target, self._timeout, folder = _served.get()
+        os.chdir(folder)  # the callable was written for its caller's folder, not for the root
+        self._conversation, self._is_abandoned = conversation, False
+        self._agent: Agent = self._call(lambda: _AwaitingAgent(target, conversation, self._timeout))
+
+    def __call__(self, input: Any) -> Any:
+        return self._call(lambda: self._agent.answer(input))
+
+    def close(self) -> None:
+        if self._agent.needs_closing and not self._is_abandoned:
+            self._call(self._agent.close)
+
+    def _call(self, work: Callable[[], Any]) -> Any:
+        helper = _helpers.current = _helpers.current or _Helper()
+        future = helper.submit(work)
+        try:
+            if not wait([future], self._timeout).done:
+                raise TimeoutError(f"no reply within {self._timeout:g} s")
+        except BaseException:
+            # No thread can be killed, so this one must not call the next trial's stubs.
+            self._conversation._call_tool, self._is_abandoned = _too_late, True
+            _helpers.current = None
+            helper.retire()
+            raise
+        if isinstance(error := future.exception(), asyncio.CancelledError):
+            raise RuntimeError("the agent was cancelled").with_traceback(error.__traceback__)
+        return future.result()
+
+
+class _AwaitingAgent(Agent):
+    """Awaits on its own thread's loop, where a coroutine that is too slow is cancelled."""
+
+    def __init__(self, target: Target, conversation: Conversation, timeout: float) -> None:
+        self._timeout = timeout
+        super().__init__(target, conversation)
+
+    def close(self) -> None:
+        self._finish(self._call.close())
+
+    def _invoke(self, passing: str, *args: Any) -> Any:
+        return self._finish(super()._invoke(passing, *args))
+
+    def _finish(self, result: Any) -> Any:
+        if not inspect.isawaitable(result):
+            return result
+        # A little later than the relay gives up, so that its message is the one reported.
+        return _helpers.loop.run_until_complete(asyncio.wait_for(result, self._timeout + 0.1))
+
+
+class _Helper:
+    """It outlives a run, since async clients stay bound to the first loop that they ran on."""
+
+    def __init__(self) -> None:
+        self._todo: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._todo = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="evalkit agent", daemon=True).start()
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        context = contextvars.copy_context()
+        self._todo.put((lambda: context.run(work), future))
+        return future
+
+    def retire(self) -> None:
+        self._todo.put(None)
+
+    def _serve(self) -> None:
+        _helpers.loop = asyncio.new_event_loop()
+        while item := self._todo.get():
+            work, future = item
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+        _helpers.loop.close()
+
+
+class _Helpers(threading.local):
+    """A caller's thread has a `current` helper, and a helper's thread has a `loop`."""
+
+    current: _Helper | None = None
+    loop: asyncio.AbstractEventLoop
+
+
+_helpers = _Helpers()
+
+
+def _too_late(name: str, args: Any) -> NoReturn:
+    raise TimeoutError(f"{name} was called after the trial's time ran out")

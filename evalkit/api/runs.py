@@ -1,0 +1,140 @@
+"""Makes a run, or opens a stored one."""
+
+import dataclasses
+import os
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from evalkit.adapters.python import relay
+from evalkit.api.result import Result, result_of
+from evalkit.cli.loading import suite_and_job
+from evalkit.model.case import SPLITS, Suite
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.limits import MAX_K
+from evalkit.reporting.dossier import gather
+from evalkit.runner import runs
+from evalkit.runner.baseline import load_baseline
+from evalkit.runner.comparison import concluded
+from evalkit.runner.execute import Job, job_for
+from evalkit.runner.store import find_run, stored_runs
+from evalkit.suite.config import Project, find_project, project_or_default
+from evalkit.suite.load import load_suite
+from evalkit.suite.selection import Selection
+
+PathName = str | os.PathLike[str]
+
+
+def run(
+    agent: Callable[..., Any] | None = None,
+    cases: PathName | None = None,
+    *,
+    project: PathName | None = None,
+    split: Literal["dev", "holdout", "all"] = "dev",
+    tags: Sequence[str] = (),
+    k: int | None = None,
+    adapter: str | None = None,
+    max_calls: int | None = None,
+    reveal: bool = False,
+) -> Result:
+    """Run the cases against `agent`, or else against the configured adapter, and store the run.
+
+    `cases` is a file or folder of cases. `project` is the folder in which the search for the
+    configuration starts. The others are the flags of `evalkit run`. Raises `Refused`.
+    """
+    _check_arguments(agent, adapter, split, k, max_calls, reveal)
+    path = None if cases is None else Path(cases).resolve()
+    home, targets = _with_cases(_project_of(project, path), path)
+    chosen_tags = (tags,) if isinstance(tags, str) else tuple(tags)
+    selection = Selection(split, targets, chosen_tags, k=k, reveal=reveal)
+    baseline = load_baseline(home)
+    with ExitStack() as stack:
+        if agent is None:
+            flags = Namespace(command="run", adapter=adapter, concurrency=None, max_calls=max_calls)
+            suite, job = suite_and_job(home, flags)
+        else:
+            suite, job = _suite_and_job_of(agent, home, max_calls)
+            stack.enter_context(relay.serving(agent, home.config.timeout))
+            if split != "dev" and not reveal:  # the agent might print what holdout holds
+                void = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
+                stack.enter_context(redirect_stdout(void))
+                stack.enter_context(redirect_stderr(void))
+        work = runs.begin(home, suite, job, selection)
+        work.finish()
+    stored = work.board.run
+    return result_of(stored, concluded(home, suite, stored.header, work.board.results(), baseline))
+
+
+def load(
+    run: PathName | None = None, *, project: PathName | None = None, reveal: bool = False
+) -> Result:
+    """Open a stored run by its folder or id, or else the newest. Raises `Refused`.
+
+    Holdout is sealed, unless the run was revealed and `reveal` is given, which is logged.
+    """
+    folder = Path(run) if run is not None and Path(run).is_dir() else None
+    home = _project_of(project, folder)
+    stored = next(stored_runs(home), None) if run is None else find_run(home, os.fspath(run))
+    if stored is None:
+        raise Refused(f"there is no stored run under {home.reports} yet")
+    results = gather(home, str(stored.folder), reveal=reveal).results
+    assert results is not None
+    return result_of(stored, results)
+
+
+def _check_arguments(
+    agent: object, adapter: str | None, split: str, k: object, max_calls: object, reveal: bool
+) -> None:
+    faults = {
+        f"agent must be a function or class, but is {agent!r:.80}": (
+            agent is not None and not callable(agent)
+        ),
+        "give an agent or an adapter, but not both": agent is not None and adapter is not None,
+        f"k must be a whole number from 1 to {MAX_K:,}, but is {k!r}": (
+            k is not None and not (type(k) is int and 1 <= k <= MAX_K)
+        ),
+        f"max_calls must be a whole number of 0 or more, but is {max_calls!r}": (
+            max_calls is not None and not (type(max_calls) is int and max_calls >= 0)
+        ),
+        f'split must be "dev", "holdout" or "all", but is {split!r}': split not in (*SPLITS, "all"),
+        'reveal concerns holdout cases; add split="holdout" or "all"': reveal and split == "dev",
+    }
+    if problems := [Problem(None, None, message) for message, holds in faults.items() if holds]:
+        raise Refused(problems)
+
+
+def _project_of(named: PathName | None, near: Path | None) -> Project:
+    """With no configuration, the folder itself is the root, and every setting has its default."""
+    start = Path(named or ".")
+    if near and not near.exists():
+        raise Refused(f"{near} does not exist")
+    if near and named is None and (found := find_project(near if near.is_dir() else near.parent)):
+        return found
+    return find_project(start) or dataclasses.replace(
+        project_or_default(start), root=start.resolve()
+    )
+
+
+def _with_cases(project: Project, path: Path | None) -> tuple[Project, tuple[str, ...]]:
+    """A path among the project's cases selects some. Any other takes their place."""
+    own = (project.root / project.config.cases).resolve()
+    if path is None or path == own:
+        return project, ()
+    if path.is_relative_to(own):
+        return project, (str(path),)
+    name = project.name_of(path)
+    if "holdout" in name.lower().split("/"):  # seen from inside, they would pass for dev cases
+        raise Refused(f'{name} is holdout; name the folder above it, and add split="holdout"')
+    return dataclasses.replace(project, config=replace(project.config, cases=name)), ()
+
+
+def _suite_and_job_of(
+    agent: Callable[..., Any], project: Project, max_calls: int | None
+) -> tuple[Suite, Job]:
+    suite = load_suite(project)
+    job = job_for(project, relay.spec_for(agent, project), suite)
+    return suite, replace(job, in_process=True, max_calls=max_calls)
