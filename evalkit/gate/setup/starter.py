@@ -1,5 +1,6 @@
 """Writes the starter project, takes its baseline from a real run, and puts it through the gate."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from evalkit.runner import baseline
 from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import Config, Project, load_project
 
+# Bytecode would be left behind if the files were taken back.
+_OPTIONS = Options(env={"PYTHONDONTWRITEBYTECODE": "1"})
+
 
 def write_starter(root: Path) -> tuple[list[str], Receipt]:
     """The files to read, and what the gate said of the project."""
@@ -21,6 +25,8 @@ def write_starter(root: Path) -> tuple[list[str], Receipt]:
     if (root / "agent/__init__.py").exists():
         message = "this package would hide the starter's agent.py; to test it, use --python"
         raise Refused.at("agent", None, message)
+    if os.path.lexists(root / ".gitignore"):
+        del files[".gitignore"]
     with created(root, files, (defaults.cases, defaults.probes, defaults.reports)):
         project = load_project(root)
         if project.reports.exists():  # it is empty, and only a new one gets its .gitignore
@@ -28,13 +34,13 @@ def write_starter(root: Path) -> tuple[list[str], Receipt]:
         prepare_reports(project.reports)
         _take_baseline(project)
         content = Content(project)
-        with closing(Workshop(project, Options(), unwatched)) as shop:
+        with closing(Workshop(project, _OPTIONS, unwatched)) as shop:
             receipt = run_gate(shop, content)
     return [*files, f"{defaults.reports}/{baseline.FILE}"], receipt
 
 
 def _take_baseline(project: Project) -> None:
-    with closing(Workshop(project, Options(), unwatched)) as shop:
+    with closing(Workshop(project, _OPTIONS, unwatched)) as shop:
         for split in SPLITS:
             shop.results(split)
     baseline.write_baseline(project, baseline.take_baseline(project)[0])
