@@ -131,14 +131,21 @@ def test_ten_thousand_failures_fit_a_comment(project):
     names = [f"{'长' * 100}{number}" for number in range(10_000)]
     project.setup("[]", adapter="[adapters.a]\ntype = 'replay'\npath = 'r.jsonl'")
     project.write("cases/a.json", json.dumps([{"id": n, "require_text": "b"} for n in names]))
-    for reply in ("b", "远" * 300):
-        lines = (json.dumps({"case": name, "input": "a", "text": reply}) for name in names)
-        project.write("r.jsonl", "\n".join(lines))
-        if project.cli("run").code == 0:
-            project.cli("baseline")
+    lines = (json.dumps({"case": name, "input": "a", "text": "远" * 300}) for name in names)
+    project.write("r.jsonl", "\n".join(lines))
+    project.cli("run")
     text = report(project, "md")
     assert len(text.encode()) < 65_536
-    assert all(words in text for words in ("RED", "10,000 dev regressed", "and 9,985 more"))
+    assert all(words in text for words in ("RED", "10,000 of 10,000", "and 9,985 more"))
+
+
+def test_a_comment_that_would_be_too_long_is_cut_between_blocks(project):
+    check = "type = 'pattern'\nfiles = ['*.txt']\nregex = '远+'\n"
+    shop.documents(project, "".join(f"[[gate.check]]\nname = 'c{n}'\n{check}" for n in range(30)))
+    project.write(f"{'长' * 70}.txt", f"{'远' * 300}\n" * 20)
+    assert shop.gate(project).code == 1
+    text = report(project, "md")
+    assert len(text.encode()) < 65_536 and "Cut to fit" in text and "| `c29` |" in text
 
 
 def test_results_older_than_the_project_are_marked_in_every_format(project):
@@ -166,11 +173,10 @@ def test_holdout_stays_sealed_after_a_revealed_run(project):
 def test_a_project_of_documents_has_a_report_but_no_table_of_cases(project):
     shop.documents(project)
     assert "nothing to report" in project.cli("report").err
-    assert project.cli("evidence").code == 0 and "Citations" in report(project, "md")
     assert shop.gate(project).code == 0
     text = report(project, "md")
     assert "may be delivered" in text and text.count("no mutation here") == 1
-    assert "no mutation here" in report(project, "html")
+    assert "Citations" in text and "no mutation here" in report(project, "html")
     assert project.cli("report", "--format", "csv").code == 2
     shop.append(project, "NOTES.md", "More.\n")
     text = report(project, "md")
