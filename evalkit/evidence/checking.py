@@ -73,14 +73,17 @@ def check_documents(
     fixed = _fix(project, verdicts) if fix else 0
     if fixed:
         return replace(check_documents(project, tree, documents), fixed=fixed)
-    checked = [
-        Checked(
-            c.doc, c.line, _path_of(c), c.anchor, v.status, v.message, c.repo, c.commit, c.lines
-        )
-        for c in citations
-        for v in [verdicts[c]]
-    ]
+    checked = [_checked(citation, verdicts[citation]) for citation in citations]
     return EvidenceReport(documents=len(documents), citations=checked)
+
+
+def _checked(c: Citation, verdict: Verdict) -> Checked:
+    # A file's name need not be UTF-8, but JSON must be.
+    doc, path, message = (
+        text.encode(errors="backslashreplace").decode()
+        for text in (c.doc, _path_of(c), verdict.message)
+    )
+    return Checked(doc, c.line, path, c.anchor, verdict.status, message, c.repo, c.commit, c.lines)
 
 
 def _path_of(citation: Citation) -> str:

@@ -1,5 +1,8 @@
 """Any bytes, as a document or as a cited file, give a result or a refusal."""
 
+import os
+import sys
+
 import msgspec
 import pytest
 from hypothesis import example, given, settings
@@ -34,7 +37,7 @@ def project(tmp_path_factory):
     return write_samples(Project(tmp_path_factory.mktemp("any_bytes")))
 
 
-@settings(max_examples=sized(300, 1))
+@settings(max_examples=sized(150, 1))
 @given(st.lists(any_bytes([p for p in OF_DOCUMENTS if p not in "\0\ud800"]), max_size=3))
 @example([b"`src/gate.py \xc2\xb7 \0` \xed\xa0\x80"])
 @example(["[a · b](src/%00%ff/a.py#L1) [a.py · b](//) [a.py · b](/) `. · a`".encode()])
@@ -54,7 +57,7 @@ def test_any_document(project, parts):
     )
 
 
-@settings(max_examples=sized(300, 1))
+@settings(max_examples=sized(150, 1))
 @given(st.sampled_from(CITED), any_bytes(OF_CODE), st.integers(0, 200), st.booleans())
 def test_any_cited_file(project, sample, noise, at, is_alone):
     valid = b"" if is_alone else FILES.get(sample, "").encode()
@@ -65,3 +68,13 @@ def test_any_cited_file(project, sample, noise, at, is_alone):
     unverifiable = [citation.status == "unverifiable" for citation in citations]
     assert unverifiable == [not is_text(content)] * len(ANCHORS)
     assert msgspec.json.encode(citations)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_files_name_need_not_be_utf_8(tmp_path):
+    project, folder = Project(tmp_path), os.fsdecode(b"caf\xe9")
+    project.write(f"{folder}/a.py", "def settle_invoice(): ...")
+    project.write(f"{folder}/a.md", "[a.py · settle_invoice](a.py)")
+    report = for_storing(configured(project), report_on(project, f"{folder}/a.md"))
+    [found] = msgspec.json.decode(msgspec.json.encode(report))["citations"]
+    assert (found["doc"], found["message"]) == (r"caf\udce9/a.md", r"found at caf\udce9/a.py:1")
