@@ -20,10 +20,14 @@ _FIRST_FAILURES, _FIRST_FAILURES_BYTES = 100, 30_000
 
 
 class Entry(Struct, frozen=True):
-    """A case that may be shown. A pass has `trouble` if it helped to break an invariant."""
+    """A case that may be shown. A pass has `trouble` if it helped to break an invariant.
+
+    `rule` is what the invariant behind that trouble says.
+    """
 
     result: CaseResult
     trouble: Failure | None
+    rule: str
     violates: list[str]
     changes: list[str]
 
@@ -31,6 +35,7 @@ class Entry(Struct, frozen=True):
 def listing(results: Results) -> list[Entry]:
     """The worst first, and regressions before old failures."""
     broken = {each.invariant.id for each in results.invariants if each.broken}
+    says = {each.invariant.id: each.invariant.says.strip() for each in results.invariants}
     changes = defaultdict(list)
     if baseline := results.baseline:
         for split in baseline.splits:
@@ -46,7 +51,8 @@ def listing(results: Results) -> list[Entry]:
             counted += [f for outcome in case.outcomes for f in outcome.failures]
         trouble = min(counted, key=lambda f: (f.verdict != "fail", f.turn), default=None)
         violates = sorted({failure.invariant for failure in violations})
-        entries.append(Entry(case, trouble, violates, changes[case.id]))
+        rule = says.get(trouble.invariant, "") if trouble and trouble.verdict == "fail" else ""
+        entries.append(Entry(case, trouble, rule, violates, changes[case.id]))
     return sorted(entries, key=_urgency)
 
 
@@ -101,16 +107,17 @@ def _fitted(conversations: Conversations, share: int) -> bytes:
 def _row(entry: Entry, length: int) -> dict[str, Any]:
     result, case = entry.result, entry.result.planned.case
     opening = as_text(case.turns[0].input) if case.turns else ""
+    trouble = entry.trouble and (entry.rule or entry.trouble.message)
     trials = len(result.outcomes)
     return without_empty(
         id=label(case.id),
         verdict=result.verdict,
         split=case.split,
         tags=[label(tag) for tag in case.tags],
-        preview=label(entry.trouble.message if entry.trouble else case.skip or opening, length),
+        preview=label(trouble or case.skip or opening, length),
         trouble=bool(entry.trouble),
         flaky=result.flaky,
-        trials=f"{result.passed_trials} of {trials}" if trials > 1 else "",
+        trials=f"{result.passed_trials}/{trials}" if trials > 1 else "",
         violates=[label(name) for name in entry.violates],
         changes=entry.changes,
     )

@@ -4,6 +4,7 @@ A text is sent as pieces, already cut at its highlights, since JavaScript counts
 differently. A piece is a string, or [kind, string] with the kind "wanted", "banned" or "cut".
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -102,7 +103,8 @@ class Conversations:
     def _trial(self, number: int, trial: Trial, length: int) -> dict[str, Any]:
         failures = [*trial.failures, *trial.tolerated]
         failed = {(each.assertion, each.turn) for each in failures if each.verdict == "fail"}
-        turns, before = [], {}
+        turns = []
+        before: Any = {}
         for turn, exchange in enumerate(trial.exchanges, 1):
             seen = exchange.observation
             on_text, on_prompts = (
@@ -121,10 +123,16 @@ class Conversations:
         if not turns or (fault and fault.turn > len(turns)):
             asked = pieces(fault.input, length) if fault and fault.input is not None else []
             turns.append(without_empty(input=asked, unanswered=True))
-        for failure in failures:
-            shown = turns[min(max(failure.turn, 1), len(turns)) - 1]
-            described = self._failure(failure, length, is_tolerated=failure in trial.tolerated)
-            shown.setdefault("failures", []).append(described)
+        by_turn = defaultdict(list)
+        for place, failure in enumerate(failures):
+            is_tolerated = place >= len(trial.failures)
+            by_turn[min(max(failure.turn, 1), len(turns))].append((failure, is_tolerated))
+        most = length // _CHARACTERS_PER_ITEM
+        for turn, own in by_turn.items():
+            shown = turns[turn - 1]
+            shown["failures"] = [self._failure(f, length, is_tolerated=t) for f, t in own[:most]]
+            if own[most:]:
+                shown.setdefault("notes", []).append(_left_out(len(own) - most, "failure"))
         return {"number": number, "verdict": trial.verdict, "turns": turns}
 
     def _highlights(

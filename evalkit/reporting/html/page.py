@@ -22,7 +22,7 @@ from evalkit.reporting.snippets import yaml_line
 from evalkit.runner.comparison import gap_between
 from evalkit.runner.stored import FORMAT
 
-_PAGE_BYTES = 14_000_000
+_PAGE_BYTES = 12_000_000
 _LONGEST_TEXT = 2000
 _TEMPLATES = Path(__file__).parent.parent / "templates"
 _STYLES = ("page.css", "figures.css", "cases.css")

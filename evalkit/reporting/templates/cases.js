@@ -109,7 +109,7 @@ class CaseList {
       row.trouble && row.verdict === "pass" && pill("breaks an invariant", "fail"),
       row.split === "holdout" && pill("holdout"),
     ];
-    const name = make("span", "lead", make("b", "name", row.id), marks, quiet(row.trials));
+    const name = make("span", "lead", make("b", "name", row.id), marks, quiet(row.trials && `${row.trials} trials`));
     const summary = make("summary", "", pill(row.verdict), name, make("span", "preview quiet", row.preview));
     const element = make("details", "case", summary);
     element.addEventListener("toggle", () => {
