@@ -2,6 +2,8 @@
 
 import os
 
+from hypothesis import Phase, settings
+
 from evalkit.evidence.checking import check_documents
 from evalkit.evidence.tree import Tree
 from evalkit.suite import config
@@ -128,6 +130,11 @@ def write_samples(project):
 def sized(usual, under_mutmut):
     """mutmut runs the tests once for each of some thousands of mutants."""
     return under_mutmut if "MUTANT_UNDER_TEST" in os.environ else usual
+
+
+def searching(examples):
+    """Under mutmut only written examples run: to draw more, Hypothesis parses every mutant."""
+    return settings(max_examples=examples, phases=sized(list(Phase), [Phase.explicit]))
 
 
 def configured(project):

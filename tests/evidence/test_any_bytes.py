@@ -5,12 +5,12 @@ import sys
 
 import msgspec
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evalkit.evidence.checking import for_storing
 from evalkit.model.errors import Refused
-from tests.evidence.samples import FILES, configured, report_on, sized, write_samples
+from tests.evidence.samples import FILES, configured, report_on, searching, write_samples
 from tests.evidence.test_finding_any_text import MARKS, WHOLE, WORDS
 from tests.support import Project
 
@@ -37,7 +37,7 @@ def project(tmp_path_factory):
     return write_samples(Project(tmp_path_factory.mktemp("any_bytes")))
 
 
-@settings(max_examples=sized(150, 1))
+@searching(150)
 @given(st.lists(any_bytes([p for p in OF_DOCUMENTS if p not in "\0\ud800"]), max_size=3))
 @example([b"`src/gate.py \xc2\xb7 \0` \xed\xa0\x80"])
 @example(["[a · b](src/%00%ff/a.py#L1) [a.py · b](//) [a.py · b](/) `. · a`".encode()])
@@ -57,7 +57,7 @@ def test_any_document(project, parts):
     )
 
 
-@settings(max_examples=sized(150, 1))
+@searching(150)
 @given(st.sampled_from(CITED), any_bytes(OF_CODE), st.integers(0, 200), st.booleans())
 def test_any_cited_file(project, sample, noise, at, is_alone):
     valid = b"" if is_alone else FILES.get(sample, "").encode()

@@ -1,14 +1,15 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.tree import Tree
-from tests.evidence.samples import sized
+from tests.evidence.samples import searching, sized
 
 MARKS = [*"`[]()<>|·・\\\n\r\t _*#@:/.\0\ufeff\ud800见", "```", "~~~", "> ", "- ", "::", "%00"]
 WORDS = ["s/a.py", " · ", "name", " L4", "-9", " @ 4", "#L4", "4be1c09", "[r]: ", "[r]", "|-|\n"]
+RUNS = ["`", "[", "]", "[](", "[a]", "·", ".", "> ", "<", "9", "```a\n"]
 WHOLE = ["`s/a.py · f @ 4`", "[a.py · f](s/a.py#L4-L9)", "s/a.py L4 · f · 4be1c09"]
 
 
@@ -17,7 +18,7 @@ def tree(tmp_path_factory):
     return Tree(tmp_path_factory.mktemp("empty").resolve())
 
 
-@settings(max_examples=sized(400, 5))
+@searching(400)
 @given(st.lists(st.sampled_from(MARKS + WORDS + WHOLE) | st.text(max_size=2), max_size=40))
 def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):
     text = "".join(pieces)
@@ -33,7 +34,7 @@ def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):
     assert rewritten.translate(no_digits) == text.translate(no_digits)
 
 
-@pytest.mark.parametrize("run", ["`", "[", "]", "[](", "[a]", "·", ".", "> ", "<", "9", "```a\n"])
+@pytest.mark.parametrize("run", sized(RUNS, RUNS[:1]))
 def test_a_long_run_hides_no_later_citation(tree, run):
     long = run * sized(20_000, 3)
     text = f"{long}\n\n`s/a.py:{long}x`\n\n`s/b.py · name`"

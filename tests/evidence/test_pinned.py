@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from evalkit.evidence.source import MAX_BYTES
 from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project
 
@@ -145,3 +146,36 @@ def test_one_git_process_reads_each_repository(project, billing, tmp_path, monke
     monkeypatch.setenv("PATH", path)
     assert report_on(project, "notes.md").counts["verified"] == 12
     assert sorted(log.read_text().split()) == ["cat-file", "cat-file", "ls-files"]
+
+
+def test_a_short_anchor_that_moved_and_became_common_has_not_gone(project):
+    project.write("a.py", "total = 1\n")
+    project.write("b.py", b"\n\ntotal = 1\n")
+    commit = project.commit()
+    project.write("a.py", b"\ntotal = total\n")
+    project.write("b.py", "total = total\n")
+    found = said(project, [f"{name} · total · {commit}" for name in ("a.py", "b.py")])
+    assert list(found.values()) == ["verified: found at a.py:1", "verified: found at b.py:3"]
+
+
+def test_an_odd_file_at_a_commit_does_not_disturb_the_next(project):
+    project.write("src/deep/lost.ts", NEW)
+    project.write("src/huge.ts", OLD.encode().ljust(MAX_BYTES + 9))
+    project.write("src/pay.ts", OLD.rstrip("() {}\n"))
+    commit = project.commit()
+    blob = project.git("rev-parse", "HEAD:src/deep/lost.ts")
+    (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    no_file = (
+        "broken: there is no file {} at commit {}; correct the path, or pin a commit that has it"
+    )
+    expected = {
+        "src/deep/lost.ts": f"unverifiable: {PARTIAL.format(commit)}".replace("pay", "deep/lost"),
+        "src/huge.ts": "unverifiable: src/huge.ts is over the limit of 10 MB; cite a smaller file",
+        "src/a%0Ab.ts": no_file.format("src/a\nb.ts", commit),
+        "src/a%00b.ts": no_file.format("src/a\0b.ts", commit),
+        "src/a%20b.ts": no_file.format("src/a b.ts", commit),
+        "src/deep": no_file.format("src/deep", commit),
+        "src/pay.ts": "verified: found at src/pay.ts:2",
+    }
+    links = [f"[pay.ts · refundInvoice · {commit}](/{path})" for path in expected]
+    assert list(said(project, links).values()) == list(expected.values())

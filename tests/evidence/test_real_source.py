@@ -7,13 +7,13 @@ import warnings
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from evalkit.evidence.anchors import judge
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.source import Source, decode
-from tests.evidence.samples import sized, statuses
+from tests.evidence.samples import searching, sized, statuses
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 FILES = sized(sorted(LIBRARY.glob("*.py"))[::3], [LIBRARY / "sched.py"])
@@ -52,7 +52,7 @@ def test_every_definition_verifies_at_its_line(definitions):
         assert status_of(source, lead + name, line) == "verified", (source.name, lead + name)
 
 
-@settings(max_examples=sized(400, 3))
+@searching(400)
 @given(data=st.data())
 def test_a_name_that_the_file_lacks_is_broken(definitions, data):
     source, lead, name, line = definitions[data.draw(st.integers(0, len(definitions) - 1))]
