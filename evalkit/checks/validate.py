@@ -13,12 +13,12 @@ from evalkit.model.wording import show, unknown
 TEXT_KINDS = frozenset({"require_text", "forbid_text", "require_prompt", "forbid_prompt"})
 ACTION_KINDS = frozenset({"require_action", "forbid_action", "action"})
 
-_TEXT_KEYS = (*FORMS, "case_sensitive", "times")
-_ACTION_KEYS = ("name", "args", "status", "result")
+TEXT_KEYS = (*FORMS, "case_sensitive", "times")
+ACTION_KEYS = ("name", "args", "status", "result")
 _STATUSES = ("ok", "error", "unknown")
-_CHOICES = {"order": ("strict", "any"), "others": ("forbid", "allow")}
+CHOICES = {"order": ("strict", "any"), "others": ("forbid", "allow")}
 # Keys of JSON data that only look like operators.
-_DATA_KEYS = ("$ref", "$schema", "$id", "$defs")
+DATA_KEYS = ("$ref", "$schema", "$id", "$defs")
 
 
 def faults(kind: str, spec: Any, *, has_item: bool = False) -> list[str]:
@@ -86,9 +86,9 @@ def _text(matcher: Any) -> Iterator[str]:
     if not isinstance(matcher, dict):
         yield f"a text matcher is text or a mapping, not {show(matcher)}"
         return
-    strangers = [key for key in matcher if key not in _TEXT_KEYS]
+    strangers = [key for key in matcher if key not in TEXT_KEYS]
     for key in strangers:
-        yield unknown("text matcher key", str(key), _TEXT_KEYS)
+        yield unknown("text matcher key", str(key), TEXT_KEYS)
     forms = [form for form in FORMS if form in matcher]
     if len(forms) > 1 or not (forms or strangers):
         yield f"a text matcher takes exactly one of {', '.join(FORMS)}, not {show(matcher)}"
@@ -151,7 +151,7 @@ def _value(matcher: Any) -> Iterator[str]:
         for key, operand in matcher.items():
             if key in OPERATORS:
                 yield from _operand(key, operand)
-            elif str(key).startswith("$") and key not in _DATA_KEYS:
+            elif str(key).startswith("$") and key not in DATA_KEYS:
                 yield unknown("operator", key, OPERATORS)
             else:
                 yield from _value(operand)
@@ -211,8 +211,8 @@ def _action(matcher: Any) -> Iterator[str]:
             yield from _operand(key, operand)
         elif key in OPERATORS:
             yield f"{key} cannot match a whole action; put it under name, args or result"
-        elif key not in _ACTION_KEYS:
-            yield unknown("action key", str(key), _ACTION_KEYS)
+        elif key not in ACTION_KEYS:
+            yield unknown("action key", str(key), ACTION_KEYS)
         else:
             yield from _value(operand)
             yield from _action_field(key, operand)
@@ -242,10 +242,10 @@ def _action_list(spec: Any) -> Iterator[str]:
         if key in ("is", "among"):
             for matcher in as_list(operand):
                 yield from _action(matcher)
-        elif key not in _CHOICES:
+        elif key not in CHOICES:
             yield unknown("key of `action`", str(key), LONG_FORM_KEYS)
-        elif operand not in _CHOICES[key]:
-            yield unknown(f"value of {key}", str(operand), _CHOICES[key])
+        elif operand not in CHOICES[key]:
+            yield unknown(f"value of {key}", str(operand), CHOICES[key])
     if "is" not in form:
         yield "the long form of `action` needs `is`, the list of actions"
     if form.get("among") == []:

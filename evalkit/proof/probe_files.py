@@ -24,8 +24,8 @@ _UNBREAKABLE = {
     "proof": "it is a proof itself",
     "holdout": "proof uses the dev split only",
 }
-_PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
-_EDIT_KEYS = ("file", "find", "replace")
+PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
+EDIT_KEYS = ("file", "find", "replace")
 
 
 class Edit(Struct, frozen=True):
@@ -91,7 +91,7 @@ def edited_files(probes: list[Probe]) -> list[str]:
 def _read_probe(
     node: Node, reader: Reader, breakable: Collection[str], checks: dict[str, str]
 ) -> Probe:
-    fields = reader.mapping(node, "a probe", _PROBE_KEYS)
+    fields = reader.mapping(node, "a probe", PROBE_KEYS)
     if isinstance(node.value, dict):
         for key in ("id", "breaks"):
             if key not in fields:
@@ -143,8 +143,8 @@ def _check_fault(name: str, types: dict[str, str], has_output: bool) -> str:
 
 
 def _read_edit(node: Node, reader: Reader) -> Edit:
-    fields = reader.mapping(node, "an edit", _EDIT_KEYS)
-    if missing := [key for key in _EDIT_KEYS if key not in fields]:
+    fields = reader.mapping(node, "an edit", EDIT_KEYS)
+    if missing := [key for key in EDIT_KEYS if key not in fields]:
         if isinstance(node.value, dict):
             reader.refuse(node, f"this edit has no {' and no '.join(missing)}")
         return Edit("", "", "", node.line)

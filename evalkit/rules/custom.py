@@ -12,7 +12,7 @@ from evalkit.suite.settings import Key
 __all__ = ["CustomCheck", "custom_checks"]
 
 # Each type lives in the module of its name, which is imported only if the project uses it.
-_TYPES = {
+TYPES = {
     "command": "CommandCheck",
     "sync": "SyncCheck",
     "pattern": "PatternCheck",
@@ -54,13 +54,13 @@ def _decode(
 ) -> CustomCheck | None:
     kind = table.get("type")
     if not isinstance(kind, str):
-        message = f"this check needs a type: one of {', '.join(_TYPES)}"
+        message = f"this check needs a type: one of {', '.join(TYPES)}"
         problems.append(project.file.problem((*key, "type"), message))
         return None
-    if kind not in _TYPES:
-        problems.append(project.file.problem((*key, "type"), unknown("check type", kind, _TYPES)))
+    if kind not in TYPES:
+        problems.append(project.file.problem((*key, "type"), unknown("check type", kind, TYPES)))
         return None
-    shape: type[CustomCheck] = getattr(import_module(f"evalkit.rules.{kind}"), _TYPES[kind])
+    shape: type[CustomCheck] = getattr(import_module(f"evalkit.rules.{kind}"), TYPES[kind])
     if check := project.file.decode(table, shape, key, problems):
         problems += [project.file.problem((*key, *at), fault) for at, fault in check.faults()]
     return check

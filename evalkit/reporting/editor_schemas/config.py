@@ -10,7 +10,7 @@ from msgspec import Struct
 from evalkit.adapters.registry import BUILT_IN, ENTRY_POINT, adapter_class
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.reporting.editor_schemas.parts import Schema, choice, closed, mapping_of
-from evalkit.rules.custom import _TYPES
+from evalkit.rules.custom import TYPES
 from evalkit.rules.data_rules import Rule
 from evalkit.suite.config import Config
 
@@ -18,7 +18,7 @@ from evalkit.suite.config import Config
 def config_schema() -> Schema:
     checks = {
         kind: _table(getattr(import_module(f"evalkit.rules.{kind}"), name))
-        for kind, name in _TYPES.items()
+        for kind, name in TYPES.items()
     }
     checks["data"]["properties"]["rules"]["items"] = _table(Rule)
     added = [entry.name for entry in entry_points(group=ENTRY_POINT)]

@@ -6,7 +6,7 @@ from evalkit.checks.values import OPERATORS
 from evalkit.model.case import SPLITS
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES
-from evalkit.proof.probe_files import _EDIT_KEYS, _PROBE_KEYS
+from evalkit.proof.probe_files import EDIT_KEYS, PROBE_KEYS
 from evalkit.reporting.editor_schemas.parts import (
     ANYTHING,
     FLAG,
@@ -62,20 +62,20 @@ def cases_schema() -> Schema:
 
 
 def probes_schema() -> Schema:
-    edit = closed(_EDIT_KEYS, dict.fromkeys(_EDIT_KEYS, TEXT), *_EDIT_KEYS)
+    edit = closed(EDIT_KEYS, dict.fromkeys(EDIT_KEYS, TEXT), *EDIT_KEYS)
     shapes = {
         **dict.fromkeys(("id", "says", "output"), TEXT),
         "edits": one_or_list(edit),
         "env": mapping_of(TEXT),
         "breaks": one_or_list(TEXT),
     }
-    probe = closed(_PROBE_KEYS, shapes, "id", "breaks") | having_any(("edits", "env"))
+    probe = closed(PROBE_KEYS, shapes, "id", "breaks") | having_any(("edits", "env"))
     return {**one_or_list(ref("probe"), least=0), "definitions": {"probe": probe}}
 
 
 def _assertions() -> dict[str, Schema]:
     actions = one_or_list(ref("action"), least=0)
-    choices = {key: choice(words) for key, words in validate._CHOICES.items()}
+    choices = {key: choice(words) for key, words in validate.CHOICES.items()}
     long_form = closed(LONG_FORM_KEYS, {"is": actions, "among": actions, **choices}, "is")
     rubric = dict.fromkeys(rubrics.KEYS, one_or_list(TEXT)) | {"rubric": TEXT}
     return {
@@ -100,14 +100,14 @@ def _text_matcher() -> Schema:
         "case_sensitive": FLAG,
         "times": {"if": {"type": "object"}, "then": closed(bounds, bounds), "else": count},
     }
-    return text_or(closed(validate._TEXT_KEYS, shapes))
+    return text_or(closed(validate.TEXT_KEYS, shapes))
 
 
 def _value_matcher() -> Schema:
     """Any data, in which a key that starts with a dollar sign is an operator."""
     return {
         "items": ref("value"),
-        "properties": dict.fromkeys((*OPERATORS, *validate._DATA_KEYS), ref("value")),
+        "properties": dict.fromkeys((*OPERATORS, *validate.DATA_KEYS), ref("value")),
         "patternProperties": {"^([^$]|$)": ref("value")},
         "additionalProperties": False,
     }
@@ -115,7 +115,7 @@ def _value_matcher() -> Schema:
 
 def _action_matcher() -> Schema:
     shapes = {
-        **dict.fromkeys(validate._ACTION_KEYS, ref("value")),
+        **dict.fromkeys(validate.ACTION_KEYS, ref("value")),
         "$not": ref("action"),
         "$in": {"type": "array", "items": ref("action"), "minItems": 1},
         "$any": {"const": True},

@@ -1,0 +1,32 @@
+import re
+
+from tests.support import REPO
+from tests.walkthrough import follow
+
+
+def test_the_readmes_project_does_what_the_page_says(project):
+    assert follow(REPO / "README.md", project) == ["evalkit run", "evalkit probe"]
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    pages = [REPO / "README.md", *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")]
+    links = [
+        (page, *target.partition("#")[::2])
+        for page in pages
+        for target in re.findall(r"\]\(([^)\s:]+)\)", prose_of(page))
+    ]
+    assert len(links) > 100
+    for page, path, section in links:
+        target = page.parent / path if path else page
+        assert target.exists(), (page.name, path)
+        assert not section or section in sections_of(target), (page.name, path, section)
+    assert {path for _, path, _ in links} >= {f"docs/{p.name}" for p in REPO.glob("docs/*.md")}
+
+
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```|``.*?``|`[^`\n]*\]\([^`\n]*`", "", page.read_text())
+
+
+def sections_of(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
