@@ -19,6 +19,7 @@ from evalkit.rules.base import unchecked
 from evalkit.rules.leak import check_leak
 from evalkit.runner.baseline import FILE, as_written
 from evalkit.runner.comparison import changes_between
+from evalkit.runner.stored import NotStored
 from evalkit.suite.selection import in_split
 
 _VERDICTS: dict[Colour, Verdict] = {"green": "pass", "red": "fail", "inconclusive": "error"}
@@ -42,7 +43,7 @@ def run_check(shop: Workshop, name: str) -> CheckResult:
     except Refused as refusal:
         return unchecked(refusal.problems)
     except Exception as error:
-        if os.environ.get("EVALKIT_DEBUG"):
+        if isinstance(error, NotStored) or os.environ.get("EVALKIT_DEBUG"):
             raise
         return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
 

@@ -15,7 +15,7 @@ from evalkit.model.wording import count, listed, unknown
 from evalkit.proof import mutation, probing
 from evalkit.runner import holdout_log
 from evalkit.runner.planning import current_commit
-from evalkit.runner.stored import store_report
+from evalkit.runner.stored import require_room, store_report
 
 _COMMANDS = {
     "cases": "run",
@@ -40,9 +40,15 @@ def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Rece
     every = check_names(project)
     names = [name for name in every if name in (only or every)]
     _refuse_bad_setup(shop, every, only, set(names) - set(project.config.gate.skip))
+    require_room(project, FILE)
     checks = []
+    stored: set[str] = set()
     for name in names:
         checks.append(_outcome(shop, name))
+        for part, report in shop.reports().items():
+            if part not in stored:  # at once, so that a kill in a later check does not lose it
+                store_report(project, _FILES[part], report)
+                stored.add(part)
         content.look_again()
 
     red, doubts = (
@@ -68,8 +74,6 @@ def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Rece
         checks=checks,
         runs={split: run.name for split, (run, _) in shop.runs.items()},
     )
-    for part, report in shop.reports().items():
-        store_report(project, _FILES[part], report)
     store_report(project, FILE, receipt)
     return receipt
 

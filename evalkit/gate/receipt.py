@@ -13,7 +13,7 @@ from evalkit.model.results import Colour
 from evalkit.model.trial import Verdict
 from evalkit.rules import ratchet
 from evalkit.runner import baseline
-from evalkit.runner.stored import read_json
+from evalkit.runner.stored import read_json, writing
 from evalkit.suite.config import BUILT_IN_CHECKS, Project
 from evalkit.suite.files import TOOL_FOLDERS, expand, unignored_files
 from evalkit.suite.load import data_files
@@ -56,12 +56,16 @@ def void_receipt(project: Project) -> None:
     if project.root.is_relative_to(project.reports.resolve()):
         message = "reports must be a folder of its own, since the gate does not hash it"
         raise Refused([project.file.problem(("reports",), message)])
-    (project.reports / FILE).unlink(missing_ok=True)
+    with writing(project.reports / FILE):
+        (project.reports / FILE).unlink(missing_ok=True)
 
 
 def load_receipt(project: Project) -> Receipt | None:
     path = project.reports / FILE
-    return read_json(path, Receipt, project.name_of(path)) if path.exists() else None
+    try:
+        return read_json(path, Receipt, project.name_of(path))
+    except FileNotFoundError:
+        return None
 
 
 def objection(project: Project) -> str:

@@ -1,6 +1,9 @@
 """The record of how often the holdout was scored and revealed. It is made to be committed."""
 
+import os
 from datetime import UTC, datetime
+from io import FileIO
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -9,12 +12,22 @@ from msgspec import Struct
 from evalkit.model.case import Suite
 from evalkit.model.digest import digest
 from evalkit.model.results import HoldoutUse
-from evalkit.runner.stored import FORMAT, check_format, damaged, prepare_reports
+from evalkit.runner.stored import (
+    FORMAT,
+    append_whole,
+    check_format,
+    damaged,
+    prepare_reports,
+    require_room,
+    writing,
+)
 from evalkit.suite.config import Project
 from evalkit.suite.formats import read_text
 from evalkit.suite.selection import in_split
 
 FILE = "holdout-log.jsonl"
+_PENDING = "holdout-log.pending.jsonl"
+"""pre-commit fails a hook that changes a tracked file, so a hook's entries wait here."""
 
 
 class _Entry(Struct, frozen=True):
@@ -42,10 +55,29 @@ def record(
         commit,
     )
     prepare_reports(project.reports)
-    path = project.reports / FILE
+    line, pending = msgspec.json.encode(entry) + b"\n", project.reports / _PENDING
+    if os.environ.get("PRE_COMMIT"):
+        _append(pending, line)
+    else:
+        _append(project.reports / FILE, (pending.read_bytes() if pending.exists() else b"") + line)
+        pending.unlink(missing_ok=True)
+
+
+def _append(path: Path, lines: bytes) -> None:
     lacks_ending = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-    with path.open("ab", buffering=0) as stream:
-        stream.write(b"\n" * lacks_ending + msgspec.json.encode(entry) + b"\n")
+    with writing(path), FileIO(path, "a") as stream:
+        append_whole(stream, b"\n" * lacks_ending + lines)
+
+
+def require_usable(project: Project) -> None:
+    """Fail before anything runs if the log is damaged, or could not take another line."""
+    _entries(project)
+    path = project.reports / FILE
+    if path.exists():
+        with writing(path):
+            FileIO(path, "a").close()
+    else:
+        require_room(project, FILE)
 
 
 def usage(project: Project, suite: Suite) -> HoldoutUse:
@@ -60,7 +92,10 @@ def usage(project: Project, suite: Suite) -> HoldoutUse:
 
 
 def _entries(project: Project) -> list[_Entry]:
-    path = project.reports / FILE
+    return [entry for name in (FILE, _PENDING) for entry in _read(project, project.reports / name)]
+
+
+def _read(project: Project, path: Path) -> list[_Entry]:
     name = project.name_of(path)
     entries = []
     for number, line in enumerate(read_text(path, name).split("\n") if path.exists() else (), 1):

@@ -3,14 +3,16 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import FileIO
+from itertools import count
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 
 from evalkit.model.errors import Refused
-from evalkit.runner.stored import FORMAT, check_format, damaged, write_whole
+from evalkit.runner.stored import FORMAT, append_whole, check_format, damaged, writing
 from evalkit.suite.config import Project
 
 T = TypeVar("T")
@@ -20,12 +22,27 @@ FIRST_LINE = b'{"format":%d}\n' % FORMAT
 
 class Journal(Generic[T]):
     def __init__(self, project: Project, path: Path, shape: type[T]) -> None:
-        self.path, self._name = path, project.name_of(path)
+        self.path, self._project = path, project
         self._decode = msgspec.json.Decoder(shape).decode
+        self._held: FileIO | None = None
+
+    @property
+    def _name(self) -> str:
+        return self._project.name_of(self.path)
 
     def start(self) -> None:
-        if not self.path.exists():
-            write_whole(self.path, FIRST_LINE)
+        """Take the file for `appending`; if another process has it, a numbered one beside it."""
+        first = self.path
+        for number in count(2):
+            with writing(self.path):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self._held = _locked(self.path, "a+")
+            if self._held:
+                if not _end_of_last_line(self._held.fileno()):
+                    self._held.truncate(0)
+                    append_whole(self._held, FIRST_LINE)
+                return
+            self.path = first.with_stem(f"{first.stem}-{number}")
 
     def records(self, *, may_be_torn: bool = True) -> Iterator[tuple[int, T]]:
         """Each record, with the position from which `at` reads it again."""
@@ -50,29 +67,35 @@ class Journal(Generic[T]):
     def appending(self) -> Iterator[Callable[[T], int]]:
         """Gives a function that stores a record and returns its position."""
         encode = msgspec.json.Encoder().encode
-        # Unbuffered, so that a kill loses nothing; an fsync for each trial would triple the time.
-        with self.path.open("r+b", buffering=0) as stream:
-            try:
-                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                message = "this work is still running in another process; wait for it"
-                raise Refused.at(self._name, None, message) from None
+        with writing(self.path):
+            stream, self._held = self._held or _locked(self.path, "r+"), None
+        if stream is None:
+            message = "this work is still running in another process; wait for it"
+            raise Refused.at(self._name, None, message)
+        with stream:
             end = stream.seek(_end_of_last_line(stream.fileno()))
             stream.truncate()
 
             def append(record: T) -> int:
                 nonlocal end
-                position, line = end, memoryview(encode(record) + b"\n")
+                position, line = end, encode(record) + b"\n"
+                append_whole(stream, line)
                 end += len(line)
-                try:
-                    while line:
-                        line = line[stream.write(line) :]
-                except OSError:
-                    stream.truncate(position)
-                    raise
                 return position
 
             yield append
+
+
+def _locked(path: Path, mode: str) -> FileIO | None:
+    """None if another process has the file, or has removed it meanwhile."""
+    # Unbuffered, so that a kill loses nothing; an fsync for each trial would triple the time.
+    stream = FileIO(str(path), mode)
+    with suppress(BlockingIOError):
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.fstat(stream.fileno()).st_nlink:
+            return stream
+    stream.close()
+    return None
 
 
 def _end_of_last_line(fd: int) -> int:

@@ -199,7 +199,7 @@ def _guarded(
     holdout = {case.id for case in cases if case.split == "holdout"}
     if not holdout:
         return trials
-    holdout_log.usage(project, suite)  # a damaged log is refused before anything runs
+    holdout_log.require_usable(project)
     record = partial(holdout_log.record, project, suite, header.commit, revealed=header.revealed)
 
     def logged() -> Generator[Trial]:

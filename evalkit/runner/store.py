@@ -15,12 +15,7 @@ from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Trial
 from evalkit.model.wording import unknown
 from evalkit.runner.journal import FIRST_LINE, Journal
-from evalkit.runner.stored import (
-    FORMAT,
-    prepare_reports,
-    read_json,
-    write_whole,
-)
+from evalkit.runner.stored import FORMAT, draft_of, prepare_reports, read_json, writing
 from evalkit.suite.config import Project
 
 _HEADER, _CASES, _TRIALS = "run.json", "cases.jsonl", "trials.jsonl"
@@ -39,18 +34,15 @@ class StoredRun:
     @classmethod
     def create(cls, project: Project, header: RunHeader, plan: Sequence[Planned]) -> "StoredRun":
         folder = new_run_folder(project, header.started)
-        draft = folder.with_name(f".{folder.name}")
-        draft.mkdir(parents=True)
-        try:
+        with writing(folder), draft_of(folder) as draft:
+            draft.mkdir(parents=True)
             described = {"format": FORMAT, **msgspec.structs.asdict(header)}
-            write_whole(draft / _HEADER, msgspec.json.format(_encode(described)) + b"\n")
+            (draft / _HEADER).write_bytes(msgspec.json.format(_encode(described)) + b"\n")
             with (draft / _CASES).open("wb") as stream:
                 stream.write(FIRST_LINE)
                 stream.writelines(_encode(planned) + b"\n" for planned in plan)
             (draft / _TRIALS).write_bytes(FIRST_LINE)
             draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         run = cls(project, folder)
         run.header, run.plan = header, list(plan)
         return run

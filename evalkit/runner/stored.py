@@ -1,17 +1,22 @@
 """Reads and writes evalkit's own files: versioned, and never half written."""
 
 import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from evalkit.adapters.processes import janitor
 from evalkit.model import secrets
 from evalkit.model.errors import Refused
 from evalkit.suite.config import Project
+from evalkit.suite.formats.version import FORMAT as FORMAT
+from evalkit.suite.formats.version import check_version
 
-FORMAT = 1
 T = TypeVar("T")
 
 _IGNORE_RULES = f"""\
@@ -28,28 +33,66 @@ class _Versioned(Struct):
     format: int
 
 
+class NotStored(OSError):
+    """A result could not be written, so no more work should be paid for."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's own error would name a draft, or no file at all."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise NotStored(error.errno, error.strerror, str(path)) from None
+
+
+def draft_of(path: Path) -> AbstractContextManager[Path]:
+    """A hidden name beside the path, to fill and then rename."""
+    return janitor.temporary(path.absolute().with_name(f".{os.urandom(6).hex()}.part"))
+
+
 def prepare_reports(folder: Path) -> None:
     """A new reports folder keeps all but the files meant for committing out of git."""
-    if not folder.exists():
-        folder.mkdir(parents=True, exist_ok=True)
+    # A kill or a full disk may have left the folder without its rules.
+    if next(folder.glob("[!.]*"), None) is None and not (folder / ".gitignore").exists():
         write_whole(folder / ".gitignore", _IGNORE_RULES.encode())
+
+
+def require_room(project: Project, name: str) -> None:
+    """Fail now, before the agent is called, if this report could not be stored at the end."""
+    prepare_reports(project.reports)
+    path = project.reports / name
+    with writing(path), draft_of(path) as draft:
+        draft.write_bytes(b"\n")
 
 
 def write_whole(path: Path, content: bytes) -> None:
     """A reader sees the old file or the new one, even after a kill or with a full disk."""
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_bytes(content)
-        return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
+    with writing(path):
+        if path.exists() and not path.is_file():  # such as /dev/stdout
+            path.write_bytes(content)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft_of(target) as draft:
+            draft.write_bytes(content)
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+
+
+def append_whole(stream: FileIO, content: bytes) -> None:
+    """If only a part fits on the disk, that part is taken off again."""
+    written = 0
     try:
-        draft.write_bytes(content)
-        if path.exists():
-            draft.chmod(path.stat().st_mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        while written < len(content):
+            written += stream.write(content[written:])
+    except OSError as error:
+        if written:
+            stream.truncate(stream.tell() - written)
+        raise NotStored(error.errno, error.strerror, stream.name) from None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -67,7 +110,7 @@ def read_json(path: Path, shape: type[T], name: str) -> T:
     check_format(content, name)
     try:
         return msgspec.json.decode(content, type=shape)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise damaged(name, 1, error) from None
 
 
@@ -76,9 +119,7 @@ def check_format(content: bytes, name: str, line: int = 1) -> None:
         version = msgspec.json.decode(content, type=_Versioned).format
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(name, line, error) from None
-    if version != FORMAT:
-        message = f"this file has format {version}, and this evalkit reads format {FORMAT}"
-        raise Refused.at(name, line, f"{message}; upgrade evalkit")
+    check_version(version, name, line)
 
 
 def damaged(name: str, line: int, cause: Exception) -> Refused:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from evalkit.model.errors import Problem, Refused
+from evalkit.model.limits import MAX_DEPTH
 from evalkit.model.wording import show, unknown
 
 Key = tuple[str | int, ...]
@@ -17,6 +19,9 @@ S = TypeVar("S", bound=Struct)
 _HEADER = re.compile(r"\s*(\[\[?)([^\[\]]+)\]\]?\s*(?:#.*)?$")
 _ASSIGNMENT = re.compile(r"""\s*((?:"[^"]*"|'[^']*'|[\w.\s-])+)=""")
 _KEY_PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
+# The parser's memory grows with the square of a key's parts, so these are counted first.
+_DEEP_KEY = re.compile(rf"^[ \t[]*+(?:[\w\"' -]++\.){{{MAX_DEPTH},}}+[\w\"' -]*+[]=]", re.MULTILINE)
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep"
 
 
 class SettingsFile:
@@ -27,6 +32,8 @@ class SettingsFile:
 
     def parse(self) -> Any:
         """The table under the prefix, or None if the file has none."""
+        if deep := _DEEP_KEY.search(self.text):
+            raise Refused.at(self.name, self.text.count("\n", 0, deep.start()) + 1, _TOO_DEEP)
         try:
             table: Any = tomllib.loads(self.text)
         except tomllib.TOMLDecodeError as error:
@@ -35,9 +42,13 @@ class SettingsFile:
             cause = str(error).replace("Cannot overwrite a value", "duplicate key")
             raise Refused.at(self.name, line, f"not valid TOML: {cause}") from None
         except RecursionError:
-            raise Refused.at(self.name, 1, "not valid TOML: nested too deeply") from None
+            raise Refused.at(self.name, 1, f"not valid TOML: {_TOO_DEEP}") from None
+        except ValueError:
+            raise Refused.at(self.name, 1, "not valid TOML: a number is too long") from None
         for part in self.prefix:
             table = table.get(part) if isinstance(table, dict) else None
+        if problems := [self.problem(key, fault) for key, fault in _unusable(table, ())]:
+            raise Refused(problems)
         return table
 
     def line(self, key: Key) -> int:
@@ -97,6 +108,19 @@ class SettingsFile:
             elif assignment := _ASSIGNMENT.match(text):
                 lines.setdefault(table + _parts(assignment[1]), number)
         return lines
+
+
+def _unusable(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
+    """What TOML allows, but no setting can be."""
+    if len(key) > MAX_DEPTH:
+        yield key, _TOO_DEEP
+    elif isinstance(value, str) and "\0" in value:
+        yield key, f"{_dotted(key)} holds a NUL character; remove it"
+    elif isinstance(value, int) and value.bit_length() > 64:
+        yield key, f"{_dotted(key)} is a number too long for TOML"
+    elif isinstance(value, dict | list):
+        for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unusable(item, (*key, part))
 
 
 def _parts(dotted: str) -> Key:

@@ -5,8 +5,11 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from evalkit.adapters.processes.sweep import remove
 
 MARK_VARIABLE = "EVALKIT_PROCESS_MARK"
 _SWEEP_SECONDS = 30
@@ -36,6 +39,17 @@ def watch_folder(folder: Path) -> None:
 
 def forget_folder(folder: Path) -> None:
     _tell(f"-d {folder}")
+
+
+@contextmanager
+def temporary(path: Path) -> Iterator[Path]:
+    """Whatever is made at this path goes at the end of the block, or after a kill."""
+    watch_folder(path)
+    try:
+        yield path
+    finally:
+        remove(os.fsencode(path))
+        forget_folder(path)
 
 
 def start() -> "subprocess.Popen[bytes]":

@@ -1,6 +1,6 @@
 """The janitor process: once evalkit ends, even by SIGKILL, it clears what evalkit left.
 
-It reads `+g PID`, `-g PID`, `+d FOLDER` and `-d FOLDER`, each ended by NUL, until end of file.
+It reads `+g PID`, `-g PID`, `+d PATH` and `-d PATH`, each ended by NUL, until end of file.
 It runs as a script, and imports as little as it can.
 """
 
@@ -16,6 +16,18 @@ def kill(target: int) -> None:
         os.kill(target, SIGKILL)
     except OSError:
         pass
+
+
+def remove(path: bytes) -> None:
+    """A file, or a folder with all that it holds."""
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        return
+    except OSError:
+        import shutil
+
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def marked_processes(mark: bytes) -> list[int]:
@@ -50,9 +62,7 @@ def main(mark: bytes) -> None:
             kill(pid)
     for entry in held:
         if entry.startswith(b"d"):
-            import shutil
-
-            shutil.rmtree(entry[2:], ignore_errors=True)
+            remove(entry[2:])
 
 
 if __name__ == "__main__":

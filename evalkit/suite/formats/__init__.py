@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.suite.formats.files import read_text
+from evalkit.suite.formats.version import check_heading
 from evalkit.suite.nodes import Node
 
 __all__ = ["SUFFIXES", "read_documents", "read_text"]
@@ -29,7 +30,9 @@ def read_documents(
         if suffix in (".yaml", ".yml"):
             from evalkit.suite.formats.yaml_nodes import read_yaml
 
-            return read_yaml(read_text(path, name), name, problems)
+            text = read_text(path, name)
+            check_heading(text, name)
+            return read_yaml(text, name, problems)
         if suffix in (".json", ".jsonl"):
             from evalkit.suite.formats.json_nodes import read_json, read_json_lines
 
