@@ -16,6 +16,7 @@ Rate = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Positive = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(min_length=1)]
+Folder = Annotated[str, Meta(min_length=1, max_length=255)]
 Command = Annotated[list[str], Meta(min_length=1)]
 
 
@@ -59,9 +60,9 @@ class GateSettings(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    cases: Text = "cases"
-    probes: Text = "probes"
-    reports: Text = "reports"
+    cases: Folder = "cases"
+    probes: Folder = "probes"
+    reports: Folder = "reports"
     k: Annotated[int, Meta(ge=1, le=MAX_K)] = 1
     concurrency: Positive = 8
     timeout: Seconds = 60.0

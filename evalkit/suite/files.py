@@ -58,7 +58,7 @@ def unignored_files(root: Path) -> list[str]:
 
 def expand(root: Path, pattern: str) -> list[Path]:
     """The files that one file, folder or glob stands for."""
-    if (root / pattern).exists():
+    if os.path.exists(root / pattern):
         matches = [root / pattern]
     else:
         named = set(Path(pattern).parts)

@@ -34,7 +34,7 @@ confirm = 1
 baseline = "none is taken"
 """,
     "agent.py": AGENT,
-    "rules.py": "DAYS = 30\nFEE = 3\nSPARE = 7\nHOURS = 9\n",
+    "rules.py": "DAYS = 30\nFEE = 3\n",
     "cases/dev/cases.yaml": """
         - {id: refund, input: When will I see my refund, require_text: 30 days}
         - {id: fee, input: What does the postage cost, require_text: Fee}
