@@ -27,6 +27,7 @@ only_mutate = ["{sources}"]
 pytest_add_cli_args_test_selection = ["{tests}"]
 pytest_add_cli_args = ["--tb=no", "--assert=plain", "--disable-plugin-autoload"]
 use_git_change_detection = false
+timeout_multiplier = 5.0
 """
 # Added to the copy's tests/conftest.py.
 IN_PROCESS_ONLY = '''

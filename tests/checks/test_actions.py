@@ -124,3 +124,9 @@ def test_action_orders_agree_with_their_definitions(verdict, wanted, seen):
     assert passes() == (wanted == seen)
     assert passes(order="any") == (sorted(wanted) == sorted(seen))
     assert passes(others="allow") == all(name in rest for name in wanted)
+
+
+def test_separate_requirements_on_one_turn_do_not_share_an_answer():
+    view = View({"actions": [call("a")]})
+    passed = [evaluate(Assertion("a", "require_action", name), view) is None for name in "aba"]
+    assert passed == [True, False, True]

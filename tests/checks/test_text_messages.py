@@ -82,15 +82,16 @@ def test_highlights_cover_the_text_as_it_was_written():
         ("b", "\u1100\u1161\u11a8\u1100\u1161b", ["b"]),
         ("ガ", "ｶﾞ ｶ", ["ｶﾞ"]),
         ("文字", "中 文 字 x", ["文 字"]),
-        ({"contains": "B", "case_sensitive": True}, "ß b B", ["B"]),
+        ({"contains": "B", "case_sensitive": True}, "ßß b B c", ["B"]),
         ({"word": "b"}, "a™ b™", ["b"]),
         ({"equals": "yes"}, " Yes  ", [" Yes  "]),
         ({"equals": "yes"}, "no", []),
-        ({"regex": "b+"}, "ß  bb B", ["bb"]),
+        ({"regex": "b+"}, "ßß bb B", ["bb"]),
         ({"regex": "b", "case_sensitive": False}, "b B", ["b", "B"]),
-        ({"number": -8}, "ß  -$8, -8.0 and 8", ["-$8", "-8.0"]),
+        ({"number": -8}, "ßß -$8, -8.0 and 8", ["-$8", "-8.0"]),
         ({"any": ["pay", "payment", "men"]}, "payment pay", ["payment", "pay"]),
         ({"any": ["b", "a"]}, "ab", ["a", "b"]),
+        ({"any": ["ab", "bc"]}, "abc", ["ab"]),
         ({"any": ["a", "b"], "case_sensitive": True}, "A b", ["b"]),
         ({"regex": "("}, "(", []),
     ]:
@@ -116,7 +117,7 @@ def test_edges_of_matching():
         ({"any": [{"regex": "a"}], "case_sensitive": False}, ["A"], ["b"]),
         ({"number": "+8"}, ["8"], ["-8"]),
         ({"number": " -8 "}, ["x -8", "5−8", "-$8", "5 -8 ", "3天-8度"], ["5°-8", "--8", "5％-8"]),
-        ({"number": 8}, ["$8-", "8 -", "5天-8天"], ["０8", "天-8天"]),
+        ({"number": 8}, ["$8-", "8 -", "5天-8天内"], ["０8", "天-8天"]),
         ({"number": 0}, ["0", "0.0"], ["00"]),
     ]:
         assert [text for text in hits + misses if matches(matcher, text)] == hits, matcher
@@ -130,7 +131,9 @@ def test_what_cannot_be_checked_says_why(message, monkeypatch):
             'the pattern "^(a|aa)+$" passed the time limit of 0.01 second on one text; '
             "simplify it, starting with nested or overlapping repeats"
         )
-    assert "time limit" in message("expr", 'findall(text, "^(a|aa)+$") == []', text=text)
+    assert '+$" passed the time limit' in message(
+        "expr", 'findall(text, "^(a|aa)+$") == []', text=text
+    )
     assert message("require_text", "a") == (
         "`text` was not observed; have the agent report it, or check something else"
     )
