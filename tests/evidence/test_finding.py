@@ -301,6 +301,8 @@ MIXED = {
     f"see 文档/说明.md · one · {SHA}": ["文档/说明.md one"],
     f"见文档/说明.md · one · {SHA}": ["文档/说明.md one"],
     f"see 说明.py · one · {SHA}": ["说明.py one"],
+    "[see `Justfile · build`](../Justfile)": ["../Justfile build"],
+    f"`code` and `more`, a.py · `one` · {SHA}": ["a.py one"],
     f"见gone.py · one · {SHA}": ["gone.py one"],
     f"__a.py · one · {SHA}__": ["a.py one"],
     f"see a.py · one · {SHA}_": ["a.py one"],

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from evalkit.evidence.source import MAX_BYTES
+from evalkit.suite import git
 from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project
 
@@ -179,3 +180,22 @@ def test_an_odd_file_at_a_commit_does_not_disturb_the_next(project):
     }
     links = [f"[pay.ts · refundInvoice · {commit}](/{path})" for path in expected]
     assert list(said(project, links).values()) == list(expected.values())
+
+
+def test_today_is_the_working_tree_or_a_bare_repositorys_head(project):
+    old, _ = two_commits(project)
+    project.git("clone", "-q", "--bare", ".", "../bare.git")
+    project.write("evalkit.toml", '[evidence]\nrepos = { bare = "../bare.git" }')
+    project.write("src/pay.ts", OLD)
+    cited = [f"src/pay.ts · {name}Invoice · {old}" for name in ("settle", "refund")]
+    found = said(project, [*cited, *(f"bare · {text}" for text in cited)])
+    assert ["has since gone" in told for told in found.values()] == [False, False, True, False]
+
+
+def test_a_git_that_hangs_is_ended(project, monkeypatch):
+    stuck = project.write("../bin/git", f'#!/bin/sh\nexec "{shutil.which("sleep")}" 2')
+    stuck.chmod(0o755)
+    monkeypatch.setenv("PATH", str(stuck.parent))
+    monkeypatch.setattr(git, "SECONDS", 0.02)
+    [told] = said(project, ["src/pay.ts · settle · 4be1c09d7a2f"]).values()
+    assert told.startswith(f"unverifiable: {project.root} is not a git repository that can be read")
