@@ -23,9 +23,9 @@ from evalkit.proof.control import Control
 from evalkit.proof.experiment import Experimenter
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.lab import Lab
+from evalkit.runner.checkout import Checkout, moved
 from evalkit.runner.cluster import spread
 from evalkit.runner.execute import Job
-from evalkit.runner.remote import Checkout, moved
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
 
@@ -118,10 +118,12 @@ def _on_cluster(
     address: str, setup: Setup, mutants: Sequence[Mutant], budget: Budget
 ) -> Generator[MutantResult]:
     """A mutant has no real effects, so one that was lost with its worker is run again."""
-    work, left = partial(_work, Checkout.of(setup.project), setup), len(mutants)
-    for mutant, result in spread(address, work, mutants, budget, repeatable=True):
-        left -= 1
-        yield result or MutantResult(mutant.id, "crashed", message="its cluster workers kept dying")
+    checkout, left = Checkout.of(setup.project), len(mutants)
+    work = partial(_work, checkout, setup)
+    with closing(spread(address, checkout.check, work, mutants, budget, repeatable=True)) as done:
+        for mutant, result in done:
+            left -= 1
+            yield result or MutantResult(mutant.id, "crashed", message="its workers kept dying")
     if left:
         raise OutOfCalls("stopped by --max-calls")
 

@@ -1,42 +1,32 @@
 """The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 from typing import get_args
 
 from msgspec import Struct
 
 from evalkit.model.case import Invariant
-from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.results import Colour
 from evalkit.model.run import Fingerprints, Shard
 from evalkit.model.wording import count
-from evalkit.proof.bench import Plant
 from evalkit.proof.control import control_runs
-from evalkit.proof.experiment import Experimenter
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
-from evalkit.proof.imports import outside_imports
 from evalkit.proof.lab import Lab
 from evalkit.proof.ledger import Ledger
-from evalkit.proof.mutant_runs import run_mutants
 from evalkit.proof.mutants import PYTHON_SUFFIXES, find_mutants
+from evalkit.proof.mutation_progress import MutationProgress
 from evalkit.proof.probing import NO_CONTROL
-from evalkit.runner.journal import Journal
+from evalkit.runner.checkout import is_code
 from evalkit.runner.planning import fingerprints
 from evalkit.runner.shards import describe_shard, is_in_shard
-from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import MutationSettings
-from evalkit.suite.files import files_digest, source_files, walk
+from evalkit.suite.files import source_files
 from evalkit.suite.selection import sample
 
 REPORT_FILE = "mutation.json"
-_JOURNALS = "mutating"
-_WORTH_PRELOADING = 10
 _CONTEXT = 100
-_OTHER_CODE = re.compile(r"\.(?:[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|sh)")
 
 
 class Row(Struct, frozen=True):
@@ -108,11 +98,11 @@ def mutate_suite(
         other_code=[
             lab.project.name_of(file)
             for file in source_files(lab.project)
-            if _OTHER_CODE.fullmatch(file.suffix)
+            if is_code(file) and file.suffix not in PYTHON_SUFFIXES
         ],
     )
-    results: dict[str, MutantResult] = {}
-    doubts = []
+    progress = MutationProgress(lab, chosen, report.fingerprints)
+    results, doubts = progress.results, []
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
@@ -122,17 +112,18 @@ def mutate_suite(
             doubts.append(NO_CONTROL)
         else:
             report.left_out, report.noisy = lab.control.left_out, lab.control.is_noisy
-            _run_unfinished(lab, chosen, report, results, scheduler)
+            progress.finish(scheduler)
     except (OutOfCalls, KeyboardInterrupt) as stop:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
         cause = "interrupted" if report.interrupted else "stopped by --max-calls"
         left = count(len(chosen) - len(results), "mutant")
         advice = "the same command goes on from here"
-        if not report.interrupted and len(results) == report.resumed:
+        if not report.interrupted and len(results) == progress.resumed:
             needed = (control_runs(lab.bench) + 1) * len(lab.cases)
             advice = f"raise it: the control and one mutant take {needed:,} conversations or more"
         doubts.append(f"{cause} with {left} to go; {advice}")
 
+    report.resumed = progress.resumed
     elsewhere = {mutant.id for mutant in planned} - {mutant.id for mutant in chosen}
     report.rows = _rows(lab, available, results, elsewhere)
     score_report(report, lab.suite.invariants, settings.min_score, doubts)
@@ -156,60 +147,6 @@ def score_report(
         doubts = [*doubts, "no mutant was caught, so nothing shows that the cases can fail"]
     report.colour = "red" if red else "inconclusive" if doubts else "green"
     report.reasons = red + doubts
-
-
-def _run_unfinished(
-    lab: Lab,
-    chosen: Sequence[Mutant],
-    report: MutationReport,
-    results: dict[str, MutantResult],
-    scheduler: str | None,
-) -> None:
-    """A journal holds results until its run is whole; a change to what they rest on voids it."""
-    config, control = lab.project.config, lab.control
-    # Code outside `sources`, such as a wrapper or a checker, decides outcomes too.
-    code = (
-        file
-        for file in walk(lab.project.root)
-        if (file.suffix in PYTHON_SUFFIXES or _OTHER_CODE.fullmatch(file.suffix)) and file.is_file()
-    )
-    basis = [
-        report.fingerprints,
-        files_digest(lab.project, code),
-        config.proof,
-        config.build,
-        config.timeout,
-        [m.id for m in chosen],
-    ]
-    name = digest([basis, None if control.is_noisy else control.observed])
-    prepare_reports(lab.project.reports)
-    journal = Journal(lab.project, lab.project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
-    journal.start()
-    with journal.appending() as append:
-        results.update((result.id, result) for _, result in journal.records())
-        report.resumed = len(results)
-        waiting = [mutant for mutant in chosen if mutant.id not in results]
-        with (
-            closing(run_mutants(lab, waiting, _preload(lab, len(waiting)), scheduler)) as running,
-            lab.watch("mutants", len(waiting)) as progress,
-        ):
-            for result in running:
-                append(result)
-                results[result.id] = result
-                progress.advance(bad=result.outcome == "survived")
-        journal.path.unlink()
-
-
-def _preload(lab: Lab, mutants: int) -> tuple[str, ...]:
-    """The agent's dependencies, to import once for all mutants, if that changes nothing."""
-    if lab.job.adapter.type != "python" or lab.control.is_noisy or mutants < _WORTH_PRELOADING:
-        return ()
-    root = lab.project.root
-    own = (path.relative_to(root) for path in walk(root))
-    modules = outside_imports(source_files(lab.project), own)
-    experimenter = Experimenter(lab.bench, lab.control, modules)
-    effect = experimenter.try_fault(Plant(), confirms=False)
-    return () if effect.errors or effect.failed or experimenter.changes(effect) else modules
 
 
 def _rows(

@@ -17,40 +17,64 @@ from typing import Any, Generic, TypeVar
 
 from evalkit.adapters.base import Budget
 from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.runner.cluster_process import Work
+from evalkit.runner.cluster_task import Books, forget, serve
 
 T = TypeVar("T")
 R = TypeVar("R")
-Work = Callable[[Iterator[tuple[int, T]], Budget], Generator[tuple[int, R]]]
-"""Runs on a worker. An item counts as begun once it is taken from the iterator."""
 
-CONNECT_SECONDS = 10
-WORKERLESS_SECONDS = 30
+_CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 30
 _POLL_SECONDS = 0.05
 _BACKLOG = 256
-_BATCHES_PER_THREAD = 4
+_BATCHES_PER_THREAD = 2
 _LARGEST_BATCH = 500
 _MOST_LOSSES = 3
 
 
 def spread(
-    address: str, work: Work[T, R], items: Sequence[T], budget: Budget, *, repeatable: bool
+    address: str,
+    check: Callable[[], None],
+    work: Work[T, R],
+    items: Sequence[T],
+    budget: Budget,
+    *,
+    repeatable: bool,
 ) -> Generator[tuple[T, R | None]]:
-    """Yields each item with its result, or with None if it was lost with its worker."""
+    """Yields each item with its result, or with None if it was lost with its worker.
+
+    `check` runs on every worker first, and may refuse.
+    """
+    with closing(_connect(address)) as client:
+        try:
+            client.wait_for_workers(1, timeout=_WORKERLESS_SECONDS)
+        except TimeoutError:
+            raise Refused(f"--scheduler: {address} has no worker; start some") from None
+        try:
+            for answer in client.run(check, on_error="return").values():
+                if isinstance(answer, Refused | ModuleNotFoundError):
+                    raise answer
+            yield from _Foreman(client, work, items, budget, repeatable).results()
+        except ModuleNotFoundError as error:
+            advice = "install it for the scheduler and every worker"
+            raise Refused(f"--scheduler: the cluster lacks {error.name}; {advice}") from None
+        except Exception as error:
+            # A client whose scheduler has gone fails in many ways, depending on the moment.
+            if client.status == "running" and not isinstance(error, OSError):
+                raise
+            raise OSError(f"--scheduler: the work on {address} broke off: {error}") from None
+
+
+def _connect(address: str) -> Any:
     try:
         import distributed
     except ImportError:
         raise Refused("--scheduler needs Dask; install it: pip install distributed") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        client: Any = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise Refused(f"--scheduler: cannot reach {address}: {error}") from None
-    with closing(client):
-        try:
-            client.wait_for_workers(1, timeout=WORKERLESS_SECONDS)
-        except TimeoutError:
-            raise Refused(f"--scheduler: {address} has no worker; start some") from None
-        yield from _Foreman(client, work, items, budget, repeatable).results()
 
 
 class _Foreman(Generic[T, R]):
@@ -67,9 +91,12 @@ class _Foreman(Generic[T, R]):
         self._begun: set[int] = set()
         self._done: set[int] = set()
         self._losses: Counter[int] = Counter()
-        self._calls = None if budget.limit is None else budget.limit - budget.spent
 
     def results(self) -> Generator[tuple[T, R | None]]:
+        limit = self._budget.limit
+        allowed = None if limit is None else limit - self._budget.spent
+        books = Books(attempts={}, allowed=allowed, calls=0, refused=False)
+        self._client.set_metadata(self._name, books)
         try:
             self._hand_out(list(range(len(self._items))))
             staffed = time.monotonic()
@@ -79,125 +106,56 @@ class _Foreman(Generic[T, R]):
                 yield from self._read_mail(wait=not ended)
                 if self._client.nthreads():
                     staffed = time.monotonic()
-                elif time.monotonic() - staffed > WORKERLESS_SECONDS:
+                elif time.monotonic() - staffed > _WORKERLESS_SECONDS:
                     yield from ((self._items[at], None) for at in sorted(self._begun - self._done))
-                    raise OSError(f"the cluster has had no worker for {WORKERLESS_SECONDS} s")
+                    raise OSError(f"it has had no worker for {_WORKERLESS_SECONDS} s")
                 for future in ended:
                     yield from self._close_books(future)
         finally:
-            with suppress(OSError):
-                self._budget.spent += self._client.run_on_scheduler(_forget, self._name)
+            if self._client.status == "running":
+                with suppress(OSError):
+                    self._budget.spent += self._client.run_on_scheduler(forget, self._name)
+                    self._mail.close()
 
     def _hand_out(self, places: list[int]) -> None:
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(math.ceil(len(places) / threads / _BATCHES_PER_THREAD), _LARGEST_BATCH)
+        is_metered = self._budget.limit is not None
         for start in range(0, len(places), max(size, 1)):
             batch = places[start : start + size]
-            parcel = _Parcel(self._work, [(at, self._items[at]) for at in batch])
-            future = self._client.submit(_serve, self._name, parcel, self._calls, pure=False)
-            self._batches[future] = batch
+            parcel = pickle.dumps((self._work, [(at, self._items[at]) for at in batch], is_metered))
+            self._batches[self._client.submit(serve, self._name, parcel, pure=False)] = batch
 
     def _read_mail(self, *, wait: bool) -> Iterator[tuple[T, R | None]]:
         letters = self._mail.get(batch=True)
         if wait and not letters:
             time.sleep(_POLL_SECONDS)  # the scheduler would log each `get` that timed out
-        for at, sealed in letters:
+        for at, result in letters:
             self._begun.add(at)
-            if sealed is not None and at not in self._done:
+            if result is not None and at not in self._done:
                 self._done.add(at)
-                yield self._items[at], pickle.loads(sealed)
+                yield self._items[at], pickle.loads(result)
 
     def _close_books(self, future: Any) -> Iterator[tuple[T, R | None]]:
         from distributed import KilledWorker
 
         left = [at for at in self._batches.pop(future) if at not in self._done]
         error = future.exception() if future.status == "error" else None
-        if isinstance(error, ModuleNotFoundError):
-            raise Refused(f"--scheduler: a worker lacks {error.name}; install it there too")
         if error and not isinstance(error, KilledWorker | OutOfCalls):
             raise error
         if future.status == "cancelled":
             raise OSError("the scheduler has gone, or cancelled the work")
-        if self._calls is not None and self._client.run_on_scheduler(_was_refused, self._name):
-            return
-        again = []
+        is_spent = self._client.get_metadata([self._name, "refused"])
         is_stuck = self._begun.isdisjoint(left)  # the worker died before any of these began
+        again = []
         for at in left:
             self._losses[at] += at in self._begun or is_stuck
             may_go_again = self._repeatable or at not in self._begun
-            if may_go_again and self._losses[at] < _MOST_LOSSES:
+            if may_go_again and (is_spent or self._losses[at] < _MOST_LOSSES):
                 self._begun.discard(at)
                 again.append(at)
             else:
                 self._done.add(at)
                 yield self._items[at], None
-        self._hand_out(again)
-
-
-class _Parcel(Generic[T, R]):
-    """Dask would look into a plain list or tuple for tasks of its own."""
-
-    def __init__(self, work: Work[T, R], items: list[tuple[int, T]]) -> None:
-        self.work, self.items = work, items
-
-
-class _SharedBudget(Budget):
-    """The count lives on the scheduler, whose one thread makes each step atomic."""
-
-    def __init__(self, client: Any, name: str, calls: int) -> None:
-        super().__init__()
-        self._client, self._name, self._calls = client, name, calls
-
-    def spend(self) -> None:
-        if not self._client.run_on_scheduler(_spend, self._name, self._calls):
-            self.limit = 0
-        super().spend()
-
-
-def _serve(name: str, parcel: _Parcel[T, R], calls: int | None) -> None:
-    from distributed import Queue, get_client, get_worker
-
-    client: Any = get_client()
-    worker: Any = get_worker()
-    task = worker.get_current_task()
-    if not client.run_on_scheduler(_is_first_attempt, name, task):
-        return
-    mail: Any = Queue(name, client, _BACKLOG)
-    budget = Budget() if calls is None else _SharedBudget(client, name, calls)
-
-    def begun() -> Iterator[tuple[int, T]]:
-        for at, item in parcel.items:
-            if budget.exhausted or worker.state.tasks[task].state == "cancelled":
-                return
-            mail.put((at, None), timeout=WORKERLESS_SECONDS)
-            yield at, item
-
-    with closing(parcel.work(begun(), budget)) as results:
-        for at, result in results:
-            mail.put((at, pickle.dumps(result)), timeout=WORKERLESS_SECONDS)
-
-
-def _books(scheduler: Any, name: str) -> Any:
-    return scheduler.task_metadata.setdefault(name, {"tasks": set(), "calls": 0, "refused": False})
-
-
-def _is_first_attempt(name: str, task: str, dask_scheduler: Any) -> bool:
-    tasks = _books(dask_scheduler, name)["tasks"]
-    is_first = task not in tasks
-    tasks.add(task)
-    return is_first
-
-
-def _spend(name: str, limit: int, dask_scheduler: Any) -> bool:
-    books = _books(dask_scheduler, name)
-    books["refused"] = books["calls"] >= limit
-    books["calls"] += not books["refused"]
-    return not books["refused"]
-
-
-def _was_refused(name: str, dask_scheduler: Any) -> bool:
-    return bool(_books(dask_scheduler, name)["refused"])
-
-
-def _forget(name: str, dask_scheduler: Any) -> int:
-    return int(dask_scheduler.task_metadata.pop(name, {}).get("calls", 0))
+        if not is_spent:
+            self._hand_out(again)

@@ -1,54 +1,26 @@
 """Runs a job's trials on a cluster whose workers have the same checkout."""
 
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
 from evalkit.adapters.registry import adapter_class, settings_of
 from evalkit.model.case import Case
-from evalkit.model.errors import Refused
 from evalkit.model.trial import Fault, Trial
+from evalkit.runner.checkout import Checkout, moved
 from evalkit.runner.cluster import spread
 from evalkit.runner.execute import Job, trial_runner
 from evalkit.runner.grading import agent_failure
 from evalkit.runner.threads import map_unordered
-from evalkit.suite.config import Project, find_project
-from evalkit.suite.files import files_digest, source_files
+from evalkit.suite.config import Project
 
 _LOST = (
     "its cluster worker died during this trial, which may have had effects and so was not sent "
     "again; `evalkit run --resume` runs it"
 )
-
-
-class Checkout(Struct, frozen=True):
-    """Enough for a worker to find its own copy of the project, and to know that it is the same."""
-
-    root: str
-    sources: str
-
-    @classmethod
-    def of(cls, project: Project) -> "Checkout":
-        return cls(str(project.root), files_digest(project, source_files(project)))
-
-    def here(self) -> Project:
-        """At the same path, or else where the worker was started."""
-        project = find_project(Path(self.root) if Path(self.root).is_dir() else Path.cwd())
-        if project is None:
-            raise Refused(f"a worker has no project at {self.root}; start it in its checkout")
-        if Checkout.of(project).sources != self.sources:
-            raise Refused(f"a worker's sources, in {project.root}, differ from these; update it")
-        return project
-
-
-def moved(job: Job, project: Project) -> Job:
-    root = str(project.root)
-    cache = job.cache and str(project.reports / Path(job.cache).name)
-    return replace(job, root=root, variant=replace(job.variant, root=root), cache=cache)
 
 
 def execute_on(address: str, project: Project, job: Job, budget: Budget) -> Generator[Trial]:
@@ -57,12 +29,16 @@ def execute_on(address: str, project: Project, job: Job, budget: Budget) -> Gene
         return
     kind = adapter_class(job.adapter.type)
     repeatable = kind.is_free or kind.is_model or settings_of(job.adapter).idempotent
-    work = partial(_work, Checkout.of(project), replace(job, trials=()))
-    for (case, number), trial in spread(address, work, job.trials, budget, repeatable=repeatable):
-        fault = Fault("crash", _LOST)
-        yield trial or Trial(
-            case.id, number, "error", (), (agent_failure(case, fault),), fault=fault
-        )
+    # A worker is told of no trials, so it would drop the recordings of those that it is to run.
+    hidden = job.holdout_ids - {case.id for case, _ in job.trials}
+    checkout, fault = Checkout.of(project), Fault("crash", _LOST)
+    work = partial(_work, checkout, replace(job, trials=(), holdout_ids=hidden))
+    results = spread(address, checkout.check, work, job.trials, budget, repeatable=repeatable)
+    with closing(results):
+        for (case, number), trial in results:
+            yield trial or Trial(
+                case.id, number, "error", (), (agent_failure(case, fault),), fault=fault
+            )
 
 
 def _work(

@@ -56,7 +56,8 @@ def refuse_misfits(parts: Sequence[tuple[str, Shard | None, Mapping[str, Any]]])
         total, given = shards[first].of, Counter(shards[name].number for name, _, _ in parts)
         gaps = [f"{n}/{total}" for n in range(1, total + 1) if n not in given]
         overlaps = [f"{n}/{total}" for n, times in sorted(given.items()) if times > 1]
-        problems += [Problem(None, None, f"a gap: shard {listed(gaps)} is missing")] * bool(gaps)
+        if gaps:
+            problems.append(Problem(None, None, f"a gap: shard {listed(gaps)} is missing"))
         if overlaps:
             problems.append(
                 Problem(None, None, f"an overlap: shard {listed(overlaps)} is given twice")
@@ -74,10 +75,7 @@ def merge_runs(project: Project, parts: Sequence[StoredRun]) -> Scoreboard:
         (planned for part in parts for planned in part.plan),
         key=lambda planned: (planned.sealed, planned.place, planned.case.id),
     )
-    if (
-        len({planned.case.id for planned in plan}) != header.shard.size
-        or len(plan) != header.shard.size
-    ):
+    if not len(plan) == len({planned.case.id for planned in plan}) == header.shard.size:
         raise Refused(f"the shards hold {len(plan):,} cases, and should hold {header.shard.size:,}")
     now = datetime.now(UTC).isoformat(timespec="microseconds")
     header = replace(header, started=now, shard=None, whole=header.shard.is_of_whole)

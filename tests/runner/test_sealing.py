@@ -50,7 +50,9 @@ USES = {
         "--split holdout --failed",
         "--split holdout --regrade",
         "--split all greets",
+        "--split all --shard 1/1",
     ],
+    "merge": ["LAST --junit out/merged.xml"],
     "gate": [""],
     "baseline": [""],
     "compare": ["FIRST FIRST"],
@@ -134,8 +136,8 @@ def test_the_word_is_nowhere_until_it_is_revealed(project, adapter, form, comman
     planted = files_with_the_word(plant(project, adapter))
     for command in commands:
         for line in USES[command]:
-            first = min(project.root.glob("reports/runs/*"), default="")
-            words = [first if word == "FIRST" else word for word in line.split()]
+            runs = sorted(project.root.glob("reports/runs/*")) or [""]
+            words = [{"FIRST": runs[0], "LAST": runs[-1]}.get(word, word) for word in line.split()]
             result = project.cli(command, *words, *form)
             assert WORD not in result.text.lower(), (command, line, result)
             assert "a fault in evalkit" not in result.text, (command, line, result)

@@ -1,0 +1,54 @@
+"""Finds a cluster worker's own copy of the project, and makes sure that it is the same."""
+
+import re
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.model.errors import Refused
+from evalkit.runner.execute import Job
+from evalkit.suite.config import Project, find_project
+from evalkit.suite.files import files_digest, source_files, walk
+
+_CODE = re.compile(r"\.(?:pyw?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|sh)")
+
+
+class Checkout(Struct, frozen=True):
+    root: str
+    sources: str
+
+    @classmethod
+    def of(cls, project: Project) -> "Checkout":
+        """Where no `sources` are named, any code might be the agent's."""
+        files = source_files(project) or code_files(project)
+        return cls(str(project.root), files_digest(project, files))
+
+    def here(self) -> Project:
+        """At the same path, or else where the worker was started."""
+        root, worker = Path(self.root), f"a worker on {socket.gethostname()}"
+        project = find_project(root if root.is_dir() else Path.cwd())
+        if project is None:
+            raise Refused(f"{worker} has no project at {root}; start it in its checkout")
+        if Checkout.of(project).sources != self.sources:
+            raise Refused(f"{worker} has other sources, in {project.root}; update its checkout")
+        return project
+
+    def check(self) -> None:
+        self.here()
+
+
+def is_code(file: Path) -> bool:
+    return bool(_CODE.fullmatch(file.suffix))
+
+
+def code_files(project: Project) -> Iterator[Path]:
+    return (file for file in walk(project.root) if is_code(file) and file.is_file())
+
+
+def moved(job: Job, project: Project) -> Job:
+    root = str(project.root)
+    cache = job.cache and str(project.reports / Path(job.cache).name)
+    return replace(job, root=root, variant=replace(job.variant, root=root), cache=cache)
