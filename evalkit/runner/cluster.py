@@ -70,7 +70,8 @@ def _connect(address: str) -> Any:
         import distributed
     except ImportError:
         raise Refused("--scheduler needs Dask; install it: pip install distributed") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):  # each has a level, and logs tracebacks
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
