@@ -12,6 +12,10 @@ INTERRUPTED = 130
 _SAME_REQUEST_SECONDS = 1.0
 
 
+class _Stop(KeyboardInterrupt):
+    """Once a plain one has passed through `exec`, Python ends by SIGINT even if it was caught."""
+
+
 class Interrupts:
     """Leaving at once is safe: results are stored as they come, and the janitor clears up."""
 
@@ -41,7 +45,7 @@ class Interrupts:
         now = time.monotonic()
         if self._first is None and self._is_working:
             self._first = now
-            raise KeyboardInterrupt
+            raise _Stop
         # One key press may arrive twice: from the terminal, and passed on by a wrapper.
         if self._first is None or now - self._first > _SAME_REQUEST_SECONDS:
             os._exit(INTERRUPTED)
@@ -49,6 +53,6 @@ class Interrupts:
 
 def _on_unraisable(event: "sys.UnraisableHookArgs") -> None:
     """Python would print an interrupt that lands in a finaliser, and carry on."""
-    if event.exc_type is KeyboardInterrupt:
+    if event.exc_type is _Stop:
         os._exit(INTERRUPTED)
     sys.__unraisablehook__(event)

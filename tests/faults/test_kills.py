@@ -166,3 +166,9 @@ def test_a_kill_while_a_draft_is_written_leaves_none(kiosk, draft):
     kiosk.assert_nothing_is_left_or_torn()
     assert kiosk.cli("run").code == 0
     assert "!baseline.json" in (kiosk.reports / ".gitignore").read_text()
+
+
+def test_ctrl_c_inside_generated_code_gives_130_too(kiosk):
+    code = "import os, time; os.kill(os.getpid(), 2); time.sleep(60)"
+    kiosk.write("agent.py", f"def reply(text):\n    exec({code!r})\n")
+    assert kiosk.cli("run", "--in-process").code == 130
