@@ -12,13 +12,13 @@ from typing import Any, NoReturn, TextIO
 
 import msgspec
 
+from evalkit.adapters.processes.drafts import NotStored
 from evalkit.cli.common import Answer
 from evalkit.cli.interrupts import INTERRUPTED, Interrupts
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import count, unknown
 from evalkit.reporting.screen import Screen, on_github
-from evalkit.runner.stored import NotStored
 from evalkit.suite.config import project_or_default
 
 # Each is a module here, imported only when it is the one asked for.

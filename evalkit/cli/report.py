@@ -4,11 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.cli.common import Answer
 from evalkit.model.errors import Refused
 from evalkit.reporting.dossier import Dossier, gather
 from evalkit.reporting.screen import Screen, on_github
-from evalkit.runner.stored import prepare_reports, write_whole
+from evalkit.runner.stored import prepare_reports
 from evalkit.suite.config import project_or_default
 
 _SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.cli.common import Answer, Made
 from evalkit.cli.loading import command_line
 from evalkit.model.case import Case
@@ -15,7 +16,6 @@ from evalkit.model.results import Results
 from evalkit.reporting.run_json import run_json
 from evalkit.reporting.run_terminal import print_run
 from evalkit.runner.store import StoredRun
-from evalkit.runner.stored import write_whole
 from evalkit.suite.config import Project
 
 INTERRUPTED = "interrupted"

@@ -10,6 +10,7 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.evidence.anchors import holds, judge
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
 from evalkit.evidence.documents import read_document
@@ -23,7 +24,6 @@ from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.errors import Refusals
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
-from evalkit.runner.stored import write_whole
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 
+from evalkit.adapters.processes.drafts import NotStored
 from evalkit.evidence.checking import NO_CITATIONS
 from evalkit.evidence.citation import Checked
 from evalkit.gate.findings import of_evidence, of_mutation, of_probing, of_run
@@ -19,7 +20,6 @@ from evalkit.rules.base import unchecked
 from evalkit.rules.leak import check_leak
 from evalkit.runner.baseline import FILE, as_written
 from evalkit.runner.comparison import changes_between
-from evalkit.runner.stored import NotStored
 from evalkit.suite.selection import in_split
 
 _VERDICTS: dict[Colour, Verdict] = {"green": "pass", "red": "fail", "inconclusive": "error"}

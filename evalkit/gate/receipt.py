@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from evalkit.adapters.processes.drafts import writing
 from evalkit.model.check import Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
@@ -13,7 +14,7 @@ from evalkit.model.results import Colour
 from evalkit.model.trial import Verdict
 from evalkit.rules import ratchet
 from evalkit.runner import baseline
-from evalkit.runner.stored import read_json, writing
+from evalkit.runner.stored import read_json
 from evalkit.suite.config import BUILT_IN_CHECKS, Project
 from evalkit.suite.files import TOOL_FOLDERS, expand, unignored_files
 from evalkit.suite.load import data_files

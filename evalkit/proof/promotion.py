@@ -1,5 +1,6 @@
 """Writes a mutant out as a probe, so that it is tried on every run from then on."""
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model.errors import Refused
 from evalkit.model.wording import clip, unknown
 from evalkit.proof.experiment import Experimenter
@@ -8,7 +9,7 @@ from evalkit.proof.lab import Lab
 from evalkit.proof.mutant_runs import run_mutant
 from evalkit.proof.mutation import available_mutants
 from evalkit.proof.probing import NO_CONTROL
-from evalkit.runner.stored import FORMAT, write_whole
+from evalkit.runner.stored import FORMAT
 from evalkit.suite.writing import yaml_block
 
 _CASES_NAMED = 3

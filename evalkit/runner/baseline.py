@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import Results
@@ -15,7 +16,7 @@ from evalkit.model.wording import count
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import opaque
 from evalkit.runner.store import StoredRun, latest_run, stored_runs
-from evalkit.runner.stored import FORMAT, prepare_reports, read_json, write_whole
+from evalkit.runner.stored import FORMAT, prepare_reports, read_json
 from evalkit.suite.config import Project
 
 FILE = "baseline.json"

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from evalkit.adapters.processes.drafts import writing
 from evalkit.model.case import Suite
 from evalkit.model.digest import digest
 from evalkit.model.results import HoldoutUse
@@ -19,7 +20,6 @@ from evalkit.runner.stored import (
     damaged,
     prepare_reports,
     require_room,
-    writing,
 )
 from evalkit.suite.config import Project
 from evalkit.suite.formats import read_text

@@ -11,8 +11,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from evalkit.adapters.processes.drafts import writing
 from evalkit.model.errors import Refused
-from evalkit.runner.stored import FORMAT, append_whole, check_format, damaged, writing
+from evalkit.runner.stored import FORMAT, append_whole, check_format, damaged
 from evalkit.suite.config import Project
 
 T = TypeVar("T")

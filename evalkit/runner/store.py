@@ -9,13 +9,14 @@ from typing import Any
 
 import msgspec
 
+from evalkit.adapters.processes.drafts import draft_of, writing
 from evalkit.model import secrets
 from evalkit.model.errors import Refused
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Trial
 from evalkit.model.wording import unknown
 from evalkit.runner.journal import FIRST_LINE, Journal
-from evalkit.runner.stored import FORMAT, draft_of, prepare_reports, read_json, writing
+from evalkit.runner.stored import FORMAT, prepare_reports, read_json
 from evalkit.suite.config import Project
 
 _HEADER, _CASES, _TRIALS = "run.json", "cases.jsonl", "trials.jsonl"

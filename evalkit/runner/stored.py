@@ -1,8 +1,5 @@
 """Reads and writes evalkit's own files: versioned, and never half written."""
 
-import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
 from io import FileIO
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from evalkit.adapters.processes import janitor
+from evalkit.adapters.processes.drafts import NotStored, draft_of, write_whole, writing
 from evalkit.model import secrets
 from evalkit.model.errors import Refused
 from evalkit.suite.config import Project
@@ -33,26 +30,6 @@ class _Versioned(Struct):
     format: int
 
 
-class NotStored(OSError):
-    """A result could not be written, so no more work should be paid for."""
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """The system's own error would name a draft, or no file at all."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise NotStored(error.errno, error.strerror, str(path)) from None
-
-
-def draft_of(path: Path) -> AbstractContextManager[Path]:
-    """A hidden name beside the path, to fill and then rename."""
-    return janitor.temporary(path.absolute().with_name(f".{os.urandom(6).hex()}.part"))
-
-
 def prepare_reports(folder: Path) -> None:
     """A new reports folder keeps all but the files meant for committing out of git."""
     # A kill or a full disk may have left the folder without its rules.
@@ -66,21 +43,6 @@ def require_room(project: Project, name: str) -> None:
     path = project.reports / name
     with writing(path), draft_of(path) as draft:
         draft.write_bytes(b"\n")
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new one, even after a kill or with a full disk."""
-    with writing(path):
-        if path.exists() and not path.is_file():  # such as /dev/stdout
-            path.write_bytes(content)
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with draft_of(target) as draft:
-            draft.write_bytes(content)
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
 
 
 def append_whole(stream: FileIO, content: bytes) -> None:

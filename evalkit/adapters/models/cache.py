@@ -1,15 +1,14 @@
 """Keeps a model's replies for --cache, one file for each request and trial."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError
-
-FORMAT = 1
+from evalkit.suite.formats.version import FORMAT
 
 
 def load(entry: Path) -> Any:
@@ -22,15 +21,8 @@ def load(entry: Path) -> Any:
 
 
 def save(entry: Path, reply: Any) -> None:
-    draft = entry.with_suffix(f".{os.urandom(4).hex()}.part")
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            stored = {"format": FORMAT, "reply": secrets.hide_in(reply)}
-            draft.write_bytes(msgspec.json.encode(stored))
-            draft.replace(entry)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(entry, msgspec.json.encode({"format": FORMAT, "reply": secrets.hide_in(reply)}))
     except OSError as error:
         cause = f"cannot write to the cache {entry.parent}: {error.strerror}"
         raise AgentError(f"{cause}; mend that, or leave out --cache") from None

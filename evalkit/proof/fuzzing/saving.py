@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model.case import Invariant, Stubs
 from evalkit.model.errors import Refused
 from evalkit.proof.fuzzing.hunt import Catch
-from evalkit.runner.stored import FORMAT, write_whole
+from evalkit.runner.stored import FORMAT
 from evalkit.suite.formats import read_text
 from evalkit.suite.writing import yaml_block
 
