@@ -49,14 +49,20 @@ def run(args: Namespace) -> Answer:
     select(project, suite, Selection())  # refuses a suite with no dev cases
     given = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
     settings = replace(project.config.mutation, **given)
+    shard_folder = ""
+
+    def store(report: MutationReport) -> None:
+        nonlocal shard_folder
+        if args.shard:
+            shard_folder = store_shard(project, report)
+        else:
+            store_report(project, REPORT_FILE, report)
+
     with closing(Lab(project, suite, replace(job, max_calls=settings.max_calls), Progress)) as lab:
         if args.promote:
             return _promote(lab, args.promote)
-        report = mutate_suite(lab, settings, args.shard, args.scheduler)
-    if args.shard:
-        return answer_for_mutation(project, report, args.all, store_shard(project, report))
-    store_report(project, REPORT_FILE, report)
-    return answer_for_mutation(project, report, args.all)
+        report = mutate_suite(lab, settings, store, args.shard, args.scheduler)
+    return answer_for_mutation(project, report, args.all, shard_folder)
 
 
 def answer_for_mutation(

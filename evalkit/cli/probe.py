@@ -10,7 +10,7 @@ from evalkit.model.wording import unknown
 from evalkit.proof.probing import PARTS, REPORT_FILE
 from evalkit.reporting.proof_json import probe_json
 from evalkit.reporting.proof_terminal import print_probe_report
-from evalkit.runner.stored import store_report
+from evalkit.runner.stored import require_room, store_report
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,6 +30,8 @@ def run(args: Namespace) -> Answer:
         if missing := [name for name in args.ids if name not in known]:
             raise Refused("; ".join(unknown("probe", name, known) for name in missing))
         chosen = [probe for probe in shop.probes if probe.id in (args.ids or known)]
+        if not args.ids:
+            require_room(project, REPORT_FILE)
         try:
             report = shop.probe(parts, chosen if "probes" in parts else [])
         except NothingToCheck as gap:

@@ -1,7 +1,7 @@
 """The work that several checks share, each piece done once and only when it is needed."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ from evalkit.model.results import Results
 from evalkit.model.watch import Watch, unwatched
 from evalkit.model.wording import unknown
 from evalkit.proof.lab import Lab
-from evalkit.proof.mutation import MutationReport, mutate_suite
+from evalkit.proof.mutation import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.probe_files import Probe, edited_files, load_probes
 from evalkit.proof.probing import PARTS, ProbeReport, probe_suite
 from evalkit.rules.base import CustomCheck, unchecked
@@ -31,6 +31,7 @@ from evalkit.runner.baseline import Baseline, load_baseline
 from evalkit.runner.comparison import concluded
 from evalkit.runner.execute import Job, job_for
 from evalkit.runner.store import StoredRun
+from evalkit.runner.stored import store_report
 from evalkit.suite.config import Project, load_project
 from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
@@ -161,7 +162,9 @@ class Workshop:
             raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
         settings = self.project.config.mutation
         with self.budget.narrowed(settings.max_calls):
-            report = mutate_suite(self.lab, settings)
+            report = mutate_suite(
+                self.lab, settings, partial(store_report, self.project, REPORT_FILE)
+            )
         if report.interrupted:
             raise KeyboardInterrupt
         return report

@@ -3,7 +3,6 @@
 import os
 import pickle
 import sys
-import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -83,8 +82,7 @@ def run_mutants(
         yield from (run_mutant(experimenter, mutant) for mutant in mutants)
         return
     job = replace(lab.job, concurrency=lab.job.concurrency // width)
-    with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
-        janitor.watch_folder(Path(folder))
+    with janitor.temporary(janitor.new_folder()) as folder:
         file = Path(folder, "setup")
         file.write_bytes(pickle.dumps(Setup(lab.project, job, lab.editable, lab.control, preload)))
         command = [sys.executable, "-P", "-c", _BOOT, str(Path(__file__).parents[2]), str(file)]
@@ -95,7 +93,6 @@ def run_mutants(
                 program.close_input()
             for program in pool.idle:
                 program.await_exit(_EXIT_SECONDS)
-    janitor.forget_folder(Path(folder))
 
 
 def serve(setup_file: str) -> None:

@@ -1,7 +1,7 @@
 """The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import get_args
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ from evalkit.proof.probing import NO_CONTROL
 from evalkit.runner.checkout import is_code
 from evalkit.runner.planning import fingerprints
 from evalkit.runner.shards import describe_shard, is_in_shard
+from evalkit.runner.stored import require_room
 from evalkit.suite.config import MutationSettings
 from evalkit.suite.files import source_files
 from evalkit.suite.selection import sample
@@ -81,10 +82,13 @@ def available_mutants(lab: Lab, since: str | None) -> list[Mutant]:
 def mutate_suite(
     lab: Lab,
     settings: MutationSettings,
+    store: Callable[[MutationReport], None],
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
 ) -> MutationReport:
+    """The journal goes only once `store` has the report, so no fault between them loses work."""
     available = available_mutants(lab, settings.since)
+    require_room(lab.project, REPORT_FILE)
     chosen = sample(available, settings.sample, settings.seed) if settings.sample else available
     planned = chosen
     if shard:
@@ -127,6 +131,8 @@ def mutate_suite(
     elsewhere = {mutant.id for mutant in planned} - {mutant.id for mutant in chosen}
     report.rows = _rows(lab, available, results, elsewhere)
     score_report(report, lab.suite.invariants, settings.min_score, doubts)
+    store(report)
+    progress.forget_if_finished()
     return report
 
 

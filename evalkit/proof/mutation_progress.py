@@ -13,7 +13,6 @@ from evalkit.proof.lab import Lab
 from evalkit.proof.mutant_runs import run_mutants
 from evalkit.runner.checkout import code_files
 from evalkit.runner.journal import Journal
-from evalkit.runner.stored import prepare_reports
 from evalkit.suite.files import files_digest, source_files, walk
 
 _JOURNALS = "mutating"
@@ -27,6 +26,7 @@ class MutationProgress:
         self._lab, self._chosen, self._fingerprints = lab, chosen, fingerprints
         self.results: dict[str, MutantResult] = {}
         self.resumed = 0
+        self._finished: Journal[MutantResult] | None = None
 
     def finish(self, scheduler: str | None) -> None:
         lab, journal = self._lab, self._journal()
@@ -41,7 +41,11 @@ class MutationProgress:
                     append(result)
                     self.results[result.id] = result
                     progress.advance(bad=result.outcome == "survived")
-            journal.path.unlink()
+        self._finished = journal
+
+    def forget_if_finished(self) -> None:
+        if self._finished:
+            self._finished.discard()
 
     def _journal(self) -> Journal[MutantResult]:
         """It holds results until its run is whole; a change to what they rest on voids it."""
@@ -56,7 +60,6 @@ class MutationProgress:
             [mutant.id for mutant in self._chosen],
         ]
         name = digest([basis, None if control.is_noisy else control.observed])
-        prepare_reports(project.reports)
         return Journal(project, project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
 
 

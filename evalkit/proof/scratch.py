@@ -4,9 +4,8 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalkit.adapters.processes import janitor
@@ -24,8 +23,7 @@ class Scratch:
     def __init__(self, project: Project) -> None:
         self._origin = project.root
         self._runs = project.reports / "runs"
-        self._home = Path(tempfile.mkdtemp(prefix="evalkit-")).resolve()
-        janitor.watch_folder(self._home)
+        self._home = janitor.new_folder()
         self.root = self._home / (project.root.name or "project")
         self._module_links: set[Path] = set()
         try:
@@ -91,7 +89,8 @@ class Scratch:
             target.mkdir()
             for child in source.iterdir():
                 if child.name not in TOOL_FOLDERS and child not in (self._runs, self._home):
-                    self._copy(child, target / child.name)
+                    with suppress(FileNotFoundError):  # such as another command's draft
+                        self._copy(child, target / child.name)
 
     def _borrow_git(self) -> None:
         """A repository of its own, which reads the original's objects and never writes them."""

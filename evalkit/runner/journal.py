@@ -45,6 +45,13 @@ class Journal(Generic[T]):
                 return
             self.path = first.with_stem(f"{first.stem}-{number}")
 
+    def discard(self) -> None:
+        """Remove the file, unless another process has taken it up."""
+        with suppress(FileNotFoundError):
+            if stream := _locked(self.path, "r+"):
+                with stream:
+                    self.path.unlink()
+
     def records(self, *, may_be_torn: bool = True) -> Iterator[tuple[int, T]]:
         """Each record, with the position from which `at` reads it again."""
         with self.path.open("rb") as stream:

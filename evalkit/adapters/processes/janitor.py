@@ -33,6 +33,16 @@ def forget_group(pid: int) -> None:
     _tell(f"-g {pid}")
 
 
+def new_folder() -> Path:
+    """A private temporary folder, watched from before it exists."""
+    import tempfile
+
+    folder = Path(tempfile.gettempdir(), f"evalkit-{os.urandom(8).hex()}").resolve()
+    watch_folder(folder)
+    folder.mkdir(mode=0o700)
+    return folder
+
+
 def watch_folder(folder: Path) -> None:
     _tell(f"+d {folder}")
 

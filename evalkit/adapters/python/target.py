@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+from evalkit.model.limits import MAX_DEPTH
+
 _OWN_FOLDER = os.path.dirname(__file__)
 _SHOWN_FRAMES = 3
 _runner: Any = None
@@ -174,7 +176,15 @@ def _as_data(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} cannot become JSON; return text or plain data")
 
 
-encode = msgspec.json.Encoder(enc_hook=_as_data).encode
+_encoder = msgspec.json.Encoder(enc_hook=_as_data)
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _encoder.encode(value)
+    except RecursionError:
+        cause = f"the reply holds itself, or is nested over the limit of {MAX_DEPTH} levels"
+        raise ValueError(cause) from None
 
 
 def _how_to_pass(function: Any, position: int) -> str:
