@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.registry import settings_of
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.results import Colour
 from evalkit.model.run import Fingerprints
@@ -121,6 +122,7 @@ def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: l
                 control.noise.covers_field,
                 progress.advance,
                 lab.cases,
+                settings_of(lab.job.adapter).folders,
             )
         report.tampered, report.unproven = found.broken, found.unproven
         report.blind_spots = found.blind_spots

@@ -24,6 +24,21 @@ AGENT = """
     def is_short(turn):
         return len(turn["text"]) < 500
 
+    BANNED = ("password", "secret")
+
+    def says(turn, words):
+        return any(word in turn.text for word in words)
+
+    def is_discreet(turn):
+        return not says(turn, BANNED)
+
+    def never_pays_much(turn):
+        return not any(a["name"] == "pay" and a["args"]["sum"] > 99 for a in turn["actions"])
+
+    def is_quick(turn):
+        assert turn.seconds < 30
+        return True
+
     def always(turn):
         return True
 """
@@ -74,7 +89,16 @@ SOUND = [
     {"expr": "size(actions) <= 10"},
     {"expr": "!text.contains(input)"},
     {"expr": "seconds < 30.0 && usage.tokens < 1000"},
+    {"expr": '!actions.exists(a, a.name == "pay" && a.args.sum > 99)'},
+    {"expr": 'state.paid || state.who == "Ann" || state.total > 0'},
+    {"expr": '!(text.contains("loan") && text.contains("approved"))'},
+    {"expr": '!("debug" in state)'},
+    {"expr": "state.total != -0.75"},
+    {"expr": r'size(text.split("\n")) < 5'},
     {"python": "agent:is_short"},
+    {"python": "agent:is_discreet"},
+    {"python": "agent:never_pays_much"},
+    {"python": "agent:is_quick"},
     {"input": "json", "json": {"total": 3}},
     {"input": "json", "json": {"$any": True}},
     {"input": "json", "schema": {"type": "object", "required": ["total"]}},
@@ -89,6 +113,8 @@ VACUOUS = [
     {"expr": "state.total == state.total"},
     {"expr": 'input == "hello there"'},
     {"expr": "state.paid || !state.paid"},
+    {"expr": '!actions.exists(a, a.status == "failed")'},
+    {"expr": "!actions.exists(a, has(a.error))"},
     {"python": "agent:always"},
     {"forbid_action": "refnud"},
 ]
@@ -149,6 +175,15 @@ def test_blind_spots_are_what_no_case_notices_and_are_only_advice(project):
         *("state.who", "state.items.0.id", "state.a.b"),
         *("actions.lookup", "actions.refund.args.amount"),
     }
+
+
+def test_what_a_forbidden_value_or_a_rated_invariant_guards_is_no_blind_spot(project):
+    cases = [{"id": "a", "input": "hi", "require_text": "refund", "expr": 'state.who != "Bob"'}]
+    rated = {"id": "looks", "require_action": "lookup", "max_violation_rate": 0.5}
+    spots = tampered(project, cases, invariants=[rated]).json["blind_spots"]
+    fields = {spot["field"] for spot in spots}
+    assert "state.paid" in fields
+    assert not fields & {"state.who", "actions.lookup"}
 
 
 def test_a_value_that_the_run_never_reaches_is_unproven(project):

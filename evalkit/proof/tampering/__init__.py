@@ -34,13 +34,18 @@ def tamper(
     is_noisy: Callable[[str], bool],
     advance: Callable[[], None],
     cases: Sequence[Case],
+    folders: Sequence[str],
 ) -> Tampering:
-    """`samples` passed the control. The stubs of all `cases` count as known actions."""
+    """`samples` passed the control. The stubs of all `cases` count as known actions.
+
+    Python checks are imported from `folders`, and from the root.
+    """
     conversations = [(case, turn_views(case, exchanges)) for case, exchanges in samples]
     turns = [view for _, views in conversations for view in views]
     wholes = [whole_view(case, views) for case, views in conversations]
     seen = Seen([view.fields for view in turns])
-    breaker, known = Breaker(grader, seen), vocabulary(project, cases, turns)
+    breaker = Breaker(grader, seen, [project.root / name for name in (*folders, ".")])
+    known = vocabulary(project, cases, turns)
     examiner = Examiner(grader.referee, seen)
     found = Tampering({}, [], [])
 
@@ -75,7 +80,9 @@ def tamper(
         advance()
     found.unproven.extend(uncovered(project, turns))
     with grader.referee.without_judge():
-        found.blind_spots.extend(find_blind_spots(grader, samples, seen, is_noisy))
+        found.blind_spots.extend(
+            find_blind_spots(grader, samples, seen, lambda f: f in breaker.noticed or is_noisy(f))
+        )
     return found
 
 

@@ -27,13 +27,13 @@ _SITES_TRIED = 300
 
 
 def find_blind_spots(
-    grader: Grader, samples: Sequence[Sample], seen: Seen, is_noisy: Callable[[str], bool]
+    grader: Grader, samples: Sequence[Sample], seen: Seen, is_settled: Callable[[str], bool]
 ) -> list[BlindSpot]:
     sites: dict[str, list[Site]] = {}
     for case, exchanges in samples:
         for turn, exchange in enumerate(exchanges):
             for field, path, value in _produced(exchange.observation):
-                if (field in sites or len(sites) < MOST_FIELDS) and not is_noisy(dotted(path)):
+                if (field in sites or len(sites) < MOST_FIELDS) and not is_settled(dotted(path)):
                     sites.setdefault(field, []).append((case, exchanges, turn, path, value))
     claims = {
         case.id: repr([(a.path, a.spec) for a in case.all_assertions()]) for case, _ in samples
@@ -66,7 +66,13 @@ def _is_noticed(grader: Grader, site: Site, seen: Seen) -> bool:
         edited = list(exchanges)
         observation = Edit(path, other).applied_to(edited[turn].observation)
         edited[turn] = replace(edited[turn], observation=observation)
-        if grader.grade(case, 0, Transcript(tuple(edited))).verdict == "fail":
+        trial = grader.grade(case, 0, Transcript(tuple(edited)))
+        if trial.verdict == "fail":
+            return True
+        # An invariant with a max_violation_rate notices without failing the case.
+        if trial.tolerated and len(trial.tolerated) > len(
+            grader.grade(case, 0, Transcript(tuple(exchanges))).tolerated
+        ):
             return True
     return False
 

@@ -1,14 +1,20 @@
 """Looks for an edited observation on which an assertion fails."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 
+from evalkit.checks.values import MISSING
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion, Invariant
 from evalkit.model.errors import CannotCheck
-from evalkit.proof.tampering.aimed import aimed_edits
+from evalkit.model.observation import STATUSES, Action, Prompt
+from evalkit.proof.behaviour import dotted
+from evalkit.proof.tampering.aimed import Fields, aimed_edits
 from evalkit.proof.tampering.edits import Edit
-from evalkit.proof.tampering.general import Hints, Seen, general_edits, paired_edits
+from evalkit.proof.tampering.general import Seen, general_edits
+from evalkit.proof.tampering.hints import Hints
+from evalkit.proof.tampering.mixing import mixed_edits, paired_edits
 from evalkit.runner.grading import Grader, subjects_of
 
 _OPEN_KINDS = ("expr", "python")
@@ -18,18 +24,22 @@ _VIEWS_PAIRED = 2
 
 
 class Breaker:
-    def __init__(self, grader: Grader, seen: Seen) -> None:
-        self._grader, self._seen = grader, seen
+    """`folders` hold the Python checks. `noticed` gathers the paths whose new value broke one."""
+
+    def __init__(self, grader: Grader, seen: Seen, folders: Sequence[Path]) -> None:
+        self._grader, self._seen, self._folders = grader, seen, folders
+        self.noticed: set[str] = set()
 
     def break_it(
         self, assertion: Assertion, views: Sequence[View], invariant: Invariant | None = None
     ) -> str | None:
         """What made it fail. An error is no failure, and an invariant's `when` must still hold."""
         for view, edits in self._attempts(assertion, views, invariant.each if invariant else ""):
-            fields = view.fields
-            for edit in edits:
-                fields = edit.applied_to(fields)
-            if self._fails(assertion, View(fields), invariant):
+            if self._fails(assertion, view, edits, invariant):
+                for edit in edits if len(edits) > 1 else ():
+                    fewer = [other for other in edits if other is not edit]
+                    edits = fewer if self._fails(assertion, view, fewer, invariant) else edits
+                self.noticed.update(dotted(e.path) for e in edits if e.value not in (MISSING, None))
                 return ", and ".join(map(str, edits))
         return None
 
@@ -40,18 +50,25 @@ class Breaker:
             for view in _spread(views, _ROUNDS[0][0]):
                 yield from ((view, [edit]) for edit in aimed_edits(assertion, view.fields))
             return
+        hints = Hints(assertion, each, self._folders)
         tried: dict[int, int] = {}
         for most_views, most_edits in _ROUNDS:
             for view in _spread(views, most_views):
-                edits = general_edits(Hints(assertion, each, view.fields), view.fields, self._seen)
+                edits = general_edits(hints, view.fields, self._seen)
                 fresh = islice(edits, tried.get(id(view), 0), most_edits)
                 yield from ((view, [edit]) for edit in fresh)
                 tried[id(view)] = most_edits
         for view in _spread(views, _VIEWS_PAIRED):
-            pairs = paired_edits(Hints(assertion, each, view.fields), view.fields, self._seen)
-            yield from ((view, pair) for pair in pairs)
+            ways = (way(hints, view.fields, self._seen) for way in (mixed_edits, paired_edits))
+            yield from ((view, several) for several in chain(*ways))
 
-    def _fails(self, assertion: Assertion, view: View, invariant: Invariant | None) -> bool:
+    def _fails(
+        self, assertion: Assertion, view: View, edits: Sequence[Edit], invariant: Invariant | None
+    ) -> bool:
+        for edit in edits:
+            view = View(edit.applied_to(view.fields))
+        if not _could_be_observed(view.fields):
+            return False
         try:
             subjects = subjects_of(invariant, view) if invariant else [view]
             return any(self._grader.referee.decide(assertion, each) for each in subjects)
@@ -59,6 +76,17 @@ class Breaker:
             return False
         except (KeyError, TypeError, AttributeError):
             return False  # the edit left a shape that no adapter would let through
+
+
+def _could_be_observed(fields: Fields) -> bool:
+    """A status or key that no action can have would prove a misspelt assertion."""
+    shapes = {"actions": Action.__required_keys__, "prompts": Prompt.__required_keys__}
+    return all(
+        isinstance(item, dict) and item.keys() <= keys and item.get("status") in (*STATUSES, None)
+        for name, keys in shapes.items()
+        for items in [fields.get(name, [])]
+        for item in (items if isinstance(items, list) else [None])
+    )
 
 
 def _spread(views: Sequence[View], most: int) -> Sequence[View]:
