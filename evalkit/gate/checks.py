@@ -7,6 +7,7 @@ from evalkit.adapters.processes.drafts import NotStored
 from evalkit.evidence.checking import NO_CITATIONS
 from evalkit.evidence.citation import Checked
 from evalkit.gate.findings import of_evidence, of_mutation, of_probing, of_run
+from evalkit.gate.screening import screened
 from evalkit.gate.workshop import NothingToCheck, Workshop
 from evalkit.model.case import Split
 from evalkit.model.check import CheckResult, Finding
@@ -30,6 +31,7 @@ def run_check(shop: Workshop, name: str) -> CheckResult:
     try:
         if name in shop.custom:
             result = shop.custom[name].check(shop.project, shop.options.env)
+            result = screened(result, shop.suite) if result.output else result
         elif name in _BUILT_IN:
             result = _BUILT_IN[name](shop)
         else:
