@@ -15,9 +15,13 @@ class Finding(Struct, frozen=True):
 
 
 class CheckResult(Struct, frozen=True):
-    """`summary` is the check's figure, in one line. `output` is all that a command printed."""
+    """`summary` is the check's figure, in one line. `output` is all that a command printed.
+
+    `unsure` counts the findings that are no failures, but parts that could not be checked.
+    """
 
     verdict: Verdict
     summary: str
     findings: list[Finding] = []
     output: str = ""
+    unsure: int = 0

@@ -66,7 +66,8 @@ def as_findings(problems: Iterable[Problem]) -> list[Finding]:
 
 
 def unchecked(problems: list[Problem]) -> CheckResult:
-    return CheckResult("error", f"could not check: {problems[0].message}", as_findings(problems))
+    summary = f"could not check: {problems[0].message}"
+    return CheckResult("error", summary, as_findings(problems), unsure=len(problems))
 
 
 def concluded(summary: str, failures: list[Finding], troubles: list[Problem]) -> CheckResult:
@@ -75,7 +76,7 @@ def concluded(summary: str, failures: list[Finding], troubles: list[Problem]) ->
     if unsure:
         summary += f"; {len(unsure):,} could not be checked"
     verdict: Verdict = "fail" if failures else "error" if unsure else "pass"
-    return CheckResult(verdict, summary, failures + unsure)
+    return CheckResult(verdict, summary, failures + unsure, unsure=len(unsure))
 
 
 def is_sealed(project: Project, file: Path) -> bool:

@@ -34,7 +34,8 @@ def check_leak(project: Project, suite: Suite) -> CheckResult:
         advice = 'set up either half, or give a reason under [gate.skip]: leak = "..."'
         return CheckResult("error", f"nothing to check: {summary}; {advice}")
     verdict = next(verdict for verdict in _PRECEDENCE if verdict in verdicts)
-    return CheckResult(verdict, summary, [found for half in halves for found in half.findings])
+    findings = [found for half in halves for found in half.findings]
+    return CheckResult(verdict, summary, findings, unsure=sum(half.unsure for half in halves))
 
 
 def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:

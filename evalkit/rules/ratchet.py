@@ -11,6 +11,7 @@ from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import Status
 from evalkit.model import secrets
 from evalkit.model.check import CheckResult
+from evalkit.model.trial import Verdict
 from evalkit.runner.stored import FORMAT, read_json, store_report
 from evalkit.suite.config import Project
 
@@ -56,8 +57,9 @@ class Ratchet:
         new = [finding for finding, old in zip(result.findings, excused, strict=True) if not old]
         if not any(excused):
             return result
-        verdict = "pass" if result.verdict == "fail" and not new else result.verdict
-        summary = f"{result.summary}; {sum(excused):,} in the ratchet, {len(new):,} new"
+        failures = len(new) - result.unsure
+        verdict: Verdict = "fail" if failures else "error" if new else "pass"
+        summary = f"{result.summary}; {sum(excused):,} in the ratchet, {failures:,} new"
         return replace(result, verdict=verdict, summary=summary, findings=new)
 
     def applied_to_citations(self, report: EvidenceReport) -> EvidenceReport:

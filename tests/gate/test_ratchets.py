@@ -100,6 +100,14 @@ def test_a_debt_belongs_to_its_file_and_goes_with_its_check(project):
     assert ratchet(project)["paid"] == 1
 
 
+def test_adopted_matches_beside_an_unreadable_file_are_an_error(project):
+    write_all(documents(project, PATTERN), {"lib/a.py": "a.write_text()\n"})
+    ratchet(project, "--adopt")
+    project.write("lib/b.py", b"\xff\n")
+    result = gate(project)
+    assert (result.code, places(result.checks["writes"])[0][0]) == (3, "lib/b.py")
+
+
 def test_a_debt_that_could_not_be_looked_for_is_not_paid(shop):
     append(shop, "evalkit.toml", PATTERN)
     append(shop, CASES, UNPROVEN % ("a", -1))
