@@ -40,19 +40,18 @@ def is_unspaced(character: str) -> bool:
 def origins(text: str, folded: str, case_sensitive: bool) -> list[tuple[int, int]]:
     """For each character of `folded`, the stretch of `text` that it came from."""
     found: list[tuple[int, int]] = []
-    pieces: dict[str, str] = {}
     start = 0
     for end in range(1, len(text) + 1):
         if end < len(text) and _joins_previous(text[end]):
             continue
-        cluster = text[start:end]
-        if cluster not in pieces:
-            pieces[cluster] = fold(cluster, case_sensitive)
-        for character in pieces[cluster]:
+        for character in _fold_cluster(text[start:end], case_sensitive):
             if character != " " or folded.startswith(" ", len(found)):
                 found.append((start, end))
         start = end
     return found + [(len(text), len(text))] * (len(folded) - len(found))
+
+
+_fold_cluster = functools.lru_cache(maxsize=1 << 15)(fold)
 
 
 def _joins_previous(character: str) -> bool:
