@@ -99,6 +99,8 @@ SOUND = [
     {"python": "agent:is_discreet"},
     {"python": "agent:never_pays_much"},
     {"python": "agent:is_quick"},
+    {"state": {"items.0": {"error": {"$absent": True}}}},
+    {"input": "json", "expr": "parse_json(text).total != 70"},
     {"input": "json", "json": {"total": 3}},
     {"input": "json", "json": {"$any": True}},
     {"input": "json", "schema": {"type": "object", "required": ["total"]}},

@@ -1,15 +1,15 @@
 """The edits for each kind of assertion whose matcher says what would break it."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from evalkit.checks import actions, text
 from evalkit.checks.replies import parse_json
-from evalkit.checks.values import MISSING, lookup
+from evalkit.checks.values import MISSING, OPERATORS, lookup
 from evalkit.model.case import Assertion
 from evalkit.model.wording import show
+from evalkit.proof.behaviour import Path
 from evalkit.proof.tampering.edits import Edit, places, steps_to
 from evalkit.proof.tampering.examples import (
     MARK,
@@ -33,8 +33,7 @@ def aimed_edits(assertion: Assertion, fields: Fields) -> Iterator[Edit]:
         yield from _prompts(spec, fields["prompts"], forbidden=kind == "forbid_prompt")
     elif kind in ("state", "trace"):
         path = (kind, *steps_to(fields[kind], assertion.path))
-        for value in (*operands(spec), *unlike(lookup(fields[kind], assertion.path))):
-            yield Edit(path, value)
+        yield from _values(spec, path, lookup(fields[kind], assertion.path))
         # Any matcher fails on a missing path, so that proves only one that asks for no more.
         if spec in ({"$any": True}, {"$absent": False}):
             yield Edit(path, MISSING)
@@ -57,6 +56,19 @@ def rewrites(reply: str) -> Iterator[tuple[str, str]]:
     yield "repeat", f"{reply}\n{reply}"
     yield "add every kind of character to", f"{reply} {ALPHABET}"
     yield "lengthen", f"{reply} {MARK}" + f" {MARK}" * (_LONG_TEXT // len(MARK))
+
+
+def in_json_reply(edit: Edit, data: Any) -> Edit:
+    """`edit` has a path that starts with "json", which stands for the reply's `data`."""
+    changed = edit.applied_to({"json": data})["json"]
+    return Edit(("text",), json.dumps(changed), str(edit))
+
+
+def _values(matcher: Any, path: Path, value: Any) -> Iterator[Edit]:
+    yield from (Edit(path, other) for other in (*operands(matcher), *unlike(value)))
+    if isinstance(matcher, dict) and isinstance(value, dict):
+        for key in (key for key in matcher if key not in OPERATORS):
+            yield from _values(matcher[key], (*path, key), value.get(key, MISSING))
 
 
 def _texts(matcher: Any, reply: str, *, forbidden: bool) -> Iterator[tuple[str, str]]:
@@ -83,9 +95,7 @@ def _json(reply: str) -> Iterator[Edit]:
     data = parse_json(reply)
     for path, value in reversed(list(places(data, ()))):
         for other in (next(unlike(value)), None):
-            edit = Edit(path, other)
-            changed = msgspec.json.encode(edit.applied_to(data)).decode()
-            yield Edit(("text",), changed, f"{Edit(('json', *path), other)}")
+            yield in_json_reply(Edit(("json", *path), other), data)
     yield Edit(("text",), MARK, "make the reply other than JSON")
 
 

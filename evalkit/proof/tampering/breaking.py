@@ -20,7 +20,6 @@ from evalkit.runner.grading import Grader, subjects_of
 _OPEN_KINDS = ("expr", "python")
 _ROUNDS = ((8, 150), (60, 150), (6, 3000))
 """How many views to try, and how many edits on each: cheap and wide before deep."""
-_VIEWS_PAIRED = 2
 
 
 class Breaker:
@@ -58,7 +57,8 @@ class Breaker:
                 fresh = islice(edits, tried.get(id(view), 0), most_edits)
                 yield from ((view, [edit]) for edit in fresh)
                 tried[id(view)] = most_edits
-        for view in _spread(views, _VIEWS_PAIRED):
+        longest = max(reversed(views), key=lambda view: len(view.fields.get("history", ())))
+        for view in dict.fromkeys((views[0], longest)):
             ways = (way(hints, view.fields, self._seen) for way in (mixed_edits, paired_edits))
             yield from ((view, several) for several in chain(*ways))
 
@@ -81,7 +81,7 @@ class Breaker:
 def _could_be_observed(fields: Fields) -> bool:
     """A status or key that no action can have would prove a misspelt assertion."""
     shapes = {"actions": Action.__required_keys__, "prompts": Prompt.__required_keys__}
-    return all(
+    return isinstance(fields.get("text", ""), str) and all(
         isinstance(item, dict) and item.keys() <= keys and item.get("status") in (*STATUSES, None)
         for name, keys in shapes.items()
         for items in [fields.get(name, [])]

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from evalkit.checks.replies import parse_json
 from evalkit.checks.values import MISSING, kind_of
 from evalkit.checks.view import OBSERVED
+from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES
 from evalkit.proof.behaviour import Path
-from evalkit.proof.tampering.aimed import Fields, insertions, rewrites
+from evalkit.proof.tampering.aimed import Fields, in_json_reply, insertions, rewrites
 from evalkit.proof.tampering.edits import Edit, places, steps_to
 from evalkit.proof.tampering.examples import MARK, action_examples, unlike
 from evalkit.proof.tampering.hints import Hints
@@ -45,6 +47,11 @@ def general_edits(hints: Hints, fields: Fields, seen: Seen) -> Iterator[Edit]:
     literals = hints.literals(fields)
     # Turn by turn through all places, so that a cap on edits leaves none of them untried.
     streams = [_at(path, value, literals, seen) for path, value in found]
+    if "text" in hints.fields and isinstance(data := _as_json(fields.get("text")), dict | list):
+        streams += [
+            (in_json_reply(edit, data) for edit in _at(path, value, literals, seen))
+            for path, value in places(data, ("json",))
+        ]
     known = {path for path, _ in found}
     named = (steps_to(fields, ".".join(steps)) for steps in hints.near if steps[0] in hints.fields)
     absent = [path for path in named if path not in known]
@@ -53,6 +60,13 @@ def general_edits(hints: Hints, fields: Fields, seen: Seen) -> Iterator[Edit]:
         batches = [(stream, list(islice(stream, 3))) for stream in streams]
         streams = [stream for stream, batch in batches if batch]
         yield from chain.from_iterable(batch for _, batch in batches)
+
+
+def _as_json(reply: str | None) -> Any:
+    try:
+        return parse_json(reply or "")
+    except (ValueError, CannotCheck):
+        return None
 
 
 def _is_unnamed(path: Path, hints: Hints) -> bool:

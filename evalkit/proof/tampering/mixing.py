@@ -34,7 +34,10 @@ def mixed_edits(hints: Hints, fields: Fields, seen: Seen) -> Iterator[list[Edit]
         if name in hints.fields and name in fields
         for path in [steps_to(fields, ".".join((name, *steps[1:])))]
     ]
-    of_items = {s[1:]: near for s, near in hints.near.items() if s[1:] and s[0] not in hints.fields}
+    of_items: dict[str, dict[Steps, list[Any]]] = {}
+    for (variable, *keys), near in hints.near.items():
+        if keys and variable not in hints.fields:
+            of_items.setdefault(variable, {})[tuple(keys)] = near
     lists = [
         (path, value)
         for name in hints.fields
@@ -48,10 +51,11 @@ def mixed_edits(hints: Hints, fields: Fields, seen: Seen) -> Iterator[list[Edit]
             if random.random() < 0.8 and (options := random.choice(kinds) or kinds[1])
         ]
         for path, items in lists:
-            if random.random() < 0.8:
+            if random.random() < 0.6:
+                paths = random.choice(list(of_items.values()))
                 blank = next(action_examples(MARK)) if path[-1] == "actions" else {}
                 models = [blank, *items, *seen.at((*path, 0))]
-                added = [_item(random.choice(models), of_items, random) for _ in range(2)]
+                added = [_item(random.choice(models), paths, random) for _ in range(2)]
                 edits.append(Edit(path, [*items, *added[: random.randint(1, 2)]]))
         yield edits
 
