@@ -127,7 +127,7 @@ def _red_control(lab: Lab, control: Control, breaks: Sequence[str]) -> str:
         if name in left_out or name in control.red_invariants:
             detail = f" ({left_out[name]})" if name in left_out else ""
             return f"{name} is not green without the fault{detail}; mend that first: `evalkit run`"
-    return ""
+    return "" if control.cases else "no dev case is green without the fault; see `evalkit run`"
 
 
 def _unsteady_control(control: Control, names: Sequence[str]) -> str:

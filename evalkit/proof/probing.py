@@ -75,7 +75,9 @@ def probe_suite(
     report.unproven = [replace(u, adopted=x) for u, x in zip(report.unproven, old, strict=True)]
     report.invariants = ledger.of_invariants(lab.suite.invariants)
     report.assertions = ledger.of_assertions(lab.cases, lab.suite.invariants)
-    uncaught = [probe for probe in report.probes if probe.outcome != "caught"]
+    # With no control at all, a probe of cases was not put to the test.
+    excused = ("caught", "control_red") if NO_CONTROL in doubts else ("caught",)
+    uncaught = [probe for probe in report.probes if probe.outcome not in excused]
     red = [
         f"{count(len(found), noun)} {verdict}"
         for found, noun, verdict in (
@@ -110,8 +112,7 @@ def _run_parts(lab: Lab, probes: Sequence[Probe], report: ProbeReport, doubts: l
         report.left_out, report.noisy = control.left_out, control.is_noisy
         if not control.cases:
             doubts.append(NO_CONTROL)
-            return
-    if "tamper" in report.parts:
+    if "tamper" in report.parts and control.cases:
         samples = [(case, control.trials[case.id].exchanges) for case in control.cases]
         steps = len(samples) + len(lab.suite.invariants)
         with grader_for(lab.job, lab.budget) as grader, lab.watch("tampering", steps) as progress:

@@ -194,6 +194,10 @@ def test_nothing_checked_is_inconclusive(project):
     assert (without_probes.code, without_control.code) == (3, 3)
     assert "no probes" in without_probes.out
     assert "no dev case passes" in without_control.out
+    assert outcomes(without_control) == {"limit": "control_red"}
+    write_probes(project, probe("old", "wrong", ("no such line", "")))
+    stale = run_probes(project)
+    assert (stale.code, outcomes(stale)) == (1, {"old": "stale"})
 
 
 @pytest.mark.parametrize("limit", [0, 7])
