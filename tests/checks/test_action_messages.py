@@ -58,6 +58,13 @@ def test_a_call_that_another_item_took_is_not_the_closest(message):
     assert second_of(matchers, actions).endswith(closest)
 
 
+def test_one_call_does_not_serve_two_items():
+    assert second_of(["a", "a"], [call("a"), call("b")]) == (
+        "expected an action a; saw [a, b]. "
+        "Each item needs an action of its own, and only 1 action fit."
+    )
+
+
 def test_long_lists_are_cut(message):
     said = message("action", [], actions=[call("a")] * 500)
     assert said == (

@@ -64,6 +64,7 @@ def test_forbid_action(verdict, matcher, actions, wanted):
         ({"is": ["a", "b"], "others": "allow"}, ["bacb"], ["bca", ""]),
         ({"is": ["a", "a"], "others": "allow", "order": "any"}, ["aba"], ["ab"]),
         ({"is": ["a"], "among": {"name": {"$in": ["a", "b"]}}}, ["cac"], ["cab", "c"]),
+        ({"is": ["a", "a"], "others": "allow"}, ["aba"], ["ab"]),
         ({"is": [], "among": ["a", "b"]}, ["c"], ["b"]),
     ],
 )

@@ -58,6 +58,7 @@ def test_a_failure_shows_each_path_once(message):
         ("state.`a-b`[turn - 1] == 0", 'state.a-b = [5, {"c": 6}], turn = 1'),
         ("state.?turn.?x.hasValue()", "state.turn.x is missing"),
         ("state.?s.orValue('') == ''", 'state.s = "abc"'),
+        ("(state.n > 5 ? turn : 0) == 9", "state.n = 2, turn = 1"),
         ("tags[turn] == 'a'", 'tags = ["a", "b"], turn = 1'),
     ]:
         said = message("expr", source, state=STATE, turn=1, tags=["a", "b"])
@@ -138,6 +139,7 @@ def test_functions():
         ("'abc'.substring(1)", "bc"),
         ("'abc'.substring(0, 0) + 'abc'.substring(3)", ""),
         ("matches('abc', 'b') && !'abc'.matches ('B')", True),
+        (r"'中'.matches ('(?<!a)中')", True),
         ("{'matches': 1}.matches", 1),
         ("sum([1, 2])", 3),
         ("sum([0.1, 0.2, 0.3])", 0.6),

@@ -110,6 +110,7 @@ ACTION_LISTS = [
     ),
 ]
 OTHERS = [
+    ("forbid_action", ["a"], MATCHER + '["a"]'),
     ("expr", " ", 'an expression is text that is not empty, not " "'),
     ("expr", True, "an expression is text that is not empty, not true"),
     (
