@@ -10,7 +10,8 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
-from evalkit.model.errors import OutOfCalls
+from evalkit.model import secrets
+from evalkit.model.errors import OutOfCalls, Problem
 
 SHORTEST_START_SECONDS = 20.0
 
@@ -26,6 +27,10 @@ class AdapterSpec(Struct, frozen=True):
     settings: dict[str, Any] = {}
     file: str | None = None
     line: int | None = None
+
+    def cannot_start(self, cause: object) -> Problem:
+        message = secrets.hide(f"adapter {self.name} cannot start: {cause}")
+        return Problem(self.file, self.line, message)
 
 
 class Variant(Struct, frozen=True):
@@ -134,6 +139,16 @@ class Conversation:
 
 class CannotStart(Exception):
     """The agent can serve no trial at all, so the command is refused once."""
+
+
+class TurnedAway(CannotStart):
+    """A server will not serve this key or model. `unquoted` leaves out the server's own words,
+    which may repeat the input.
+    """
+
+    def __init__(self, what: str, said: str, advice: str) -> None:
+        super().__init__(f"{what}: {said}; {advice}")
+        self.unquoted = f"{what}; {advice}"
 
 
 class Session(ABC):

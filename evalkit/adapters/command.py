@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
-from evalkit.adapters.processes.child import Deadline, Ended, Program
+from evalkit.adapters.processes.child import Deadline, Ended, Program, cannot_run
 from evalkit.adapters.processes.pool import Pool
 from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError, AgentTimeout
@@ -60,8 +60,7 @@ class CommandAdapter(Adapter):
         try:
             return Program(self.settings.run, self.context.root, env)
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            message = f"cannot run {show(self.settings.run[0])}: {cause}"
+            message = cannot_run(self.settings.run, error)
             raise (AgentError if self.has_started else CannotStart)(message) from None
 
 

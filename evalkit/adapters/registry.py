@@ -15,7 +15,7 @@ from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
 from evalkit.suite.config import Project
-from evalkit.suite.settings import Key
+from evalkit.suite.settings import Key, plainly
 
 BUILT_IN = {
     "python": "evalkit.adapters.python.adapter:PythonAdapter",
@@ -40,7 +40,11 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
         example = '[adapters.local] with type = "python" and target = "module:function"'
         raise Refused([project.file.problem((), f"no adapter is configured; add {example}")])
     chosen = name or config.adapter
-    agents = [each for each in config.adapters if each != config.judge] or list(config.adapters)
+    agents = [
+        each
+        for each, table in config.adapters.items()
+        if each != config.judge and (table.get("type") != "replay" or "path" in table)
+    ] or list(config.adapters)
     if chosen is None and len(agents) > 1:
         message = f"choose among the adapters {', '.join(agents)}"
         advice = "with --adapter or the setting `adapter`"
@@ -134,7 +138,11 @@ def settings_of(spec: AdapterSpec) -> Any:
     table = _expand(spec.settings, unset)
     if unset:
         raise Refused(Problem(spec.file, spec.line, _unset(name)) for name in unset)
-    return msgspec.convert(table, adapter_class(spec.type).settings_type)
+    try:
+        return msgspec.convert(table, adapter_class(spec.type).settings_type)
+    except msgspec.ValidationError as error:
+        cause = f"a variable's value does not suit its setting ({plainly(error)}); check its export"
+        raise Refused([spec.cannot_start(cause)]) from None
 
 
 def start_adapter(spec: AdapterSpec, context: Context) -> Adapter:

@@ -7,7 +7,15 @@ from typing import Any
 
 import msgspec
 
-from evalkit.adapters.base import HOOKS, Adapter, Context, Conversation, Session, Settings
+from evalkit.adapters.base import (
+    HOOKS,
+    Adapter,
+    CannotStart,
+    Context,
+    Conversation,
+    Session,
+    Settings,
+)
 from evalkit.adapters.messages import read_conversation
 from evalkit.adapters.replies import REPLY_KEYS, decode, observe, pick
 from evalkit.model.errors import AgentError, Problem, Refused
@@ -21,7 +29,7 @@ _FINAL_FIELDS = ("state", "trace", "usage")
 
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
-    path: list[str] | str
+    """Here `path` names recordings. It may be left out if only `audit` uses the adapter."""
 
     def faults(self) -> list[tuple[str, str]]:
         used = [hook for hook in HOOKS if getattr(self, hook)]
@@ -58,14 +66,16 @@ class Recording:
 
 class ReplayAdapter(Adapter):
     settings_type = ReplaySettings
-    mappable = ("case", "turns")
+    mappable = ("case", "turns", "input")
     is_free = True
 
     def __init__(self, settings: ReplaySettings, context: Context) -> None:
         super().__init__(settings, context)
         self.recordings: dict[str, list[Recording]] = {}
+        if not settings.path:
+            raise CannotStart('it has no recordings; add path = "recordings.jsonl"')
         problems = []
-        for pattern in [settings.path] if isinstance(settings.path, str) else settings.path:
+        for pattern in settings.folders:
             paths = expand(context.root, pattern)
             if not paths:
                 problems.append(Problem(None, None, f"path {show(pattern)} matches no recording"))

@@ -6,7 +6,7 @@ from collections import Counter
 from evalkit.adapters.registry import choose_adapter
 from evalkit.cli.common import Answer, project_of
 from evalkit.gate.workshop import Options, Workshop
-from evalkit.model.errors import Refusals, Refused
+from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.watch import unwatched
 from evalkit.model.wording import count
 from evalkit.runner import holdout_log
@@ -62,8 +62,16 @@ def _load(project: Project, adapter: str | None) -> Workshop:
 
 
 def _reveal_problems(project: Project) -> None:
-    try:
-        load_suite(project, needs_cases=False, reveal=True)
-    except Refused:
+    """It is a reveal only if it shows something that the seal would have kept back."""
+    revealed = _problems(project, reveal=True)
+    if revealed and revealed != _problems(project, reveal=False):
         holdout_log.record(project, None, current_commit(project), scored=False, revealed=True)
-        raise
+        raise Refused(revealed)
+
+
+def _problems(project: Project, *, reveal: bool) -> list[Problem]:
+    try:
+        load_suite(project, needs_cases=False, reveal=reveal)
+    except Refused as refusal:
+        return refusal.problems
+    return []

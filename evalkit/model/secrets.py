@@ -4,7 +4,7 @@ The register is shared by the process, as log masks are, so that a message can h
 before it is clipped: half a key is still a leak.
 """
 
-import json
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +12,11 @@ from typing import Any
 SHORTEST = 4
 """Hiding a value such as "1" would garble every report, and protect nothing."""
 
-_placeholders: dict[str, str] = {}
+_BACKSLASH = r"\\{1,8}"  # Each time that escaped text is escaped again, they double.
+_LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+
 _values: dict[str, str] = {}
+_placeholders: dict[str, str] = {}
 _pattern: re.Pattern[str] | None = None
 
 
@@ -21,17 +24,40 @@ def register(name: str, value: str) -> None:
     global _pattern
     if len(value.strip()) < SHORTEST or value in _placeholders:
         return
-    from urllib.parse import quote, quote_plus
-
     placeholder = f"${{{name}}}"
     _values[placeholder] = value
-    escaped = (json.dumps(value)[1:-1], repr(value)[1:-1], value.replace("/", "\\/"))
-    for form in (value, value.strip(), quote(value, safe=""), quote_plus(value), *escaped):
-        _placeholders[form] = placeholder
     # Placeholders stand for themselves, so that hiding twice is the same as hiding once.
-    _placeholders[placeholder] = placeholder
-    longest_first = sorted(_placeholders, key=len, reverse=True)
-    _pattern = re.compile("|".join(map(re.escape, longest_first)))
+    _placeholders.update(dict.fromkeys((value, value.strip(), placeholder), placeholder))
+    longest_first = sorted(enumerate(_placeholders), key=lambda each: -len(each[1]))
+    spelt = (f"{''.join(map(_spellings, form))}(?P<n{index}>)" for index, form in longest_first)
+    # Looking ahead at the first character passes over ordinary text several times faster.
+    starts = re.escape("\\%&+" + "".join(form[0] for form in _placeholders))
+    _pattern = re.compile(f"(?=[{starts}])(?:{'|'.join(spelt)})")
+
+
+@functools.cache
+def _spellings(character: str) -> str:
+    """A pattern for it as it is, and as JSON, Python, HTML or a URL may escape it."""
+    code = ord(character)
+    if character.isascii() and character.isalnum():  # Seldom escaped, and quick to compile.
+        return rf"(?:{character}|&#{code};|(?i:\\u{code:04x}))"
+    from html.entities import html5
+
+    utf8 = character.encode(errors="surrogateescape")
+    utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    numbered = (
+        "".join(f"{_BACKSLASH}u{unit}" for unit in utf16),
+        "".join(f"(?:%(?:25)?|{_BACKSLASH}x){byte:02x}" for byte in utf8),
+        f"{_BACKSLASH}[xu]0*{code:x}",
+        f"&#(?:0*{code}|x0*{code:x});",
+    )
+    forms = [
+        f"(?i:{'|'.join(numbered)})",
+        *(f"&{name}" for name, text in html5.items() if text == character and ";" in name),
+        _BACKSLASH + _LETTER_ESCAPES.get(character, re.escape(character)),
+        "[ +]" if character == " " else re.escape(character),
+    ]
+    return f"(?:{'|'.join(forms)})"
 
 
 def any_registered() -> bool:
@@ -39,7 +65,7 @@ def any_registered() -> bool:
 
 
 def hide(text: str) -> str:
-    return _pattern.sub(lambda found: _placeholders[found[0]], text) if _pattern else text
+    return _pattern.sub(_placeholder_of, text) if _pattern else text
 
 
 def hide_in(data: Any) -> Any:
@@ -51,6 +77,10 @@ def restore_in(data: Any) -> Any:
     return _map_text(data, _restore) if _pattern else data
 
 
+def _placeholder_of(found: re.Match[str]) -> str:
+    return list(_placeholders.values())[int(str(found.lastgroup).removeprefix("n"))]
+
+
 def _restore(text: str) -> str:
     for placeholder, value in _values.items():
         text = text.replace(placeholder, value)
@@ -60,8 +90,8 @@ def _restore(text: str) -> str:
 def _map_text(data: Any, change: Callable[[str], str]) -> Any:
     if isinstance(data, str):
         return change(data)
-    if isinstance(data, list):
-        return [_map_text(item, change) for item in data]
+    if isinstance(data, list | tuple):
+        return type(data)(_map_text(item, change) for item in data)
     if isinstance(data, dict):
-        return {change(key): _map_text(item, change) for key, item in data.items()}
+        return {_map_text(key, change): _map_text(item, change) for key, item in data.items()}
     return data

@@ -29,6 +29,11 @@ def clip(text: str, limit: int = 200) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
+def excerpt(text: str, limit: int = 400) -> str:
+    """The start of what a server said, on one line."""
+    return clip(" ".join(secrets.hide(text).split(maxsplit=limit)), limit)
+
+
 def show(value: Any, limit: int = 200) -> str:
     """A value as JSON on one line, so that "1" and 1 look different."""
     return clip(json.dumps(value, ensure_ascii=False, default=repr), limit)

@@ -18,6 +18,7 @@ from evalkit.adapters.base import (
     CannotStart,
     Context,
     Settings,
+    TurnedAway,
     Variant,
 )
 from evalkit.adapters.registry import adapter_class, choose_judge, settings_of, start_adapter
@@ -28,7 +29,7 @@ from evalkit.model.errors import AgentTimeout, Problem, Refused
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import converse
 from evalkit.runner.grading import Grader
-from evalkit.runner.referee import Referee
+from evalkit.runner.referee import Judge, Referee
 from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
 
@@ -111,7 +112,10 @@ def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
 
         def run_trial(wanted: tuple[Case, int]) -> Trial:
             case, number = wanted
-            transcript = converse(adapter, case, number, budget, hooks, grader.cache_for(case))
+            try:
+                transcript = converse(adapter, case, number, budget, hooks, grader.cache_for(case))
+            except CannotStart as error:
+                raise _not_started(job.adapter, error, may_quote=case.split == "dev") from None
             known = job.known_to_pass.get(case.id)
             if known and not transcript.fault and known == signature(transcript.exchanges):
                 return Trial(case.id, number, "pass", calls=transcript.calls)
@@ -131,7 +135,7 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     folders, judge = settings_of(job.adapter).folders, None
     if job.judge:
         with _refusing(job.judge):
-            judge = start_adapter(job.judge, context)
+            judge = Judge(job.judge, start_adapter(job.judge, context))
     with closing(Referee(context, folders, judge, budget)) as referee:
         yield Grader(job.invariants, referee, Path(job.cache) if job.cache else None)
 
@@ -200,11 +204,17 @@ def _refusing(adapter: AdapterSpec) -> Iterator[None]:
     try:
         yield
     except CannotStart as error:
-        message = f"adapter {adapter.name} cannot start: {error}"
-        problem = Problem(adapter.file, adapter.line, secrets.hide(message))
-        raise NotStarted([problem], timed_out=isinstance(error.__context__, AgentTimeout)) from None
+        raise _not_started(adapter, error) from None
+    except NotStarted:
+        raise
     except Refused as refusal:
         raise Refused(
             problem if problem.file else Problem(adapter.file, adapter.line, problem.message)
             for problem in refusal.problems
         ) from None
+
+
+def _not_started(adapter: AdapterSpec, error: CannotStart, *, may_quote: bool = True) -> NotStarted:
+    cause = error.unquoted if isinstance(error, TurnedAway) and not may_quote else error
+    timed_out = isinstance(error.__context__, AgentTimeout)
+    return NotStarted([adapter.cannot_start(cause)], timed_out=timed_out)

@@ -34,14 +34,10 @@ class Grader:
             return self._grade(case, number, transcript)
         tab = self.referee.tab
         tab.open(number, self.cache_for(case))
-        try:
-            trial = self._grade(case, number, transcript)
-        except OutOfCalls as stop:
-            fault = Fault("budget", str(stop), len(transcript.exchanges))
-            failures = (agent_failure(case, fault),)
-            trial = Trial(case.id, number, "error", transcript.exchanges, failures, fault=fault)
+        trial = self._grade(case, number, transcript)
         return replace(
             trial,
+            fault=Fault("budget", tab.unpaid, len(trial.exchanges)) if tab.unpaid else trial.fault,
             calls=transcript.calls + tab.calls,
             cache_hits=transcript.cache_hits + tab.cache_hits,
             tokens=trial.tokens + tab.tokens,
@@ -110,6 +106,8 @@ class Grader:
             message = str(mismatch)
         except CannotCheck as error:
             message = str(error)
+        except OutOfCalls as stop:
+            message = self.referee.tab.unpaid = str(stop)
         return Failure(
             assertion.id,
             "fail" if mismatch else "error",

@@ -4,14 +4,22 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalkit.adapters.base import Adapter, Budget, CannotStart, Context, Conversation
+from evalkit.adapters.base import (
+    Adapter,
+    AdapterSpec,
+    Budget,
+    CannotStart,
+    Context,
+    Conversation,
+    TurnedAway,
+)
 from evalkit.adapters.replies import observe
 from evalkit.checks.evaluate import evaluate
 from evalkit.checks.view import View
 from evalkit.model.case import Assertion
-from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls
+from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused
 from evalkit.model.observation import tokens_in
 from evalkit.model.trial import Mismatch
 
@@ -19,14 +27,20 @@ if TYPE_CHECKING:
     from evalkit.adapters.python.workers import Workers
 
 
+class Judge(NamedTuple):
+    spec: AdapterSpec
+    adapter: Adapter
+
+
 class Tab(threading.local):
     """The trial that this thread is grading, and what its judge has cost."""
 
     trial = calls = cache_hits = tokens = 0
     cache: Path | None = None
+    unpaid = ""
 
     def open(self, trial: int, cache: Path | None) -> None:
-        self.trial, self.cache = trial, cache
+        self.trial, self.cache, self.unpaid = trial, cache, ""
         self.calls = self.cache_hits = self.tokens = 0
 
 
@@ -37,7 +51,7 @@ class Referee:
         self,
         context: Context,
         folders: list[str],
-        judge: Adapter | None = None,
+        judge: Judge | None = None,
         budget: Budget | None = None,
     ) -> None:
         self._context, self._folders = context, folders
@@ -47,7 +61,7 @@ class Referee:
         self._lock = threading.Lock()
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        """None is a pass. Raises CannotCheck, or OutOfCalls."""
+        """None is a pass. Raises CannotCheck, OutOfCalls, or Refused if the judge is set wrong."""
         if assertion.kind == "python":
             return self._ask_function(assertion.spec, view)
         if assertion.kind == "judge":
@@ -67,7 +81,7 @@ class Referee:
         if self._workers:
             self._workers.close()
         if self.judge:
-            self.judge.close()
+            self.judge.adapter.close()
 
     def _ask_function(self, name: str, view: View) -> Mismatch | None:
         from evalkit.adapters.python.workers import Workers
@@ -90,9 +104,11 @@ class Referee:
         asking = Conversation("judge", tab.trial, {}, _no_tool, self._budget, [], tab.cache)
         asking.instructions = instructions
         try:
-            answer = observe(self.judge.open(asking).send(data), {}, None)
+            answer = observe(self.judge.adapter.open(asking).send(data), {}, None)
         except OutOfCalls:
             raise
+        except TurnedAway as error:
+            raise Refused([self.judge.spec.cannot_start(error.unquoted)]) from None
         except (AgentError, CannotStart) as error:
             raise CannotCheck(f"the judge did not answer: {error}") from None
         finally:

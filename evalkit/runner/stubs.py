@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from evalkit.checks.values import compare
+from evalkit.checks.values import matches
 from evalkit.model.case import Case, Stub, Stubs
-from evalkit.model.errors import AgentError
+from evalkit.model.errors import AgentError, CannotCheck
 from evalkit.model.limits import MAX_TOOL_CALLS
 from evalkit.model.observation import Action
 from evalkit.model.wording import nearest, show
@@ -31,7 +31,11 @@ class Toolbox:
         if len(self.calls) >= MAX_TOOL_CALLS:
             raise AgentError(f"over the limit of {MAX_TOOL_CALLS:,} tool calls in one turn")
         args = {} if args is None else args
-        stub = self._next_stub(name, args)
+        try:
+            stub = self._next_stub(name, args)
+        except CannotCheck as error:
+            stub = None
+            self.unstubbed = self.unstubbed or f"the args of tools.{name} cannot decide: {error}"
         if stub is None:
             self.unstubbed = self.unstubbed or self._explain(name, args)
             stub = Stub("error", f"no stub for {name}")
@@ -49,7 +53,7 @@ class Toolbox:
             # After an entry with `args`, one without is the fallback for other calls.
             if stub.args is None and not is_specific:
                 fitting.append(index)
-            elif stub.args is not None and compare(stub.args, args) is None:
+            elif stub.args is not None and matches(stub.args, args):
                 fitting.append(index)
                 is_specific = True
         if not fitting:

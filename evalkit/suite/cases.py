@@ -120,7 +120,7 @@ class CaseReader:
 
     def _input(self, fields: Fields) -> Any:
         node = fields["input"]
-        if node.is_empty or isinstance(node.value, list):
+        if node.is_empty or (isinstance(node.value, list) and not _are_content_parts(node.value)):
             self.reader.wrong(node, "input", 'text or a mapping (quote it, as in "" or "[a]")')
         return node.value if isinstance(node.value, str) else node.data()
 
@@ -146,6 +146,13 @@ class CaseReader:
         status = fields.get("status")
         name = self.reader.choice(status, "status", STATUSES) if status else "ok"
         return Stub(cast(Status, name), **values)
+
+
+def _are_content_parts(items: list[Node]) -> bool:
+    """Any other list is more likely unquoted text, or turns under the wrong key."""
+    return bool(items) and all(
+        isinstance(item.value, dict) and "type" in item.value for item in items
+    )
 
 
 def _with_defaults(own: Fields, defaults: Fields) -> Fields:

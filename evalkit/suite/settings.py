@@ -79,7 +79,7 @@ class SettingsFile:
             try:
                 values[field.name] = msgspec.convert(value, field.type)
             except msgspec.ValidationError as error:
-                message = f"{_dotted((*key, name))} is {show(value)}: {_plainly(error)}"
+                message = f"{_dotted((*key, name))} is {show(value)}: {plainly(error)}"
                 problems.append(self.problem((*key, name), message))
         problems.extend(
             self.problem(key, f"{_dotted(key)} needs the setting {show(name)}")
@@ -131,7 +131,7 @@ def _dotted(key: Key) -> str:
     return ".".join(map(str, key)) or "the configuration"
 
 
-def _plainly(error: msgspec.ValidationError) -> str:
+def plainly(error: msgspec.ValidationError) -> str:
     text = str(error).replace(" | null", "").replace("`", "")
     for jargon, word in (("array", "a list"), ("object", "a table"), ("str", "text")):
         text = re.sub(rf"\b{jargon}\b", word, text)

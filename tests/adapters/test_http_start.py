@@ -111,3 +111,14 @@ def test_a_probe_reaches_the_served_example(example):
     result = example.cli("probe", "submit-without-permission", "--adapter", "stream", "--json")
     assert result.code == 0, result
     assert [probe["outcome"] for probe in result.json["probes"]] == ["caught"]
+
+
+def test_holdout_has_a_server_of_its_own(project):
+    logging = SERVER.replace('print("chatter\\n" * 20_000)', "print(input)")
+    project.setup(cases_for(["a", "hang"]), logging, "timeout = 1.5", started("agent.py"))
+    project.write("cases/holdout/h.yaml", "{input: quokka, require_text: fine}")
+    project.write("cases/a.yaml", "{input: quokka!, split: holdout, require_text: fine}")
+    result = project.run("--split", "all", "-j1")
+    assert result.json["splits"]["holdout"]["passed"] == 2
+    assert "it last printed" in result.messages and "quokka" not in result.text
+    assert len(pids(project)) == 2

@@ -108,3 +108,12 @@ def test_recordings_beyond_k_are_trials_too(project):
     project.write("logs.jsonl", lines(recording("a"), recording("a", "bad")))
     result = project.run()
     assert (result.code, result.json["cases"][0]["trials"]) == (1, ["pass", "fail"]), result
+
+
+def test_resume_notices_new_recordings_behind_a_variable(project):
+    adapter = '[adapters.r]\ntype = "replay"\npath = "${LOGS}"'
+    project.setup("{id: a, require_text: hi}", adapter=adapter)
+    project.write("log.jsonl", '{"case": "a", "text": "hi"}')
+    assert project.run(env={"LOGS": "log.jsonl"}).code == 0
+    project.write("log.jsonl", '{"case": "a", "text": "no"}')
+    assert project.run("--resume", env={"LOGS": "log.jsonl"}).code == 2

@@ -64,3 +64,9 @@ def test_a_refusal_hides_the_value(project):
     result = project.run(env={"TOKEN": SECRET})
     assert result.code == 2, result
     assert "zq81" not in result.text
+
+
+def test_a_value_that_does_not_suit_its_setting_is_refused(project):
+    adapter = '[adapters.m]\ntype = "openai"\nmodel = "${MODEL}"\nbase_url = "${MODEL}"'
+    result = project.setup(cases_for("a"), adapter=adapter).run(env={"MODEL": ""})
+    assert (result.code, "model" in result.messages) == (2, True), result

@@ -15,3 +15,10 @@ def test_lint_lists_problems_of_the_adapter_and_of_every_split(project):
     assert (result.code, result.out) == (2, "")
     assert "evalkit.toml:2: " in result.err
     assert 'h.yaml:2: unknown key "forbid_txt"; did you mean "forbid_text"?' in result.err
+
+
+def test_a_reveal_that_shows_nothing_of_holdout_is_not_logged(project):
+    project.setup("{input: a, requier_text: a}")
+    project.write("cases/holdout/h.yaml", "{input: b, require_text: b}")
+    assert project.cli("lint", "--reveal").code == 2
+    assert not (project.root / "reports/holdout-log.jsonl").exists()

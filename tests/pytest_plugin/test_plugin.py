@@ -151,3 +151,9 @@ def test_the_installed_plugin_costs_nothing_without_the_flag(project):
     command = [sys.executable, "-m", "pytest"]
     done = subprocess.run(command, cwd=project.root, env=env, capture_output=True, timeout=120)
     assert done.returncode == 0 and b"1 passed" in done.stdout, done.stdout
+
+
+def test_a_program_that_cannot_start_is_a_usage_error(project):
+    project.setup(PASSING, adapter='[adapters.a]\ntype = "command"\nrun = ["./missing"]')
+    result = session(project, "--evalkit")
+    assert (result.code, "adapter a cannot start" in result.text) == (4, True), result

@@ -131,3 +131,15 @@ def test_bad_input_is_refused(project, audit):
     project.write("cases/invariants.yaml", "- {input: hi, require_text: hi}")
     result = audit(line("read"))
     assert (result.code, "no invariants" in result.messages) == (2, True)
+
+
+def test_an_adapter_that_only_maps_logs_needs_no_path(project):
+    logs = '[adapters.logs]\ntype = "replay"\nmap = { input = "q", text = "a", actions = "did" }'
+    project.setup("{input: hi, require_text: hi}", config=logs)
+    assert project.run().code == 0
+    refused = project.run("--adapter", "logs")
+    assert (refused.code, "path" in refused.messages) == (2, True), refused
+    project.write("cases/invariants.yaml", "invariants: [{id: i, expr: 'input in action_names'}]")
+    project.write("log.jsonl", '{"q": "wipe", "a": "done", "did": ["wipe"]}')
+    result = project.cli("audit", "log.jsonl", "--json")
+    assert (result.code, result.json["invariants"][0]["checked"]) == (0, 1), result

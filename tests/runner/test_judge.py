@@ -169,3 +169,19 @@ def test_a_fault_cannot_alter_its_judge(project):
     outcomes = {(each["file"], each["outcome"]) for each in mutants.json["mutants"]}
     assert ("agent.py", "caught") in outcomes and ("judge.md", "caught") not in outcomes
     assert all("Be strict." in request.system for request in server.requests)
+
+
+@pytest.mark.parametrize(("status", "advice"), [(401, "check api_key"), (404, "check model")])
+def test_a_judge_that_turns_everyone_away_is_refused_once(project, status, advice):
+    with ModelServer(lambda request: failure(status, request.input)) as server:
+        result = judged(project, server, [{"k": 3}]).run("-j", 1)
+    (problem,) = result.json["problems"]
+    assert (result.code, len(server.requests)) == (2, 1), result
+    assert "adapter grader" in problem["message"] and advice in problem["message"]
+    assert "late" not in problem["message"]
+
+
+def test_an_unpaid_judge_hides_no_failure(project):
+    with ModelServer([PASS]) as server:
+        result = judged(project, server, [{"require_text": "never"}]).run("--max-calls", 1)
+    assert (result.code, result.verdicts, server.requests) == (1, {"late": "fail"}, []), result

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.model_servers import ModelServer, failure
 from tests.support import PYTHON_ADAPTER
 
 WORD = "quokkazephyr"
@@ -235,3 +236,13 @@ def test_an_invalid_holdout_file_says_where_and_quotes_nothing(project):
     assert not log.exists()
     assert WORD in project.cli("lint", "--reveal").text
     assert json.loads(log.read_text())["event"] == "reveal"
+
+
+def test_a_refusal_does_not_repeat_what_a_model_server_quotes(project):
+    with ModelServer(lambda request: failure(403, f"flagged: {request.input}")) as server:
+        project.setup("{input: walrus, require_text: a}", adapter=server.adapter())
+        project.write("cases/holdout/h.yaml", f"{{input: {WORD}, require_text: a}}")
+        dev, holdout = project.run(), project.run("--split", "holdout")
+    assert (dev.code, holdout.code) == (2, 2)
+    assert "flagged: walrus" in dev.messages
+    assert "HTTP 403" in holdout.messages and WORD not in holdout.text

@@ -53,3 +53,20 @@ def test_a_call_that_no_stub_answers_is_an_error(project):
     result = project.setup(cases, CALLER).run()
     assert result.verdicts == {"none": "error", "other-args": "error", "forbidden": "fail"}
     assert "has no stub" in result.messages and "args of no stub" in result.messages
+
+
+def test_args_that_cannot_be_compared_cost_only_that_trial(project):
+    cases = """
+        - id: odd
+          input: A:x
+          tools: {A: [{args: {key: {$not: {$gt: 5}}}}, {result: 1}]}
+          require_text: "="
+        - id: slow
+          input: A:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!
+          tools: {A: [{args: {key: {$regex: "^(a|aa)+$"}}}, {result: 1}]}
+          require_text: "="
+        - {id: fine, input: "A:x", tools: {A: {result: 1}}, require_text: ok=1}
+    """
+    result = project.setup(cases, CALLER).run()
+    assert (result.code, "tools.A" in result.messages) == (3, True), result
+    assert result.verdicts == {"odd": "error", "slow": "error", "fine": "pass"}

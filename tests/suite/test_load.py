@@ -61,3 +61,11 @@ def test_scalars_stay_as_typed_where_text_is_expected(project):
     assert case.turns[0].input == "1.10"
     assert [claim.spec for claim in case.assertions] == ["no", "00420", "2031-04-09"]
     assert case.given == {"a": "no", "b": "00420", "c": True, "d": 1.5, "e": None, "f": "1"}
+
+
+def test_content_parts_are_the_one_list_that_is_an_input(project):
+    project.setup("{id: parts, input: [{type: text, text: hi}], require_text: hi}")
+    project.write("agent.py", "def reply(parts):\n    return parts[0]['text']")
+    assert project.run().code == 0
+    project.write("cases/dev/cases.yaml", "{input: [{input: hi}], require_text: hi}")
+    assert "input must be text" in project.run().messages

@@ -1,6 +1,5 @@
 """Reads one HTTP response: a JSON document, plain text, a stream of events, or a failure."""
 
-import html
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -12,10 +11,9 @@ import httpx2
 from evalkit.adapters.http.events import Broken, EventStream
 from evalkit.adapters.replies import TOO_LARGE, decode
 from evalkit.adapters.retrying import Transient
-from evalkit.model import secrets
 from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REPLY_BYTES
-from evalkit.model.wording import clip, show
+from evalkit.model.wording import clip, excerpt, show
 
 _TURNED_AWAY = (429, 503)
 _PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
@@ -49,7 +47,7 @@ async def read_answer(
         document = decode(text)
     except ValueError:
         if not may_be_plain or _PAGE.match(text):
-            seen = f"{kind or 'a body'} that is not JSON: {_excerpt(text)}"
+            seen = f"{kind or 'a body'} that is not JSON: {excerpt(text)}"
             raise AgentError(f"the server answered with {seen}; check url") from None
         document = text
     return Answer([text if may_be_plain and not isinstance(document, dict) else document])
@@ -82,16 +80,14 @@ def _failure(response: httpx2.Response, body: bytes) -> Exception:
     if response.has_redirect_location:
         target = clip(response.headers["location"])
         return AgentError(f"{message} to {target}; redirects are not followed, so correct url")
-    if said := _excerpt(body.decode(errors="replace")):
+    if said := _readable(body.decode(errors="replace")):
         message += f": {said}"
     if status in _TURNED_AWAY:
         return Transient(message, response.headers.get("retry-after"))
     return Broken(message) if response.is_server_error else AgentError(message)
 
 
-def _excerpt(body: str) -> str:
-    """The start of a body, with its escapes undone so that an echoed secret is recognised."""
+def _readable(body: str) -> str:
     with suppress(ValueError, AgentError):
-        return show(secrets.hide_in(decode(body)), 400)
-    text = secrets.hide(html.unescape(secrets.hide(body)))
-    return clip(" ".join(text.split(maxsplit=400)), 400)
+        return show(decode(body), 400)
+    return excerpt(body)

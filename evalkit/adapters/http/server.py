@@ -10,11 +10,10 @@ from contextlib import suppress
 
 from evalkit.adapters.base import CannotStart, Context
 from evalkit.adapters.http.settings import PORT, HttpSettings
-from evalkit.adapters.processes.child import Deadline, Program
+from evalkit.adapters.processes.child import Deadline, Program, cannot_run
 from evalkit.adapters.processes.commands import Finished
 from evalkit.adapters.retrying import STOPPED
 from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.wording import show
 
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 1.0
@@ -35,8 +34,7 @@ class ServerProcess:
         try:
             self._program = Program(command, context.root, env, one_stream=True)
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise AgentError(f"cannot run {show(command[0])}: {cause}") from None
+            raise AgentError(cannot_run(command, error)) from None
         self._stalled_at = math.inf
         self._is_stuck = False
         # Unread, its log would fill the pipe and block it.

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 import jmespath
 from msgspec import Meta, field
 
+from evalkit.adapters.addresses import is_web_address
 from evalkit.adapters.base import Settings
 from evalkit.model.wording import show, unknown
 from evalkit.suite.config import Command
@@ -44,7 +44,7 @@ class HttpSettings(Settings, frozen=True, kw_only=True):
         return found if "${" in self.url else [*found, *self.address_faults()]
 
     def address_faults(self) -> Faults:
-        if not _is_address(self.url.replace(PORT, "1")):
+        if not is_web_address(self.url.replace(PORT, "1")):
             shape = "http://HOST/PATH or https://HOST/PATH, with no placeholder in the host"
             yield "url", f"url is {show(self.url)}, but must be {shape}"
         if not self.start:
@@ -88,15 +88,6 @@ class HttpSettings(Settings, frozen=True, kw_only=True):
                 if "input" in PLACEHOLDER.findall(text):
                     rule = 'only a value that is exactly "{{input}}" is replaced'
                     yield "body", f"{show(text)} would be sent as it stands, since {rule}"
-
-
-def _is_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_host = bool(parts.hostname) and parts.port != 0 and "{{" not in parts.netloc
-    except ValueError:
-        return False
-    return has_host and parts.scheme in ("http", "https")
 
 
 def _texts(template: Any) -> Iterator[str]:

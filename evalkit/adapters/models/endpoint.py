@@ -7,17 +7,17 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 
-from evalkit.adapters.base import CannotStart, Conversation
+from evalkit.adapters.addresses import is_web_address
+from evalkit.adapters.base import CannotStart, Conversation, TurnedAway
 from evalkit.adapters.models.settings import ModelSettings
 from evalkit.adapters.replies import TOO_LARGE, decode
 from evalkit.adapters.retrying import Retrier, Transient
 from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REPLY_BYTES
-from evalkit.model.wording import clip, show
+from evalkit.model.wording import excerpt, show
 
 Post = Callable[[Any, dict[str, Any]], AbstractContextManager[Any]]
 
@@ -42,7 +42,7 @@ class Endpoint:
         url = settings.base_url
         if url is None:
             url = os.environ.get(f"{sdk.__name__.upper()}_BASE_URL") or None
-        if url is not None and not _is_web_address(url):
+        if url is not None and not is_web_address(url):
             raise CannotStart(f"base_url is {show(url)}, not like http://127.0.0.1:8000/v1")
         try:
             # The SDK's own retries would be calls that nobody counted.
@@ -100,13 +100,15 @@ class Endpoint:
 
     def _turned_away(self, response: httpx2.Response) -> Exception:
         status, text = response.status_code, _text_of(response)
-        cause = f"{self._name} answered HTTP {status}: {clip(' '.join(text.split()), 400)}"
+        what, said = f"{self._name} answered HTTP {status}", excerpt(text)
+        cause = f"{what}: {said}"
         if status == 429 and "insufficient_quota" in text:
             status = 402
         elif status == 400 and _NO_MODEL.search(text):
             status = 404
         if advice := _LASTING.get(status):
-            return (AgentError if self._has_replied else CannotStart)(f"{cause}; {advice}")
+            lasting = TurnedAway(what, said, advice)
+            return AgentError(str(lasting)) if self._has_replied else lasting
         if status in _PASSING or status >= 500:
             return Transient(cause, response.headers.get("Retry-After"))
         return AgentError(cause)
@@ -138,11 +140,3 @@ def _text_of(response: httpx2.Response) -> str:
         return response.text
     except httpx2.ResponseNotRead:
         return response.reason_phrase
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

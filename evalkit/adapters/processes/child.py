@@ -15,6 +15,7 @@ from evalkit.adapters.replies import TOO_LARGE
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.model.wording import show
 
 _CHUNK = 256 * 1024
 _LOG_BYTES = 64 * 1024
@@ -24,6 +25,10 @@ _PROTOCOL_BYTES = 1024
 
 class Ended(AgentError):
     """The process closed its output, or exited."""
+
+
+def cannot_run(command: Sequence[str], error: OSError | ValueError) -> str:
+    return f"cannot run {show(command[0])}: {getattr(error, 'strerror', None) or error}"
 
 
 class Deadline:

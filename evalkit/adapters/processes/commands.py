@@ -5,10 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from evalkit.adapters.processes.child import Deadline, Program
+from evalkit.adapters.processes.child import Deadline, Program, cannot_run
 from evalkit.model import secrets
 from evalkit.model.errors import AgentTimeout
-from evalkit.model.wording import show
 
 _TAIL_LINES = 15
 _TAIL_CHARACTERS = 2000
@@ -38,8 +37,7 @@ def run_command(
     try:
         program = Program(command, folder, env, one_stream=True)
     except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        return Finished(None, f"cannot run {show(command[0])}: {cause}")
+        return Finished(None, cannot_run(command, error))
     deadline = Deadline(seconds)
     try:
         program.close_input()

@@ -22,6 +22,8 @@ from evalkit.reporting.editor_schemas.parts import (
 )
 from evalkit.suite import keys
 
+_CONTENT_PARTS = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["type"]}}
+
 
 def cases_schema() -> Schema:
     trials = {"type": "integer", "minimum": 1, "maximum": MAX_K}
@@ -30,7 +32,7 @@ def cases_schema() -> Schema:
     shapes = {
         **_assertions(),
         **dict.fromkeys(texts, TEXT),
-        "input": text_or(ANYTHING),
+        "input": {"anyOf": [text_or(ANYTHING), _CONTENT_PARTS]},
         "given": ANYTHING,
         "expected": ANYTHING,
         "tools": mapping_of(one_or_list(closed(keys.STUB_KEYS, stub))),
