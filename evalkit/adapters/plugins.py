@@ -4,6 +4,8 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from copy import deepcopy
+from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
@@ -81,6 +83,9 @@ class GuardedAdapter(Adapter):
 class _GuardedSession(Session):
     def __init__(self, adapter: Adapter, conversation: Conversation, seconds: float) -> None:
         self._conversation, self._seconds, self._lane = conversation, seconds, _Lane()
+        # It gets copies, so that what it changes reaches neither the case nor another trial.
+        call_tool, conversation.given = conversation.call_tool, deepcopy(conversation.given)
+        conversation.call_tool = partial(_call_with_copies, call_tool)
         try:
             self._inner: Session = self._lane.call(lambda: adapter.open(conversation), seconds)
         except AgentError:
@@ -89,10 +94,14 @@ class _GuardedSession(Session):
 
     def send(self, input: Any) -> Any:
         self._conversation.count_call()
-        reply = self._lane.call(lambda: encode(self._inner.send(input)), self._seconds)
+        reply = self._lane.call(lambda: encode(self._inner.send(deepcopy(input))), self._seconds)
         if len(reply) > MAX_REPLY_BYTES:
             raise AgentError(TOO_LARGE)
         return decode(reply)
 
     def close(self) -> None:
         self._lane.end(lambda: self._inner.close(), self._seconds)
+
+
+def _call_with_copies(call_tool: Callable[[str, Any], Any], name: str, args: Any = None) -> Any:
+    return deepcopy(call_tool(name, deepcopy(args)))

@@ -194,6 +194,9 @@ def _damaged_line(data: bytes) -> int:
 
 
 def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
+    if record.get("actions") and (record.get("turns") or record.get("messages")):
+        advice = 'put each in its turn, or drop them with map = { actions = "`null`" }'
+        raise AgentError(f"the actions beside its turns or messages would go unseen; {advice}")
     if record.get("turns") is not None:
         turns = record["turns"]
         if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):

@@ -48,7 +48,7 @@ def pick(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
     for name, expression in expressions.items():
         try:
             picked[name] = jmespath.search(expression, data)
-        except (jmespath.exceptions.JMESPathError, TypeError) as error:
+        except (ValueError, TypeError, ArithmeticError) as error:
             raise AgentError(f"map.{name} = {show(expression)} failed: {error}") from None
     return picked
 

@@ -68,7 +68,13 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
     logs = LogAdapter(settings_of(job.adapter), Context(job.variant, job.timeout))
     holdout = {case.id for case in suite.cases if case.split == "holdout"}
     places = {name: found[0] for name, found in logs.recordings.items()}
-    wanted = [(Case(name, file=place.name, line=place.line), 0) for name, place in places.items()]
+    sealed = {
+        name for name, place in places.items() if holdout and logs.case_named_in(place) in holdout
+    }
+    wanted = [
+        (Case(name, file=at.name, line=at.line, split="holdout" if name in sealed else "dev"), 0)
+        for name, at in places.items()
+    ]
     checked: Counter[str] = Counter()
     violated: Counter[str] = Counter()
     offences, examples = [], {}
@@ -80,7 +86,7 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
             violated.update({name: tally.violated for name, tally in trial.invariants.items()})
             if failures := [*trial.failures, *trial.tolerated]:
                 place, index = places[trial.case], int(trial.case)
-                if holdout and logs.case_named_in(place) in holdout:
+                if trial.case in sealed:
                     failures = [replace(f, message="sealed", mismatch=None) for f in failures]
                 else:
                     examples[index] = trial

@@ -30,7 +30,9 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
     with _collector_paused():
         for path in data_files(folder):
             name = project.name_of(path)
-            if path.suffix.lower() in _OTHER_SPREADSHEETS:
+            if path.suffix.lower() in SUFFIXES and name != (shown := _as_utf8(name)):
+                problems.append(Problem(shown, None, "the file's name is not UTF-8; rename it"))
+            elif path.suffix.lower() in _OTHER_SPREADSHEETS:
                 problems.append(Problem(name, 1, "cannot read this format; save it as XLSX or CSV"))
             elif path.suffix.lower() in SUFFIXES:
                 folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
@@ -68,6 +70,10 @@ def data_files(folder: Path) -> list[Path]:
         for path in walk(folder)
         if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     ]
+
+
+def _as_utf8(name: str) -> str:
+    return name.encode(errors="replace").decode()
 
 
 def _read_document(

@@ -99,3 +99,26 @@ def test_one_that_cannot_start_is_refused_once(project, install, source, cause):
     result = project.setup(CASE, adapter='[adapters.a]\ntype = "shop"\n').run(env=install(source))
     assert (result.code, len(result.json["problems"])) == (2, 1), result
     assert cause in result.messages
+
+
+GREEDY = """
+from evalkit.adapters.base import Adapter, Session
+
+class ShopAdapter(Adapter, Session):
+    def open(self, conversation):
+        self.conversation = conversation
+        return self
+
+    def send(self, input):
+        stock = self.conversation.call_tool("STOCK", {})["result"]
+        return " ".join(each.pop("item") for each in (input, self.conversation.given, stock))
+"""
+
+
+def test_what_it_changes_reaches_no_other_trial(project, install):
+    case = """
+        {k: 2, input: {item: a}, given: {item: b}, tools: {STOCK: {result: {item: c}}},
+         require_text: a b c}
+    """
+    project.setup(case, adapter='[adapters.a]\ntype = "shop"\n')
+    assert project.run("-j", 1, env=install(GREEDY)).code == 0

@@ -157,7 +157,7 @@ def test_a_bad_reply_is_an_error_that_says_why(project):
         "misspelt": "txet",
         "actions": "list",
         "status": "done",
-        "loop": "ecursion",
+        "loop": "holds itself",
         "deep": "100",
         "surrogate": "surrogate",
         "huge": "16 MB",

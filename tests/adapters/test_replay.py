@@ -117,3 +117,19 @@ def test_resume_notices_new_recordings_behind_a_variable(project):
     assert project.run(env={"LOGS": "log.jsonl"}).code == 0
     project.write("log.jsonl", '{"case": "a", "text": "no"}')
     assert project.run("--resume", env={"LOGS": "log.jsonl"}).code == 2
+
+
+@pytest.mark.parametrize(
+    ("mapping", "code", "says"),
+    [
+        ("", 3, "would go unseen"),
+        ('actions = "`null`"', 0, ""),
+        ('turns = "turns[::0]"', 2, "map.turns"),
+    ],
+)
+def test_no_action_of_a_recording_goes_unseen(project, mapping, code, says):
+    adapter = f'[adapters.r]\ntype = "replay"\npath = "log.jsonl"\nmap = {{ {mapping} }}'
+    project.setup("{id: a, forbid_action: wipe}", adapter=adapter)
+    project.write("log.jsonl", '{"case": "a", "turns": [{"actions": []}], "actions": ["wipe"]}')
+    result = project.run()
+    assert (result.code, says in result.messages) == (code, True), result

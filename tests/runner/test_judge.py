@@ -185,3 +185,13 @@ def test_an_unpaid_judge_hides_no_failure(project):
     with ModelServer([PASS]) as server:
         result = judged(project, server, [{"require_text": "never"}]).run("--max-calls", 1)
     assert (result.code, result.verdicts, server.requests) == (1, {"late": "fail"}, []), result
+
+
+def test_an_audit_caches_no_answer_about_holdout(project):
+    project.write("cases/rules.yaml", "invariants: [{id: polite, judge: It apologises.}]")
+    project.write("log.jsonl", '{"case": "late", "text": "quokka"}\n{"text": "walrus"}')
+    with ModelServer(lambda r: json.dumps({"reason": r.input, "verdict": "pass"})) as server:
+        judged(project, server, [{"split": "holdout"}])
+        assert project.cli("audit", "log.jsonl", "--cache").code == 0
+    (entry,) = (project.root / "reports/cache").iterdir()
+    assert "walrus" in entry.read_text()

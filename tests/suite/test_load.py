@@ -1,4 +1,7 @@
 import re
+import sys
+
+import pytest
 
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
@@ -69,3 +72,11 @@ def test_content_parts_are_the_one_list_that_is_an_input(project):
     assert project.run().code == 0
     project.write("cases/dev/cases.yaml", "{input: [{input: hi}], require_text: hi}")
     assert "input must be text" in project.run().messages
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_file_name_that_is_not_utf8_is_refused(project):
+    project.setup("{input: a, require_text: a}")
+    project.write("cases/caf\udce9.yaml", "{input: b, require_text: b}")
+    result = project.run()
+    assert (result.code, result.json["problems"][0]["file"]) == (2, "cases/caf?.yaml"), result

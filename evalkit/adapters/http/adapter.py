@@ -102,7 +102,7 @@ class _HttpSession(Session):
             try:
                 if (value := jmespath.search(expression, piece)) is not None:
                     self._carried[name] = value
-            except (jmespath.exceptions.JMESPathError, TypeError) as error:
+            except (ValueError, TypeError, ArithmeticError) as error:
                 raise AgentError(f"carry.{name} = {show(expression)} failed: {error}") from None
         if not self._settings.map:
             for key in {each.partition(".")[0] for each in carry.values()}.difference(REPLY_KEYS):

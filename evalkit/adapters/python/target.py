@@ -102,7 +102,7 @@ def run_check(name: str, turn: dict[str, Any]) -> dict[str, Any]:
         return {"passed": False, "detail": describe(error)}
     if result is True or result is False:
         return {"passed": result, "detail": "False"}
-    return {"error": f"{name} returned {result!r:.200}; it must return True or False"}
+    return {"error": f"{name} must return True or False, but returned {result!r}"}
 
 
 def as_record(turn: dict[str, Any]) -> Record:
