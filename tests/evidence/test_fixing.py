@@ -86,7 +86,13 @@ def test_fix_does_not_claim_a_reference_that_two_links_share(project):
     path = project.write("notes.md", text)
     report = report_on(write_samples(project), "notes.md", fix=True)
     assert (report.fixed, path.read_text()) == (0, text)
+    assert report.citations[1].status == "drifted"
     assert report.citations[1].message == (
         "the anchor is at src/gate.py:46, not at line 12; "
         "other links share its reference, so give it its own"
     )
+
+
+def test_an_example_that_shares_a_reference_does_not_hold_it_back(tmp_path):
+    text = "[a.py · f][r]\n[a.py · g][r] <!-- evalkit: example -->\n\n[r]: s/a.py#L40"
+    assert fixed(tmp_path, text) == text.replace("40", "7")

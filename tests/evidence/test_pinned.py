@@ -77,6 +77,7 @@ def test_a_pinned_citation_is_read_at_its_commit(project, billing, repo):
     }
     if repo:  # another repository's paths never start from the document's folder
         expected = {repo + text.replace("../src", "src"): told for text, told in expected.items()}
+        expected[f"{repo}../src/pay.ts · {old}"] = f"broken: ../src/pay.ts {LEADS_OUT}"
     assert said(project, expected) == expected
 
 

@@ -117,3 +117,19 @@ def test_a_document_cannot_vouch_for_itself_or_another(project):
     project.write("c.txt", "`c.txt · self_made`\n")
     found = report_on(project, "a.md", "b.md", "c.txt").citations
     assert [citation.status for citation in found] == ["verified", *["broken"] * 4]
+
+
+def test_every_line_ending_counts_as_one(project):
+    project.write("a.txt", b"one\r\ntwo\rthird_line\r\n")
+    [found, past] = said(project, ["a.txt · two third_line", "a.txt:4"]).values()
+    assert found == "verified: found at a.txt:2"
+    assert past.startswith("broken: a.txt has 3 lines, so there is no line 4")
+
+
+def test_a_link_may_start_at_the_root_and_a_file_has_nothing_below_it(project):
+    project.write("src/pay.py", CODE)
+    expected = {
+        "[pay.py · settle_invoice](/src/pay.py)": "verified",
+        "src/pay.py/inner.py · settle_invoice": "broken",
+    }
+    assert statuses(project, expected) == expected
