@@ -35,7 +35,7 @@ class Bench:
     def medians(self, commands: Sequence[Command], rounds: int | None = None) -> list[float]:
         timings = time_in_turn(commands, rounds or self.rounds)
         for command, timing in zip(commands, timings, strict=True):
-            print(f"  {command.name:15} {timing}")
+            print(f"  {command.name:25} {timing}")
         return [timing.median for timing in timings]
 
 
@@ -46,16 +46,17 @@ def one_case(bench: Bench) -> list[bool]:
 
 
 def many_cases(bench: Bench) -> list[bool]:
-    folder = write_project(bench.folder, 10_000)
+    folder, peer = write_project(bench.folder, 10_000), install_peer(bench.peers, "pydantic-evals")
     commands = [
         evalkit_run(folder, 10_000),
         pytest_run(install_peer(bench.peers, "pytest"), folder, 10_000),
-        pydantic_evals_run(install_peer(bench.peers, "pydantic-evals"), folder, 10_000),
+        *(pydantic_evals_run(peer, folder, 10_000, form) for form in ("usual", "quickest")),
     ]
-    ours, pytest, pydantic_evals = bench.medians(commands)
+    ours, pytest, usual, quickest = bench.medians(commands)
     return [
         meets("share of pytest's time", ours / pytest, 0.25),
-        meets("share of pydantic-evals' time", ours / pydantic_evals, 0.125),
+        meets("share of pydantic-evals' usual time", ours / usual, 0.125),
+        meets("share of pydantic-evals' quickest time", ours / quickest, 0.125),
         meets("peak MB", peak_megabytes(commands[0]), 200),
     ]
 

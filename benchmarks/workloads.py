@@ -38,10 +38,21 @@ def test_case(case):
     for banned in case["forbid_text"]:
         assert banned not in text
 """
-# At its quickest: one evaluator for all four checks, an async task, and no table printed.
+# Its usual form has an evaluator for each assertion. At its quickest, one evaluator does all four.
 _PYDANTIC_EVALS = """
+import sys
+from dataclasses import dataclass
+
 from pydantic_evals import Case, Dataset
-from pydantic_evals.evaluators import Evaluator
+from pydantic_evals.evaluators import Contains, Evaluator
+
+
+@dataclass
+class Lacks(Evaluator):
+    value: str
+
+    def evaluate(self, ctx):
+        return self.value not in ctx.output
 
 
 class Texts(Evaluator):
@@ -51,12 +62,18 @@ class Texts(Evaluator):
         return wanted | banned
 
 
+def evaluators(case):
+    if sys.argv[1] == "quickest":
+        return [Texts()]
+    return [*map(Contains, case["require_text"]), *map(Lacks, case["forbid_text"])]
+
+
 async def task(text):
     return reply(text)
 
 
-cases = [Case(name=case["id"], inputs=case["input"], metadata=case) for case in CASES]
-report = Dataset(name="echo", cases=cases, evaluators=[Texts()]).evaluate_sync(task, progress=False)
+cases = [Case(name=c["id"], inputs=c["input"], metadata=c, evaluators=evaluators(c)) for c in CASES]
+report = Dataset(name="echo", cases=cases).evaluate_sync(task, progress=False)
 results = [[each.value for each in case.assertions.values()] for case in report.cases]
 print(results.count([True] * 4), "passed in all")
 """
@@ -83,7 +100,7 @@ def install_peer(home: Path, package: str) -> str:
     if not python.exists():
         venv.create(home / package, with_pip=True)
     pip = [str(python), "-m", "pip", "--disable-pip-version-check"]
-    subprocess.run([*pip, "install", "-q", package, "pyyaml"], check=True, timeout=600)
+    subprocess.run([*pip, "install", "-qq", package, "pyyaml"], check=True, timeout=600)
     listed = subprocess.run([*pip, "freeze"], check=True, capture_output=True, text=True).stdout
     print(*re.findall(rf"(?mi)^{package.replace('-', '.')}==.*", listed))
     return str(python)
@@ -99,8 +116,9 @@ def pytest_run(python: str, folder: Path, cases: int) -> Command:
     return Command("pytest", words, folder, _says_passed(cases), {"PYTEST_ADDOPTS": ""})
 
 
-def pydantic_evals_run(python: str, folder: Path, cases: int) -> Command:
-    return Command("pydantic-evals", [python, "evaluate_cases.py"], folder, _says_passed(cases))
+def pydantic_evals_run(python: str, folder: Path, cases: int, form: str) -> Command:
+    words = [python, "evaluate_cases.py", form]
+    return Command(f"pydantic-evals, {form}", words, folder, _says_passed(cases))
 
 
 def _says_passed(cases: int) -> Callable[[str], bool]:

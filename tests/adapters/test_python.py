@@ -1,6 +1,8 @@
 """The forms that a Python agent and its replies may take."""
 
 import json
+import os
+import time
 
 import pytest
 
@@ -181,3 +183,16 @@ def test_in_process_runs_the_agent_in_the_command_itself(project):
     out, _ = process.communicate(timeout=60)
     assert json.loads(out)["ok"]
     assert (project.root / "pids").read_text() == str(process.pid)
+
+
+def test_an_edit_of_the_same_size_in_the_same_second_is_what_runs(project):
+    project.setup("{id: a, input: hi, require_text: hi}")
+    agent, env = project.root / "agent.py", {"PYTHONDONTWRITEBYTECODE": ""}
+    second = int(time.time()) - 60
+    os.utime(agent, (second, second + 0.1))
+    assert project.run(env=env).code == 0
+    [bytecode] = project.root.glob("__pycache__/agent.*.pyc")
+    os.utime(bytecode, (second, second + 0.2))
+    agent.write_text(agent.read_text().replace("return text", "return 'no'"))
+    os.utime(agent, (second, second + 0.3))
+    assert project.run(env=env).verdicts == {"a": "fail"}

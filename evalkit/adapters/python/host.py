@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from evalkit.adapters.python.bytecode import distrust_older_bytecode
 from evalkit.adapters.python.service import Message, Service
 from evalkit.adapters.python.target import describe, encode
 
@@ -65,6 +66,7 @@ class Host:
         os.chdir(request["root"])
         os.environ.clear()
         os.environ.update(request["env"])
+        distrust_older_bytecode()
         inherited = _compiled_patterns()
         self._service.load(request)
         new = _compiled_patterns() - inherited if request["lists_patterns"] else ()
