@@ -32,8 +32,8 @@ class Bench:
     peers: Path
     rounds: int
 
-    def medians(self, commands: Sequence[Command], rounds: int | None = None) -> list[float]:
-        timings = time_in_turn(commands, rounds or self.rounds)
+    def medians(self, commands: Sequence[Command]) -> list[float]:
+        timings = time_in_turn(commands, self.rounds)
         for command, timing in zip(commands, timings, strict=True):
             print(f"  {command.name:25} {timing}")
         return [timing.median for timing in timings]
@@ -69,7 +69,7 @@ def waiting_agent(bench: Bench) -> list[bool]:
 
 def growth(bench: Bench) -> list[bool]:
     commands = [evalkit_run(write_project(bench.folder / str(n), n), n) for n in (10_000, 100_000)]
-    small, large = bench.medians(commands, min(bench.rounds, 3))
+    small, large = bench.medians(commands)
     return [
         meets("100,000 cases over 10,000", large / small, 11),
         meets("peak MB", peak_megabytes(commands[1]), 600),
@@ -114,7 +114,7 @@ ROWS: dict[str, Callable[[Bench], list[bool]]] = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=5, help="timed runs of each (default: 5)")
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each (default: 3)")
     parser.add_argument("--peers", type=Path, help="a folder in which to keep their environments")
     args = parser.parse_args()
     if args.rounds < 1:

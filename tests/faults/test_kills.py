@@ -86,7 +86,7 @@ def test_a_run_keeps_every_finished_trial_and_resumes(tmp_path, undisturbed, sto
     assert len(kept) >= 3
 
 
-@stops(12, 3)
+@stops(12, 6)
 def test_mutate_keeps_every_finished_mutant_and_goes_on(tmp_path, undisturbed, stop, number):
     whole, kept = undisturbed("mutate"), set()
     for place, moment in enumerate(moments(whole.steps, number, seed=2)):
