@@ -69,6 +69,8 @@ EXPLANATIONS = {
     ("timeout", "timeout"): "agree",
     ("killed", "crashed"): "mutmut counts a crash as a kill; no assertion failed",
     ("survived", "inert"): "mutmut cannot tell that nothing observable changed",
+    ("no tests", "caught"): "the function runs only on import, which mutmut credits to no test",
+    ("no tests", "crashed"): "the function runs only on import, which mutmut credits to no test",
     ("no tests", "inert"): "no case reaches the function; evalkit runs it and sees no change",
 }
 
