@@ -21,6 +21,11 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
+def require(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+
+
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -30,6 +35,7 @@ def wait_until(condition, seconds=30):
 
 def alive(pid):
     """A zombie has ended; only its parent has yet to notice."""
+    require("ps")
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
 
@@ -112,6 +118,7 @@ class Project:
         )
 
     def git(self, *args):
+        require("git")
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         command = ["git", *identity, *args]
         done = subprocess.run(command, cwd=self.root, check=True, capture_output=True, text=True)

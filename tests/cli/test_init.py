@@ -183,11 +183,11 @@ def test_a_model_is_named_and_its_key_is_not(project):
         ("bot 'Authorization: Bearer SECRET'", "bot 'Authorization: Bearer ${AGENT_SECRET}'"),
         ("bot 'X-Api-Key: SECRET'", "bot 'X-Api-Key: ${AGENT_X_API_KEY}'"),
         ("bot sk-proj-SECRET", "bot ${AGENT_SECRET}"),
-        ("bot --token ${MINE} --max-tokens 100 --monkey a --no-auth bot.py /work/place", None),
+        ("bot --token ${MINE} --max-tokens 100 --monkey a --no-auth bot.py /srv/place", None),
         ("http://h:80/a@b?monkey=1&key={{conversation}}", None),
     ],
 )
 def test_credentials_are_replaced_and_nothing_else_is(monkeypatch, typed, written):
-    monkeypatch.setattr(os, "environ", {"SHOP_TOKEN": "exported-value", "PWD": "/work/place"})
+    monkeypatch.setattr(os, "environ", {"SHOP_TOKEN": "exported-value", "PWD": "/srv/place"})
     words = shlex.split(typed.replace("SECRET", SECRET))
     assert Credentials().without_in_command(words) == shlex.split(written or typed)

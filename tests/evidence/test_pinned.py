@@ -8,7 +8,7 @@ import pytest
 from evalkit.evidence.source import MAX_BYTES
 from evalkit.suite import git
 from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
-from tests.support import Project
+from tests.support import Project, needs
 
 OLD = "export function settleInvoice() {}\nexport function refundInvoice() {}\n"
 SHALLOW = (
@@ -81,6 +81,7 @@ def test_a_pinned_citation_is_read_at_its_commit(project, billing, repo):
     assert said(project, expected) == expected
 
 
+@needs("git")
 def test_a_repository_that_cannot_be_asked_is_inconclusive(project, billing, monkeypatch):
     def told(repo):
         [message] = said(project, [f"{repo} · src/pay.ts · settle · 4be1c09d7a2f"]).values()
