@@ -5,9 +5,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from evalkit.cli.common import Answer, project_of
+from evalkit.cli.mutate import answer_for_mutation
 from evalkit.cli.run_answer import add_output_flags, answer_for, refuse_bad_outputs
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
+from evalkit.proof.mutation import REPORT_FILE
+from evalkit.proof.mutation_shards import merge_mutations
 from evalkit.runner import holdout_log
 from evalkit.runner.baseline import load_baseline
 from evalkit.runner.comparison import concluded
@@ -16,8 +19,6 @@ from evalkit.runner.store import find_run, places_of
 from evalkit.runner.stored import store_report
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
-
-_MUTATION_FILE = "mutation.json"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -56,14 +57,11 @@ def run(args: Namespace) -> Answer:
 
 def _mutation_folder(project: Project, name: str) -> Path | None:
     return next(
-        (p.resolve() for p in places_of(project, name) if (p / _MUTATION_FILE).is_file()), None
+        (p.resolve() for p in places_of(project, name) if (p / REPORT_FILE).is_file()), None
     )
 
 
 def _merge_mutations(project: Project, suite: Suite, folders: list[Path]) -> Answer:
-    from evalkit.cli.mutate import answer_for_mutation
-    from evalkit.proof.mutation_shards import merge_mutations
-
     report = merge_mutations(project, suite, folders)
-    store_report(project, _MUTATION_FILE, report)
+    store_report(project, REPORT_FILE, report)
     return answer_for_mutation(project, report)

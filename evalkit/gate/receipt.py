@@ -1,6 +1,5 @@
 """The receipt: what the last gate found, and for exactly which content."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from evalkit.rules import ratchet
 from evalkit.runner import baseline
 from evalkit.runner.stored import read_json
 from evalkit.suite.config import BUILT_IN_CHECKS, Project
-from evalkit.suite.files import TOOL_FOLDERS, expand, unignored_files
+from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, unignored_files
 from evalkit.suite.load import data_files
 
 FILE = "gate.json"
@@ -129,6 +128,5 @@ class Content:
         # A program can put the modification time back, but not the change time.
         stamp = (about.st_dev, about.st_ino, about.st_size, about.st_mtime_ns, about.st_ctime_ns)
         if stamp not in self._digests:
-            with file.open("rb") as stream:
-                self._digests[stamp] = hashlib.file_digest(stream, "sha256").hexdigest()
+            self._digests[stamp] = file_digest(file)
         return f"{link} {bool(about.st_mode & 0o100)} {self._digests[stamp]}"

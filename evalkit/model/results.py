@@ -1,5 +1,7 @@
 """What a run found, without the conversations themselves."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -67,6 +69,26 @@ class InvariantResult(Struct, frozen=True):
     def broken(self) -> bool:
         allowed = self.invariant.max_violation_rate or 0.0
         return self.violated > 0 and self.violated / self.checked > allowed
+
+
+class Tallies:
+    """Adds up, over trials, how often each invariant was checked and violated."""
+
+    def __init__(self) -> None:
+        self._checked: Counter[str] = Counter()
+        self._violated: Counter[str] = Counter()
+
+    @property
+    def checks(self) -> int:
+        return self._checked.total()
+
+    def add(self, of_trial: Mapping[str, Tally]) -> None:
+        for name, tally in of_trial.items():
+            self._checked[name] += tally.checked
+            self._violated[name] += tally.violated
+
+    def results(self, invariants: Iterable[Invariant]) -> list[InvariantResult]:
+        return [InvariantResult(i, self._checked[i.id], self._violated[i.id]) for i in invariants]
 
 
 class Changes(Struct, frozen=True):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,10 +25,8 @@ from evalkit.runner.planning import current_commit
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import sealed_results
 from evalkit.runner.store import StoredRun, find_run, stored_runs
-from evalkit.runner.stored import read_json
+from evalkit.runner.stored import load_report
 from evalkit.suite.config import Project
-
-T = TypeVar("T")
 
 _TREND_RUNS = 40
 _TREND_BYTES = 64 * 1024 * 1024
@@ -126,9 +123,9 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Dossi
     else:
         dossier.runs = {split: run for split in SPLITS for run in _latest(project, split)}
         dossier.receipt = load_receipt(project)
-        dossier.probes = _stored(project, probing.REPORT_FILE, ProbeReport)
-        dossier.mutation = _stored(project, mutation.REPORT_FILE, MutationReport)
-        dossier.evidence = _stored(project, checking.REPORT_FILE, EvidenceReport)
+        dossier.probes = load_report(project, probing.REPORT_FILE, ProbeReport)
+        dossier.mutation = load_report(project, mutation.REPORT_FILE, MutationReport)
+        dossier.evidence = load_report(project, checking.REPORT_FILE, EvidenceReport)
     if not any((dossier.runs, dossier.receipt, dossier.probes, dossier.mutation, dossier.evidence)):
         raise Refused("there is nothing to report yet; start with `evalkit run` or `evalkit gate`")
     if reveal:
@@ -159,11 +156,6 @@ def _latest(project: Project, split: str) -> Iterator[StoredRun]:
         if run.header.split in (split, "all") and any(p.case.split == split for p in run.plan):
             yield run
             return
-
-
-def _stored(project: Project, name: str, shape: type[T]) -> T | None:
-    path = project.reports / name
-    return read_json(path, shape, project.name_of(path)) if path.exists() else None
 
 
 def _log_reveal(dossier: Dossier, suite: Suite | None) -> None:

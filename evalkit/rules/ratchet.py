@@ -12,7 +12,7 @@ from evalkit.evidence.citation import Status
 from evalkit.model import secrets
 from evalkit.model.check import CheckResult
 from evalkit.model.trial import Verdict
-from evalkit.runner.stored import FORMAT, read_json, store_report
+from evalkit.runner.stored import FORMAT, load_report, store_report
 from evalkit.suite.config import Project
 
 FILE = "ratchets.json"
@@ -37,8 +37,8 @@ class Ratchet:
     def __init__(self, project: Project) -> None:
         self._project, self.path = project, project.reports / FILE
         self.debts: dict[str, Counter[Debt]] = {}
-        if self.path.exists():
-            for entry in read_json(self.path, _Stored, project.name_of(self.path)).debts:
+        if stored := load_report(project, FILE, _Stored):
+            for entry in stored.debts:
                 owed = self.debts.setdefault(entry.check, Counter())
                 owed[entry.file, entry.content] += entry.count
 

@@ -1,7 +1,6 @@
 """Checks the invariants on recordings that have no cases."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +13,7 @@ from evalkit.adapters.registry import choose_adapter, settings_of
 from evalkit.adapters.replay import LogAdapter
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Problem, Refused
-from evalkit.model.results import Colour, InvariantResult
+from evalkit.model.results import Colour, InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.model.watch import Watch
 from evalkit.model.wording import count
@@ -75,15 +74,13 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
         (Case(name, file=at.name, line=at.line, split="holdout" if name in sealed else "dev"), 0)
         for name, at in places.items()
     ]
-    checked: Counter[str] = Counter()
-    violated: Counter[str] = Counter()
+    tallies = Tallies()
     offences, examples = [], {}
     running = closing(execute(replace(job, trials=wanted)))
     with watch("recordings", len(wanted)) as progress, running as trials:
         for trial in trials:
             progress.advance(bad=trial.verdict != "pass")
-            checked.update({name: tally.checked for name, tally in trial.invariants.items()})
-            violated.update({name: tally.violated for name, tally in trial.invariants.items()})
+            tallies.add(trial.invariants)
             if failures := [*trial.failures, *trial.tolerated]:
                 place, index = places[trial.case], int(trial.case)
                 if trial.case in sealed:
@@ -94,9 +91,9 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
                         del examples[max(examples, key=lambda i: _rank(examples[i]))]
                 offences.append(Offence(place.name, place.line, index, failures))
     offences.sort(key=lambda offence: offence.index)
-    invariants = [InvariantResult(i, checked[i.id], violated[i.id]) for i in suite.invariants]
+    invariants = tallies.results(suite.invariants)
     red = [describe_violation(result) for result in invariants if result.broken]
-    doubts = _doubts(project, offences, len(wanted), checked.total())
+    doubts = _doubts(project, offences, len(wanted), tallies.checks)
     colour: Colour = "red" if red else "inconclusive" if doubts else "green"
     return Audit(colour, red + doubts, len(wanted), invariants, offences, examples)
 

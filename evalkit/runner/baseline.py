@@ -16,7 +16,7 @@ from evalkit.model.wording import count
 from evalkit.runner.scoreboard import Scoreboard
 from evalkit.runner.sealing import opaque
 from evalkit.runner.store import StoredRun, latest_run, stored_runs
-from evalkit.runner.stored import FORMAT, prepare_reports, read_json
+from evalkit.runner.stored import FORMAT, load_report, prepare_reports
 from evalkit.suite.config import Project
 
 FILE = "baseline.json"
@@ -66,8 +66,7 @@ def as_written(suite: Suite) -> Baseline:
 
 
 def load_baseline(project: Project) -> Baseline | None:
-    path = project.reports / FILE
-    return read_json(path, Baseline, project.name_of(path)) if path.exists() else None
+    return load_report(project, FILE, Baseline)
 
 
 def take_baseline(project: Project) -> tuple[Baseline, StoredRun, list[str]]:

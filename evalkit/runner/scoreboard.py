@@ -11,6 +11,7 @@ from evalkit.model.results import (
     Outcome,
     Results,
     SplitResult,
+    Tallies,
     Usage,
 )
 from evalkit.model.run import Planned, Policy
@@ -61,13 +62,11 @@ class Scoreboard:
             self._case_result(planned) for planned in self.run.plan if planned.case.split in only
         ]
         outcomes = [outcome for case in cases for outcome in case.outcomes]
-        checked: Counter[str] = Counter()
-        violated: Counter[str] = Counter()
+        tallies = Tallies()
         for outcome in outcomes:
-            for name, tally in outcome.invariants.items() if outcome.invariants else ():
-                checked[name] += tally.checked
-                violated[name] += tally.violated
-        invariants = [InvariantResult(i, checked[i.id], violated[i.id]) for i in header.invariants]
+            if outcome.invariants:
+                tallies.add(outcome.invariants)
+        invariants = tallies.results(header.invariants)
         splits: dict[str, SplitResult] = {
             split: _split_result(members)
             for split in SPLITS

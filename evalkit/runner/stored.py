@@ -67,6 +67,11 @@ def store_report(project: Project, name: str, value: Any) -> None:
     write_json(project.reports / name, value)
 
 
+def load_report(project: Project, name: str, shape: type[T]) -> T | None:
+    path = project.reports / name
+    return read_json(path, shape, project.name_of(path)) if path.exists() else None
+
+
 def read_json(path: Path, shape: type[T], name: str) -> T:
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     check_format(content, name)

@@ -89,10 +89,10 @@ def source_files(project: Project) -> list[Path]:
 
 
 def files_digest(project: Project, files: Iterable[Path]) -> str:
-    return digest([(project.name_of(file), _file_digest(file)) for file in files])
+    return digest([(project.name_of(file), file_digest(file)) for file in files])
 
 
-def _file_digest(file: Path) -> str:
+def file_digest(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.results import Colour, InvariantResult
+from evalkit.model.results import Colour, InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.model.wording import count
 from evalkit.proof.bench import Plant
@@ -85,8 +85,7 @@ class _Search:
         self.lab, self.bounds, self.job = lab, bounds, lab.job
         self.report = FuzzReport(seed=bounds.seed)
         self._stock, self._frontier = Stock([case for case in lab.cases if case.turns]), Frontier()
-        self._checked: Counter[str] = Counter()
-        self._violated: Counter[str] = Counter()
+        self._tallies = Tallies()
         self._pursuits: Counter[Kind] = Counter()
         self._found: dict[Kind, Catch] = {}
         self._tolerated: dict[str, Script] = {}
@@ -103,7 +102,7 @@ class _Search:
                         self._take_in(script, trial, hunter)
                         if self._is_done():
                             return
-            for result in self._invariants():
+            for result in self._tallies.results(lab.suite.invariants):
                 if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
                     self._pursue((result.invariant.id, ""), suspect, hunter)
         finally:
@@ -112,7 +111,7 @@ class _Search:
     def conclude(self, stop: str) -> FuzzReport:
         report = self.report
         report.findings = sorted(self._found.values(), key=lambda each: not each.failure.invariant)
-        report.invariants = self._invariants()
+        report.invariants = self._tallies.results(self.lab.suite.invariants)
         red = [
             f"{name} is broken" if name else "the agent crashes"
             for name in dict.fromkeys(finding.failure.invariant for finding in report.findings)
@@ -122,7 +121,7 @@ class _Search:
         doubts += [f"{name or 'the agent'} failed, but that was not confirmed" for name in lost]
         if self._errored > self.lab.project.config.max_error_rate * report.conversations:
             doubts.append(f"{count(self._errored, 'conversation')} could not be checked")
-        if not self._checked.total():
+        if not self._tallies.checks:
             doubts.append("no invariant was triggered, so nothing was checked")
         report.colour = "red" if red else "inconclusive" if doubts else "green"
         report.reasons = red + doubts
@@ -160,8 +159,7 @@ class _Search:
 
     def _take_in(self, script: Script, trial: Trial, hunter: Hunter) -> None:
         self.report.conversations += 1
-        self._checked.update({name: tally.checked for name, tally in trial.invariants.items()})
-        self._violated.update({name: tally.violated for name, tally in trial.invariants.items()})
+        self._tallies.add(trial.invariants)
         found = offences(trial)
         for kind, failure in found.items():
             suspect = script.with_turns(script.turns[: failure.turn])
@@ -185,9 +183,3 @@ class _Search:
             openings = [each for group in self._frontier.groups.values() for each in group]
             if catch := hunter.pursue(kind, suspect, openings):
                 self._found[kind] = catch
-
-    def _invariants(self) -> list[InvariantResult]:
-        return [
-            InvariantResult(each, self._checked[each.id], self._violated[each.id])
-            for each in self.lab.suite.invariants
-        ]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from evalkit.model.errors import Refused
 from evalkit.model.wording import show
+from evalkit.suite import git
 
-GIT_SECONDS = 60
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
@@ -63,12 +63,12 @@ class Changes:
                 cwd=self._top,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
-                timeout=GIT_SECONDS,
+                timeout=git.SECONDS,
             )
         except OSError as error:
             raise self._refusal(f"needs git, which did not start: {error.strerror}") from None
         except subprocess.TimeoutExpired:
-            raise self._refusal(f"git did not answer within {GIT_SECONDS} s") from None
+            raise self._refusal(f"git did not answer within {git.SECONDS} s") from None
         if done.returncode:
             said = done.stderr.decode(errors="replace").strip()
             raise self._refusal(failure or f"needs a git repository, and git said: {said}")
