@@ -49,7 +49,7 @@ from evalkit.adapters.base import Budget, Context, Variant
 from evalkit.adapters.registry import start_adapter
 from evalkit.runner.conversation import converse
 from evalkit.runner.grading import Grader
-from evalkit.runner.referee import Referee
+from evalkit.runner.deciding import Referee
 
 with open(os.environ["LOADED_SUITE"], "rb") as stream:
     SUITE, SPEC = pickle.load(stream)

@@ -16,7 +16,7 @@ REPO = Path(__file__).resolve().parent.parent
 LEAST_SHARE = 0.9
 MOST_SECONDS = 4 * 3600
 PARTS = {
-    "checks": ("evalkit/checks/*", "tests/checks"),
+    "assertions": ("evalkit/assertions/*", "tests/assertions"),
     "stats": ("evalkit/model/stats.py", "tests/model"),
     "evidence": ("evalkit/evidence/*", "tests/evidence"),
 }

@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
-from evalkit.adapters.processes.child import Deadline, Ended, Program, cannot_run
-from evalkit.adapters.processes.pool import Pool
-from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import show
 from evalkit.suite.config import Command
+from evalkit.syntax.json_data import decode
+from evalkit.system.child import Deadline, Ended, Program, cannot_run
+from evalkit.system.pool import Pool
 
 _EXIT_GRACE_SECONDS = 1.0
 _STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything else to stderr"

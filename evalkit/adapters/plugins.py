@@ -11,10 +11,10 @@ from typing import Any
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
 from evalkit.adapters.python.target import describe, encode
-from evalkit.adapters.replies import TOO_LARGE, decode
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
+from evalkit.syntax.json_data import decode
 
 _Task = tuple[Callable[[], Any], Future[Any]]
 

@@ -16,13 +16,14 @@ from evalkit.adapters.base import (
     Session,
     Settings,
 )
-from evalkit.adapters.messages import read_conversation
-from evalkit.adapters.replies import REPLY_KEYS, decode, observe, pick
+from evalkit.adapters.replies import REPLY_KEYS, observe, pick
 from evalkit.model.errors import AgentError, Problem, Refused
 from evalkit.model.observation import FIELDS
 from evalkit.model.trial import Exchange
 from evalkit.model.wording import count, nearest, show
 from evalkit.suite.files import expand
+from evalkit.syntax.json_data import decode
+from evalkit.traffic.messages import read_conversation
 
 _BOM = b"\xef\xbb\xbf"
 _FINAL_FIELDS = ("state", "trace", "usage")

@@ -3,42 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from evalkit.model.errors import AgentError
-from evalkit.model.limits import MAX_DEPTH, MAX_REPLY_BYTES
 from evalkit.model.observation import FIELDS, STATUSES, Action, Observation, Prompt
 from evalkit.model.wording import show, unknown
 
 REPLY_KEYS = (*FIELDS, "messages")
-TOO_LARGE = f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MB"
-_TOO_DEEP = f"the reply is nested over the limit of {MAX_DEPTH} levels"
 _MAP_ADVICE = 'to read another shape, give the adapter a map, such as map = { text = "answer" }'
-
-
-def decode(data: bytes | str, wrappers: int = 0) -> Any:
-    """JSON from an agent, under `wrappers` levels of protocol. Raises ValueError if it is none."""
-    try:
-        value = msgspec.json.decode(data)
-    except RecursionError:
-        raise AgentError(_TOO_DEEP) from None
-    except msgspec.DecodeError as error:
-        raise ValueError(str(error)) from None
-    opened = data.count("[") + data.count("{") if isinstance(data, str) else _opened(data)
-    if opened > MAX_DEPTH:
-        level = [value]
-        for _ in range(MAX_DEPTH + wrappers):
-            level = [
-                child
-                for parent in level
-                if isinstance(parent, dict | list)
-                for child in (parent.values() if isinstance(parent, dict) else parent)
-                if isinstance(child, dict | list)
-            ]
-            if not level:
-                return value
-        raise AgentError(_TOO_DEEP)
-    return value
 
 
 def pick(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
@@ -80,14 +50,10 @@ def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) 
     if "prompts" in observation:
         observation["prompts"] = [_prompt(item) for item in _list(observation, "prompts")]
     if "messages" in observation:
-        from evalkit.adapters.messages import read_turn
+        from evalkit.traffic.messages import read_turn
 
         observation = read_turn(observation.pop("messages"), error_when) | observation
     return observation
-
-
-def _opened(data: bytes) -> int:
-    return data.count(b"[") + data.count(b"{")
 
 
 def _list(observation: Observation, key: str) -> list[Any]:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 import msgspec
 
 from evalkit.model.results import Results
+from evalkit.reporting.json.run import run_json
 from evalkit.reporting.rows import COLUMNS, case_rows
-from evalkit.reporting.run_json import run_json
-from evalkit.reporting.screen import visible
 from evalkit.reporting.summary import describe_split
-from evalkit.runner.store import StoredRun
+from evalkit.reporting.terminal.screen import visible
+from evalkit.store.stored_runs import StoredRun
 
 if TYPE_CHECKING:
     import pandas

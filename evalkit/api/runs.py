@@ -16,12 +16,12 @@ from evalkit.cli.loading import suite_and_job
 from evalkit.model.case import SPLITS, Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
-from evalkit.reporting.dossier import gather
-from evalkit.runner import runs
-from evalkit.runner.baseline import load_baseline
-from evalkit.runner.comparison import concluded
+from evalkit.reporting.contents import gather
 from evalkit.runner.execute import Job, job_for
-from evalkit.runner.store import find_run, stored_runs
+from evalkit.store import running
+from evalkit.store.baseline import load_baseline
+from evalkit.store.comparison import concluded
+from evalkit.store.stored_runs import find_run, stored_runs
 from evalkit.suite.config import Project, find_project, project_or_default
 from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection
@@ -63,7 +63,7 @@ def run(
                 void = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
                 stack.enter_context(redirect_stdout(void))
                 stack.enter_context(redirect_stderr(void))
-        work = runs.begin(home, suite, job, selection)
+        work = running.begin(home, suite, job, selection)
         work.finish()
     stored = work.board.run
     return result_of(stored, concluded(home, suite, stored.header, work.board.results(), baseline))

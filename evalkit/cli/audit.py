@@ -5,10 +5,10 @@ from argparse import ArgumentParser, Namespace
 from evalkit.cli.common import Answer, add_agent_flags, add_cache_flag, project_of
 from evalkit.cli.loading import with_flags
 from evalkit.model.errors import Refused
-from evalkit.reporting.audit_output import audit_json, print_audit
-from evalkit.reporting.progress import Progress
-from evalkit.runner.audit import audit, log_adapter
+from evalkit.reporting.terminal.audit import audit_json, print_audit
+from evalkit.reporting.terminal.progress import Progress
 from evalkit.runner.execute import job_for
+from evalkit.store.audit import audit, log_adapter
 from evalkit.suite.load import load_suite
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from evalkit.cli.common import Answer, project_of
 from evalkit.model.wording import count
-from evalkit.reporting.screen import Screen
-from evalkit.runner.baseline import FILE, take_baseline, write_baseline
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.baseline import FILE, take_baseline, write_baseline
 
 
 def configure(parser: ArgumentParser) -> None:

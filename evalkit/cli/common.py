@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.model.results import Colour
-from evalkit.reporting.screen import Screen
-from evalkit.runner.stored import prepare_reports
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Project, load_project
 
 
 @dataclass(frozen=True)
 class Made:
-    """What a command made, under the names that a report's dossier has for its parts."""
+    """What a command made, under the names that a report's contents has for its parts."""
 
     project: Project
     parts: dict[str, Any]

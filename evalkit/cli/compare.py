@@ -6,13 +6,13 @@ from evalkit.cli.common import Answer, project_of
 from evalkit.model.results import Colour, Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
 from evalkit.model.wording import count
-from evalkit.reporting.run_json import comparison_json
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.json.run import comparison_json
 from evalkit.reporting.summary import describe_split, print_comparison
-from evalkit.runner.baseline import verdicts_of
-from evalkit.runner.comparison import compare
-from evalkit.runner.scoreboard import Scoreboard
-from evalkit.runner.store import StoredRun, find_run
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.baseline import verdicts_of
+from evalkit.store.comparison import compare
+from evalkit.store.scoreboard import Scoreboard
+from evalkit.store.stored_runs import StoredRun, find_run
 
 
 def configure(parser: ArgumentParser) -> None:

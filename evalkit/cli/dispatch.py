@@ -12,14 +12,14 @@ from typing import Any, NoReturn, TextIO
 
 import msgspec
 
-from evalkit.adapters.processes.drafts import NotStored
 from evalkit.cli.common import Answer
 from evalkit.cli.interrupts import INTERRUPTED, Interrupts
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import count, unknown
-from evalkit.reporting.screen import Screen, on_github
+from evalkit.reporting.terminal.screen import Screen, on_github
 from evalkit.suite.config import project_or_default
+from evalkit.system.writing import NotStored
 
 # Each is a module here, imported only when it is the one asked for.
 COMMANDS = {
@@ -183,7 +183,7 @@ def _complain(
 
 
 def _annotate_refusal(name: str | None, words: list[str], problems: list[Problem]) -> None:
-    from evalkit.reporting.github import annotate
+    from evalkit.reporting.ci.github import annotate
 
     root = Path(words[words.index("-C") + 1] if "-C" in words[:-1] else ".").resolve()
     with suppress(Refused):

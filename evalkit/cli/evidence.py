@@ -10,9 +10,9 @@ from evalkit.cli.common import Answer, Made
 from evalkit.evidence.checking import REPORT_FILE, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents, named_documents
 from evalkit.evidence.tree import Tree
-from evalkit.reporting.evidence_output import evidence_json, print_evidence
-from evalkit.rules.ratchet import Ratchet
-from evalkit.runner.stored import store_report
+from evalkit.repo_checks.ratchet import Ratchet
+from evalkit.reporting.terminal.evidence import evidence_json, print_evidence
+from evalkit.store.files import store_report
 from evalkit.suite.config import project_or_default
 
 

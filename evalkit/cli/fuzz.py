@@ -9,9 +9,9 @@ from evalkit.cli.common import Answer, add_agent_flags, project_of, whole_number
 from evalkit.cli.loading import suite_and_job
 from evalkit.proof.fuzzing.saving import save, saved_so_far
 from evalkit.proof.fuzzing.search import Bounds, fuzz
-from evalkit.proof.lab import Lab
-from evalkit.reporting.fuzz_output import fuzz_json, print_fuzz
-from evalkit.reporting.progress import Progress
+from evalkit.proof.session import ProofSession
+from evalkit.reporting.terminal.fuzz import fuzz_json, print_fuzz
+from evalkit.reporting.terminal.progress import Progress
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -31,8 +31,8 @@ def run(args: Namespace) -> Answer:
         saved_so_far(args.save)
     suite, job = suite_and_job(project, args)
     seed = int.from_bytes(os.urandom(3)) if args.seed is None else args.seed
-    with closing(Lab(project, suite, job, Progress)) as lab:
-        report = fuzz(lab, Bounds(args.examples, args.max_turns, seed))
+    with closing(ProofSession(project, suite, job, Progress)) as session:
+        report = fuzz(session, Bounds(args.examples, args.max_turns, seed))
     saved = args.save if report.findings else None
     if saved:
         try:

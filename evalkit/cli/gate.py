@@ -24,21 +24,21 @@ def run(args: Namespace) -> Answer:
     # Before the slow imports, so that a gate killed at once leaves no old green behind.
     void_receipt(project)
     content = Content(project)
-    from evalkit.cli.workshop import workshop_of
+    from evalkit.cli.context import context_of
     from evalkit.gate.delivery import run_gate
-    from evalkit.reporting.dossier import joined
-    from evalkit.reporting.gate_output import gate_json, print_gate
+    from evalkit.reporting.contents import joined
+    from evalkit.reporting.terminal.gate import gate_json, print_gate
 
-    with workshop_of(project, args) as shop:
-        receipt = run_gate(shop, content, args.only)
-    runs = [results for _, results in shop.runs.values()]
+    with context_of(project, args) as context:
+        receipt = run_gate(context, content, args.only)
+    runs = [results for _, results in context.runs.values()]
     return Answer(
         receipt.colour,
         lambda: gate_json(receipt, runs),
         lambda screen: print_gate(screen, receipt, runs, project.file.name),
         made=Made(
             project,
-            {"receipt": receipt, **shop.reports(), "results": joined(runs) if runs else None},
+            {"receipt": receipt, **context.reports(), "results": joined(runs) if runs else None},
         ),
     )
 

@@ -6,10 +6,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from evalkit.cli.common import Answer
-from evalkit.gate.setup.connecting import FIRST_CASE, Connection
 from evalkit.model.errors import Refused
-from evalkit.reporting.init_output import Step, print_setup
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.terminal.init import Step, print_setup
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.scaffold.connecting import FIRST_CASE, Connection
 
 _AFTER_STARTER = [
     ("evalkit run", "check the agent against the dev cases; then change agent.py, and run again"),
@@ -49,7 +49,7 @@ def run(args: Namespace) -> Answer:
     if settings := _settings(connection, args):
         files, receipt, steps = connection.write(settings), None, _AFTER_CONNECTING
     else:
-        from evalkit.gate.setup.starter import write_starter
+        from evalkit.scaffold.starter import write_starter
 
         (files, receipt), steps = write_starter(root), _AFTER_STARTER
     move: list[Step] = [(f"cd {shlex.quote(str(root) if folder[:1] == '-' else folder)}", "")]

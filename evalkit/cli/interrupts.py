@@ -17,7 +17,7 @@ class _Stop(KeyboardInterrupt):
 
 
 class Interrupts:
-    """Leaving at once is safe: results are stored as they come, and the janitor clears up."""
+    """Leaving at once is safe: results are stored as they come, and the sweeper clears up."""
 
     def __init__(self) -> None:
         self._is_working = False

@@ -5,14 +5,14 @@ from collections import Counter
 
 from evalkit.adapters.registry import choose_adapter
 from evalkit.cli.common import Answer, project_of
-from evalkit.gate.workshop import Options, Workshop
+from evalkit.gate.context import GateContext, Options
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.watch import unwatched
 from evalkit.model.wording import count
-from evalkit.runner import holdout_log
-from evalkit.runner.baseline import load_baseline
 from evalkit.runner.execute import trial_counts
-from evalkit.runner.planning import current_commit
+from evalkit.store import holdout_log
+from evalkit.store.baseline import load_baseline
+from evalkit.store.planning import current_commit
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
 
@@ -26,16 +26,16 @@ def run(args: Namespace) -> Answer:
     project = project_of(args)
     if args.reveal:
         _reveal_problems(project)
-    shop = _load(project, args.adapter)
-    suite = shop.suite
-    trial_counts(shop.job, suite.cases)
+    context = _load(project, args.adapter)
+    suite = context.suite
+    trial_counts(context.job, suite.cases)
 
     splits = Counter(case.split for case in suite.cases)
     counts = {
         "cases": len(suite.cases),
         "assertions": sum(1 for case in suite.cases for _ in case.all_assertions()),
         "invariants": len(suite.invariants),
-        "probes": len(shop.probes),
+        "probes": len(context.probes),
     }
     found = [count(number, f"{split} case") for split, number in splits.items()]
     found += [count(number, noun[:-1]) for noun, number in counts.items() if noun != "cases"]
@@ -46,19 +46,19 @@ def run(args: Namespace) -> Answer:
     )
 
 
-def _load(project: Project, adapter: str | None) -> Workshop:
+def _load(project: Project, adapter: str | None) -> GateContext:
     needs_agent = "cases" not in project.config.gate.skip
     with Refusals() as refusals:
         with refusals.collect():
             if needs_agent or project.config.adapters:
                 choose_adapter(project, adapter)
         with refusals.collect():
-            shop = Workshop(project, Options(adapter), unwatched)
-            if needs_agent and not shop.suite.cases:
+            context = GateContext(project, Options(adapter), unwatched)
+            if needs_agent and not context.suite.cases:
                 load_suite(project)
         with refusals.collect():
             load_baseline(project)
-    return shop
+    return context
 
 
 def _reveal_problems(project: Project) -> None:

@@ -24,9 +24,9 @@ def suite_and_job(
         with refusals.collect():
             spec = choose_adapter(project, args.adapter or adapter)
             if spec.type == "python" and args.command == "run":
-                from evalkit.adapters.python.workers import nursery
+                from evalkit.adapters.python.workers import fork_server
 
-                nursery(Variant(str(project.root)))
+                fork_server(Variant(str(project.root)))
         with refusals.collect():
             suite = load_suite(project)
         with refusals.collect():

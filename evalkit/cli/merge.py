@@ -9,14 +9,14 @@ from evalkit.cli.mutate import answer_for_mutation
 from evalkit.cli.run_answer import add_output_flags, answer_for, refuse_bad_outputs
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
-from evalkit.proof.mutation import REPORT_FILE
-from evalkit.proof.mutation_shards import merge_mutations
-from evalkit.runner import holdout_log
-from evalkit.runner.baseline import load_baseline
-from evalkit.runner.comparison import concluded
-from evalkit.runner.shards import merge_runs
-from evalkit.runner.store import find_run, places_of
-from evalkit.runner.stored import store_report
+from evalkit.proof.mutation.report import REPORT_FILE
+from evalkit.proof.mutation.shards import merge_mutations
+from evalkit.store import holdout_log
+from evalkit.store.baseline import load_baseline
+from evalkit.store.comparison import concluded
+from evalkit.store.files import store_report
+from evalkit.store.shards import merge_runs
+from evalkit.store.stored_runs import find_run, places_of
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
 

@@ -15,15 +15,15 @@ from evalkit.cli.common import (
     whole_number,
 )
 from evalkit.cli.loading import suite_and_job
-from evalkit.proof.lab import Lab
-from evalkit.proof.mutation import REPORT_FILE, MutationReport, mutate_suite
-from evalkit.proof.mutation_shards import store_shard
-from evalkit.proof.promotion import promote
-from evalkit.reporting.mutation_terminal import print_mutation_report
-from evalkit.reporting.progress import Progress
-from evalkit.reporting.proof_json import mutation_json
-from evalkit.reporting.screen import Screen
-from evalkit.runner.stored import store_report
+from evalkit.proof.mutation.promotion import promote
+from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
+from evalkit.proof.mutation.shards import store_shard
+from evalkit.proof.session import ProofSession
+from evalkit.reporting.json.proof import mutation_json
+from evalkit.reporting.terminal.mutation import print_mutation_report
+from evalkit.reporting.terminal.progress import Progress
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.files import store_report
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection, select
 
@@ -58,10 +58,12 @@ def run(args: Namespace) -> Answer:
         else:
             store_report(project, REPORT_FILE, report)
 
-    with closing(Lab(project, suite, replace(job, max_calls=settings.max_calls), Progress)) as lab:
+    with closing(
+        ProofSession(project, suite, replace(job, max_calls=settings.max_calls), Progress)
+    ) as session:
         if args.promote:
-            return _promote(lab, args.promote)
-        report = mutate_suite(lab, settings, store, args.shard, args.scheduler)
+            return _promote(session, args.promote)
+        report = mutate_suite(session, settings, store, args.shard, args.scheduler)
     return answer_for_mutation(project, report, args.all, shard_folder)
 
 
@@ -82,8 +84,8 @@ def answer_for_mutation(
     )
 
 
-def _promote(lab: Lab, name: str) -> Answer:
-    file, result = promote(lab, name)
+def _promote(session: ProofSession, name: str) -> Answer:
+    file, result = promote(session, name)
     news = f"wrote {file}"
     if result.outcome != "caught":
         news += "; `evalkit probe` is red until its case gets an assertion that notices"

@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 
 from evalkit.cli.common import Answer, Made, add_agent_flags, add_cache_flag, project_of
-from evalkit.cli.workshop import workshop_of
-from evalkit.gate.workshop import NothingToCheck
+from evalkit.cli.context import context_of
+from evalkit.gate.context import NothingToCheck
 from evalkit.model.errors import Refused
 from evalkit.model.wording import unknown
-from evalkit.proof.probing import PARTS, REPORT_FILE
-from evalkit.reporting.proof_json import probe_json
-from evalkit.reporting.proof_terminal import print_probe_report
-from evalkit.runner.stored import require_room, store_report
+from evalkit.proof.probes.report import PARTS, REPORT_FILE
+from evalkit.reporting.json.proof import probe_json
+from evalkit.reporting.terminal.probe import print_probe_report
+from evalkit.store.files import require_room, store_report
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -25,15 +25,15 @@ def run(args: Namespace) -> Answer:
     parts = args.only or (["probes"] if args.ids else PARTS)
     if args.ids and "probes" not in parts:
         raise Refused(f"--only {parts[0]} runs no probe; drop it, or the probes' ids")
-    with workshop_of(project, args) as shop:
-        known = [probe.id for probe in shop.probes]
+    with context_of(project, args) as context:
+        known = [probe.id for probe in context.probes]
         if missing := [name for name in args.ids if name not in known]:
             raise Refused("; ".join(unknown("probe", name, known) for name in missing))
-        chosen = [probe for probe in shop.probes if probe.id in (args.ids or known)]
+        chosen = [probe for probe in context.probes if probe.id in (args.ids or known)]
         if not args.ids:
             require_room(project, REPORT_FILE)
         try:
-            report = shop.probe(parts, chosen if "probes" in parts else [])
+            report = context.probe(parts, chosen if "probes" in parts else [])
         except NothingToCheck as gap:
             raise Refused([project.file.problem((), str(gap))]) from None
     if not args.ids:

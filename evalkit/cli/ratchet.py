@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from evalkit.cli.common import Answer, add_agent_flags
-from evalkit.cli.workshop import workshop_of
+from evalkit.cli.context import context_of
 from evalkit.gate.debts import settle
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.terminal.screen import Screen
 from evalkit.suite.config import project_or_default
 
 
@@ -21,9 +21,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Answer:
     project = project_or_default(Path(args.folder))
-    with workshop_of(project, args) as shop:
-        settled = settle(shop, adopt=args.adopt)
-    file = project.name_of(shop.ratchet.path)
+    with context_of(project, args) as context:
+        settled = settle(context, adopt=args.adopt)
+    file = project.name_of(context.ratchet.path)
     colour: Colour = "inconclusive" if settled.doubts else "green"
 
     def show(screen: Screen) -> None:

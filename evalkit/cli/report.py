@@ -4,13 +4,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.cli.common import Answer
 from evalkit.model.errors import Refused
-from evalkit.reporting.dossier import Dossier, gather
-from evalkit.reporting.screen import Screen, on_github
-from evalkit.runner.stored import prepare_reports
+from evalkit.reporting.contents import ReportContents, gather
+from evalkit.reporting.terminal.screen import Screen, on_github
+from evalkit.store.files import prepare_reports
 from evalkit.suite.config import project_or_default
+from evalkit.system.writing import write_whole
 
 _SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}
 
@@ -30,8 +30,8 @@ def run(args: Namespace) -> Answer:
         raise Refused(f"-o takes a file{' when --json has stdout' * to_stdout}, unlike {output}")
     by_suffix = {suffix: name for name, suffix in _SUFFIXES.items()}
     form = args.format or by_suffix.get(output.suffix.lower() if output else "", "html")
-    dossier = gather(project, args.run, reveal=args.reveal)
-    content = _render(form, dossier)
+    contents = gather(project, args.run, reveal=args.reveal)
+    content = _render(form, contents)
     if output is None:
         prepare_reports(project.reports)
         output = project.reports / f"report{_SUFFIXES[form]}"
@@ -43,11 +43,11 @@ def run(args: Namespace) -> Answer:
         if to_stdout:
             sys.stdout.buffer.write(_for_stdout(content))
             return
-        for part, why in dossier.stale.items():
+        for part, why in contents.stale.items():
             screen.field("stale", f"{part}: {why}", "yellow", 0)
         screen.line(f"wrote {file}")
 
-    about = {"file": file, "verdict": dossier.headline().colour, "stale": dossier.stale}
+    about = {"file": file, "verdict": contents.headline().colour, "stale": contents.stale}
     return Answer("green", lambda: about, show)
 
 
@@ -55,30 +55,30 @@ def _for_stdout(content: bytes) -> bytes:
     """GitHub's runner may be reading, unless stdout goes to a file."""
     if not on_github() or sys.stdout.seekable():
         return content
-    from evalkit.reporting.github import disarmed
+    from evalkit.reporting.ci.github import disarmed
 
     return disarmed(content.decode()).encode()
 
 
-def _render(form: str, dossier: Dossier) -> bytes:
+def _render(form: str, contents: ReportContents) -> bytes:
     if form == "html":
         from evalkit.reporting.html import html_report
 
-        return html_report(dossier).encode()
+        return html_report(contents).encode()
     if form == "md":
-        from evalkit.reporting.markdown import markdown
+        from evalkit.reporting.ci.markdown import markdown
 
-        return markdown(dossier).encode()
-    if dossier.results is None:
+        return markdown(contents).encode()
+    if contents.results is None:
         raise Refused(f"{form} lists cases, and no run is stored; use --format html or md")
-    notes = {f"stale.{part}": why for part, why in dossier.stale.items() if part in dossier.runs}
-    notes |= {f"skipped.{name}": why for name, why in dossier.skipped_checks.items()}
+    notes = {f"stale.{part}": why for part, why in contents.stale.items() if part in contents.runs}
+    notes |= {f"skipped.{name}": why for name, why in contents.skipped_checks.items()}
     if form == "junit":
-        from evalkit.reporting.junit import junit
+        from evalkit.reporting.ci.junit import junit
 
-        return junit(dossier.results, notes)
+        return junit(contents.results, notes)
     from evalkit.reporting.rows import as_csv
 
-    if dossier.results.reasons:
-        notes[dossier.results.colour] = "; ".join(dossier.results.reasons)
-    return as_csv(dossier.results, "; ".join(f"{key}: {why}" for key, why in notes.items()))
+    if contents.results.reasons:
+        notes[contents.results.colour] = "; ".join(contents.results.reasons)
+    return as_csv(contents.results, "; ".join(f"{key}: {why}" for key, why in notes.items()))

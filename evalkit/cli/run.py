@@ -18,11 +18,11 @@ from evalkit.cli.run_answer import INTERRUPTED, add_output_flags, answer_for, re
 from evalkit.model.case import SPLITS, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_K
-from evalkit.reporting.progress import Progress
-from evalkit.runner import runs
-from evalkit.runner.baseline import load_baseline
-from evalkit.runner.comparison import concluded
-from evalkit.runner.store import latest_run
+from evalkit.reporting.terminal.progress import Progress
+from evalkit.store import running
+from evalkit.store.baseline import load_baseline
+from evalkit.store.comparison import concluded
+from evalkit.store.stored_runs import latest_run
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection
 
@@ -66,7 +66,7 @@ def run(args: Namespace) -> Answer:
     return answer_for(project, args, stored, results, started, stop)
 
 
-def _work(project: Project, args: Namespace) -> tuple[Suite, runs.Work]:
+def _work(project: Project, args: Namespace) -> tuple[Suite, running.Work]:
     if args.reveal and args.split == "dev":
         raise Refused("--reveal concerns holdout cases; add --split holdout or --split all")
     selection = Selection(
@@ -100,8 +100,8 @@ def _work(project: Project, args: Namespace) -> tuple[Suite, runs.Work]:
         raise Refused("--in-process lets the agent print what holdout holds, so it needs --reveal")
     job = replace(job, in_process=args.in_process, scheduler=args.scheduler)
     if previous is None:
-        return suite, runs.begin(project, suite, job, selection)
+        return suite, running.begin(project, suite, job, selection)
     if args.resume:
-        return suite, runs.resume(project, suite, job, previous, args.reveal)
-    redo = runs.regrade if args.regrade else runs.begin_failed
+        return suite, running.resume(project, suite, job, previous, args.reveal)
+    redo = running.regrade if args.regrade else running.begin_failed
     return suite, redo(project, suite, job, selection, previous)

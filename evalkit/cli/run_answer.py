@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.cli.common import Answer, Made
 from evalkit.cli.loading import command_line
 from evalkit.model.case import Case
 from evalkit.model.errors import Refused
 from evalkit.model.results import Results
-from evalkit.reporting.run_json import run_json
-from evalkit.reporting.run_terminal import print_run
-from evalkit.runner.store import StoredRun
+from evalkit.reporting.json.run import run_json
+from evalkit.reporting.terminal.run import print_run
+from evalkit.store.stored_runs import StoredRun
 from evalkit.suite.config import Project
+from evalkit.system.writing import write_whole
 
 INTERRUPTED = "interrupted"
 
@@ -44,7 +44,7 @@ def answer_for(
         advice = f"{stop}: finish with `{command_line(args, 'run', '--resume', *flags)}`"
         results = replace(results, reasons=[*results.reasons, advice])
     if args.junit:
-        from evalkit.reporting.junit import junit
+        from evalkit.reporting.ci.junit import junit
 
         write_whole(args.junit, junit(results))
     if args.corpus and not results.unfinished:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from evalkit.cli.common import Answer
 from evalkit.reporting.editor_schemas import KINDS, schema_of
-from evalkit.reporting.screen import Screen
+from evalkit.reporting.terminal.screen import Screen
 
 
 def configure(parser: ArgumentParser) -> None:

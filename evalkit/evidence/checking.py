@@ -10,13 +10,11 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.evidence.anchors import holds, judge
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
-from evalkit.evidence.languages import DEFINITION
 from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import Library, Target
@@ -26,6 +24,8 @@ from evalkit.model.results import Colour
 from evalkit.model.wording import count
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
+from evalkit.syntax.code.languages import DEFINITION
+from evalkit.system.writing import write_whole
 
 REPORT_FILE = "evidence.json"
 GONE = "the anchor has since gone from the file"

@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from evalkit.syntax.nodes import Span
+
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
-Span = tuple[int, int]
-"""Offsets into a document's text, with its BOM and line endings kept."""
 
 
 class Citation(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, walk
-from evalkit.suite.formats import read_text
+from evalkit.syntax.text_files import read_text
 
 
 def configured_documents(project: Project, tree: Tree) -> list[Path]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from evalkit.evidence.citation import Citation, Span
+from evalkit.evidence.citation import Citation
+from evalkit.syntax.nodes import Span
 
 
 def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:

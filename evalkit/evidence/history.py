@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.evidence.source import MAX_BYTES
-from evalkit.suite import git
+from evalkit.system import git
 
 _CHUNK = 1024 * 1024
 

@@ -7,13 +7,14 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.checks.folding import is_unspaced
-from evalkit.evidence.citation import Span, Status
-from evalkit.evidence.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
+from evalkit.evidence.citation import Status
 from evalkit.evidence.offers import anchors_like, anchors_on
 from evalkit.evidence.source import Source, words_of
 from evalkit.evidence.structure import Outline, steps_of
 from evalkit.model.wording import listed, nearest, show
+from evalkit.syntax.code.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
+from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.nodes import Span
 
 Range = tuple[int, int]
 

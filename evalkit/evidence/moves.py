@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Sequence
 
-from evalkit.checks.folding import is_unspaced
 from evalkit.evidence.anchors import holds
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.languages import KEYWORDS
 from evalkit.evidence.source import Source, words_of
 from evalkit.evidence.targets import Library, Target
 from evalkit.evidence.tree import Tree
+from evalkit.syntax.code.languages import KEYWORDS
+from evalkit.syntax.folding import is_unspaced
 
 _MOST_CHARACTERS = 64 * 1024 * 1024
 _HOMES_NAMED = 3

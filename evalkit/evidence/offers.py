@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from evalkit.evidence.languages import DEFINITION, KEYWORDS
 from evalkit.evidence.source import Source, words_of
 from evalkit.model.wording import nearest
+from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
 
 _LINES_READ = 200
 _LONGEST = 60

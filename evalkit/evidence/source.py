@@ -5,11 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
-from evalkit.checks.folding import is_unspaced
-from evalkit.evidence.citation import Span
-from evalkit.evidence.languages import DEFINITION, SCRIPT_SUFFIXES
-from evalkit.evidence.lexing import Regions
 from evalkit.evidence.structure import Outline, outline_of
+from evalkit.syntax.code.languages import DEFINITION, SCRIPT_SUFFIXES
+from evalkit.syntax.code.lexing import Regions
+from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.nodes import Span
 
 MAX_BYTES = 10 * 1024 * 1024
 _UNSPACED = "\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalkit.evidence.languages import PYTHON_SUFFIXES
 from evalkit.model.errors import Problem, Refused
-from evalkit.suite.nodes import Node
 from evalkit.suite.settings import Key, SettingsFile
+from evalkit.syntax.code.languages import PYTHON_SUFFIXES
+from evalkit.syntax.nodes import Node
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 # Files such as tsconfig.json have comments and trailing commas. The group keeps strings whole.
@@ -102,8 +102,8 @@ def _of_toml(value: Any, key: Key, file: SettingsFile) -> Outline:
 
 
 def _of_documents(name: str, text: str, suffix: str) -> Outline | None:
-    from evalkit.suite.formats.json_nodes import read_json
-    from evalkit.suite.formats.yaml_nodes import read_yaml
+    from evalkit.syntax.json_nodes import read_json
+    from evalkit.syntax.yaml_nodes import read_yaml
 
     if suffix == "json":
         text = _JSON_EXTRAS.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)

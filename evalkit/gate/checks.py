@@ -3,12 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 
-from evalkit.adapters.processes.drafts import NotStored
 from evalkit.evidence.checking import NO_CITATIONS
 from evalkit.evidence.citation import Checked
+from evalkit.gate.context import GateContext, NothingToCheck
 from evalkit.gate.findings import of_evidence, of_mutation, of_probing, of_run
 from evalkit.gate.screening import screened
-from evalkit.gate.workshop import NothingToCheck, Workshop
 from evalkit.model.case import Split
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import OutOfCalls, Refused
@@ -17,28 +16,29 @@ from evalkit.model.trial import Verdict
 from evalkit.model.wording import count, listed
 from evalkit.proof.findings import Hollow, MutantResult, Unproven
 from evalkit.proof.ledger import Ledger
-from evalkit.rules.base import unchecked
-from evalkit.rules.leak import check_leak
-from evalkit.runner.baseline import FILE, as_written
-from evalkit.runner.comparison import changes_between
+from evalkit.repo_checks.base import unchecked
+from evalkit.repo_checks.leak import check_leak
+from evalkit.store.baseline import FILE, as_written
+from evalkit.store.comparison import changes_between
 from evalkit.suite.selection import in_split
+from evalkit.system.writing import NotStored
 
 _VERDICTS: dict[Colour, Verdict] = {"green": "pass", "red": "fail", "inconclusive": "error"}
 
 
-def run_check(shop: Workshop, name: str) -> CheckResult:
+def run_check(gate: GateContext, name: str) -> CheckResult:
     """Whatever goes wrong in one check is its error, and the others still run."""
     try:
-        if name in shop.custom:
-            result = shop.custom[name].check(shop.project, shop.options.env)
-            result = screened(result, shop.suite) if result.output else result
+        if name in gate.custom:
+            result = gate.custom[name].check(gate.project, gate.options.env)
+            result = screened(result, gate.suite) if result.output else result
         elif name in _BUILT_IN:
-            result = _BUILT_IN[name](shop)
+            result = _BUILT_IN[name](gate)
         else:
             raise NothingToCheck(f"there is no check named {name}")
-        return shop.ratchet.applied_to(name, result)
+        return gate.ratchet.applied_to(name, result)
     except NothingToCheck as gap:
-        shop.idle.add(name)
+        gate.idle.add(name)
         return CheckResult("error", f"{gap}, or use [gate.skip]")
     except OutOfCalls as stop:
         return CheckResult("error", str(stop))
@@ -50,8 +50,8 @@ def run_check(shop: Workshop, name: str) -> CheckResult:
         return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
 
 
-def _run(shop: Workshop, split: Split) -> CheckResult:
-    results = shop.results(split)
+def _run(gate: GateContext, split: Split) -> CheckResult:
+    results = gate.results(split)
     figures = results.splits[split]
     summary = f"{figures.passed:,} of {count(figures.scored, 'case')} passed"
     summary += f", {figures.skipped:,} skipped" * bool(figures.skipped)
@@ -61,20 +61,20 @@ def _run(shop: Workshop, split: Split) -> CheckResult:
     return CheckResult(_VERDICTS[results.colour], summary, of_run(results))
 
 
-def _baseline(shop: Workshop) -> CheckResult:
-    if shop.baseline is None:
-        run = "evalkit run" + " --split all" * bool(in_split(shop.suite, "holdout"))
+def _baseline(gate: GateContext) -> CheckResult:
+    if gate.baseline is None:
+        run = "evalkit run" + " --split all" * bool(in_split(gate.suite, "holdout"))
         raise NothingToCheck(f"there is no baseline; make one with `{run}` and `evalkit baseline`")
-    file = shop.project.name_of(shop.project.reports / FILE)
-    cases = {case.id: case for case in shop.suite.cases if case.split == "dev"}
-    written, findings, unguarded = as_written(shop.suite), [], 0
+    file = gate.project.name_of(gate.project.reports / FILE)
+    cases = {case.id: case for case in gate.suite.cases if case.split == "dev"}
+    written, findings, unguarded = as_written(gate.suite), [], 0
 
     def note(name: str, message: str) -> None:
         case = cases.get(name)
         findings.append(Finding(case.file if case else file, case.line if case else None, message))
 
     for split in ("dev", "holdout"):
-        changes = changes_between(shop.baseline.of(split), written.of(split), written.of(split))
+        changes = changes_between(gate.baseline.of(split), written.of(split), written.of(split))
         unguarded += len(changes.new)
         again = "`evalkit run`" if split == "dev" else "`evalkit run --split all`"
         advice = f"since the baseline; undo that, or accept it: {again}, then `evalkit baseline`"
@@ -87,12 +87,12 @@ def _baseline(shop: Workshop) -> CheckResult:
     reasons = ["cases were changed, skipped or removed"] * bool(findings)
 
     try:
-        dev = shop.results("dev")
+        dev = gate.results("dev")
     except (NothingToCheck, Refused):
         if findings:
             return CheckResult("fail", reasons[0], findings)
         raise
-    comparisons = [results.baseline for _, results in shop.runs.values() if results.baseline]
+    comparisons = [results.baseline for _, results in gate.runs.values() if results.baseline]
     for comparison in comparisons:
         reasons += comparison.breaches
         for name in (
@@ -112,15 +112,15 @@ def _baseline(shop: Workshop) -> CheckResult:
     return CheckResult("pass", "; ".join([f"its rule holds on {count(compared, 'case')}", *notes]))
 
 
-def _leak(shop: Workshop) -> CheckResult:
-    result = check_leak(shop.project, shop.suite)
+def _leak(gate: GateContext) -> CheckResult:
+    result = check_leak(gate.project, gate.suite)
     if result.verdict == "error" and not result.findings:
-        shop.idle.add("leak")
+        gate.idle.add("leak")
     return result
 
 
-def _probes(shop: Workshop) -> CheckResult:
-    report = shop.probe_report
+def _probes(gate: GateContext) -> CheckResult:
+    report = gate.probe_report
     findings = of_probing(report)
     figure = f"{count(len(report.probes), 'probe')} caught"
     figure += f", {count(len(report.tampered), 'assertion')} can fail" * bool(report.tampered)
@@ -128,8 +128,8 @@ def _probes(shop: Workshop) -> CheckResult:
     return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
 
 
-def _mutation(shop: Workshop) -> CheckResult:
-    report = shop.mutation_report
+def _mutation(gate: GateContext) -> CheckResult:
+    report = gate.mutation_report
     if not report.chosen:
         raise NothingToCheck(f"{report.reasons[0]}; add the agent's Python or prompts")
     if report.colour == "inconclusive" and report.counts["inert"] == report.chosen:
@@ -142,26 +142,26 @@ def _mutation(shop: Workshop) -> CheckResult:
     return CheckResult(_VERDICTS[report.colour], "; ".join(report.reasons) or figure, findings)
 
 
-def _proof(shop: Workshop) -> CheckResult:
-    invariants, gate = shop.suite.invariants, shop.project.config.gate
+def _proof(gate: GateContext) -> CheckResult:
+    invariants, settings = gate.suite.invariants, gate.project.config.gate
     if not invariants:
-        file = f"{shop.project.config.cases}/invariants.yaml"
+        file = f"{gate.project.config.cases}/invariants.yaml"
         raise NothingToCheck(f"there are no invariants; write what must always hold in {file}")
-    shop.need_cases()
-    is_shared = "probes" not in gate.skip and not shop.lab.has_real_effects
-    probing = shop.probe_report if is_shared else shop.tamper_and_witness()
+    gate.need_cases()
+    is_shared = "probes" not in settings.skip and not gate.session.has_real_effects
+    probing = gate.probe_report if is_shared else gate.tamper_and_witness()
 
     def lacking(mutants: list[MutantResult]) -> dict[str, str]:
         proofs = Ledger(probing.tampered, probing.probes, mutants).of_invariants(invariants)
-        return {p.id: p.proof for p in proofs if p.proof not in ("witnessed", gate.proof)}
+        return {p.id: p.proof for p in proofs if p.proof not in ("witnessed", settings.proof)}
 
     short, doubts = lacking([]), list(probing.doubts)
-    if short and shop.can_mutate and "mutation" not in gate.skip:
-        mutation = shop.mutation_report
+    if short and gate.can_mutate and "mutation" not in settings.skip:
+        mutation = gate.mutation_report
         short = lacking([row.result for row in mutation.rows])
         doubts += mutation.reasons * (len(mutation.rows) < mutation.chosen)
     if not short:
-        return CheckResult("pass", f"{count(len(invariants), 'invariant')} {gate.proof}")
+        return CheckResult("pass", f"{count(len(invariants), 'invariant')} {settings.proof}")
     if doubts:
         return CheckResult("error", f"could not check: {doubts[0]}")
     advice = {
@@ -174,12 +174,12 @@ def _proof(shop: Workshop) -> CheckResult:
         for each in invariants
         if (level := short.get(each.id))
     ]
-    summary = f"{len(short)} of {count(len(invariants), 'invariant')} not {gate.proof}"
+    summary = f"{len(short)} of {count(len(invariants), 'invariant')} not {settings.proof}"
     return CheckResult("fail", f"{summary}: {listed(short, 5)}", findings)
 
 
-def _evidence(shop: Workshop) -> CheckResult:
-    report = shop.evidence_report
+def _evidence(gate: GateContext) -> CheckResult:
+    report = gate.evidence_report
     colour, summary = report.verdict()
     if summary == NO_CITATIONS:
         raise NothingToCheck(summary)
@@ -193,9 +193,9 @@ def _in_ratchet(found: Iterable[Hollow | Unproven | Checked]) -> str:
     return f"; {adopted:,} in the ratchet" * bool(adopted)
 
 
-_BUILT_IN: dict[str, Callable[[Workshop], CheckResult]] = {
-    "cases": lambda shop: _run(shop, "dev"),
-    "holdout": lambda shop: _run(shop, "holdout"),
+_BUILT_IN: dict[str, Callable[[GateContext], CheckResult]] = {
+    "cases": lambda gate: _run(gate, "dev"),
+    "holdout": lambda gate: _run(gate, "holdout"),
     "baseline": _baseline,
     "leak": _leak,
     "probes": _probes,

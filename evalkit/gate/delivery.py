@@ -7,15 +7,16 @@ from datetime import UTC, datetime
 
 from evalkit.evidence import checking
 from evalkit.gate.checks import run_check
+from evalkit.gate.context import GateContext
 from evalkit.gate.receipt import FILE, Content, Outcome, Receipt, check_names
-from evalkit.gate.workshop import Workshop
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.results import Colour
 from evalkit.model.wording import count, listed, unknown
-from evalkit.proof import mutation, probing
-from evalkit.runner import holdout_log
-from evalkit.runner.planning import current_commit
-from evalkit.runner.stored import require_room, store_report
+from evalkit.proof.mutation import report as mutation
+from evalkit.proof.probes import report as probing
+from evalkit.store import holdout_log
+from evalkit.store.files import require_room, store_report
+from evalkit.store.planning import current_commit
 
 _COMMANDS = {
     "cases": "run",
@@ -34,18 +35,18 @@ _FILES = {
 }
 
 
-def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Receipt:
-    """`content` is from before the workshop read its files, so no edit can fall between them."""
-    project = shop.project
+def run_gate(gate: GateContext, content: Content, only: Sequence[str] = ()) -> Receipt:
+    """`content` is from before the context read its files, so no edit can fall between them."""
+    project = gate.project
     every = check_names(project)
     names = [name for name in every if name in (only or every)]
-    _refuse_bad_setup(shop, every, only, set(names) - set(project.config.gate.skip))
+    _refuse_bad_setup(gate, every, only, set(names) - set(project.config.gate.skip))
     require_room(project, FILE)
     checks = []
     stored: set[str] = set()
     for name in names:
-        checks.append(_outcome(shop, name))
-        for part, report in shop.reports().items():
+        checks.append(_outcome(gate, name))
+        for part, report in gate.reports().items():
             if part not in stored:  # at once, so that a kill in a later check does not lose it
                 store_report(project, _FILES[part], report)
                 stored.add(part)
@@ -70,30 +71,32 @@ def run_gate(shop: Workshop, content: Content, only: Sequence[str] = ()) -> Rece
         content=content.hash,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=current_commit(project),
-        adapter=shop.options.adapter,
+        adapter=gate.options.adapter,
         checks=checks,
-        runs={split: run.name for split, (run, _) in shop.runs.items()},
+        runs={split: run.name for split, (run, _) in gate.runs.items()},
     )
     store_report(project, FILE, receipt)
     return receipt
 
 
-def _refuse_bad_setup(shop: Workshop, every: list[str], only: Sequence[str], due: set[str]) -> None:
+def _refuse_bad_setup(
+    gate: GateContext, every: list[str], only: Sequence[str], due: set[str]
+) -> None:
     with Refusals() as refusals:
         with refusals.collect():
             if strangers := [name for name in only if name not in every]:
                 raise Refused(Problem(None, None, unknown("check", n, every)) for n in strangers)
         with refusals.collect():
-            if due & _NEED_THE_AGENT and shop.project.config.adapters:
-                _ = shop.job, shop.baseline, holdout_log.usage(shop.project, shop.suite)
+            if due & _NEED_THE_AGENT and gate.project.config.adapters:
+                _ = gate.job, gate.baseline, holdout_log.usage(gate.project, gate.suite)
 
 
-def _outcome(shop: Workshop, name: str) -> Outcome:
-    if reason := shop.project.config.gate.skip.get(name):
+def _outcome(gate: GateContext, name: str) -> Outcome:
+    if reason := gate.project.config.gate.skip.get(name):
         return Outcome(name, "skip", reason)
     started = time.monotonic()
-    result = run_check(shop, name)
+    result = run_check(gate, name)
     command = f"evalkit {_COMMANDS.get(name) or shlex.join(['gate', '--only', name])}"
     seconds = round(time.monotonic() - started, 2)
-    idle = name in shop.idle
+    idle = name in gate.idle
     return Outcome(name, result.verdict, result.summary, result.findings, command, seconds, idle)

@@ -8,8 +8,8 @@ from evalkit.model.trial import Failure
 
 if TYPE_CHECKING:
     from evalkit.evidence.checking import EvidenceReport
-    from evalkit.proof.mutation import MutationReport
-    from evalkit.proof.probing import ProbeReport
+    from evalkit.proof.mutation.report import MutationReport
+    from evalkit.proof.probes.report import ProbeReport
 
 
 def counted_failures(case: CaseResult) -> list[Failure]:

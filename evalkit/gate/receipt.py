@@ -5,18 +5,18 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from evalkit.adapters.processes.drafts import writing
 from evalkit.model.check import Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.model.results import Colour
 from evalkit.model.trial import Verdict
-from evalkit.rules import ratchet
-from evalkit.runner import baseline
-from evalkit.runner.stored import read_json
+from evalkit.repo_checks import ratchet
+from evalkit.store import baseline
+from evalkit.store.files import read_json
 from evalkit.suite.config import BUILT_IN_CHECKS, Project
 from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, unignored_files
 from evalkit.suite.load import data_files
+from evalkit.system.writing import writing
 
 FILE = "gate.json"
 

@@ -8,3 +8,5 @@ MAX_K = 10_000
 PATTERN_SECONDS = 1.0
 MAX_TOOL_CALLS = 10_000
 """In one turn. An agent that loops on a stub would otherwise fill memory until its time-out."""
+
+TOO_LARGE = f"the reply is over the limit of {MAX_REPLY_BYTES // 2**20} MB"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from evalkit.model.case import Assertion, Suite
 from evalkit.model.digest import digest
 from evalkit.proof.findings import Hollow, Unproven
-from evalkit.rules.ratchet import Debt
+from evalkit.repo_checks.ratchet import Debt
 
 HOLLOW, UNPROVEN = "hollow cases", "unproven assertions"
 

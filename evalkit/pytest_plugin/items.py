@@ -10,10 +10,10 @@ import pytest
 from evalkit.model.case import Case
 from evalkit.model.errors import Refused
 from evalkit.model.trial import Trial
-from evalkit.pytest_plugin.bench import Bench
-from evalkit.reporting.run_terminal import print_conversation
-from evalkit.reporting.screen import Screen
-from evalkit.runner.scoreboard import case_verdict
+from evalkit.pytest_plugin.suite import RunningSuite
+from evalkit.reporting.terminal.run import print_conversation
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.scoreboard import case_verdict
 
 _WORST_FIRST = ("fail", "error", "pass")
 
@@ -34,21 +34,21 @@ def _one_line(text: str) -> str:
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, bench: Bench, cases: Sequence[Case], **node: Any) -> None:
+    def __init__(self, *, suite: RunningSuite, cases: Sequence[Case], **node: Any) -> None:
         super().__init__(**node)
-        self._bench, self._cases = bench, cases
+        self._suite, self._cases = suite, cases
 
     def collect(self) -> Iterator["CaseItem"]:
         for case in self._cases:
             # pytest splits a node id at each "::".
             name = _one_line(case.id.replace("::", ":\\x3a"))
-            yield CaseItem.from_parent(self, name=name, bench=self._bench, case=case)
+            yield CaseItem.from_parent(self, name=name, suite=self._suite, case=case)
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, bench: Bench, case: Case, **node: Any) -> None:
+    def __init__(self, *, suite: RunningSuite, case: Case, **node: Any) -> None:
         super().__init__(**node)
-        self._bench, self.case = bench, case
+        self._suite, self.case = suite, case
         self.trials: list[Trial] = []
         self.add_marker("evalkit")
         self.extra_keyword_matches.update(case.tags)
@@ -60,7 +60,7 @@ class CaseItem(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            self.trials = self._bench.run(self.case)
+            self.trials = self._suite.run(self.case)
         except Refused as refusal:
             self.session.shouldfail = "evalkit refused to run"
             raise pytest.fail.Exception(safe(str(refusal)), pytrace=False) from None
@@ -78,7 +78,7 @@ class CaseItem(pytest.Item):
         if total > 1:
             passed = sum(each.verdict == "pass" for each in self.trials)
             screen.line(f"{passed} of {total} trials passed; this is trial {trial.number + 1}")
-        invariants = {invariant.id: invariant for invariant in self._bench.header.invariants}
+        invariants = {invariant.id: invariant for invariant in self._suite.header.invariants}
         print_conversation(screen, trial, trial.failures, invariants)
 
 

@@ -12,10 +12,10 @@ from evalkit.model.case import Case
 from evalkit.model.errors import Refused
 from evalkit.model.results import Results
 from evalkit.model.trial import Trial
-from evalkit.pytest_plugin.bench import Bench
 from evalkit.pytest_plugin.items import CaseFile, CaseItem, safe, written
-from evalkit.reporting.screen import Screen
+from evalkit.pytest_plugin.suite import RunningSuite
 from evalkit.reporting.summary import print_summary
+from evalkit.reporting.terminal.screen import Screen
 from evalkit.suite.config import Project, find_project, load_project
 
 
@@ -38,12 +38,12 @@ class CaseSession:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         try:
-            self._bench = Bench(_project_of(config), config.getoption("evalkit_adapter"))
+            self._suite = RunningSuite(_project_of(config), config.getoption("evalkit_adapter"))
         except Refused as refusal:
             raise pytest.UsageError(*(safe(str(each)) for each in refusal.problems)) from None
-        config.add_cleanup(self._bench.close)
-        project, by_name = self._bench.project, dict[str, list[Case]]()
-        for case in self._bench.cases:
+        config.add_cleanup(self._suite.close)
+        project, by_name = self._suite.project, dict[str, list[Case]]()
+        for case in self._suite.cases:
             by_name.setdefault(case.file, []).append(case)
         self._files = {(project.root / name).resolve(): cases for name, cases in by_name.items()}
         self._folders = {
@@ -65,7 +65,7 @@ class CaseSession:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
         if cases := self._files.get(file_path.resolve()):
-            return CaseFile.from_parent(parent, path=file_path, bench=self._bench, cases=cases)
+            return CaseFile.from_parent(parent, path=file_path, suite=self._suite, cases=cases)
         return None
 
     @pytest.hookimpl(wrapper=True)
@@ -75,7 +75,7 @@ class CaseSession:
         report = yield
         if isinstance(item, CaseItem) and report.when == ("setup" if item.case.skip else "call"):
             trials, item.trials = [replace(trial, exchanges=()) for trial in item.trials], []
-            news = _News(item.case.id, trials, str(self._bench.refusal or ""))
+            news = _News(item.case.id, trials, str(self._suite.refusal or ""))
             vars(report)["evalkit"] = msgspec.json.encode(news).decode()
         return report
 
@@ -92,7 +92,7 @@ class CaseSession:
         if self._refusal:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         elif self._trials:
-            self._results = self._bench.score(self._trials)
+            self._results = self._suite.score(self._trials)
             if self._results.colour != "green" and session.exitstatus == pytest.ExitCode.OK:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -103,7 +103,7 @@ class CaseSession:
 
     def _summarise(self, screen: Screen) -> None:
         if (results := self._results) is None:
-            screen.line(f"no case was run; they are under {self._bench.project.config.cases}")
+            screen.line(f"no case was run; they are under {self._suite.project.config.cases}")
             return
         print_summary(screen, results)
         if results.reasons:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model.results import Results
 from evalkit.model.wording import as_text
-from evalkit.reporting.markup import code_span, fenced
-from evalkit.runner.store import StoredRun
-from evalkit.runner.stored import FORMAT, write_json
+from evalkit.reporting.ci.markup import code_span, fenced
+from evalkit.store.files import FORMAT, write_json
+from evalkit.store.stored_runs import StoredRun
+from evalkit.system.writing import write_whole
 
 
 def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 
 from evalkit.gate.findings import counted_failures
 from evalkit.model.results import Results
-from evalkit.reporting.screen import visible
-from evalkit.runner.stored import FORMAT
+from evalkit.reporting.terminal.screen import visible
+from evalkit.store.files import FORMAT
 
 COLUMNS = (
     *("id", "split", "verdict", "trials", "passed", "seconds"),

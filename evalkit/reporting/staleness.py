@@ -6,7 +6,7 @@ from evalkit.gate.receipt import Content, Receipt
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.run import Fingerprints, RunHeader
-from evalkit.runner.planning import fingerprints, what_changed
+from evalkit.store.planning import fingerprints, what_changed
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
 

@@ -14,8 +14,8 @@ from evalkit.model.results import (
 )
 from evalkit.model.trial import Failure
 from evalkit.model.wording import count, listed
-from evalkit.reporting.screen import Screen
-from evalkit.runner.comparison import gap_between
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.store.comparison import gap_between
 
 _CURVE_POINTS = 6
 

@@ -1,1 +1,1 @@
-"""Conversations, tool stubs, grading and the run store."""
+"""Conversations, tool stubs and grading."""

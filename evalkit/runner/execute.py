@@ -28,10 +28,10 @@ from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import converse
+from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
-from evalkit.runner.referee import Judge, Referee
-from evalkit.runner.threads import map_unordered
 from evalkit.suite.config import Project
+from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
@@ -136,8 +136,8 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     if job.judge:
         with _refusing(job.judge):
             judge = Judge(job.judge, start_adapter(job.judge, context))
-    with closing(Referee(context, folders, judge, budget)) as referee:
-        yield Grader(job.invariants, referee, Path(job.cache) if job.cache else None)
+    with closing(Decider(context, folders, judge, budget)) as decider:
+        yield Grader(job.invariants, decider, Path(job.cache) if job.cache else None)
 
 
 def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:

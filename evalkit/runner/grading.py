@@ -5,15 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.checks.expressions import holds, mentions, value_of
-from evalkit.checks.view import View
+from evalkit.assertions.expressions import holds, mentions, value_of
+from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck, OutOfCalls
 from evalkit.model.observation import tokens_in
 from evalkit.model.trial import AGENT, Failure, Fault, Mismatch, Tally, Trial, Verdict
 from evalkit.model.wording import show
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.referee import Referee
+from evalkit.runner.deciding import Decider
 from evalkit.runner.views import turn_views, whole_view
 
 NOTHING_CHECKED = "invariants_only"
@@ -21,18 +21,18 @@ NOTHING_CHECKED = "invariants_only"
 
 class Grader:
     def __init__(
-        self, invariants: Sequence[Invariant], referee: Referee, cache: Path | None = None
+        self, invariants: Sequence[Invariant], decider: Decider, cache: Path | None = None
     ) -> None:
-        self.invariants, self.referee, self._cache = invariants, referee, cache
+        self.invariants, self.decider, self._cache = invariants, decider, cache
 
     def cache_for(self, case: Case) -> Path | None:
         """Nothing of a holdout case is ever cached."""
         return self._cache if case.split == "dev" else None
 
     def grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
-        if self.referee.judge is None:
+        if self.decider.judge is None:
             return self._grade(case, number, transcript)
-        tab = self.referee.tab
+        tab = self.decider.tab
         tab.open(number, self.cache_for(case))
         trial = self._grade(case, number, transcript)
         return replace(
@@ -100,14 +100,14 @@ class Grader:
     def check(self, assertion: Assertion, view: View, invariant: str = "") -> Failure | None:
         mismatch: Mismatch | None = None
         try:
-            mismatch = self.referee.decide(assertion, view)
+            mismatch = self.decider.decide(assertion, view)
             if mismatch is None:
                 return None
             message = str(mismatch)
         except CannotCheck as error:
             message = str(error)
         except OutOfCalls as stop:
-            message = self.referee.tab.unpaid = str(stop)
+            message = self.decider.tab.unpaid = str(stop)
         return Failure(
             assertion.id,
             "fail" if mismatch else "error",

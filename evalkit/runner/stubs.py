@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from evalkit.checks.values import matches
+from evalkit.assertions.values import matches
 from evalkit.model.case import Case, Stub, Stubs
 from evalkit.model.errors import AgentError, CannotCheck
 from evalkit.model.limits import MAX_TOOL_CALLS

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from evalkit.checks.view import View
+from evalkit.assertions.view import View
 from evalkit.model.case import Case
 from evalkit.model.trial import Exchange
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from evalkit.checks.validate import action_names, faults
+from evalkit.assertions.validate import action_names, faults
 from evalkit.model.case import Assertion
 from evalkit.model.digest import digest
 from evalkit.model.wording import show, unknown
 from evalkit.suite.config import Project
-from evalkit.suite.formats import read_documents
+from evalkit.suite.documents import read_documents
 from evalkit.suite.keys import ASSERTION_KEYS, PATH_KEYS, TEXT_KEYS
-from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Fields, Reader
+from evalkit.syntax.nodes import Node
 
 FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
 _KINDS = frozenset(ASSERTION_KEYS)
@@ -83,7 +83,7 @@ class AssertionReader:
         return [item for item in texts if item[2]]
 
     def _rubric(self, node: Node) -> dict[str, Any]:
-        from evalkit.checks.rubrics import KEYS
+        from evalkit.assertions.rubrics import KEYS
 
         reader = self.reader
         if self.project.config.judge is None:

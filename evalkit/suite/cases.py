@@ -5,15 +5,15 @@ from typing import Any, cast
 
 from msgspec import UNSET
 
-from evalkit.checks.validate import faults
+from evalkit.assertions.validate import faults
 from evalkit.model.case import SPLITS, Case, Split, Stub, Stubs, Turn
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES, Status
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.contradictions import contradictions
 from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
-from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Fields
+from evalkit.syntax.nodes import Node
 
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)
 

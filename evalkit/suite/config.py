@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
-from evalkit.suite import git
-from evalkit.suite.formats import read_text
 from evalkit.suite.settings import SettingsFile
+from evalkit.syntax.text_files import read_text
+from evalkit.system import git
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]

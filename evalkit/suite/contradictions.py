@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evalkit.checks.text import fold
+from evalkit.assertions.text import fold
 from evalkit.model.case import Assertion, Case
 from evalkit.model.errors import Problem
 from evalkit.model.wording import show

@@ -9,8 +9,8 @@ from pathlib import Path
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.model.wording import show
-from evalkit.suite import git
 from evalkit.suite.config import Project
+from evalkit.system import git
 
 TOOL_FOLDERS = frozenset(
     {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis"}

@@ -1,11 +1,11 @@
 """Builds invariants from a file's nodes."""
 
-from evalkit.checks.expressions import mentions
-from evalkit.checks.validate import faults
+from evalkit.assertions.expressions import mentions
+from evalkit.assertions.validate import faults
 from evalkit.model.case import Invariant
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.keys import INVARIANT_KEYS
-from evalkit.suite.nodes import Node
+from evalkit.syntax.nodes import Node
 
 
 def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:

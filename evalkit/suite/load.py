@@ -11,13 +11,13 @@ from evalkit.model.wording import nearest, show
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.cases import CaseReader
 from evalkit.suite.config import Project
+from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
-from evalkit.suite.formats import SUFFIXES, read_documents
 from evalkit.suite.invariants import read_invariant
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS
-from evalkit.suite.nodes import Node
 from evalkit.suite.reader import Reader
 from evalkit.suite.sealed_problems import seal_problems
+from evalkit.syntax.nodes import Node
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 

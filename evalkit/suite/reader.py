@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from evalkit.model.errors import Problem
 from evalkit.model.wording import show, unknown
-from evalkit.suite.nodes import Node
+from evalkit.syntax.nodes import Node
 
 Fields = dict[str, Node]
 

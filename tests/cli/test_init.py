@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from evalkit.gate.setup import starter
-from evalkit.gate.setup.credentials import Credentials
-from evalkit.gate.setup.files import created
 from evalkit.model.errors import Refused
+from evalkit.scaffold import starter
+from evalkit.scaffold.credentials import Credentials
+from evalkit.scaffold.files import created
 from evalkit.suite.config import BUILT_IN_CHECKS
 from tests.support import ECHO, needs
 

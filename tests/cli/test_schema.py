@@ -5,10 +5,10 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from evalkit.gate.setup.files import templates
 from evalkit.reporting.editor_schemas import KINDS, schema_of
+from evalkit.scaffold.files import templates
 from evalkit.suite import keys
-from evalkit.suite.formats import read_documents
+from evalkit.suite.documents import read_documents
 from tests.support import REPO
 
 VALIDATORS = {kind: Draft7Validator(schema_of(kind)) for kind in KINDS}

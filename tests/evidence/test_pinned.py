@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from evalkit.evidence.source import MAX_BYTES
-from evalkit.suite import git
+from evalkit.system import git
 from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project, needs
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from evalkit.runner.stored import FORMAT
+from evalkit.store.files import FORMAT
 from tests.formats.kept import FROM_CACHE, HERE, PART_OF_MUTATE, unpack
 
 NO_CALLS = ("--max-calls", 0)

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 from evalkit.model.case import Stub, Turn
 from evalkit.model.trial import AGENT, Failure, Trial
-from evalkit.proof.fuzzing.hunt import Catch
+from evalkit.proof.fuzzing.confirming import Catch
 from evalkit.proof.fuzzing.saving import as_case, save
 from evalkit.proof.fuzzing.scripts import Script
 from evalkit.suite.config import load_project

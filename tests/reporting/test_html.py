@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from evalkit.reporting.dossier import gather
+from evalkit.reporting.contents import gather
 from evalkit.reporting.html.cases import case_data, listing
 from evalkit.reporting.html.conversation import pieces
 from evalkit.suite.config import load_project

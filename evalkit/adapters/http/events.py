@@ -4,9 +4,9 @@ import codecs
 import io
 from typing import Any
 
-from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError
 from evalkit.model.wording import show
+from evalkit.syntax.json_data import decode
 
 Piece = str | dict[str, Any]
 

@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from evalkit.adapters.http.events import LastEvent, Piece, first_choice
-from evalkit.adapters.replies import decode, pick
+from evalkit.adapters.replies import pick
 from evalkit.model.errors import AgentError
 from evalkit.model.wording import show
+from evalkit.syntax.json_data import decode
 
 _GROWING = {"text": str, "actions": list, "prompts": list, "messages": list}
 _ENVELOPE = ("type", "event", "done", "error")

@@ -9,11 +9,11 @@ from typing import Any
 import httpx2
 
 from evalkit.adapters.http.events import Broken, EventStream
-from evalkit.adapters.replies import TOO_LARGE, decode
 from evalkit.adapters.retrying import Transient
 from evalkit.model.errors import AgentError
-from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.model.wording import clip, excerpt, show
+from evalkit.syntax.json_data import decode
 
 _TURNED_AWAY = (429, 503)
 _PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from evalkit.adapters.base import CannotStart, Context
 from evalkit.adapters.http.settings import PORT, HttpSettings
-from evalkit.adapters.processes.child import Deadline, Program, cannot_run
-from evalkit.adapters.processes.commands import Finished
 from evalkit.adapters.retrying import STOPPED
 from evalkit.model.errors import AgentError, AgentTimeout
+from evalkit.system.child import Deadline, Program, cannot_run
+from evalkit.system.commands import Finished
 
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 1.0

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError
-from evalkit.suite.formats.version import FORMAT
+from evalkit.model.version import FORMAT
+from evalkit.system.writing import write_whole
 
 
 def load(entry: Path) -> Any:

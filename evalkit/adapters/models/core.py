@@ -12,7 +12,6 @@ from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.messages import read_turn
 from evalkit.adapters.models import cache
 from evalkit.adapters.models.endpoint import Endpoint
 from evalkit.adapters.models.settings import ModelSettings
@@ -20,7 +19,8 @@ from evalkit.adapters.models.tools import Function, read_tools
 from evalkit.model.digest import digest
 from evalkit.model.errors import AgentError, Refused
 from evalkit.model.wording import as_text, count, listed, show
-from evalkit.suite.formats import read_text
+from evalkit.syntax.text_files import read_text
+from evalkit.traffic.messages import read_turn
 
 Message = dict[str, Any]
 

@@ -13,11 +13,11 @@ import httpx2
 from evalkit.adapters.addresses import is_web_address
 from evalkit.adapters.base import CannotStart, Conversation, TurnedAway
 from evalkit.adapters.models.settings import ModelSettings
-from evalkit.adapters.replies import TOO_LARGE, decode
 from evalkit.adapters.retrying import Retrier, Transient
 from evalkit.model.errors import AgentError
-from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.model.wording import excerpt, show
+from evalkit.syntax.json_data import decode
 
 Post = Callable[[Any, dict[str, Any]], AbstractContextManager[Any]]
 

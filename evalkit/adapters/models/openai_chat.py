@@ -8,7 +8,7 @@ from evalkit.adapters.models import core
 from evalkit.adapters.models.core import Message, ModelAdapter, Step, ToolCall, ToolResult
 from evalkit.adapters.models.endpoint import usable_key
 from evalkit.adapters.models.tools import Function
-from evalkit.adapters.replies import decode
+from evalkit.syntax.json_data import decode
 
 # Compatible servers have their own words for a whole reply, and some give none.
 _FINISHED = ("stop", "tool_calls", "eos", "eos_token", "end_turn", "stop_sequence", "", None)

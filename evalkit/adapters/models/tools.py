@@ -6,8 +6,8 @@ from typing import Any
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
-from evalkit.suite.formats import read_documents
-from evalkit.suite.nodes import Node
+from evalkit.suite.documents import read_documents
+from evalkit.syntax.nodes import Node
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _COMMON_KEYS = ("description", "strict")

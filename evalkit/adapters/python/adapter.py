@@ -13,8 +13,8 @@ from evalkit.adapters.base import (
     Settings,
 )
 from evalkit.adapters.python.workers import Message, UserCodeError, Worker, Workers
-from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError
+from evalkit.syntax.json_data import decode
 
 
 class PythonSettings(Settings, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Starts worker processes, by forking wherever that is safe.
 
-A nursery holds only Python and evalkit's own worker code. A template forks from it and imports
-the agent, and each worker forks from the template. Neither nursery nor template ever calls the
+A fork server holds only Python and evalkit's own worker code. A template forks from it and imports
+the agent, and each worker forks from the template. Neither fork server nor template ever calls the
 agent, so no worker inherits another's cache.
 """
 
@@ -19,12 +19,12 @@ from typing import Any
 import msgspec
 
 from evalkit.adapters.base import CannotStart, Context, Variant
-from evalkit.adapters.processes import janitor
-from evalkit.adapters.processes.child import Child, Deadline, Ended
-from evalkit.adapters.processes.pool import Pool
-from evalkit.adapters.replies import decode
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import clip
+from evalkit.syntax.json_data import decode
+from evalkit.system import cleanup
+from evalkit.system.child import Child, Deadline, Ended
+from evalkit.system.pool import Pool
 
 Message = dict[str, Any]
 CallTool = Callable[[str, Any], Any]
@@ -117,7 +117,7 @@ def spawn(env: dict[str, str]) -> Worker:
     with theirs, open(their_log, "wb") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-c", _BOOT, str(theirs.fileno()), package_parent],
-            env=janitor.environment(env),
+            env=cleanup.environment(env),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -129,27 +129,27 @@ def spawn(env: dict[str, str]) -> Worker:
     return worker
 
 
-_nurseries: dict[tuple[Any, ...], Worker] = {}
-_nursery_lock = threading.Lock()
+_fork_servers: dict[tuple[Any, ...], Worker] = {}
+_fork_server_lock = threading.Lock()
 
 
-def nursery(variant: Variant) -> Worker:
+def fork_server(variant: Variant) -> Worker:
     """Call this early, and Python starts up while the cases are still loading."""
-    # Python reads these when it starts, so a nursery serves only those who agree on them.
+    # Python reads these when it starts, so a fork server serves only those who agree on them.
     env = {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
     key = (*env.items(), variant.preload)
-    with _nursery_lock:
-        if key not in _nurseries:
-            _nurseries[key] = _preloaded(env, variant) or spawn(env)
-            atexit.register(_nurseries[key].stop)
-        return _nurseries[key]
+    with _fork_server_lock:
+        if key not in _fork_servers:
+            _fork_servers[key] = _preloaded(env, variant) or spawn(env)
+            atexit.register(_fork_servers[key].stop)
+        return _fork_servers[key]
 
 
-def dismiss_nurseries(folder: str) -> None:
+def stop_fork_servers(folder: str) -> None:
     """Those that were started for a folder which is going: this process may live much longer."""
-    with _nursery_lock:
-        for key in [key for key in _nurseries if any(folder in "".join(part) for part in key)]:
-            _nurseries.pop(key).stop()
+    with _fork_server_lock:
+        for key in [key for key in _fork_servers if any(folder in "".join(part) for part in key)]:
+            _fork_servers.pop(key).stop()
 
 
 def _preloaded(env: dict[str, str], variant: Variant) -> Worker | None:
@@ -174,7 +174,7 @@ class Workers:
             "op": "enter",
             "root": str(root),
             "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
-            "env": janitor.environment({"PWD": str(root), **context.variant.env}),
+            "env": cleanup.environment({"PWD": str(root), **context.variant.env}),
             "target": target,
             "lists_patterns": bool(context.variant.preload),
         }
@@ -222,7 +222,9 @@ class Workers:
     def _enter(self) -> tuple[Worker, bool]:
         env = self._context.variant.env
         try:
-            worker = nursery(self._context.variant).fork() if hasattr(os, "fork") else spawn(env)
+            worker = (
+                fork_server(self._context.variant).fork() if hasattr(os, "fork") else spawn(env)
+            )
         except (AgentError, OSError):
             worker = spawn(env)
         try:
@@ -233,5 +235,5 @@ class Workers:
                 raise AgentError(f"the process {ending}") from None
             raise
         if answer["patterns"]:
-            nursery(self._context.variant).learn_patterns(answer["patterns"])
+            fork_server(self._context.variant).learn_patterns(answer["patterns"])
         return worker, answer["can_fork"]

@@ -6,16 +6,17 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
-from evalkit.evidence.citation import Citation, Span
-from evalkit.evidence.finding.fences import fenced_lines
+from evalkit.evidence.citation import Citation
 from evalkit.evidence.finding.forms import DOT, Piece, read
-from evalkit.evidence.finding.lines import lines_of
 from evalkit.evidence.finding.links import read_link
-from evalkit.evidence.finding.markup import Code, Destination, Link, definitions_in, markup_in
-from evalkit.evidence.finding.passages import Passage, passages_of
 from evalkit.evidence.finding.paths import PLACEHOLDER, Place
 from evalkit.evidence.finding.prose import BARRIER, pinned_in
 from evalkit.evidence.tree import Tree
+from evalkit.syntax.markdown.fences import fenced_lines
+from evalkit.syntax.markdown.lines import lines_of
+from evalkit.syntax.markdown.markup import Code, Destination, Link, definitions_in, markup_in
+from evalkit.syntax.markdown.passages import Passage, passages_of
+from evalkit.syntax.nodes import Span
 
 _EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
 

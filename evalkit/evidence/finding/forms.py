@@ -4,8 +4,9 @@ import re
 
 from msgspec import Struct, structs
 
-from evalkit.evidence.citation import Citation, Form, Span
+from evalkit.evidence.citation import Citation, Form
 from evalkit.evidence.finding.paths import Place
+from evalkit.syntax.nodes import Span
 
 DOT = re.compile("[·・]")
 COMMIT = "[0-9a-fA-F]{7,40}"

@@ -8,8 +8,8 @@ from msgspec import structs
 
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.finding.forms import RANGE, Piece, read, without_lines
-from evalkit.evidence.finding.markup import Link, unescaped
 from evalkit.evidence.finding.paths import URL, Place
+from evalkit.syntax.markdown.markup import Link, unescaped
 
 _FRAGMENT = re.compile(rf"#L{RANGE}\Z")
 _AFTER_PATH = re.compile(r"[?#]")

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.finding.forms import COMMIT, LINES_AFTER_PATH, REPO, Piece, read
-from evalkit.evidence.finding.markup import unescaped
 from evalkit.evidence.finding.paths import LONGEST_PATH, Place
+from evalkit.syntax.markdown.markup import unescaped
 
 BARRIER = "\0"
 """Stands in for text that a citation may not cross."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from evalkit.adapters.processes.drafts import write_whole
 from evalkit.model.case import Invariant, Stubs
 from evalkit.model.errors import Refused
-from evalkit.proof.fuzzing.hunt import Catch
-from evalkit.runner.stored import FORMAT
-from evalkit.suite.formats import read_text
-from evalkit.suite.writing import yaml_block
+from evalkit.proof.fuzzing.confirming import Catch
+from evalkit.store.files import FORMAT
+from evalkit.syntax.text_files import read_text
+from evalkit.syntax.yaml_writing import yaml_block
+from evalkit.system.writing import write_whole
 
 _HEADING = f"# format: {FORMAT}\n# Conversations that `evalkit fuzz` found.\n"
 _TRIALS_IF_NOISY = 5

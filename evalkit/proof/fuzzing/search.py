@@ -12,15 +12,15 @@ from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.results import Colour, InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.model.wording import count
-from evalkit.proof.bench import Plant
+from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
 from evalkit.proof.fuzzing.drawing import draw_scripts, hypothesis_away_from_home
 from evalkit.proof.fuzzing.frontier import Frontier
-from evalkit.proof.fuzzing.hunt import Catch, Hunter, Kind, offences
 from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script, Stock
-from evalkit.proof.lab import Lab
+from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, trial_runner
-from evalkit.runner.threads import map_unordered
+from evalkit.system.threads import map_unordered
 
 _BATCH = 50
 _FRUITLESS_BATCHES = 5
@@ -51,14 +51,14 @@ class FuzzReport(Struct, kw_only=True):
         return as_case(finding, [result.invariant for result in self.invariants])
 
 
-def fuzz(lab: Lab, bounds: Bounds) -> FuzzReport:
-    _refuse_unfit(lab)
-    search = _Search(lab, bounds)
+def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
+    _refuse_unfit(session)
+    search = _Search(session, bounds)
     stop = ""
     try:
-        with lab.bench.planted(Plant()) as variant, hypothesis_away_from_home():
-            search.job = replace(lab.job, variant=variant)
-            with trial_runner(search.job, lab.budget) as run:
+        with session.sandbox.planted(Patch()) as variant, hypothesis_away_from_home():
+            search.job = replace(session.job, variant=variant)
+            with trial_runner(search.job, session.budget) as run:
                 search.explore(run)
     except OutOfCalls:
         stop = "stopped by --max-calls"
@@ -67,24 +67,27 @@ def fuzz(lab: Lab, bounds: Bounds) -> FuzzReport:
     return search.conclude(stop)
 
 
-def _refuse_unfit(lab: Lab) -> None:
-    project, adapter = lab.project, lab.job.adapter
-    if not lab.suite.invariants:
+def _refuse_unfit(session: ProofSession) -> None:
+    project, adapter = session.project, session.job.adapter
+    if not session.suite.invariants:
         message = f"fuzzing checks invariants, and there are none under {project.config.cases}/"
         raise Refused([project.file.problem(("cases",), message)])
     if adapter.type == "replay":
         message = "recordings cannot answer a new conversation; fuzz through a live adapter"
         raise Refused.at(adapter.file, adapter.line, message)
-    if not any(case.turns for case in lab.cases):
+    if not any(case.turns for case in session.cases):
         raise Refused("fuzzing draws on the inputs of dev cases, and there are none")
-    lab.refuse_real_effects("fuzzed conversations")
+    session.refuse_real_effects("fuzzed conversations")
 
 
 class _Search:
-    def __init__(self, lab: Lab, bounds: Bounds) -> None:
-        self.lab, self.bounds, self.job = lab, bounds, lab.job
+    def __init__(self, session: ProofSession, bounds: Bounds) -> None:
+        self.session, self.bounds, self.job = session, bounds, session.job
         self.report = FuzzReport(seed=bounds.seed)
-        self._stock, self._frontier = Stock([case for case in lab.cases if case.turns]), Frontier()
+        self._stock, self._frontier = (
+            Stock([case for case in session.cases if case.turns]),
+            Frontier(),
+        )
         self._tallies = Tallies()
         self._pursuits: Counter[Kind] = Counter()
         self._found: dict[Kind, Catch] = {}
@@ -92,26 +95,28 @@ class _Search:
         self._errored = 0
 
     def explore(self, run: RunTrial) -> None:
-        lab = self.lab
-        hunter = Hunter(self.job, run, lab.budget, self._stock, lab.project.config.proof.confirm)
+        session = self.session
+        confirmer = Confirmer(
+            self.job, run, session.budget, self._stock, session.project.config.proof.confirm
+        )
         try:
-            with lab.watch("conversations", self.bounds.examples) as progress:
+            with session.watch("conversations", self.bounds.examples) as progress:
                 for batch in self._batches():
                     for script, trial in self._run_batch(run, batch):
                         progress.advance(bad=trial.verdict == "fail")
-                        self._take_in(script, trial, hunter)
+                        self._take_in(script, trial, confirmer)
                         if self._is_done():
                             return
-            for result in self._tallies.results(lab.suite.invariants):
+            for result in self._tallies.results(session.suite.invariants):
                 if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
-                    self._pursue((result.invariant.id, ""), suspect, hunter)
+                    self._pursue((result.invariant.id, ""), suspect, confirmer)
         finally:
-            self.report.shrinks = hunter.conversations
+            self.report.shrinks = confirmer.conversations
 
     def conclude(self, stop: str) -> FuzzReport:
         report = self.report
         report.findings = sorted(self._found.values(), key=lambda each: not each.failure.invariant)
-        report.invariants = self._tallies.results(self.lab.suite.invariants)
+        report.invariants = self._tallies.results(self.session.suite.invariants)
         red = [
             f"{name} is broken" if name else "the agent crashes"
             for name in dict.fromkeys(finding.failure.invariant for finding in report.findings)
@@ -119,7 +124,7 @@ class _Search:
         doubts = [f"{stop} after {count(report.conversations, 'conversation')}"] * bool(stop)
         lost = dict.fromkeys(kind[0] for kind in self._pursuits if kind not in self._found)
         doubts += [f"{name or 'the agent'} failed, but that was not confirmed" for name in lost]
-        if self._errored > self.lab.project.config.max_error_rate * report.conversations:
+        if self._errored > self.session.project.config.max_error_rate * report.conversations:
             doubts.append(f"{count(self._errored, 'conversation')} could not be checked")
         if not self._tallies.checks:
             doubts.append("no invariant was triggered, so nothing was checked")
@@ -129,7 +134,7 @@ class _Search:
 
     def _is_done(self) -> bool:
         """Every invariant has its finding, or each further one could cost a whole time-out."""
-        is_all_broken = all((each.id, "") in self._found for each in self.lab.suite.invariants)
+        is_all_broken = all((each.id, "") in self._found for each in self.session.suite.invariants)
         return is_all_broken or ("", "timeout") in self._found
 
     def _batches(self) -> Iterator[list[Script]]:
@@ -148,7 +153,7 @@ class _Search:
 
     def _run_batch(self, run: RunTrial, batch: list[Script]) -> Iterator[tuple[Script, Trial]]:
         """With --max-calls, one by one: the calls then go to a suspect before the next search."""
-        width = self.job.concurrency if self.lab.budget.limit is None else 1
+        width = self.job.concurrency if self.session.budget.limit is None else 1
         results = map_unordered(
             lambda at: (at, run((batch[at].as_case(), 0))), range(len(batch)), width
         )
@@ -157,7 +162,7 @@ class _Search:
                 raise OutOfCalls(trial.fault.message)
             yield batch[at], trial
 
-    def _take_in(self, script: Script, trial: Trial, hunter: Hunter) -> None:
+    def _take_in(self, script: Script, trial: Trial, confirmer: Confirmer) -> None:
         self.report.conversations += 1
         self._tallies.add(trial.invariants)
         found = offences(trial)
@@ -166,7 +171,7 @@ class _Search:
             if failure in trial.tolerated:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
-                self._pursue(kind, suspect, hunter)
+                self._pursue(kind, suspect, confirmer)
         if trial.verdict == "error" and not any(place for _, place in found):
             self._errored += 1
             if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
@@ -174,12 +179,12 @@ class _Search:
         elif trial.verdict == "pass":
             self._frontier.learn(script, trial)
 
-    def _pursue(self, kind: Kind, suspect: Script, hunter: Hunter) -> None:
+    def _pursue(self, kind: Kind, suspect: Script, confirmer: Confirmer) -> None:
         crashes = sum(not name for name, _ in self._found)
         if kind in self._found or (not kind[0] and crashes >= _CRASHES_KEPT):
             return
         self._pursuits[kind] += 1
         if self._pursuits[kind] <= _PURSUITS_OF_A_KIND:
             openings = [each for group in self._frontier.groups.values() for each in group]
-            if catch := hunter.pursue(kind, suspect, openings):
+            if catch := confirmer.pursue(kind, suspect, openings):
                 self._found[kind] = catch

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import astuple
 
-from evalkit.checks.view import View
+from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck
 from evalkit.proof.findings import Tampering, Unproven
@@ -46,7 +46,7 @@ def tamper(
     seen = Seen([view.fields for view in turns])
     breaker = Breaker(grader, seen, [project.root / name for name in (*folders, ".")])
     known = vocabulary(project, cases, turns)
-    examiner = Examiner(grader.referee, seen)
+    examiner = Examiner(grader.decider, seen)
     found = Tampering({}, [], [])
 
     def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
@@ -79,7 +79,7 @@ def tamper(
             attempt(claim, invariant, triggered)
         advance()
     found.unproven.extend(uncovered(project, turns))
-    with grader.referee.without_judge():
+    with grader.decider.without_judge():
         found.blind_spots.extend(
             find_blind_spots(grader, samples, seen, lambda f: f in breaker.noticed or is_noisy(f))
         )

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.checks import actions, text
-from evalkit.checks.replies import parse_json
-from evalkit.checks.values import MISSING, OPERATORS, lookup
+from evalkit.assertions import actions, text
+from evalkit.assertions.replies import parse_json
+from evalkit.assertions.values import MISSING, OPERATORS, lookup
 from evalkit.model.case import Assertion
 from evalkit.model.wording import show
-from evalkit.proof.behaviour import Path
+from evalkit.proof.sandbox.behaviour import Path
 from evalkit.proof.tampering.edits import Edit, places, steps_to
 from evalkit.proof.tampering.examples import (
     MARK,

@@ -6,12 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalkit.checks.values import MISSING
+from evalkit.assertions.values import MISSING
 from evalkit.model.case import Case
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Exchange
-from evalkit.proof.behaviour import Path, dotted
 from evalkit.proof.findings import BlindSpot
+from evalkit.proof.sandbox.behaviour import Path, dotted
 from evalkit.proof.tampering.edits import Edit, places
 from evalkit.proof.tampering.examples import unlike
 from evalkit.proof.tampering.general import Seen

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
-from evalkit.checks.values import MISSING
-from evalkit.checks.view import View
+from evalkit.assertions.values import MISSING
+from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Invariant
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES, Action, Prompt
-from evalkit.proof.behaviour import dotted
+from evalkit.proof.sandbox.behaviour import dotted
 from evalkit.proof.tampering.aimed import Fields, aimed_edits
 from evalkit.proof.tampering.edits import Edit
 from evalkit.proof.tampering.general import Seen, general_edits
@@ -71,7 +71,7 @@ class Breaker:
             return False
         try:
             subjects = subjects_of(invariant, view) if invariant else [view]
-            return any(self._grader.referee.decide(assertion, each) for each in subjects)
+            return any(self._grader.decider.decide(assertion, each) for each in subjects)
         except CannotCheck:
             return False
         except (KeyError, TypeError, AttributeError):

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.checks.values import MISSING
+from evalkit.assertions.values import MISSING
 from evalkit.model.wording import show
-from evalkit.proof.behaviour import Path, dotted
+from evalkit.proof.sandbox.behaviour import Path, dotted
 
 _ITEMS_VISITED = 8
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from evalkit.checks import text, values
-from evalkit.checks.values import MISSING, OPERATORS, ORDERINGS
+from evalkit.assertions import text, values
+from evalkit.assertions.values import MISSING, OPERATORS, ORDERINGS
 from evalkit.proof.tampering.pattern_examples import ALPHABET, pattern_examples
 
 MARK = "tampered"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from evalkit.checks.replies import parse_json
-from evalkit.checks.values import MISSING, kind_of
-from evalkit.checks.view import OBSERVED
+from evalkit.assertions.replies import parse_json
+from evalkit.assertions.values import MISSING, kind_of
+from evalkit.assertions.view import OBSERVED
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES
-from evalkit.proof.behaviour import Path
+from evalkit.proof.sandbox.behaviour import Path
 from evalkit.proof.tampering.aimed import Fields, in_json_reply, insertions, rewrites
 from evalkit.proof.tampering.edits import Edit, places, steps_to
 from evalkit.proof.tampering.examples import MARK, action_examples, unlike

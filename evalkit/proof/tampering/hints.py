@@ -7,9 +7,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from evalkit.checks import cel_syntax
-from evalkit.checks.expressions import mentions, value_of
-from evalkit.checks.view import FIELDS, OBSERVED, View
+from evalkit.assertions import cel_syntax
+from evalkit.assertions.expressions import mentions, value_of
+from evalkit.assertions.view import FIELDS, OBSERVED, View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck
 from evalkit.proof.tampering.edits import places

@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.checks import rubrics
-from evalkit.checks.view import OBSERVED, View
+from evalkit.assertions import rubrics
+from evalkit.assertions.view import OBSERVED, View
 from evalkit.model.case import Assertion
 from evalkit.model.digest import digest
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import show
 from evalkit.proof.tampering.edits import Edit
 from evalkit.proof.tampering.general import Seen
-from evalkit.runner.referee import Referee
+from evalkit.runner.deciding import Decider
 
 _APPROVES_ALL = (
     "the judge passed every bad reply that it was shown, an empty one too; sharpen the rubric, "
@@ -32,8 +32,8 @@ class Hearing(Struct, frozen=True):
 class Examiner:
     """A rubric that many cases share is heard once."""
 
-    def __init__(self, referee: Referee, seen: Seen) -> None:
-        self._referee, self._seen = referee, seen
+    def __init__(self, decider: Decider, seen: Seen) -> None:
+        self._referee, self._seen = decider, seen
         self._heard: dict[str, Hearing] = {}
 
     def hear(self, claim: Assertion, view: View) -> Hearing:

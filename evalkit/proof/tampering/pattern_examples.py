@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from evalkit.checks import patterns
+from evalkit.syntax import patterns
 
 _parser = import_module("re._parser")  # the public API gives no syntax tree
 ALPHABET = f"a1A {string.printable}中文あアéЖΩ한٣€。，😀\u200b"

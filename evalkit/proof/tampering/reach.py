@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from evalkit.checks.validate import action_names
-from evalkit.checks.values import MISSING, compare, lookup
-from evalkit.checks.view import View
+from evalkit.assertions.validate import action_names
+from evalkit.assertions.values import MISSING, compare, lookup
+from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case
 from evalkit.model.wording import clip, nearest, show
 from evalkit.proof.findings import Unproven

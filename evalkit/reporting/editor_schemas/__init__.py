@@ -6,7 +6,7 @@ They know the shape of a file. What it means, such as whether a pattern compiles
 from evalkit.reporting.editor_schemas.config import config_schema
 from evalkit.reporting.editor_schemas.parts import Schema
 from evalkit.reporting.editor_schemas.suite import cases_schema, probes_schema
-from evalkit.runner.stored import FORMAT
+from evalkit.store.files import FORMAT
 
 KINDS = {"cases": cases_schema, "config": config_schema, "probes": probes_schema}
 

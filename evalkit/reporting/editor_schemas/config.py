@@ -9,15 +9,15 @@ from msgspec import Struct
 
 from evalkit.adapters.registry import BUILT_IN, ENTRY_POINT, adapter_class
 from evalkit.adapters.replies import REPLY_KEYS
+from evalkit.repo_checks.data_rules import Rule
+from evalkit.repo_checks.registry import TYPES
 from evalkit.reporting.editor_schemas.parts import Schema, choice, closed, mapping_of
-from evalkit.rules.custom import TYPES
-from evalkit.rules.data_rules import Rule
 from evalkit.suite.config import Config
 
 
 def config_schema() -> Schema:
     checks = {
-        kind: _table(getattr(import_module(f"evalkit.rules.{kind}"), name))
+        kind: _table(getattr(import_module(f"evalkit.repo_checks.{kind}"), name))
         for kind, name in TYPES.items()
     }
     checks["data"]["properties"]["rules"]["items"] = _table(Rule)

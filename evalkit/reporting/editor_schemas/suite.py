@@ -1,12 +1,12 @@
 """The schemas of case files and probe files."""
 
-from evalkit.checks import placeholders, rubrics, validate
-from evalkit.checks.actions import LONG_FORM_KEYS
-from evalkit.checks.values import OPERATORS
+from evalkit.assertions import placeholders, rubrics, validate
+from evalkit.assertions.actions import LONG_FORM_KEYS
+from evalkit.assertions.values import OPERATORS
 from evalkit.model.case import SPLITS
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES
-from evalkit.proof.probe_files import EDIT_KEYS, PROBE_KEYS
+from evalkit.proof.probes.files import EDIT_KEYS, PROBE_KEYS
 from evalkit.reporting.editor_schemas.parts import (
     ANYTHING,
     FLAG,

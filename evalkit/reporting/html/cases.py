@@ -10,7 +10,7 @@ from msgspec import Struct
 from evalkit.model.results import CHANGE_KINDS, CaseResult, Results
 from evalkit.model.trial import Failure
 from evalkit.model.wording import as_text
-from evalkit.reporting.dossier import Dossier
+from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.html.conversation import Conversations, label, without_empty
 
 _VERDICT_ORDER = ("fail", "error", "pass", "skip")
@@ -61,7 +61,7 @@ def _urgency(entry: Entry) -> tuple[bool, int, bool, bool]:
     return not entry.trouble, verdict, "regressed" not in entry.changes, not entry.result.flaky
 
 
-def case_data(dossier: Dossier, entries: Sequence[Entry], room: int) -> str:
+def case_data(contents: ReportContents, entries: Sequence[Entry], room: int) -> str:
     """`rows` and `details` run side by side. A case for which there was no room has null."""
     for length in _PREVIEW_LENGTHS:
         rows = [_encoded(_row(entry, length)) for entry in entries]
@@ -72,12 +72,12 @@ def case_data(dossier: Dossier, entries: Sequence[Entry], room: int) -> str:
             del rows[kept:]
             break
         room -= len(row) + len(",,null")
-    details = _details(dossier, entries[: len(rows)], room)
+    details = _details(contents, entries[: len(rows)], room)
     parts = (len(entries), b",".join(rows), b",".join(details))
     return (b'{"total":%d,"rows":[%b],"details":[%b]}' % parts).decode()
 
 
-def _details(dossier: Dossier, entries: Sequence[Entry], room: int) -> list[bytes]:
+def _details(contents: ReportContents, entries: Sequence[Entry], room: int) -> list[bytes]:
     troubled = sum(bool(entry.trouble) for entry in entries)
     details = []
     for place, entry in enumerate(entries):
@@ -87,7 +87,7 @@ def _details(dossier: Dossier, entries: Sequence[Entry], room: int) -> list[byte
         share = room // ((troubled if entry.trouble else len(entries)) - place)
         if entry.trouble and place < _FIRST_FAILURES:
             share = max(share, _FIRST_FAILURES_BYTES)
-        detail = _fitted(Conversations(dossier, entry.result, entry.trouble), share)
+        detail = _fitted(Conversations(contents, entry.result, entry.trouble), share)
         details.append(detail if len(detail) <= room else b"null")
         room -= len(details[-1])
     return details

@@ -9,7 +9,7 @@ from msgspec import Struct
 from evalkit.model.results import Results
 from evalkit.model.stats import wilson
 from evalkit.model.wording import count
-from evalkit.reporting.dossier import Point
+from evalkit.reporting.contents import Point
 from evalkit.reporting.html.cases import Entry
 from evalkit.reporting.summary import describe_split, percent
 

@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from evalkit.checks.text import spans
-from evalkit.checks.values import MISSING
+from evalkit.assertions.text import spans
+from evalkit.assertions.values import MISSING
 from evalkit.model import secrets
 from evalkit.model.observation import Observation
 from evalkit.model.results import CaseResult
 from evalkit.model.trial import AGENT, Failure, Trial
 from evalkit.model.wording import as_text, clip, count, show
-from evalkit.proof.behaviour import divergences, dotted
-from evalkit.reporting.dossier import Dossier
-from evalkit.reporting.screen import visible
+from evalkit.proof.sandbox.behaviour import divergences, dotted
+from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.summary import duration
+from evalkit.reporting.terminal.screen import visible
 
 Pieces = list[str | tuple[str, str]]
 Highlight = tuple[str, Any]
@@ -71,9 +71,11 @@ def _left_out(number: int, noun: str) -> str:
 
 
 class Conversations:
-    def __init__(self, dossier: Dossier, result: CaseResult, trouble: Failure | None) -> None:
+    def __init__(
+        self, contents: ReportContents, result: CaseResult, trouble: Failure | None
+    ) -> None:
         self._result, self._case = result, result.planned.case
-        invariants = dossier.runs[self._case.split].header.invariants
+        invariants = contents.runs[self._case.split].header.invariants
         self._invariants = {invariant.id: invariant for invariant in invariants}
         worst_first = sorted(
             enumerate(result.outcomes, 1),
@@ -85,7 +87,7 @@ class Conversations:
         self._trials = [
             (number, trial)
             for number, outcome in worst_first[:_MOST_TRIALS]
-            if (trial := dossier.trial(result, outcome))
+            if (trial := contents.trial(result, outcome))
         ]
 
     def clipped_to(self, length: int) -> dict[str, Any]:

@@ -13,24 +13,24 @@ from markupsafe import Markup
 from evalkit.model.results import CHANGE_KINDS
 from evalkit.model.wording import clip, count, listed
 from evalkit.reporting import summary
-from evalkit.reporting.dossier import Dossier
+from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.html import charts, proof
 from evalkit.reporting.html.cases import case_data, listing
 from evalkit.reporting.html.conversation import label
-from evalkit.reporting.screen import visible
 from evalkit.reporting.snippets import yaml_line
-from evalkit.runner.comparison import gap_between
-from evalkit.runner.stored import FORMAT
+from evalkit.reporting.terminal.screen import visible
+from evalkit.store.comparison import gap_between
+from evalkit.store.files import FORMAT
 
 _PAGE_BYTES = 12_000_000
 _LONGEST_TEXT = 2000
-_TEMPLATES = Path(__file__).parent.parent / "templates"
+_TEMPLATES = Path(__file__).with_name("templates")
 _STYLES = ("page.css", "figures.css", "cases.css")
 _SCRIPTS = ("theme.js", "conversation.js", "cases.js")
 
 
-def html_report(dossier: Dossier) -> str:
-    results = dossier.results
+def html_report(contents: ReportContents) -> str:
+    results = contents.results
     entries = listing(results) if results else []
     style, script = _inlined(_STYLES), _inlined(_SCRIPTS)
     context = {
@@ -39,22 +39,22 @@ def html_report(dossier: Dossier) -> str:
         "script": script,
         "policy": f"default-src 'none'; style-src {_allowing(style)}; "
         f"script-src {_allowing(script)}; img-src data:; base-uri 'none'; form-action 'none'",
-        "dossier": dossier,
+        "contents": contents,
         "results": results,
-        "headline": dossier.headline(),
+        "headline": contents.headline(),
         "entries": entries,
         "gap": gap_between(results) if results else None,
         "tags": charts.tag_rates(entries),
         "curve": charts.pass_k_curve(results) if results else None,
-        "trend": charts.trend(dossier.trend()),
-        "invariants": proof.invariant_lines(dossier),
-        "faults": (faults := proof.faults(dossier)),
+        "trend": charts.trend(contents.trend()),
+        "invariants": proof.invariant_lines(contents),
+        "faults": (faults := proof.faults(contents)),
         "matrix": proof.kill_matrix(faults),
-        "rules": proof.rules_by_file(dossier),
+        "rules": proof.rules_by_file(contents),
     }
     template = _environment().get_template("report.html")
     room = _PAGE_BYTES - len(template.render(context, data="").encode())
-    return template.render(context, data=Markup(case_data(dossier, entries, room)))
+    return template.render(context, data=Markup(case_data(contents, entries, room)))
 
 
 def _environment() -> Environment:

@@ -8,8 +8,8 @@ from msgspec import Struct
 from evalkit.model.results import InvariantResult
 from evalkit.proof.findings import Proof
 from evalkit.proof.ledger import Ledger
-from evalkit.proof.prompt_map import Rule, prompt_rules
-from evalkit.reporting.dossier import Dossier
+from evalkit.proof.mutation.prompt_map import Rule, prompt_rules
+from evalkit.reporting.contents import ReportContents
 
 _MATRIX_FAULTS = 500
 
@@ -43,12 +43,12 @@ class Matrix(Struct, frozen=True):
     catches: list[tuple[str, list[int]]]
 
 
-def faults(dossier: Dossier) -> list[Fault]:
+def faults(contents: ReportContents) -> list[Fault]:
     found = [
         Fault(f"probe:{p.id}", p.outcome, p.file, p.line, p.says, "", p.failed, p.breaks)
-        for p in (dossier.probes.probes if dossier.probes else ())
+        for p in (contents.probes.probes if contents.probes else ())
     ]
-    for row in dossier.mutation.rows if dossier.mutation else ():
+    for row in contents.mutation.rows if contents.mutation else ():
         mutant, result = row.mutant, row.result
         place = (mutant.file, mutant.line)
         found.append(
@@ -57,10 +57,10 @@ def faults(dossier: Dossier) -> list[Fault]:
     return found
 
 
-def invariant_lines(dossier: Dossier) -> list[InvariantLine]:
+def invariant_lines(contents: ReportContents) -> list[InvariantLine]:
     """Those that are broken come first, then those that lack a witness."""
-    probes, mutation = dossier.probes, dossier.mutation
-    tallies = {t.invariant.id: t for t in (dossier.results.invariants if dossier.results else ())}
+    probes, mutation = contents.probes, contents.mutation
+    tallies = {t.invariant.id: t for t in (contents.results.invariants if contents.results else ())}
     stored = [proof for report in (probes, mutation) if report for proof in report.invariants]
     if tallies and (probes or mutation):
         ledger = Ledger(
@@ -73,7 +73,7 @@ def invariant_lines(dossier: Dossier) -> list[InvariantLine]:
     for proof in stored:
         if proof.id not in proofs or (proof.by and not proofs[proof.id].by):
             proofs[proof.id] = proof
-    by_name = {fault.name: fault for fault in faults(dossier)}
+    by_name = {fault.name: fault for fault in faults(contents)}
     lines = []
     for name in tallies or proofs:
         own = proofs.get(name)
@@ -93,8 +93,8 @@ def kill_matrix(every: Sequence[Fault]) -> Matrix:
     return Matrix(shown, sorted(catches.items(), key=lambda pair: (-len(pair[1]), pair[0])))
 
 
-def rules_by_file(dossier: Dossier) -> dict[str, list[Rule]]:
+def rules_by_file(contents: ReportContents) -> dict[str, list[Rule]]:
     files = defaultdict(list)
-    for rule in prompt_rules(dossier.mutation.rows if dossier.mutation else ()):
+    for rule in prompt_rules(contents.mutation.rows if contents.mutation else ()):
         files[rule.file].append(rule)
     return dict(files)

@@ -3,7 +3,7 @@ import io
 import openpyxl
 import pytest
 
-from evalkit.suite.formats import read_documents
+from evalkit.suite.documents import read_documents
 
 
 class Reading:

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_FILE_BYTES
-from evalkit.suite.formats import SUFFIXES, read_text
+from evalkit.suite.documents import SUFFIXES
+from evalkit.syntax.text_files import read_text
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

@@ -1,1 +1,0 @@
-"""Child processes that can be given a deadline, and that never outlive evalkit."""

@@ -1,0 +1,226 @@
+"""Assertions on what the agent did."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalkit.assertions.difference import Difference
+from evalkit.assertions.pairing import pair
+from evalkit.assertions.values import NEGATED, Mode, compare
+from evalkit.assertions.view import View
+from evalkit.model.trial import Mismatch
+from evalkit.model.wording import clip, count, nearest, show
+
+Action = dict[str, Any]
+Table = list[list[Difference | None]]
+
+LONG_FORM_KEYS = ("is", "order", "others", "among")
+
+
+def is_long_form(spec: Any) -> bool:
+    return isinstance(spec, dict) and any(key in spec for key in LONG_FORM_KEYS)
+
+
+def as_list(spec: Any) -> list[Any]:
+    return spec if isinstance(spec, list) else [spec]
+
+
+def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
+    actions = view.need("actions")
+    # The entry holds on to `matchers`, so that its id cannot pass to another list.
+    _, table, paired = view.cached(("pairing", id(matchers)), lambda: _pair(matchers, actions))
+    if rank in paired:
+        return None
+    if doubt := next((cell for cell in table[rank] if cell and cell.undecided), None):
+        certain = _options([table[row] for row in paired], hopeful=False)
+        if len(pair(certain + _options([table[rank]], hopeful=True))) > len(paired):
+            raise doubt.error()
+    return _lacking(matchers[rank], table[rank], actions, set(paired.values()))
+
+
+def forbid(matcher: Any, view: View) -> Mismatch | None:
+    doubt = None
+    for number, action in enumerate(view.need("actions"), 1):
+        found = _screen(matcher, action)
+        if found is None:
+            return Mismatch(f"no action {_wanted(matcher)}", f"{_call(action)} as action {number}")
+        if found.undecided:
+            doubt = doubt or found
+    if doubt:
+        raise doubt.error()
+    return None
+
+
+def exactly(spec: Any, view: View) -> Mismatch | None:
+    form = spec if is_long_form(spec) else {"is": spec}
+    matchers, actions = as_list(form["is"]), view.need("actions")
+    if "among" in form:
+        actions = [action for action in actions if _is_among(as_list(form["among"]), action)]
+    ordered, alone = form.get("order") != "any", form.get("others") != "allow"
+    if ordered and alone and len(matchers) == len(actions):
+        pairs = zip(matchers, actions, strict=True)
+        if not any(_compare(matcher, action) for matcher, action in pairs):
+            return None
+    _, table, paired = _pair(matchers, actions)
+    if not alone or len(matchers) == len(actions):
+        if _fits(table, ordered, hopeful=False):
+            return None
+        if _fits(table, ordered, hopeful=True):
+            raise next(cell for row in table for cell in row if cell and cell.undecided).error()
+    expected = (
+        f"{'exactly' if alone else 'at least'} the actions {_listed(map(_wanted, matchers))}"
+        if matchers
+        else "no actions"
+    )
+    if len(matchers) > 1:
+        expected += " in this order" if ordered else " in any order"
+    if "among" in form:
+        expected += f" among {show(form['among'])}"
+    return Mismatch(expected, _names(actions), _diagnosis(matchers, actions, table, paired, alone))
+
+
+def _as_value_matcher(matcher: Any) -> Any:
+    if isinstance(matcher, str):
+        return {"name": matcher}
+    spelled = dict(matcher)
+    if "$in" in matcher:
+        spelled["$in"] = [_as_value_matcher(option) for option in matcher["$in"]]
+    if "$not" in matcher:
+        spelled["$not"] = _as_value_matcher(matcher["$not"])
+    return spelled
+
+
+def _other_name(matcher: Any, action: Action) -> Difference | None:
+    if isinstance(matcher, str):
+        same = matcher == action["name"]
+        return None if same else Difference("name", "be", matcher, action["name"])
+    return compare(matcher["name"], action["name"], "name") if "name" in matcher else None
+
+
+def _compare(matcher: Any, action: Action) -> Difference | None:
+    if (found := _other_name(matcher, action)) or isinstance(matcher, str):
+        return found
+    return compare(_as_value_matcher(matcher), action)
+
+
+def _screen(matcher: Any, action: Action) -> Difference | None:
+    """Compare where "no match" lets the action go unchecked, and so must be certain."""
+    if (found := _other_name(matcher, action)) or isinstance(matcher, str):
+        return found
+    if list(matcher) == ["$in"]:
+        return _screen_any(matcher["$in"], action)
+    # With no name the matcher meets every tool, and most rightly lack its arguments.
+    mode = NEGATED if "name" in matcher else Mode(negated=True)
+    if action.get("args") is None:
+        action = {**action, "args": {}}
+    found = compare(_as_value_matcher(matcher), action, "", mode)
+    if found and action.get("status") is None and "status" in matcher:
+        rest = {key: wanted for key, wanted in matcher.items() if key != "status"}
+        if _screen(rest, action) is None:
+            note = "The agent reported no status. Report one, or leave `status` out."
+            found = Difference("status", "be", matcher["status"], None, note, undecided=True)
+    return found and _of_call(found, action)
+
+
+def _of_call(found: Difference, action: Action) -> Difference:
+    return replace(found, path=f"{action['name']}'s {found.path}")
+
+
+def _screen_any(matchers: list[Any], action: Action) -> Difference | None:
+    found = [cell for matcher in matchers if (cell := _screen(matcher, action))]
+    return max(found, key=lambda cell: cell.undecided) if len(found) == len(matchers) else None
+
+
+def _is_among(matchers: list[Any], action: Action) -> bool:
+    found = _screen_any(matchers, action)
+    if found and found.undecided:
+        raise found.error()
+    return found is None
+
+
+def _pair(matchers: Sequence[Any], actions: list[Action]) -> tuple[Any, Table, dict[int, int]]:
+    table = [[_compare(matcher, action) for action in actions] for matcher in matchers]
+    return matchers, table, pair(_options(table, hopeful=False))
+
+
+def _options(table: Table, *, hopeful: bool) -> list[list[int]]:
+    return [
+        [at for at, cell in enumerate(row) if cell is None or (hopeful and cell.undecided)]
+        for row in table
+    ]
+
+
+def _fits(table: Table, ordered: bool, *, hopeful: bool) -> bool:
+    options = _options(table, hopeful=hopeful)
+    if not ordered:
+        return len(pair(options)) == len(table)
+    last: int | None = -1
+    for row in options:
+        last = next((at for at in row if last is not None and at > last), None)
+    return last is not None
+
+
+def _diagnosis(
+    matchers: list[Any], actions: list[Action], table: Table, paired: dict[int, int], alone: bool
+) -> str:
+    taken = set(paired.values())
+    for row, matcher in enumerate(matchers):
+        if row not in paired:
+            advice = _lacking(matcher, table[row], actions, taken).advice
+            return f"Missing: {_wanted(matcher)}. {advice}".rstrip()
+    extra = [action for at, action in enumerate(actions) if at not in taken]
+    if alone and extra:
+        return f"Not expected: {_listed(map(_call, extra[:10]))}."
+    return "The order differs."
+
+
+def _lacking(
+    matcher: Any, row: list[Difference | None], actions: list[Action], taken: set[int]
+) -> Mismatch:
+    expected = f"an action {_wanted(matcher)}"
+    near = [
+        (action, found)
+        for at, (action, found) in enumerate(zip(actions, row, strict=True))
+        if found and at not in taken and not _other_name(matcher, action)
+    ]
+    if near:
+        action, found = min(near, key=lambda entry: _distance(matcher, entry[0]))
+        detail = str(found.mismatch())
+        return Mismatch(expected, _call(action), f"In the closest call, {detail}")
+    if fitting := row.count(None):
+        advice = f"Each item needs an action of its own, and only {count(fitting, 'action')} fit."
+        return Mismatch(expected, _names(actions), advice)
+    name = matcher if isinstance(matcher, str) else matcher.get("name")
+    names = [action["name"] for action in actions]
+    guess = nearest(name, names) if isinstance(name, str) and name not in names else None
+    return Mismatch(expected, _names(actions), f"Did you mean {show(guess)}?" if guess else "")
+
+
+def _distance(matcher: Any, value: Any) -> int:
+    """How many of the matcher's parts differ."""
+    if isinstance(matcher, dict) and isinstance(value, dict):
+        if isinstance(matcher.get("$exact"), dict):
+            return _distance(matcher["$exact"], value)
+        return sum(
+            _distance(wanted, value[key]) if key in value else 1 for key, wanted in matcher.items()
+        )
+    return compare(matcher, value) is not None
+
+
+def _wanted(matcher: Any) -> str:
+    return clip(matcher) if isinstance(matcher, str) else show(matcher)
+
+
+def _call(action: Action) -> str:
+    args = show(action["args"]) if action.get("args") else ""
+    status = f" with status {action['status']}" if action.get("status") else ""
+    return f"{clip(action['name'])}({args}){status}"
+
+
+def _names(actions: list[Action]) -> str:
+    return _listed(action["name"] for action in actions) if actions else "no actions"
+
+
+def _listed(parts: Iterable[str]) -> str:
+    return f"[{clip(', '.join(parts), 400)}]"

@@ -1,0 +1,142 @@
+"""CEL expressions over a view."""
+
+import functools
+import hashlib
+from typing import Any
+
+import msgspec
+
+from evalkit.assertions import cel_syntax
+from evalkit.assertions.values import MISSING, kind_of, lookup
+from evalkit.assertions.view import FIELDS, View
+from evalkit.model.errors import CannotCheck
+from evalkit.model.wording import clip, show
+from evalkit.syntax import patterns
+
+_NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}
+_MEMO_ENTRIES = 100_000
+
+_memo: dict[tuple[str, bytes | None], bool] = {}
+_pack = msgspec.msgpack.Encoder().encode
+
+
+def value_of(source: str, view: View) -> Any:
+    """Most turns, and most mutants, leave most fields as some earlier one had them."""
+    names = mentions(source)
+    key = view.cached(("key", names), lambda: _memo_key(names, view), uses_item="item" in names)
+    value = _memo.get((source, key))
+    if value is None:
+        value = _evaluate(source, names, view)
+        if key is not None and isinstance(value, bool):
+            if len(_memo) >= _MEMO_ENTRIES:
+                _memo.clear()
+            _memo[source, key] = value
+    return value
+
+
+def _evaluate(source: str, names: frozenset[str], view: View) -> Any:
+    from evalkit.assertions import cel_runtime
+
+    variables = view.cached(names, lambda: _activation(names, view), uses_item="item" in names)
+    try:
+        return cel_runtime.run(source, variables)
+    except CannotCheck as error:
+        seen = mentioned_values(source, view)
+        raise CannotCheck(f"{error} ({seen})" if seen else str(error)) from None
+
+
+def _memo_key(names: frozenset[str], view: View) -> bytes | None:
+    try:
+        # MessagePack keeps 1, 1.0 and true apart, and NaN from null.
+        packed = _pack([view.need(name) for name in sorted(names)])
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return hashlib.blake2b(packed, digest_size=16).digest()
+
+
+def holds(source: str, view: View) -> bool:
+    value = value_of(source, view)
+    if isinstance(value, bool):
+        return value
+    raise CannotCheck(f"{show(source)} gave {kind_of(value)}, {show(value)}, not true or false")
+
+
+@functools.lru_cache(maxsize=16384)
+def mentions(source: str) -> frozenset[str]:
+    """The fields that the expression reads."""
+    tokens = cel_syntax.tokens(source)
+    places = [at for at in cel_syntax.names(source) if tokens[at] in FIELDS]
+    # Where a name may be bound by a macro, as in `all(item, ...)`, the compiler knows the scopes.
+    doubtful = {tokens[at] for at in places if (tokens[at - 1], tokens[at + 1]) == ("(", ",")}
+    found = {tokens[at] for at in places}
+    if doubtful:
+        from evalkit.assertions import cel_runtime
+
+        found -= {name for name in doubtful if not cel_runtime.is_free(name, source)}
+    return frozenset(found)
+
+
+def mentioned_values(source: str, view: View) -> str:
+    """The value of each path in the expression, for a message."""
+    tokens, fields = cel_syntax.tokens(source), view.all_fields()
+    shown = {}
+    for at in cel_syntax.names(source):
+        if tokens[at] in mentions(source):
+            path = ".".join(cel_syntax.path_at(source, at))
+            value = lookup(fields, path)
+            shown[path] = "is missing" if value is MISSING else f"= {show(value)}"
+    return clip(", ".join(f"{path} {value}" for path, value in shown.items()), 800)
+
+
+def faults(source: str, has_item: bool) -> list[str]:
+    from evalkit.assertions import cel_runtime
+
+    try:
+        cel_runtime.program(source)
+    except CannotCheck as error:
+        return [str(error)]
+    found = []
+    if "item" in mentions(source) and not has_item:
+        found.append('unknown variable "item": only an invariant with `each` has one')
+    tokens = cel_syntax.tokens(source)
+    for at in range(1, len(tokens) - 2):
+        if not cel_syntax.is_string(tokens[at]):
+            continue
+        literal, after = tokens[at], tokens[at + 1 : at + 4]
+        is_in_field = after[0] == "in" and after[1] in _NEVER_TEXT and after[2] not in (".", "[")
+        if is_in_field and after[1] in mentions(source):
+            better = _NEVER_TEXT[after[1]].format(clip(literal))
+            found.append(f"{clip(literal)} in {after[1]} can never be true; write {better}")
+    return found + pattern_faults(source)
+
+
+def pattern_faults(source: str) -> list[str]:
+    """What is wrong with the literal patterns that a compiled expression gives to matches()."""
+    from evalkit.assertions import cel_runtime
+
+    tokens = cel_syntax.tokens(source)
+    return [
+        fault
+        for at, token in enumerate(tokens)
+        if cel_syntax.is_string(token) and tokens[at - 2 : at + 2] == ("matches", "(", token, ")")
+        for fault in patterns.faults(cel_runtime.run(token, cel_runtime.activation({})))
+    ]
+
+
+def _activation(names: frozenset[str], view: View) -> Any:
+    from evalkit.assertions import cel_runtime
+
+    rounded: dict[float, int] = view.cached("rounded", dict)
+
+    def admitted(name: str) -> Any:
+        value = view.need(name)
+        return cel_runtime.admit(view.all_fields()[name] if name == "history" else value, rounded)
+
+    return cel_runtime.activation(
+        {
+            name: view.cached(
+                ("cel", name), functools.partial(admitted, name), uses_item=name == "item"
+            )
+            for name in sorted(names)
+        }
+    )

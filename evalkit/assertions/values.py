@@ -1,0 +1,272 @@
+"""Value matchers, for state, trace, JSON and actions alike.
+
+A comparison has three outcomes: None for a match, a Difference, or an `undecided` Difference.
+The last arises where a plain "no match" would be negated into a pass that nothing supports.
+"""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.assertions import numbers
+from evalkit.assertions.difference import MISSING, Difference, hint_for
+from evalkit.assertions.pairing import pair
+from evalkit.model.trial import Mismatch
+from evalkit.model.wording import count, show
+from evalkit.syntax import patterns
+
+__all__ = ["MISSING", "compare", "compare_at", "kind_of", "lookup", "matches"]
+
+ORDERINGS = {
+    "$gt": (operator.gt, "more than"),
+    "$gte": (operator.ge, "at least"),
+    "$lt": (operator.lt, "less than"),
+    "$lte": (operator.le, "at most"),
+}
+OPERATORS = (
+    *("$in", "$not", "$regex", "$contains"),
+    *ORDERINGS,
+    *("$unordered", "$exact", "$any", "$absent"),
+)
+
+
+class Mode(Struct, frozen=True):
+    negated: bool = False
+    needs_paths: bool = False
+    exact: bool = False
+
+
+PLAIN = Mode()
+NEGATED = Mode(negated=True, needs_paths=True)
+
+
+def matches(matcher: Any, value: Any) -> bool:
+    found = compare(matcher, value)
+    if found and found.undecided:
+        raise found.error()
+    return found is None
+
+
+def lookup(data: Any, dotted_path: str) -> Any:
+    """The value there, or MISSING. A key may itself contain dots."""
+    value, rest = descend(data, dotted_path)
+    return MISSING if rest else value
+
+
+def descend(data: Any, dotted_path: str) -> tuple[Any, list[str]]:
+    """The deepest value on the path, and the steps that could not be taken from it."""
+    return _descend(data, dotted_path.split(".") if dotted_path else [])
+
+
+def compare_at(matcher: Any, data: Any, root: str, dotted_path: str) -> Mismatch | None:
+    value, rest = descend(data, dotted_path)
+    path = _join(root, dotted_path) if dotted_path else root
+    found = compare(matcher, MISSING if rest else value, path)
+    if found is None:
+        return None
+    if found.undecided:
+        raise found.error()
+    return replace(found.mismatch(), advice=hint_for(rest[0], value)) if rest else found.mismatch()
+
+
+def compare(
+    matcher: Any, value: Any, path: str = "", mode: Mode = PLAIN, parent: Any = None
+) -> Difference | None:
+    if value is MISSING:
+        absent = matcher.get("$absent") if isinstance(matcher, dict) else None
+        if absent:
+            return None
+        undecided = mode.needs_paths and absent is None and matcher != {"$any": True}
+        relation = "match" if isinstance(matcher, dict) else "be"
+        return Difference(path, relation, matcher, MISSING, "", undecided, parent)
+    if isinstance(matcher, dict):
+        return _compare_mapping(matcher, value, path, mode)
+    if isinstance(matcher, list):
+        if not isinstance(value, list) or len(value) != len(matcher):
+            return Difference(path, "be", matcher, value, _list_note(matcher, value))
+        return _all(
+            compare(wanted, item, _join(path, index), mode)
+            for index, (wanted, item) in enumerate(zip(matcher, value, strict=True))
+        )
+    kinds = {kind_of(matcher), kind_of(value)}
+    if len(kinds) == 1 and matcher == value:
+        return None
+    if len(kinds) == 1:
+        return Difference(path, "be", matcher, value, "", mode.negated and value != value)
+    confusable = kinds == {"a number", "a string"} or _look_alike(matcher, value)
+    return Difference(
+        path, "be", matcher, value, _type_note(matcher, value), mode.negated and confusable
+    )
+
+
+def kind_of(value: Any) -> str:
+    if isinstance(value, str):
+        return "a string"
+    if isinstance(value, bool):
+        return "a boolean"
+    if isinstance(value, int | float):
+        return "a number"
+    return "null" if value is None else "a mapping" if isinstance(value, dict) else "a list"
+
+
+def _compare_mapping(
+    matcher: dict[str, Any], value: Any, path: str, mode: Mode
+) -> Difference | None:
+    keys = [key for key in matcher if key not in OPERATORS]
+    found = [_apply(key, matcher[key], value, path, mode) for key in matcher if key in OPERATORS]
+    if matcher.get("$exact") is True:
+        mode = replace(mode, exact=True)
+    elif matcher and not keys:
+        return _all(found)
+    if not isinstance(value, dict):
+        undecided = mode.needs_paths and bool(keys)
+        return Difference(path, "match", matcher, value, _type_note(matcher, value), undecided)
+    for key in keys:
+        found.append(compare(matcher[key], value.get(key, MISSING), _join(path, key), mode, value))
+    if mode.exact:
+        found += [
+            Difference(_join(path, key), "be absent", MISSING, value[key], "$exact forbids it.")
+            for key in value
+            if key not in keys
+        ]
+    return _all(found)
+
+
+def _apply(name: str, operand: Any, value: Any, path: str, mode: Mode) -> Difference | None:
+    if name == "$any":
+        return None
+    if name == "$absent":
+        return Difference(path, "be absent", MISSING, value) if operand else None
+    if name == "$exact":
+        exact = replace(mode, exact=True)
+        return None if isinstance(operand, bool) else compare(operand, value, path, exact)
+    if name == "$not":
+        inner = compare(operand, value, path, NEGATED)
+        if inner is None:
+            relation = "not match" if isinstance(operand, dict) else "not be"
+            return Difference(path, relation, operand, value)
+        return inner if inner.undecided else None
+    if name == "$in":
+        found = (compare(option, value, path, mode) for option in _comparable(operand, value))
+        return _any(found, Difference(path, "be one of", operand, value))
+    if name == "$contains":
+        return _contains(operand, value, path, replace(mode, exact=False))
+    if name == "$unordered":
+        return _unordered(operand, value, path, mode)
+    if name == "$regex":
+        if not isinstance(value, str):
+            return _incomparable(path, "match the pattern", operand, value, mode)
+        hit = patterns.search(operand, value)
+        return None if hit else Difference(path, "match the pattern", operand, value)
+    holds, words = ORDERINGS[name]
+    if kind_of(operand) != kind_of(value) or value != value:
+        return _incomparable(path, f"be {words}", operand, value, mode)
+    return None if holds(value, operand) else Difference(path, f"be {words}", operand, value)
+
+
+def _comparable(options: list[Any], value: Any) -> list[Any]:
+    """A list such as [0, ""] allows for both types on purpose, so the other one is no doubt."""
+    kind = kind_of(value)
+    if all(kind_of(option) != kind for option in options):
+        return options
+    return [
+        option
+        for option in options
+        if isinstance(option, dict) or kind_of(option) == kind or _look_alike(option, value)
+    ]
+
+
+def _contains(wanted: Any, value: Any, path: str, mode: Mode) -> Difference | None:
+    lacking = Difference(path, "contain", wanted, value)
+    if isinstance(value, list):
+        found = (compare(wanted, item, _join(path, at), mode) for at, item in enumerate(value))
+        return _any(found, lacking)
+    if isinstance(wanted, str) and isinstance(value, str | dict):
+        return None if wanted in value else lacking
+    return _incomparable(path, "contain", wanted, value, mode)
+
+
+def _unordered(wanted: list[Any], value: Any, path: str, mode: Mode) -> Difference | None:
+    relation = "hold, in any order,"
+    if not isinstance(value, list) or len(value) != len(wanted):
+        return Difference(path, relation, wanted, value, _list_note(wanted, value))
+    table = [
+        [compare(matcher, item, _join(path, at), mode) for at, item in enumerate(value)]
+        for matcher in wanted
+    ]
+    paired = pair([[at for at, cell in enumerate(row) if cell is None] for row in table])
+    if len(paired) == len(wanted):
+        return None
+    hopes = [[at for at, cell in enumerate(row) if not cell or cell.undecided] for row in table]
+    if len(hoped := pair(hopes)) == len(wanted):
+        return _all(table[row][at] for row, at in hoped.items())
+    left = next(matcher for row, matcher in enumerate(wanted) if row not in paired)
+    return Difference(path, relation, wanted, value, f"No item is left for {show(left)}.")
+
+
+def _all(found: Iterable[Difference | None]) -> Difference | None:
+    """A doubt comes before a plain difference, so that the order of keys never matters."""
+    first = None
+    for difference in found:
+        if difference and difference.undecided:
+            return difference
+        first = first or difference
+    return first
+
+
+def _any(found: Iterable[Difference | None], otherwise: Difference) -> Difference | None:
+    for difference in found:
+        if difference is None:
+            return None
+        if difference.undecided and not otherwise.undecided:
+            otherwise = difference
+    return otherwise
+
+
+def _incomparable(path: str, relation: str, wanted: Any, value: Any, mode: Mode) -> Difference:
+    note = "NaN has no order." if value != value else _type_note(wanted, value)
+    return Difference(path, relation, wanted, value, note, mode.negated)
+
+
+def _look_alike(one: Any, other: Any) -> bool:
+    text, typed = (one, other) if isinstance(one, str) else (other, one)
+    if not isinstance(text, str):
+        return False
+    if isinstance(typed, bool):
+        return text.lower() == str(typed).lower()
+    return isinstance(typed, int | float) and numbers.parse(text) == numbers.parse(typed)
+
+
+def _type_note(wanted: Any, value: Any) -> str:
+    return f"It is {kind_of(value)}, not {kind_of(wanted)}."
+
+
+def _list_note(wanted: list[Any], value: Any) -> str:
+    if not isinstance(value, list):
+        return _type_note(wanted, value)
+    return f"It has {count(len(value), 'item')}, not {len(wanted)}."
+
+
+def _join(path: str, step: object) -> str:
+    return f"{path}.{step}" if path else str(step)
+
+
+def _descend(data: Any, steps: list[str]) -> tuple[Any, list[str]]:
+    best = data, steps
+    if isinstance(data, dict):
+        for taken in range(1, len(steps) + 1):
+            key = ".".join(steps[:taken])
+            if key in data:
+                found = _descend(data[key], steps[taken:])
+                if not found[1]:
+                    return found
+                best = min(best, found, key=lambda reached: len(reached[1]))
+    elif isinstance(data, list) and steps:
+        step = steps[0]
+        is_index = step.removeprefix("-").isdecimal() and len(step) < 12
+        if is_index and -len(data) <= int(step) < len(data):
+            return _descend(data[int(step)], steps[1:])
+    return best

@@ -1,0 +1,1 @@
+"""Spreads trials and mutants over a Dask cluster."""

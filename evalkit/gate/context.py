@@ -1,0 +1,204 @@
+"""The work that several checks share, each piece done once and only when it is needed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec, Budget, Variant
+from evalkit.adapters.registry import choose_adapter
+from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
+from evalkit.evidence.documents import configured_documents
+from evalkit.evidence.tree import Tree
+from evalkit.gate.receipt import check_names
+from evalkit.model.case import Split, Suite
+from evalkit.model.check import CheckResult
+from evalkit.model.errors import OutOfCalls, Refusals, Refused
+from evalkit.model.results import Results
+from evalkit.model.watch import Watch, unwatched
+from evalkit.model.wording import unknown
+from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
+from evalkit.proof.probes.files import Probe, edited_files, load_probes
+from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
+from evalkit.proof.session import ProofSession
+from evalkit.repo_checks.base import CustomCheck, unchecked
+from evalkit.repo_checks.ratchet import Ratchet
+from evalkit.repo_checks.registry import custom_checks
+from evalkit.runner.execute import Job, job_for
+from evalkit.store import running
+from evalkit.store.baseline import Baseline, load_baseline
+from evalkit.store.comparison import concluded
+from evalkit.store.files import store_report
+from evalkit.store.stored_runs import StoredRun
+from evalkit.suite.config import Project, load_project
+from evalkit.suite.files import source_files
+from evalkit.suite.load import load_suite
+from evalkit.suite.selection import Selection, in_split
+
+REASON = "<reason>"
+"""Stands for the reason in messages, and is refused if it is pasted as it is."""
+_NO_AGENT = AdapterSpec("none", "decoy")
+
+
+class NothingToCheck(Exception):
+    """The message says what is missing, and how to set it up."""
+
+
+class Options(Struct, frozen=True):
+    adapter: str | None = None
+    concurrency: int | None = None
+    max_calls: int | None = None
+    env: dict[str, str] = {}
+    cache: str | None = None
+
+
+class GateContext:
+    """Loading refuses all that is wrong with the project's files, before anything runs."""
+
+    def __init__(self, project: Project, options: Options, watch: Watch) -> None:
+        self.project, self.options, self.watch = project, options, watch
+        self.budget = Budget(options.max_calls)
+        self.runs: dict[Split, tuple[StoredRun, Results]] = {}
+        self.custom: Mapping[str, CustomCheck] = {}
+        self.idle: set[str] = set()
+        with Refusals() as refusals:
+            with refusals.collect():
+                _check_skips(project)
+            with refusals.collect():
+                self.custom = {check.name: check for check in custom_checks(project)}
+            with refusals.collect():
+                self.suite: Suite = load_suite(project, needs_cases=False)
+                self.probes: list[Probe] = load_probes(project, self.suite)
+            with refusals.collect():
+                source_files(project)
+            with refusals.collect():
+                self.ratchet = Ratchet(project)
+
+    def close(self) -> None:
+        if "session" in vars(self):
+            self.session.close()
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        return load_baseline(self.project)
+
+    @cached_property
+    def job(self) -> Job:
+        """With no cases there need be no agent: probes may still aim at the other checks."""
+        project, options = self.project, self.options
+        adapter = choose_adapter(project, options.adapter) if self.suite.cases else _NO_AGENT
+        return replace(
+            job_for(project, adapter, self.suite),
+            variant=Variant(str(project.root), options.env),
+            cache=options.cache,
+            concurrency=options.concurrency or project.config.concurrency,
+        )
+
+    @cached_property
+    def session(self) -> ProofSession:
+        edited = edited_files(self.probes)
+        return ProofSession(
+            self.project, self.suite, self.job, self.watch, edited, self.budget, self._check_in_copy
+        )
+
+    def reports(self) -> dict[str, Struct]:
+        """Those that some check has needed so far."""
+        names = {
+            "probes": "probe_report",
+            "mutation": "mutation_report",
+            "evidence": "evidence_report",
+        }
+        return {part: getattr(self, name) for part, name in names.items() if name in vars(self)}
+
+    def need_cases(self, split: Split = "dev") -> None:
+        if not in_split(self.suite, split):
+            folder = f"{self.project.config.cases}/{split}/"
+            raise NothingToCheck(f"there are no {split} cases; add some under {folder}")
+        if not self.project.config.adapters:
+            raise NothingToCheck("no adapter is configured; add one, such as [adapters.local]")
+
+    def results(self, split: Split) -> Results:
+        if split not in self.runs:
+            self.need_cases(split)
+            work = running.begin(self.project, self.suite, self.job, Selection(split), self.budget)
+            with self.watch(f"{split} trials", work.total) as progress:
+                work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
+            run, results = work.board.run, work.board.results()
+            self.runs[split] = (
+                run,
+                concluded(self.project, self.suite, run.header, results, self.baseline),
+            )
+        return self.runs[split][1]
+
+    def probe(self, parts: Collection[str], probes: Sequence[Probe]) -> ProbeReport:
+        if not any(probe.checks for probe in probes) or in_split(self.suite, "dev"):
+            self.need_cases()
+        return probe_suite(self.session, probes, parts, self.ratchet)
+
+    def tamper_and_witness(self, *more_parts: str) -> ProbeReport:
+        """Tampering, with the probes that can show an assertion to fail for real."""
+        probes = [] if self.session.has_real_effects else [p for p in self.probes if p.claims]
+        return self.probe(["tamper", *more_parts, *["probes"] * bool(probes)], probes)
+
+    @cached_property
+    def probe_report(self) -> ProbeReport:
+        return self.probe(PARTS, self.probes)
+
+    @property
+    def can_mutate(self) -> bool:
+        is_safe_and_live = self.job.adapter.type != "replay" and not self.session.has_real_effects
+        return bool(self.project.config.sources) and is_safe_and_live
+
+    @cached_property
+    def mutation_report(self) -> MutationReport:
+        self.need_cases()
+        if not self.project.config.sources:
+            raise NothingToCheck('there is nothing to mutate; set sources = ["<agent folder>"]')
+        if not self.can_mutate:
+            why = "has real_effects" if self.session.has_real_effects else "replays recordings"
+            advice = "choose one that runs the sources in a sandbox, with --adapter"
+            raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
+        settings = self.project.config.mutation
+        with self.budget.narrowed(settings.max_calls):
+            report = mutate_suite(
+                self.session, settings, partial(store_report, self.project, REPORT_FILE)
+            )
+        if report.interrupted:
+            raise KeyboardInterrupt
+        return report
+
+    @cached_property
+    def evidence_report(self) -> EvidenceReport:
+        tree = Tree(self.project.root)
+        report = check_documents(self.project, tree, configured_documents(self.project, tree))
+        return for_storing(self.project, self.ratchet.applied_to_citations(report))
+
+    def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
+        """The copy is loaded afresh, since a probe may edit its settings or its cases."""
+        from evalkit.gate.checks import run_check
+
+        try:
+            options = replace(self.options, env=variant.env)
+            copy = GateContext(load_project(Path(variant.root)), options, unwatched)
+        except Refused as refusal:
+            return unchecked(refusal.problems)
+        copy.budget = self.budget
+        result = run_check(copy, name)
+        for run, results in copy.runs.values():
+            run.remove()
+            if results.unfinished:
+                raise OutOfCalls("stopped by --max-calls")
+        return result
+
+
+def _check_skips(project: Project) -> None:
+    known, problems = check_names(project), []
+    for name, reason in project.config.gate.skip.items():
+        if name not in known or reason.strip() in ("", REASON):
+            needs_reason = f'skipping {name} needs a reason, as in {name} = "the agent is hosted"'
+            message = needs_reason if name in known else unknown("check", name, known)
+            problems.append(project.file.problem(("gate", "skip", name), message))
+    if problems:
+        raise Refused(problems)

@@ -1,0 +1,1 @@
+"""`evalkit mutate`: faults that are made by machine."""

@@ -1,0 +1,177 @@
+"""Finds the prompts in files other than Python: whole texts, and the strings of other languages."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import yaml
+from msgspec import structs
+from pygments.lexers import get_lexer_by_name
+from pygments.token import String
+
+from evalkit.proof.mutation.mutants.edits import Edit, Lines
+from evalkit.proof.mutation.mutants.passage import Passage
+from evalkit.proof.mutation.mutants.prompts import is_prose, rule_edits
+
+_SUFFIXES = {
+    "text": ".md .mdx .markdown .txt .text .rst .prompt .prompty .j2 .jinja .jinja2 .tmpl .tpl "
+    ".template .mustache .hbs .handlebars .liquid",
+    "javascript": ".js .mjs .cjs .jsx",
+    "typescript": ".ts .mts .cts .tsx",
+    "json": ".json .jsonl .jsonc",
+    "toml": ".toml",
+    "yaml": ".yaml .yml",
+}
+_LANGUAGES = {suffix: name for name, listed in _SUFFIXES.items() for suffix in listed.split()}
+_NOT_PROMPTS = re.compile(
+    r"\..*|LICEN[CS]E.*|COPYING|NOTICE|(?:Make|Docker|Proc|Pip|Gem)file|requirements.*\.txt"
+)
+_PLUS = re.compile(r"\s*\+\s*")
+_FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*?\n---[ \t]*(?:\r?\n|\Z)", re.DOTALL)
+
+Span = tuple[int, int]
+
+
+def may_hold_prompts(file: Path) -> bool:
+    return _language(file) is not None
+
+
+def prompt_edits(file: Path, text: str) -> list[Edit]:
+    language = _language(file)
+    edits: Iterable[Edit]
+    if language == "text":
+        edits = [] if text.startswith("#!") else _text_edits(text)
+    elif language == "yaml":
+        edits = _yaml_edits(text)
+    elif language == "toml":
+        edits = _toml_edits(text)
+    else:
+        edits = _script_edits(text, language) if language else []
+    lines = Lines(text)
+    exempt = {lines.at(found.start()) for found in re.finditer("pragma: no mutate", text)}
+    return [edit for edit in edits if exempt.isdisjoint(lines.spanned(edit.start, edit.end))]
+
+
+def _language(file: Path) -> str | None:
+    language = _LANGUAGES.get(file.suffix.lower()) if file.suffix else "text"
+    return None if language == "text" and _NOT_PROMPTS.fullmatch(file.name) else language
+
+
+def _text_edits(text: str) -> Iterator[Edit]:
+    settings = _FRONT_MATTER.match(text)
+    passage = Passage(text)
+    passage.add_text(settings.end() if settings else 0, len(text))
+    return rule_edits(passage)
+
+
+def _prose_edits(passage: Passage) -> Iterable[Edit]:
+    return rule_edits(passage) if is_prose(passage) else ()
+
+
+def _strings(text: str, language: str) -> list[Span]:
+    """Each string literal, with its quotes. A template literal includes what it interpolates."""
+    spans: list[Span] = []
+    depth = 0
+    for start, kind, value in get_lexer_by_name(language).get_tokens_unprocessed(text):
+        inside = depth > 0
+        if kind is String.Interpol:
+            depth += 1 if value == "${" else -1
+        elif not inside and (String not in kind.split() or kind is String.Regex):
+            continue
+        if spans and (inside or spans[-1][1] == start):
+            start_of_literal = spans.pop()[0]
+            spans.append((start_of_literal, start + len(value)))
+        else:
+            spans.append((start, start + len(value)))
+    return [(a, b) for a, b in spans if b - a > 1 and text[a] == text[b - 1] and text[a] in "\"'`"]
+
+
+def _script_edits(text: str, language: str) -> Iterator[Edit]:
+    """Strings that are joined by `+` are read as one text."""
+    passage, previous = Passage(text), 0
+    for start, end in _strings(text, language):
+        if not _PLUS.fullmatch(text, previous, start):
+            yield from _prose_edits(passage)
+            passage = Passage(text)
+        previous = end
+        at = start + 1
+        for hole in _interpolations(text, at, end - 1) if text[start] == "`" else ():
+            passage.add_text(at, hole[0], escapes=True)
+            passage.add_placeholder(*hole)
+            at = hole[1]
+        passage.add_text(at, end - 1, escapes=True)
+    yield from _prose_edits(passage)
+
+
+def _interpolations(text: str, start: int, end: int) -> Iterator[Span]:
+    depth = opened = 0
+    for mark in re.compile(r"\\.|\$\{|[{}]").finditer(text, start, end):
+        if mark[0] == "${" and not depth:
+            depth, opened = 1, mark.start()
+        elif depth and not mark[0].startswith("\\"):
+            depth += -1 if mark[0] == "}" else 1
+            if not depth:
+                yield opened, mark.end()
+    if depth:
+        yield opened, end
+
+
+def _toml_edits(text: str) -> Iterator[Edit]:
+    for start, end in _strings(text, "toml"):
+        quotes = 3 if text.startswith(text[start] * 3, start) else 1
+        passage = Passage(text)
+        passage.add_text(start + quotes, end - quotes, escapes=text[start] == '"')
+        for edit in _prose_edits(passage):
+            if edit.operator != "prompt.drop" or _is_toml(edit.applied_within(text, start, end)):
+                yield edit
+
+
+def _is_toml(literal: str) -> bool:
+    try:
+        tomllib.loads(f"key = {literal}")
+    except tomllib.TOMLDecodeError:
+        return False
+    return True
+
+
+def _yaml_edits(text: str) -> Iterator[Edit]:
+    tokens = _yaml_tokens(text)
+    lines = Lines(text)
+    for before, token in pairwise(tokens):
+        if not isinstance(token, yaml.ScalarToken) or isinstance(before, yaml.KeyToken):
+            continue
+        start, end = token.start_mark.index, token.end_mark.index
+        passage = Passage(text)
+        if token.style in ("|", ">"):
+            passage.add_text(min(lines.bounds(start)[1] or end, end), end)
+        elif token.plain:
+            passage.add_text(start, end)
+        else:
+            passage.add_text(start + 1, end - 1, escapes=token.style == '"')
+        if not is_prose(passage):
+            continue
+        # Scanning from the scalar's own line is enough, and keeps a long file quick.
+        first = lines.bounds(start)[0]
+        shape = _shape(text[first:end])
+        for edit in rule_edits(passage):
+            if shape and _shape(edit.applied_within(text, first, end)) == shape:
+                yield edit
+            elif token.plain:  # what is left would be null, or would start with a brace
+                value = " ".join(edit.applied_within(text, start, end).split())
+                quoted = json.dumps(value, ensure_ascii=False)
+                yield structs.replace(edit, start=start, end=end, replacement=quoted)
+
+
+def _yaml_tokens(text: str) -> list[yaml.Token]:
+    """No tokens if the text is not YAML, as with a template that only renders into it."""
+    try:
+        return list(yaml.scan(text, Loader=yaml.CSafeLoader))
+    except yaml.YAMLError:
+        return []
+
+
+def _shape(text: str) -> list[type]:
+    return [type(token) for token in _yaml_tokens(text)]

@@ -1,0 +1,150 @@
+"""The faults that can be planted in a prompt's rule: drop it, negate it, change a number."""
+
+import re
+from collections.abc import Iterator
+
+from evalkit.proof.mutation.mutants.edits import Edit
+from evalkit.proof.mutation.mutants.passage import HIDDEN, Passage
+from evalkit.proof.mutation.mutants.sentences import CHINESE, Rule, rules_of
+
+PROSE_WORDS = 8
+
+# No opposite holds a quote, so that each is valid in any literal.
+_OPPOSITES = {
+    "never": "always",
+    "always": "never",
+    "cannot": "can",
+    "can't": "can",
+    "won't": "will",
+    "shan't": "shall",
+    "must": "must not",
+    "should": "should not",
+    "shall": "shall not",
+    "without": "with",
+    "unless": "if",
+    "avoid": "prefer",
+    "forbidden": "allowed",
+    "prohibited": "allowed",
+    "allowed": "forbidden",
+    "不要": "要",
+    "不得": "可以",
+    "不能": "能",
+    "不可以": "可以",
+    "不可": "可",
+    "不允许": "允许",
+    "不准": "可以",
+    "不许": "可以",
+    "禁止": "允许",
+    "严禁": "允许",
+    "允许": "禁止",
+    "必须": "不必",
+    "不必": "必须",
+    "务必": "不必",
+    "切勿": "务必",
+    "请勿": "请",
+    "无需": "需要",
+    "绝不": "总是",
+    "从不": "总是",
+    "永远不要": "总是",
+    "总是": "从不",
+    "始终": "从不",
+    "不": "",
+}
+_NEGATION = re.compile(
+    r"(?<![a-z0-9-])(?:"
+    r"(?P<verb>must|should|shall|do|does)\s+not|(?:must|should|shall)(?!\s+(?:never|always))"
+    r"|(?:can|won|shan)['’]t|(?P<stem>[a-z]+)n['’]t|not(?!\s+only)(?:[ \t]+(?=\S))?"
+    r"|(?<=\bis\s)(?:forbidden|prohibited|allowed)|(?<=\bare\s)(?:forbidden|prohibited|allowed)"
+    r"|never|always|cannot|without|unless|avoid"
+    r")(?:(?<=\s)|(?![a-z0-9'’-]))"
+    "|不(?![同过仅但断错久少管论然要得能可允准许必])|"
+    + "|".join(sorted((w for w in _OPPOSITES if not w.isascii() and w != "不"), key=len)[::-1]),
+    re.IGNORECASE,
+)
+_NUMBER = re.compile(r"(?<![A-Za-z0-9_])(?<![0-9][.,])[0-9]{1,18}(?:,[0-9]{3})*(?:\.[0-9]{1,18})?")
+_INLINE_NUMBERING = re.compile(
+    r"(?<=[(（])\d[)）]|(?<=[:;：；。] )\d[.)] |(?<=[:;：；。])\d[.)、]\D"
+)
+_COUNTS = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
+_COUNT = re.compile(rf"\b(?:{'|'.join(_COUNTS[:-1])})\b", re.IGNORECASE)
+_WORD = re.compile(r"(?<!\S)[(\"'*]*[^\W\d_]+(?:['’-][^\W\d_]+)*[.,:;!?)\"'*]*(?!\S)")
+_SPACE_AFTER = re.compile(r"[ \t]*")
+_REST_OF_LINE = re.compile(r"[ \t]*(?:\r\n?|\n)[ \t]*")
+
+
+def is_prose(passage: Passage) -> bool:
+    """Whether a literal is more than a short phrase, a pattern or data."""
+    text = passage.text
+    words = len(_WORD.findall(text)) + len(re.findall(f"[{CHINESE}]", text)) / 2
+    visible = "".join(text.replace(HIDDEN, "").split())
+    if words < PROSE_WORDS / 2 or sum(map(str.isalpha, visible)) < len(visible) / 2:
+        return False
+    return words >= PROSE_WORDS or len(list(rules_of(text))) > 1
+
+
+def rule_edits(passage: Passage) -> Iterator[Edit]:
+    text = passage.text
+    for rule in rules_of(text):
+        place = passage.span(rule.start, rule.end)
+        wording = passage.source[place[0] : place[1]]
+        start, end, kept = _drop(text, rule)
+        dropped = passage.rewritten(start, end, kept)
+        yield Edit("prompt.drop", *passage.span(start, end), dropped, wording, *place)
+        for operator, changes in (("prompt.negate", _negations), ("prompt.number", _numbers)):
+            for found, new in changes(text, rule):
+                replacement = passage.rewritten(*found.span(), set(), new)
+                anchor = f"{wording} {found[0]}"
+                yield Edit(operator, *passage.span(*found.span()), replacement, anchor, *place)
+
+
+def _drop(text: str, rule: Rule) -> tuple[int, int, set[int]]:
+    """The stretch to remove, and the characters in it that stay."""
+    start, end = rule.item_start, rule.end
+    kept = {index for index in range(start, end) if text[index] == HIDDEN}
+    if not kept:
+        after = _REST_OF_LINE.match(text, end) if _fills_its_lines(text, rule) else None
+        after = after or _SPACE_AFTER.match(text, end)
+        return start, after.end() if after else end, kept
+    # Placeholders stay apart from each other and from the next word, which would extend `$name`.
+    last = max(kept)
+    for index in [index + 1 for index in kept if index + 1 not in kept]:
+        stop = text.find(HIDDEN, index, end)
+        if index <= last:
+            kept.update([at for at in range(index, stop) if text[at] in " \t"][:1])
+        elif index < end < len(text) and text[end].isascii() and text[end].isalnum():
+            kept.add(end - 1)
+    return start, end, kept
+
+
+def _fills_its_lines(text: str, rule: Rule) -> bool:
+    """Whether its line break can go too, leaving the next line indented as it was."""
+    indent = text[text.rfind("\n", 0, rule.item_start) + 1 : rule.item_start]
+    after = _REST_OF_LINE.match(text, rule.end)
+    return bool(after and not indent.strip() and after[0].endswith("\n" + indent)) and bool(
+        after and text[after.end() : after.end() + 1].strip()
+    )
+
+
+def _negations(text: str, rule: Rule) -> Iterator[tuple[re.Match[str], str]]:
+    for found in _NEGATION.finditer(text, rule.start, rule.end):
+        word = found[0].lower().replace("’", "'")
+        new = _OPPOSITES.get(word, found["verb"] or found["stem"] or "")
+        yield found, _cased_like(found[0], new)
+
+
+def _numbers(text: str, rule: Rule) -> Iterator[tuple[re.Match[str], str]]:
+    for found in _NUMBER.finditer(text, rule.start, rule.end):
+        if not _INLINE_NUMBERING.match(text, found.start()):
+            whole, point, fraction = found[0].partition(".")
+            value = int(whole.replace(",", "")) + 1
+            digits = f"{value:,}" if "," in whole else str(value).zfill(len(whole))
+            yield found, digits + point + fraction
+    for found in _COUNT.finditer(text, rule.start, rule.end):
+        if (word := found[0].lower()) in _COUNTS:
+            yield found, _cased_like(found[0], _COUNTS[_COUNTS.index(word) + 1])
+
+
+def _cased_like(model: str, word: str) -> str:
+    if model.isupper():
+        return word.upper()
+    return word.capitalize() if model[0].isupper() else word

@@ -1,0 +1,81 @@
+"""Runs the mutants that an earlier, stopped run has not, and stores each result as it comes."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from evalkit.cluster.checkout import code_files
+from evalkit.model.digest import digest
+from evalkit.model.run import Fingerprints
+from evalkit.proof.findings import Mutant, MutantResult
+from evalkit.proof.mutation.running import run_mutants
+from evalkit.proof.sandbox.experiment import Experimenter
+from evalkit.proof.sandbox.imports import outside_imports
+from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.proof.session import ProofSession
+from evalkit.store.journal import Journal
+from evalkit.suite.files import files_digest, source_files, walk
+
+_JOURNALS = "mutating"
+_WORTH_PRELOADING = 10
+
+
+class MutationProgress:
+    """The results so far, also after an interruption. `resumed` of them are an earlier run's."""
+
+    def __init__(
+        self, session: ProofSession, chosen: Sequence[Mutant], fingerprints: Fingerprints
+    ) -> None:
+        self._session, self._chosen, self._fingerprints = session, chosen, fingerprints
+        self.results: dict[str, MutantResult] = {}
+        self.resumed = 0
+        self._finished: Journal[MutantResult] | None = None
+
+    def finish(self, scheduler: str | None) -> None:
+        session, journal = self._session, self._journal()
+        journal.start()
+        with journal.appending() as append:
+            self.results.update((result.id, result) for _, result in journal.records())
+            self.resumed = len(self.results)
+            waiting = [mutant for mutant in self._chosen if mutant.id not in self.results]
+            running = run_mutants(session, waiting, _preload(session, len(waiting)), scheduler)
+            with closing(running), session.watch("mutants", len(waiting)) as progress:
+                for result in running:
+                    append(result)
+                    self.results[result.id] = result
+                    progress.advance(bad=result.outcome == "survived")
+        self._finished = journal
+
+    def forget_if_finished(self) -> None:
+        if self._finished:
+            self._finished.discard()
+
+    def _journal(self) -> Journal[MutantResult]:
+        """It holds results until its run is whole; a change to what they rest on voids it."""
+        project, control = self._session.project, self._session.control
+        basis = [
+            self._fingerprints,
+            # Code outside `sources`, such as a wrapper or a checker, decides outcomes too.
+            files_digest(project, code_files(project)),
+            project.config.proof,
+            project.config.build,
+            project.config.timeout,
+            [mutant.id for mutant in self._chosen],
+        ]
+        name = digest([basis, None if control.is_noisy else control.observed])
+        return Journal(project, project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
+
+
+def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
+    """The agent's dependencies, to import once for all mutants, if that changes nothing."""
+    if (
+        session.job.adapter.type != "python"
+        or session.control.is_noisy
+        or mutants < _WORTH_PRELOADING
+    ):
+        return ()
+    root = session.project.root
+    own = (path.relative_to(root) for path in walk(root))
+    modules = outside_imports(source_files(session.project), own)
+    experimenter = Experimenter(session.sandbox, session.control, modules)
+    effect = experimenter.try_fault(Patch(), confirms=False)
+    return () if effect.errors or effect.failed or experimenter.changes(effect) else modules

@@ -1,0 +1,195 @@
+"""The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import get_args
+
+from msgspec import Struct
+
+from evalkit.cluster.checkout import is_code
+from evalkit.model.case import Invariant
+from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.results import Colour
+from evalkit.model.run import Fingerprints, Shard
+from evalkit.model.wording import count
+from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
+from evalkit.proof.ledger import Ledger
+from evalkit.proof.mutation.mutants import PYTHON_SUFFIXES, find_mutants
+from evalkit.proof.mutation.progress import MutationProgress
+from evalkit.proof.probes.report import NO_CONTROL
+from evalkit.proof.sandbox.control import control_runs
+from evalkit.proof.session import ProofSession
+from evalkit.store.files import require_room
+from evalkit.store.planning import fingerprints
+from evalkit.store.shards import describe_shard, is_in_shard
+from evalkit.suite.config import MutationSettings
+from evalkit.suite.files import source_files
+from evalkit.suite.selection import sample
+
+REPORT_FILE = "mutation.json"
+_CONTEXT = 100
+
+
+class Row(Struct, frozen=True):
+    """One line of the kill matrix. `diff` is the changed lines, before and after.
+
+    `rule_is_open` says that other mutants of the same prompt rule were not run. `place` is its
+    place among all mutants.
+    """
+
+    mutant: Mutant
+    result: MutantResult
+    diff: str
+    rule_is_open: bool = False
+    place: int = 0
+
+
+class MutationReport(Struct, kw_only=True):
+    """`available` mutants could be made, and `chosen` of them were to be run.
+
+    `other_code` names the sources in languages whose logic is not mutated.
+    """
+
+    colour: Colour = "inconclusive"
+    reasons: list[str] = []
+    fingerprints: Fingerprints
+    available: int
+    chosen: int
+    other_code: list[str] = []
+    resumed: int = 0
+    score: float | None = None
+    counts: dict[str, int] = {}
+    rows: list[Row] = []
+    left_out: list[LeftOut] = []
+    noisy: bool = False
+    invariants: list[Proof] = []
+    interrupted: bool = False
+    shard: Shard | None = None
+
+
+def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
+    project, adapter = session.project, session.job.adapter
+    if not project.config.sources:
+        advice = 'name the agent\'s code and prompts, as in sources = ["agent"]'
+        raise Refused([project.file.problem(("sources",), f"there is nothing to mutate; {advice}")])
+    if adapter.type == "replay":
+        message = "recordings do not change when the sources do; mutate through a live adapter"
+        raise Refused.at(adapter.file, adapter.line, message)
+    session.refuse_real_effects("mutants")
+    return find_mutants(project, since)
+
+
+def mutate_suite(
+    session: ProofSession,
+    settings: MutationSettings,
+    store: Callable[[MutationReport], None],
+    shard: tuple[int, int] | None = None,
+    scheduler: str | None = None,
+) -> MutationReport:
+    """The journal goes only once `store` has the report, so no fault between them loses work."""
+    available = available_mutants(session, settings.since)
+    require_room(session.project, REPORT_FILE)
+    chosen = sample(available, settings.sample, settings.seed) if settings.sample else available
+    planned = chosen
+    if shard:
+        chosen = [mutant for mutant in planned if is_in_shard(mutant.id, shard)]
+    report = MutationReport(
+        shard=shard
+        and describe_shard(shard, [mutant.id for mutant in planned], planned is available),
+        fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
+        available=len(available),
+        chosen=len(chosen),
+        other_code=[
+            session.project.name_of(file)
+            for file in source_files(session.project)
+            if is_code(file) and file.suffix not in PYTHON_SUFFIXES
+        ],
+    )
+    progress = MutationProgress(session, chosen, report.fingerprints)
+    results, doubts = progress.results, []
+    try:
+        if not chosen:
+            where = f"the lines changed since {settings.since}" if settings.since else "sources"
+            doubts.append(f"there is nothing to mutate in {'this shard' if planned else where}")
+        elif not session.control.cases:
+            report.left_out = session.control.left_out
+            doubts.append(NO_CONTROL)
+        else:
+            report.left_out, report.noisy = session.control.left_out, session.control.is_noisy
+            progress.finish(scheduler)
+    except (OutOfCalls, KeyboardInterrupt) as stop:
+        report.interrupted = isinstance(stop, KeyboardInterrupt)
+        cause = "interrupted" if report.interrupted else "stopped by --max-calls"
+        left = count(len(chosen) - len(results), "mutant")
+        advice = "the same command goes on from here"
+        if not report.interrupted and len(results) == progress.resumed:
+            needed = (control_runs(session.sandbox) + 1) * len(session.cases)
+            advice = f"raise it: the control and one mutant take {needed:,} conversations or more"
+        doubts.append(f"{cause} with {left} to go; {advice}")
+
+    report.resumed = progress.resumed
+    elsewhere = {mutant.id for mutant in planned} - {mutant.id for mutant in chosen}
+    report.rows = _rows(session, available, results, elsewhere)
+    score_report(report, session.suite.invariants, settings.min_score, doubts)
+    store(report)
+    progress.forget_if_finished()
+    return report
+
+
+def score_report(
+    report: MutationReport, invariants: Sequence[Invariant], min_score: float, doubts: list[str]
+) -> None:
+    results = [row.result for row in report.rows]
+    counts = Counter(result.outcome for result in results)
+    report.counts = {outcome: counts[outcome] for outcome in get_args(MutantOutcome)}
+    scored = counts["caught"] + counts["survived"] + counts["inert"]
+    report.score = counts["caught"] / scored if scored else None
+    report.invariants = Ledger(mutants=results).of_invariants(invariants)
+    # Unfinished work is red only if no result of the remaining mutants could save it.
+    unrun = report.chosen - len(results)
+    is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
+    red = [f"the score of {report.score:.3f} is under min_score {min_score:g}"] if is_low else []
+    if results and not counts["caught"]:
+        doubts = [*doubts, "no mutant was caught, so nothing shows that the cases can fail"]
+    report.colour = "red" if red else "inconclusive" if doubts else "green"
+    report.reasons = red + doubts
+
+
+def _rows(
+    session: ProofSession,
+    mutants: Sequence[Mutant],
+    results: dict[str, MutantResult],
+    elsewhere: set[str],
+) -> list[Row]:
+    """Other shards run those `elsewhere`, so they leave no rule open."""
+    places = {mutant.id: place for place, mutant in enumerate(mutants)}
+    finished = [mutant for mutant in mutants if mutant.id in results]
+    unrun = [m for m in mutants if m.id not in results and m.id not in elsewhere]
+    open_rules = {(m.file, m.rule_start) for m in unrun if m.rule}
+    files = {mutant.file for mutant in finished}
+    texts = {file: (session.project.root / file).read_bytes().decode() for file in files}
+    return [
+        Row(
+            mutant,
+            results[mutant.id],
+            _diff(mutant, texts[mutant.file]),
+            rule_is_open=bool(mutant.rule) and (mutant.file, mutant.rule_start) in open_rules,
+            place=places[mutant.id],
+        )
+        for mutant in finished
+    ]
+
+
+def _diff(mutant: Mutant, text: str) -> str:
+    end = mutant.start + len(mutant.original)
+    before = text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_CONTEXT:]
+    before = before.removeprefix("\ufeff").lstrip()
+    after = text[end : end + _CONTEXT].partition("\n")[0]
+    if mutant.original.endswith("\n"):
+        after = ""
+    sides = (("-", mutant.original), ("+", mutant.replacement))
+    return "\n".join(
+        f"{sign} {line}".rstrip()
+        for sign, middle in sides
+        for line in f"{before}{middle}{after}".splitlines() or [""]
+    )

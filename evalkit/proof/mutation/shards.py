@@ -1,0 +1,50 @@
+"""Stores one shard of a mutation run beside the runs, and joins such shards."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalkit.model.case import Suite
+from evalkit.model.wording import count
+from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, score_report
+from evalkit.store.files import read_json, write_json
+from evalkit.store.shards import refuse_misfits
+from evalkit.store.stored_runs import new_run_folder
+from evalkit.suite.config import Project
+
+
+def store_shard(project: Project, report: MutationReport) -> str:
+    folder = new_run_folder(project, datetime.now(UTC).isoformat(timespec="microseconds"))
+    write_json(folder / REPORT_FILE, report)
+    return project.name_of(folder)
+
+
+def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> MutationReport:
+    names = [project.name_of(folder) for folder in folders]
+    parts = [
+        read_json(folder / REPORT_FILE, MutationReport, f"{name}/{REPORT_FILE}")
+        for folder, name in zip(folders, names, strict=True)
+    ]
+    refuse_misfits(
+        [
+            (name, part.shard, {"fingerprints": part.fingerprints})
+            for name, part in zip(names, parts, strict=True)
+        ]
+    )
+    merged = replace(
+        parts[0],
+        shard=None,
+        chosen=sum(part.chosen for part in parts),
+        resumed=0,
+        rows=sorted((row for part in parts for row in part.rows), key=lambda row: row.place),
+        left_out=list({entry.case: entry for part in parts for entry in part.left_out}.values()),
+        noisy=any(part.noisy for part in parts),
+        interrupted=False,
+    )
+    doubts = [] if merged.chosen else ["the shards hold no mutant"]
+    if unrun := merged.chosen - len(merged.rows):
+        doubts.append(f"{count(unrun, 'mutant')} did not run; finish the shards, and merge again")
+    score_report(merged, suite.invariants, project.config.mutation.min_score, doubts)
+    return merged

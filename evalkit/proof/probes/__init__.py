@@ -1,0 +1,1 @@
+"""`evalkit probe`: decoys, and faults that were written down on purpose."""

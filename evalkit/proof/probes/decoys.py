@@ -1,0 +1,86 @@
+"""Finds the cases that an agent which does nothing would pass."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec
+from evalkit.model.case import Case, Turn
+from evalkit.model.errors import OutOfCalls
+from evalkit.model.trial import Trial
+from evalkit.proof.findings import Hollow, LeftOut
+from evalkit.proof.session import ProofSession
+from evalkit.runner.execute import Job, execute
+
+DECOYS = ("silent", "echo")
+
+
+def judged_cases(cases: Sequence[Case]) -> list[Case]:
+    return [case for case in cases if not case.invariants_only and not case.allow_decoys]
+
+
+def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
+    """The hollow cases, and those that only a crashing function or judge keeps from passing."""
+    # A case that takes its turns from a recording is one turn to a decoy.
+    cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(session.cases)]
+    passed: dict[str, str] = {}
+    crashed: dict[str, LeftOut] = {}
+    asked = {a.id for case in cases for a in case.all_assertions() if a.kind in ("python", "judge")}
+    # Python assertions are still imported from the real adapter's folders.
+    path = (
+        session.job.adapter.settings.get("path", []) if session.job.adapter.type != "replay" else []
+    )
+    with session.watch("decoys", len(cases) * len(DECOYS)) as progress:
+        for decoy in DECOYS:
+            job = replace(
+                session.job,
+                adapter=AdapterSpec(decoy, "decoy", {"echo": decoy == "echo", "path": path}),
+                invariants=(),
+                trials=[(case, 0) for case in cases if case.id not in passed],
+            )
+            for trial in _judged_last(session, job):
+                progress.advance(bad=trial.verdict == "pass")
+                if trial.verdict == "pass":
+                    passed[trial.case] = decoy
+                elif all(f.verdict == "error" and f.assertion in asked for f in trial.failures):
+                    first = trial.failures[0]
+                    crashed[trial.case] = LeftOut(trial.case, first.file, first.line, first.message)
+    hollow = [
+        Hollow(case.id, passed[case.id], case.file, case.line, _advice(case, passed[case.id]))
+        for case in cases
+        if case.id in passed
+    ]
+    return hollow, [crashed[c.id] for c in cases if c.id in crashed and c.id not in passed]
+
+
+def _judged_last(session: ProofSession, job: Job) -> Iterator[Trial]:
+    """The judge is paid only for a case in which nothing else stops the decoy."""
+    cases = {case.id: case for case, _ in job.trials}
+    waiting = []
+    for trial in execute(replace(job, judge=None), session.budget):
+        judges = {a.id for a in cases[trial.case].all_assertions() if a.kind == "judge"}
+        if trial.failures and all(failure.assertion in judges for failure in trial.failures):
+            waiting.append((cases[trial.case], 0))
+        else:
+            yield trial
+    for trial in execute(replace(job, trials=waiting), session.budget):
+        if trial.fault and trial.fault.cause == "budget":
+            raise OutOfCalls(trial.fault.message)
+        yield trial
+
+
+def _advice(case: Case, decoy: str) -> str:
+    excuse = "or accept it with `allow_decoys: <reason>`"
+    if decoy == "echo":
+        return (
+            "an agent that only repeats the input passes this case; require something that the "
+            f"input does not hold, such as a fact in the answer, an action or state, {excuse}"
+        )
+    about_actions = any(claim.kind.endswith("action") for claim in case.all_assertions())
+    addition = (
+        "the look-up that comes before a right decision (require_action), or the wording of a "
+        "right refusal (require_text)"
+        if about_actions
+        else "the wording of a right answer or refusal (require_text), or the state that it leaves"
+    )
+    return f"an agent that says and does nothing passes this case; add {addition}, {excuse}"

@@ -1,0 +1,164 @@
+"""Reads probes: faults written down on purpose."""
+
+import os
+from collections.abc import Collection
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from evalkit.model.case import Suite
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import show, unknown
+from evalkit.repo_checks.pattern import regex_faults
+from evalkit.suite.config import BUILT_IN_CHECKS, Config, Project
+from evalkit.suite.documents import read_documents
+from evalkit.suite.load import data_files
+from evalkit.suite.reader import Reader
+from evalkit.syntax.nodes import Node
+
+GATE_PREFIX = "gate:"
+CHECKS_THAT_CONVERSE = ("cases", "baseline")
+_UNBREAKABLE = {
+    "probes": "it would run the probes again",
+    "mutation": "it is a proof itself",
+    "proof": "it is a proof itself",
+    "holdout": "proof uses the dev split only",
+}
+PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
+EDIT_KEYS = ("file", "find", "replace")
+
+
+class Edit(Struct, frozen=True):
+    file: str
+    find: str
+    replace: str
+    line: int
+
+
+class Probe(Struct, frozen=True):
+    id: str
+    file: str
+    line: int
+    says: str
+    edits: list[Edit]
+    env: dict[str, str]
+    breaks: list[str]
+    output: str
+
+    @property
+    def checks(self) -> list[str]:
+        """The gate's checks among `breaks`."""
+        return [name.removeprefix(GATE_PREFIX) for name in self.breaks if name not in self.claims]
+
+    @property
+    def claims(self) -> list[str]:
+        """The cases and invariants among `breaks`."""
+        return [name for name in self.breaks if not name.startswith(GATE_PREFIX)]
+
+
+def load_probes(project: Project, suite: Suite) -> list[Probe]:
+    problems: list[Problem] = []
+    probes: dict[str, Probe] = {}
+    breakable = dict.fromkeys(
+        [*(i.id for i in suite.invariants), *(c.id for c in suite.cases if c.split == "dev")]
+    )
+    checks = dict.fromkeys(BUILT_IN_CHECKS, "")
+    checks |= {str(each.get("name")): str(each.get("type")) for each in project.config.gate.check}
+    folder = project.root / project.config.probes
+    if project.config.probes != Config().probes and not folder.exists():
+        message = f"probes: {show(project.config.probes)} does not exist"
+        problems.append(project.file.problem(("probes",), message))
+    for path in data_files(folder):
+        if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+            continue
+        reader = Reader(project.name_of(path), problems)
+        for document in read_documents(path, reader.file, problems):
+            for node in document.value if isinstance(document.value, list) else [document]:
+                probe = _read_probe(node, reader, breakable, checks)
+                other = probes.setdefault(probe.id, probe)
+                if probe.id and other is not probe:
+                    also = f"also at {other.file}:{other.line}"
+                    reader.refuse(node, f"duplicate probe id {show(probe.id)}, {also}")
+    if problems:
+        raise Refused(problems)
+    return list(probes.values())
+
+
+def edited_files(probes: list[Probe]) -> list[str]:
+    return [edit.file for probe in probes for edit in probe.edits]
+
+
+def _read_probe(
+    node: Node, reader: Reader, breakable: Collection[str], checks: dict[str, str]
+) -> Probe:
+    fields = reader.mapping(node, "a probe", PROBE_KEYS)
+    if isinstance(node.value, dict):
+        for key in ("id", "breaks"):
+            if key not in fields:
+                reader.refuse(node, f"this probe has no {key}")
+        if "edits" not in fields and not (fields.get("env") and fields["env"].value):
+            reader.refuse(node, "this probe plants nothing; give it edits or env")
+    breaks = []
+    for item in reader.items(fields["breaks"], "breaks") if "breaks" in fields else ():
+        name = reader.text(item, "breaks")
+        if name.startswith(GATE_PREFIX):
+            if fault := _check_fault(name.removeprefix(GATE_PREFIX), checks, "output" in fields):
+                reader.refuse(item, f"breaks: {fault}")
+        elif name and name not in breakable:
+            reader.refuse(item, f"breaks: {unknown('invariant or dev case', name, breakable)}")
+        breaks.append(name)
+    output = reader.text(fields.get("output"), "output")
+    if output and not any(name.startswith(GATE_PREFIX) for name in breaks):
+        reader.refuse(fields["output"], f"output concerns a check, but breaks has no {GATE_PREFIX}")
+    for _, fault in regex_faults("output", output) if output else ():
+        reader.refuse(fields["output"], fault)
+    env = reader.mapping(fields["env"], "env") if "env" in fields else {}
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in f"{name}{value.value}":
+            reader.refuse(value, f"env: {show(name)} cannot be set to this")
+    edits = reader.items(fields["edits"], "edits") if "edits" in fields else []
+    return Probe(
+        id=reader.text(fields.get("id"), "id"),
+        file=reader.file,
+        line=node.line,
+        says=reader.text(fields.get("says"), "says").strip(),
+        edits=[_read_edit(edit, reader) for edit in edits],
+        env={name: _any_text(value, reader, f"env.{name}") for name, value in env.items()},
+        breaks=breaks,
+        output=output,
+    )
+
+
+def _check_fault(name: str, types: dict[str, str], has_output: bool) -> str:
+    if name in _UNBREAKABLE:
+        return f"a probe cannot aim at {GATE_PREFIX}{name}: {_UNBREAKABLE[name]}"
+    if name not in types:
+        return unknown("check", name, [each for each in types if each not in _UNBREAKABLE])
+    if types[name] == "command" and not has_output:
+        return (
+            f"a crash would fail {GATE_PREFIX}{name} too, so give the probe an `output` pattern "
+            "that only the right failure prints"
+        )
+    return ""
+
+
+def _read_edit(node: Node, reader: Reader) -> Edit:
+    fields = reader.mapping(node, "an edit", EDIT_KEYS)
+    if missing := [key for key in EDIT_KEYS if key not in fields]:
+        if isinstance(node.value, dict):
+            reader.refuse(node, f"this edit has no {' and no '.join(missing)}")
+        return Edit("", "", "", node.line)
+    file = os.path.normpath(reader.text(fields["file"], "file"))
+    if PurePosixPath(file).is_absolute() or file.split("/")[0] == ".." or "\0" in file:
+        reader.wrong(fields["file"], "file", "a path from the project root, and inside it")
+    find = _any_text(fields["find"], reader, "find")
+    if fields["find"].value == "":
+        reader.wrong(fields["find"], "find", "the text to replace")
+    return Edit(file, find, _any_text(fields["replace"], reader, "replace"), fields["find"].line)
+
+
+def _any_text(node: Node, reader: Reader, key: str) -> str:
+    if isinstance(node.value, str):
+        return node.value
+    reader.wrong(node, key, "text (quote it)")
+    return ""

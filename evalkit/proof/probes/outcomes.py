@@ -1,0 +1,138 @@
+"""Runs one probe, and names its outcome."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from evalkit.model.wording import clip, count, nearest, show
+from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult
+from evalkit.proof.probes import on_checks
+from evalkit.proof.probes.files import Edit, Probe
+from evalkit.proof.sandbox.control import Control
+from evalkit.proof.sandbox.experiment import Effect, Experimenter
+from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.proof.session import ProofSession
+from evalkit.repo_checks.base import is_sealed
+
+INERT_CAUSES = (
+    "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
+    "scratch copy (through an absolute path, say, or a missing `build` or `start`)"
+)
+
+
+class _Stale(Exception):
+    def __init__(self, edit: Edit, message: str) -> None:
+        self.edit, self.message = edit, message
+
+
+def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
+    def result(
+        outcome: ProbeOutcome, message: str, line: int = probe.line, changes: Sequence[Change] = ()
+    ) -> ProbeResult:
+        about = (probe.id, outcome, probe.file, line, probe.says, probe.breaks, message)
+        return ProbeResult(*about, effect.caught_by, effect.failed, list(changes))
+
+    effect = Effect()
+    try:
+        patch = _plant_of(session, probe)
+    except _Stale as stale:
+        return result("stale", stale.message, stale.edit.line)
+    reason = _red_control(session, session.control, probe.claims) if probe.claims else ""
+    if reason := reason or on_checks.red_control(session, probe):
+        return result("control_red", reason)
+    if short := on_checks.shortfall(session, probe, patch):
+        if short[0] != "missed" or probe.checks != ["cases"]:
+            return result(*short)
+        experimenter = Experimenter(session.sandbox, session.control)
+        if changes := experimenter.changes(experimenter.try_fault(patch, confirms=False)):
+            return result(*short, changes=changes)
+        return result("inert", f"nothing observable changed: {INERT_CAUSES}")
+    caught = f"{', '.join(probe.breaks)} went red"
+    if not probe.claims:
+        return result("caught", caught)
+
+    experimenter = Experimenter(session.sandbox, session.control)
+    # Probes are few, so each is confirmed: controls that agree may still hide a rare fault.
+    effect = experimenter.try_fault(patch, confirms=True)
+    green = [name for name in probe.claims if name not in effect.failed]
+    if not green:
+        return result("caught", caught)
+    if reason := _unsteady_control(session.control, green):
+        return result("control_red", reason)
+    invariants = {invariant.id for invariant in session.suite.invariants}
+    changes = experimenter.changes(effect)
+    errors = [effect.errors[name] for name in ("", *green) if name in effect.errors]
+    if effect.timed_out or not changes or invariants.intersection(green):
+        errors += effect.errors.values()
+    if errors:
+        advice = "a crash proves nothing, so plant a fault that still runs"
+        seen = f"{', '.join(green)} did not fail, and there were errors"
+        return result("crashed", f"{seen}; {advice}\n{errors[0]}")
+    if not changes and not effect.failed:
+        chance = "failures did not recur, so they count as chance; " * effect.unconfirmed
+        return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")
+    message = f"behaviour changed, and {', '.join(green)} stayed green"
+    if effect.failed:
+        message += f" (red: {clip(', '.join(effect.failed))})"
+    if effect.unconfirmed:
+        message += " (some failures did not recur, so they count as chance)"
+    advice = "tighten it, or add a dev case that reaches the fault"
+    if invariants.isdisjoint(green):
+        # What changed in other cases is no help in tightening these.
+        own = [trial for trial in effect.trials if trial.case in green]
+        if own_changes := experimenter.changes(replace(effect, trials=own)):
+            advice, changes = "assert what changed", own_changes
+        else:
+            advice = "the fault changes nothing there, so name a case that reaches it"
+            changes = [replace(change, suggestion=None) for change in changes]
+    return result("missed", f"{message}\n{advice}", changes=changes)
+
+
+def _plant_of(session: ProofSession, probe: Probe) -> Patch:
+    files: dict[str, bytes] = {}
+    for edit in probe.edits:
+        path = session.project.root / edit.file
+        if not path.is_file():
+            raise _Stale(
+                edit, f"{edit.file} does not exist; point the edit at the file's new place"
+            )
+        content = files[edit.file] if edit.file in files else path.read_bytes()
+        find, replacement = edit.find.encode(), edit.replace.encode()
+        if b"\r\n" in content and b"\r" not in find and (b"\n" not in find or find not in content):
+            find, replacement = find.replace(b"\n", b"\r\n"), replacement.replace(b"\n", b"\r\n")
+        first = content.find(find)
+        if first < 0:
+            lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
+            guess = nearest(edit.find.strip(), lines)
+            hint = (
+                f"; the nearest line is {show(guess)}"
+                if guess and not is_sealed(session.project, path)
+                else ""
+            )
+            raise _Stale(edit, f"{show(edit.find)} is not in {edit.file}{hint}")
+        if content.find(find, first + 1) >= 0:
+            times = count(max(2, content.count(find)), "time")
+            advice = "widen `find` until it occurs once"
+            raise _Stale(edit, f"{show(edit.find)} occurs {times} in {edit.file}; {advice}")
+        files[edit.file] = content.replace(find, replacement)
+    return Patch(files, probe.env)
+
+
+def _red_control(session: ProofSession, control: Control, breaks: Sequence[str]) -> str:
+    left_out = {entry.case: entry.message for entry in control.left_out}
+    skipped = {case.id for case in session.suite.cases if case.skip}
+    for name in breaks:
+        if name in skipped:
+            return f"{name} is skipped, so it cannot go red; name another case"
+        if name in left_out or name in control.red_invariants:
+            detail = f" ({left_out[name]})" if name in left_out else ""
+            return f"{name} is not green without the fault{detail}; mend that first: `evalkit run`"
+    return "" if control.cases else "no dev case is green without the fault; see `evalkit run`"
+
+
+def _unsteady_control(control: Control, names: Sequence[str]) -> str:
+    for case in control.cases:
+        for claim in case.all_assertions() if case.id in names else ():
+            if (case.id, claim.id) in control.unsteady:
+                return f"{claim.id} fails now and then without the fault; make it steady first"
+    return ""

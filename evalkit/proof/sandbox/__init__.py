@@ -1,0 +1,1 @@
+"""Runs the cases on a scratch copy, with and without a fault."""

@@ -1,0 +1,86 @@
+"""Runs cases on a scratch copy, with or without a fault in it."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.adapters.base import Budget, Variant
+from evalkit.adapters.python.workers import stop_fork_servers
+from evalkit.adapters.registry import settings_of
+from evalkit.model.case import Case
+from evalkit.model.errors import OutOfCalls
+from evalkit.model.trial import Trial
+from evalkit.proof.sandbox.imports import python_environment
+from evalkit.proof.sandbox.scratch import Scratch
+from evalkit.runner.execute import Job, NotStarted, execute
+from evalkit.suite.config import Project
+from evalkit.system.commands import run_command
+
+_TIMEOUTS_TO_GIVE_UP = 2
+
+
+class Patch(Struct, frozen=True):
+    """A fault: new contents for some files, and more environment."""
+
+    files: Mapping[str, bytes] = {}
+    env: dict[str, str] = {}
+
+
+class Sandbox:
+    """`editable` names the files in which faults may be planted."""
+
+    def __init__(self, project: Project, job: Job, editable: Sequence[str], budget: Budget) -> None:
+        self.project, self.budget = project, budget
+        self.scratch = Scratch(project)
+        inherited = os.environ | getattr(settings_of(job.adapter), "env", {})
+        self.env = python_environment(project.root, self.scratch.root, editable, inherited)
+        self.job = job
+
+    def close(self) -> None:
+        stop_fork_servers(str(self.scratch.root))
+        self.scratch.close()
+
+    @contextmanager
+    def planted(self, patch: Patch) -> Iterator[Variant]:
+        """The copy with the fault in it, and built. Raises NotStarted if the build fails."""
+        with self.scratch.patched(patch.files):
+            variant = Variant(str(self.scratch.root), self.env | patch.env)
+            config = self.project.config
+            if config.build:
+                done = run_command(
+                    config.build, self.scratch.root, variant.env, config.build_timeout
+                )
+                if not done.succeeded:
+                    problem = self.project.file.problem(("build",), f"build {done.describe()}")
+                    raise NotStarted([problem], timed_out=done.timed_out)
+            yield variant
+
+    def run(
+        self,
+        job: Job,
+        trials: Sequence[tuple[Case, int]],
+        advance: Callable[[], None] | None = None,
+        *,
+        gives_up: bool = False,
+    ) -> list[Trial]:
+        """With `gives_up`, an endless loop is not waited for again in every case."""
+        done: list[Trial] = []
+        timeouts = 0
+        with closing(execute(replace(job, trials=trials), self.budget)) as running:
+            for trial in running:
+                done.append(trial)
+                if advance:
+                    advance()
+                cause = trial.fault.cause if trial.fault else None
+                if cause == "budget":
+                    break
+                timeouts += cause == "timeout"
+                if gives_up and timeouts == _TIMEOUTS_TO_GIVE_UP:
+                    return done
+            else:
+                if len(done) == len(trials):
+                    return done
+        raise OutOfCalls("stopped by --max-calls")

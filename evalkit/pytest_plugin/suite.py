@@ -1,0 +1,61 @@
+"""The suite and its agent, as one pytest process holds them. Nothing is stored."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from evalkit.adapters.base import Budget
+from evalkit.cli.loading import suite_and_job
+from evalkit.model.case import Case
+from evalkit.model.errors import Refused
+from evalkit.model.results import Results
+from evalkit.model.trial import Trial
+from evalkit.runner.execute import RunTrial, trial_counts, trial_runner
+from evalkit.store.planning import describe_run, plan_cases
+from evalkit.store.scoreboard import Scoreboard
+from evalkit.store.stored_runs import StoredRun
+from evalkit.suite.config import Project
+from evalkit.suite.selection import Selection, select
+from evalkit.system.threads import map_unordered
+
+
+class RunningSuite:
+    def __init__(self, project: Project, adapter: str | None) -> None:
+        flags = Namespace(command="pytest", adapter=adapter, concurrency=None, max_calls=None)
+        suite, self._job = suite_and_job(project, flags)
+        self.project, self.cases = project, select(project, suite, Selection())
+        plan = plan_cases(self.cases, trial_counts(self._job, self.cases))
+        self._plan = {planned.case.id: planned for planned in plan}
+        self.header = describe_run(project, suite, self._job.adapter, plan, Selection())
+        self.refusal: Refused | None = None
+        self._run_trial: RunTrial | None = None
+        self._stack = ExitStack()
+
+    def run(self, case: Case) -> list[Trial]:
+        """The first case starts the agent. If that is refused, it is not tried again."""
+        if self.refusal:
+            raise self.refusal
+        wanted = [(case, number) for number in range(self._plan[case.id].trials)]
+        try:
+            if self._run_trial is None:
+                runner = trial_runner(replace(self._job, trials=wanted), Budget())
+                self._run_trial = self._stack.enter_context(runner)
+            trials = map_unordered(self._run_trial, wanted, min(self._job.concurrency, len(wanted)))
+            return sorted(trials, key=lambda trial: trial.number)
+        except Refused as refusal:
+            self.refusal = refusal
+            raise
+
+    def score(self, trials: Mapping[str, Sequence[Trial]]) -> Results:
+        """What `evalkit run` would say of just these cases."""
+        run = StoredRun(self.project, self.project.reports)
+        run.header, run.plan = self.header, [self._plan[name] for name in trials]
+        board = Scoreboard(run)
+        for trial in (trial for each in trials.values() for trial in each):
+            board.add(trial, trial.number)
+        return board.results()
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,123 @@
+"""The `authority` check: each fact is defined in one file, and only mentioned in the others."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import field
+
+from evalkit.model.check import CheckResult, Finding
+from evalkit.model.errors import Refused
+from evalkit.model.wording import count, listed, show
+from evalkit.repo_checks.authority_code import defined_in_code
+from evalkit.repo_checks.authority_prose import defined_in_prose, is_code_name
+from evalkit.repo_checks.authority_table import Row, clashes, read_table
+from evalkit.repo_checks.base import CustomCheck, concluded, is_sealed
+from evalkit.repo_checks.readable import PROSE_SUFFIXES, read_texts
+from evalkit.suite.config import Project, Text
+from evalkit.suite.files import expand
+from evalkit.suite.settings import Key
+from evalkit.syntax.text_files import read_text
+
+_PROSE_NAME = re.compile(r"[A-Z_]+")  # such as README
+_FORMS = (
+    "an assignment, declaration or key in code; "
+    "a heading, a table's first cell or a term before a colon in prose"
+)
+
+
+class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
+    files: tuple[Text, ...] = ()
+    facts: dict[str, Text] = field(default_factory=dict)
+    table: Text | None = None
+
+    def faults(self) -> list[tuple[Key, str]]:
+        found: list[tuple[Key, str]] = []
+        if not self.facts and not self.table:
+            found.append((("facts",), "an authority check needs `facts`, a `table`, or both"))
+        if self.facts and not self.files:
+            found.append((("files",), "`facts` needs `files`: where to look for other definitions"))
+        if any(not fact.strip() for fact in self.facts):
+            found.append((("facts",), "facts: a fact's name is empty"))
+        return found
+
+    def inspect(self, project: Project, env: dict[str, str]) -> CheckResult:
+        files = self.matching(project, self.files)
+        rows, findings = self._table_rows(project)
+        rows += [
+            Row(fact.strip(), home, project.root, "", place.file, place.line)
+            for place in [self.problem(project, "facts", "")]
+            for fact, home in self.facts.items()
+        ]
+        findings += clashes(rows)
+        homes: dict[str, set[str]] = defaultdict(set)
+        for row in rows:
+            if found := expand(row.folder, row.home):
+                homes[row.fact].update(map(project.name_of, found))
+                files += found
+            elif not row.path.is_dir():
+                problem = f"{show(row.home)}, the home of {show(row.fact)}, does not exist"
+                findings.append(row.finding(f"{problem}; correct the path, or create the file"))
+        # With no `files`, only the table's own rows are judged.
+        texts, unread = read_texts(project, sorted(set(files)) if self.files else [])
+        defined = set()
+        for name, line, fact in self._definitions(texts, homes):
+            if name in homes[fact]:
+                defined.add(fact)
+            else:
+                findings.append(_second_definition(project, name, line, fact, homes[fact]))
+        # A table may describe a fact in words ("task status") that its file never spells out.
+        findings += [
+            row.finding(
+                f"{show(row.fact)} is not defined in its home, {row.home}; "
+                f"define it there ({_FORMS}), or correct the name or the home"
+            )
+            for row in rows
+            if row.fact not in defined
+            and (row.fact in self.facts or (self.files and is_code_name(row.fact)))
+            and homes.get(row.fact)
+            and not any(problem.file in homes[row.fact] for problem in unread)
+        ]
+        summary = count(len({row.fact for row in rows}), "fact")
+        summary += f" in {count(len(texts), 'file')}" if self.files else f" in {self.table}"
+        return concluded(f"{summary}, {count(len(findings), 'fault')}", findings, unread)
+
+    def _table_rows(self, project: Project) -> tuple[list[Row], list[Finding]]:
+        if not self.table:
+            return [], []
+        path = Path(os.path.normpath(project.root / self.table))
+        if is_sealed(project, path) or not path.is_file():
+            cause = "lies among the holdout cases" if path.is_file() else "is not a file"
+            message = f"table: {show(self.table)} {cause}; name the Markdown file with the table"
+            raise Refused([self.problem(project, "table", message)])
+        name = project.name_of(path)
+        return read_table(read_text(path, name), name, path.parent)
+
+    def _definitions(
+        self, texts: dict[str, str], homes: dict[str, set[str]]
+    ) -> Iterator[tuple[str, int, str]]:
+        """Each file, line and fact, less the places that only say where a fact lives."""
+        for name, text in texts.items():
+            path = Path(name)
+            is_prose = path.suffix.lower() in PROSE_SUFFIXES or _PROSE_NAME.fullmatch(path.name)
+            define = defined_in_prose if is_prose else defined_in_code
+            is_table = self.table and path == Path(os.path.normpath(self.table))
+            is_settings = name in ("evalkit.toml", "pyproject.toml")
+            lines = text.split("\n")
+            for line, fact in sorted(set(define(name, text, list(homes)))):
+                if is_table and "|" in lines[line - 1] and name not in homes[fact]:
+                    continue
+                if is_settings and fact in self.facts and self.facts[fact] in lines[line - 1]:
+                    continue
+                yield name, line, fact
+
+
+def _second_definition(
+    project: Project, name: str, line: int, fact: str, homes: set[str]
+) -> Finding:
+    if is_sealed(project, project.root / name):
+        return Finding(name, line, "a holdout line defines a fact; leave holdout out of `files`")
+    message = f"{show(fact)} is defined here, but its home is {listed(sorted(homes), 3)}"
+    return Finding(name, line, f"{message}; import it or refer to it instead")

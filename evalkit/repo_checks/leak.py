@@ -1,0 +1,152 @@
+"""The `leak` check: inputs that were pasted into the sources, and holdout that repeats dev."""
+
+import functools
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from evalkit.model.case import Case, Suite
+from evalkit.model.check import CheckResult, Finding
+from evalkit.model.errors import Refused
+from evalkit.model.trial import Verdict
+from evalkit.model.wording import as_text, count, show
+from evalkit.repo_checks.base import concluded, unchecked
+from evalkit.repo_checks.leak_search import NEAR_REPEAT, Conversations, Sources
+from evalkit.repo_checks.readable import read_texts
+from evalkit.suite.config import Project
+from evalkit.suite.files import source_files
+from evalkit.syntax.folding import fold, is_unspaced
+
+SHORTEST_INPUT = 16
+
+_CODE_NAME = re.compile(r"[A-Za-z_./:-]+")
+_SENTENCE_MARKS = re.compile(r"""[.,!?;:"'。、](?!\d)""")
+_PRECEDENCE: tuple[Verdict, ...] = ("fail", "error", "pass")
+
+
+def check_leak(project: Project, suite: Suite) -> CheckResult:
+    halves = [_in_sources(project, suite.cases), _between_splits(project, suite.cases)]
+    summary = "; ".join(half.summary for half in halves)
+    verdicts = {half.verdict for half in halves}
+    if verdicts == {"skip"}:
+        advice = 'set up either half, or give a reason under [gate.skip]: leak = "..."'
+        return CheckResult("error", f"nothing to check: {summary}; {advice}")
+    verdict = next(verdict for verdict in _PRECEDENCE if verdict in verdicts)
+    findings = [found for half in halves for found in half.findings]
+    return CheckResult(verdict, summary, findings, unsure=sum(half.unsure for half in halves))
+
+
+def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
+    if not project.config.sources:
+        return CheckResult("skip", "no `sources` to search (list the agent's code and prompts)")
+    try:
+        texts, unread = read_texts(project, source_files(project))
+    except Refused as refusal:
+        return unchecked(refusal.problems)
+    if not texts:
+        summary = "`sources` names no readable text outside the cases, probes and reports"
+        return unchecked([project.file.problem(("sources",), summary), *unread])
+    searched = [
+        (case, passages)
+        for case in cases
+        if not (case.allow_leak and case.split == "dev")
+        and (passages := [text for turn in case.turns for text in _passages(turn.input)])
+    ]
+    if not searched:
+        wanted = f"input of {SHORTEST_INPUT} characters or more, without allow_leak,"
+        return CheckResult("skip", f"no {wanted} to search `sources` for")
+    copies = functools.cache(Sources(texts).copies)
+    findings, leaked = [], 0
+    for case, passages in searched:
+        places: Counter[tuple[str, int]] = Counter()
+        for passage in passages:
+            places |= Counter(copies(passage))
+        leaked += bool(places)
+        findings += [_pasted(case, *place) for place in places.elements()]
+    # In the order of the sources, which says nothing about the order of holdout.
+    findings.sort(key=lambda found: (found.file, found.line, found.message))
+    summary = f"{leaked:,} of {count(len(searched), 'case')} found in "
+    summary += count(len(texts), "source file")
+    return concluded(summary, findings, unread)
+
+
+def _pasted(case: Case, file: str, line: int) -> Finding:
+    if case.split == "holdout":
+        message = (
+            "a holdout case's input, or a near copy, is here; remove it, and replace that case, "
+            "since it has been seen. Holdout cannot be excused with allow_leak"
+        )
+        return Finding(file, line, message)
+    message = (
+        f"an input of the dev case {show(case.id)}, or a near copy, is here; write the general "
+        "rule in its place, or give the case `allow_leak: <reason>` if it is meant as an example"
+    )
+    return Finding(file, line, message, debt=case.id)
+
+
+def _between_splits(project: Project, cases: Iterable[Case]) -> CheckResult:
+    spoken = [(case, text) for case in cases if (text := _conversation(case))]
+    dev = {text: case for case, text in reversed(spoken) if case.split == "dev"}
+    holdout = [text for case, text in spoken if case.split == "holdout"]
+    if not dev or not holdout:
+        split = "dev" if holdout else "holdout"
+        advice = (
+            f"add cases of {SHORTEST_INPUT} characters or more to {project.config.cases}/{split}"
+        )
+        return CheckResult("skip", f"no {split} conversation to compare ({advice})")
+    repeated_by = functools.cache(Conversations(list(dev)).repeated_by)
+    repeats = Counter(map(repeated_by, holdout))
+    findings = [
+        Finding(
+            case.file,
+            case.line,
+            f"the dev case {show(case.id)} is at least {NEAR_REPEAT}% the same as "
+            f"{count(repeats[text], 'holdout conversation')}; put a new conversation in holdout",
+        )
+        for text, case in reversed(dev.items())
+        if repeats[text]
+    ]
+    total = count(len(holdout), "holdout conversation")
+    summary = f"{len(holdout) - repeats[None]:,} of {total} found in dev"
+    return concluded(summary, findings, [])
+
+
+def _passages(given: Any) -> list[str]:
+    """What to search for: a text; of a mapping, its sentences, and the whole as it is written."""
+    if isinstance(given, str):
+        return [given] if _is_long(given) else []
+    # Names, such as an event's type or a product, are shared with the code by design.
+    values = [value for value in _values(given) if not _CODE_NAME.fullmatch(value)]
+    sentences = [value for value in values if _is_long(value) and _is_sentence(value)]
+    if sentences or len(values) < 2 or not _is_long("".join(values)):
+        return sentences
+    return [json.dumps(given, indent=indent, default=str) for indent in (None, 1)]
+
+
+def _conversation(case: Case) -> str:
+    """Empty if it is too short to tell a copy from chance."""
+    turns = [" ".join(_values(turn.input)) for turn in case.turns]
+    if not _is_long("".join(turns)):
+        return ""
+    return "\n".join(fold(_SENTENCE_MARKS.sub(" ", fold(turn))).strip() for turn in turns)
+
+
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        data = [data[key] for key in sorted(data, key=str)]
+    if isinstance(data, list | tuple):
+        for item in data:
+            yield from _values(item)
+    else:
+        yield as_text(data)
+
+
+def _is_long(text: str) -> bool:
+    start = fold(text).strip()[:SHORTEST_INPUT]
+    return len(start) + sum(map(is_unspaced, start)) >= SHORTEST_INPUT
+
+
+def _is_sentence(text: str) -> bool:
+    return len(text.split()) > 1 or not text.isascii()

@@ -1,0 +1,112 @@
+"""The `pattern` check: text that files must not hold, or must."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalkit.model.check import CheckResult, Finding
+from evalkit.model.digest import digest
+from evalkit.model.errors import CannotCheck, Problem, Refusals, Refused
+from evalkit.model.wording import clip, count, show
+from evalkit.repo_checks.base import CustomCheck, Globs, concluded, is_sealed
+from evalkit.repo_checks.readable import read_texts
+from evalkit.suite.config import Project, Text
+from evalkit.suite.settings import Key
+from evalkit.syntax import patterns
+
+# Without one of these, a pattern that matches empty text matches at the start of any text.
+_LOOKS_FURTHER = re.compile(r"\$|\\[ZzB]|\(\?<?[!=]")
+
+
+class PatternCheck(CustomCheck, frozen=True, kw_only=True):
+    files: Globs
+    regex: Text
+    allow: tuple[Text, ...] = ()
+    require: bool = False
+
+    def faults(self) -> list[tuple[Key, str]]:
+        return regex_faults("regex", self.regex)
+
+    def inspect(self, project: Project, env: dict[str, str]) -> CheckResult:
+        texts, troubles = self._texts(project)
+        total = len(texts) + len(troubles)
+        findings: list[Finding] = []
+        for name, text in texts.items():
+            try:
+                findings += self._search(name, text, is_sealed(project, project.root / name))
+            except CannotCheck as error:
+                troubles.append(Problem(name, None, str(error)))
+        searched = count(total, "file")
+        if self.require:
+            summary = f"a match in {total - len(findings) - len(troubles):,} of {searched}"
+        else:
+            summary = f"{count(len(findings), 'match', 'matches')} in {searched}"
+        return concluded(summary, findings, troubles)
+
+    def _texts(self, project: Project) -> tuple[dict[str, str], list[Problem]]:
+        """An image in a folder is passed over, but not a file whose kind a glob asks for."""
+        files = self._searched(project)
+        texts, unread = read_texts(project, files)
+        known = {*texts, *(problem.file for problem in unread)}
+        unread += [
+            Problem(name, None, "cannot be read as UTF-8 text; save it so, or list it in `allow`")
+            for file in files
+            if (name := project.name_of(file)) not in known
+            and (not texts or any(glob.endswith(file.suffix or file.name) for glob in self.files))
+        ]
+        return texts, unread
+
+    def _searched(self, project: Project) -> list[Path]:
+        with Refusals() as refusals:
+            with refusals.collect():
+                files = self.matching(project, self.files)
+            with refusals.collect():
+                allowed = set(self.matching(project, self.allow, "allow"))
+        if searched := [file for file in files if file not in allowed]:
+            return searched
+        message = "allow: it covers all of `files`, so nothing is searched; narrow it"
+        raise Refused([self.problem(project, "allow", message)])
+
+    def _search(self, name: str, text: str, sealed: bool) -> list[Finding]:
+        regex = f"`{clip(self.regex)}`"
+        if self.require:
+            if patterns.search(by_line(self.regex), text):
+                return []
+            advice = "add what is missing, or list the file in `allow`"
+            return [Finding(name, None, f"nothing in the file matches {regex}; {advice}")]
+        advice = "change it, or list the file in `allow`"
+        return [
+            Finding(name, line, f"a holdout line matches {regex}; {advice}", digest(content))
+            if sealed
+            else Finding(name, line, f"`{clip(content)}` matches {regex}; {advice}", content)
+            for line, content in _matching_lines(self.regex, text)
+        ]
+
+
+def by_line(regex: str) -> str:
+    """The pattern with ^ and $ at each line, as grep has them."""
+    return f"(?m){regex}"
+
+
+def regex_faults(setting: str, regex: str) -> list[tuple[Key, str]]:
+    found = patterns.faults(regex)
+    if not found and not _LOOKS_FURTHER.search(regex) and patterns.search(regex, ""):
+        found = [f"{show(regex)} matches any text, so it checks nothing; look for a stray | * or ?"]
+    return [((setting,), f"{setting}: {fault}") for fault in found]
+
+
+def _matching_lines(regex: str, text: str) -> Iterator[tuple[int, str]]:
+    """For each match, its first line's number and the lines that it touches, less indentation."""
+    number, counted = 1, 0
+    for start, end in sorted(patterns.spans(by_line(regex), text)):
+        if start == len(text) and text.endswith("\n"):
+            continue  # No line follows the last line break.
+        # A pattern such as ^\s*import also takes in the blank lines above.
+        if core := text[start:end].strip():
+            start = text.index(core, start)
+            end = start + len(core)
+        number += text.count("\n", counted, start)
+        counted = start
+        stop = text.find("\n", max(start, end - 1))
+        lines = text[text.rfind("\n", 0, start) + 1 : stop if stop >= 0 else None].split("\n")
+        yield number, " ".join(map(str.strip, lines)).strip() or "(a blank line)"

@@ -1,0 +1,97 @@
+"""Debts that a project has adopted: only findings beyond them are red."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from evalkit.evidence.checking import EvidenceReport
+from evalkit.evidence.citation import Status
+from evalkit.model import secrets
+from evalkit.model.check import CheckResult
+from evalkit.model.trial import Verdict
+from evalkit.store.files import FORMAT, load_report, store_report
+from evalkit.suite.config import Project
+
+FILE = "ratchets.json"
+
+Debt = tuple[str, str]
+"""A file, and the content by which the debt is known there."""
+
+
+class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
+    check: str
+    file: str
+    content: str
+    count: Annotated[int, Meta(ge=1)]
+
+
+class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
+    debts: list[_Entry]
+    format: int = FORMAT
+
+
+class Ratchet:
+    def __init__(self, project: Project) -> None:
+        self._project, self.path = project, project.reports / FILE
+        self.debts: dict[str, Counter[Debt]] = {}
+        if stored := load_report(project, FILE, _Stored):
+            for entry in stored.debts:
+                owed = self.debts.setdefault(entry.check, Counter())
+                owed[entry.file, entry.content] += entry.count
+
+    def excuses(self, check: str, found: Iterable[Debt | None]) -> list[bool]:
+        """For each finding, whether it is adopted. A second copy of a debt is new."""
+        left = Counter(self.debts.get(check, ()))
+        excused = []
+        for debt in found:
+            known = as_stored(debt) if debt else None
+            excused.append(known is not None and left[known] > 0)
+            left.subtract([known] if known else [])
+        return excused
+
+    def applied_to(self, check: str, result: CheckResult) -> CheckResult:
+        excused = self.excuses(check, debts_of(result))
+        new = [finding for finding, old in zip(result.findings, excused, strict=True) if not old]
+        if not any(excused):
+            return result
+        failures = len(new) - result.unsure
+        verdict: Verdict = "fail" if failures else "error" if new else "pass"
+        summary = f"{result.summary}; {sum(excused):,} in the ratchet, {failures:,} new"
+        return replace(result, verdict=verdict, summary=summary, findings=new)
+
+    def applied_to_citations(self, report: EvidenceReport) -> EvidenceReport:
+        pairs = zip(report.citations, self.excuses("evidence", citation_debts(report)), strict=True)
+        return replace(report, citations=[replace(c, adopted=is_old) for c, is_old in pairs])
+
+    def save(self, debts: Mapping[str, Counter[Debt]]) -> None:
+        entries = [
+            _Entry(check, file, content, number)
+            for check, owed in sorted(debts.items())
+            for (file, content), number in sorted(owed.items())
+        ]
+        store_report(self._project, FILE, _Stored(entries))
+
+
+def as_stored(debt: Debt) -> Debt:
+    return debt[0], secrets.hide(debt[1])
+
+
+def debts_of(result: CheckResult) -> list[Debt | None]:
+    return [(each.file or "", each.debt) if each.debt else None for each in result.findings]
+
+
+def citation_debts(report: EvidenceReport, status: Status = "weak") -> list[Debt | None]:
+    """With no anchor, the lines that it cites are all that tells one citation from another."""
+    return [
+        (c.doc, " · ".join(filter(None, (c.repo, c.path, c.anchor or _range(c.lines), c.commit))))
+        if c.status == status
+        else None
+        for c in report.citations
+    ]
+
+
+def _range(lines: tuple[int, int] | None) -> str:
+    return f"L{lines[0]}-{lines[1]}" if lines else ""

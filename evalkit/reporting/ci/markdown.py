@@ -1,0 +1,158 @@
+"""A report as Markdown that fits a pull-request comment."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from evalkit.gate import findings
+from evalkit.gate.receipt import Receipt
+from evalkit.model.check import Finding
+from evalkit.model.errors import Problem
+from evalkit.model.results import CHANGE_KINDS, Comparison, Results
+from evalkit.model.wording import count, listed
+from evalkit.reporting.ci.markup import code_span, prose, table
+from evalkit.reporting.contents import ReportContents
+from evalkit.reporting.summary import describe_gap, describe_usage, describe_use, percent
+from evalkit.store.comparison import gap_between
+from evalkit.store.files import FORMAT
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment."""
+_ITEMS = 15
+_MARKS = {"pass": "✅", "fail": "❌", "error": "⚠️", "skip": "⏭️"}
+_CUT = "*Cut to fit a comment. `evalkit report` shows all.*"
+
+
+def markdown(contents: ReportContents) -> str:
+    kept, size = [], 0
+    for block in _blocks(contents):
+        size += len(block.encode()) + 2
+        if size > MOST_BYTES:
+            kept.append(_CUT)
+            break
+        kept.append(block)
+    return "\n\n".join([*kept, f"<!-- format: {FORMAT} -->"]) + "\n"
+
+
+def refusal_markdown(command: str, problems: Sequence[Problem]) -> str:
+    found = [Finding(each.file, each.line, each.message) for each in problems]
+    return "\n\n".join(_section(f"evalkit {prose(command, 40)}: REFUSED", "", found)) + "\n"
+
+
+def _blocks(contents: ReportContents) -> Iterator[str]:
+    """The most important first, since the end may be cut."""
+    headline = contents.headline()
+    yield f"## evalkit: {headline.colour.upper()}"
+    yield prose(headline.text, 1000)
+    for part, why in contents.stale.items():
+        yield f"> ⚠️ **Out of date ({part}):** {prose(why)}."
+    if contents.receipt:
+        yield from _gate(contents.receipt)
+    told = {(c.name, c.summary) for c in contents.receipt.checks} if contents.receipt else set()
+    for name, why in contents.skipped_checks.items():
+        if (name, why) not in told:
+            yield f"The gate skips {code_span(name)}: {prose(why)}"
+    for split, run in contents.runs.items():
+        if not run.header.whole:
+            yield f"Only some of the {split} cases were run."
+    if contents.results:
+        yield from _run(contents.results)
+    if probes := contents.probes:
+        levels = Counter(proof.proof for proof in probes.invariants)
+        caught = sum(probe.outcome == "caught" for probe in probes.probes)
+        figures = [f"{caught:,} of {count(len(probes.probes), 'probe')} caught"]
+        figures += [f"{count(number, 'invariant')} {level}" for level, number in levels.items()]
+        yield from _section(
+            "Probes", ", ".join(figures + probes.reasons), findings.of_probing(probes)
+        )
+    if mutation := contents.mutation:
+        figures = [f"{number:,} {outcome}" for outcome, number in mutation.counts.items()]
+        score = "no score" if mutation.score is None else f"score {mutation.score:.3f}"
+        yield from _section(
+            "Mutation", f"{score}: {', '.join(figures)}", findings.of_mutation(mutation)
+        )
+    if evidence := contents.evidence:
+        figures = [f"{number:,} {status}" for status, number in evidence.counts.items()]
+        yield from _section("Citations", ", ".join(figures), findings.of_evidence(evidence))
+
+
+def _gate(receipt: Receipt) -> Iterator[str]:
+    yield table(
+        ("Check", "Verdict", "Figure"),
+        (
+            (code_span(each.name), f"{_MARKS[each.verdict]} {each.verdict}", prose(each.summary))
+            for each in receipt.checks
+        ),
+    )
+    told_below = ("cases", "probes", "mutation", "evidence")
+    for check in receipt.checks:
+        if check.findings and check.verdict != "pass" and check.name not in told_below:
+            yield from _section(code_span(check.name), "", check.findings)
+
+
+def _run(results: Results) -> Iterator[str]:
+    yield table(
+        ("Split", "Passed", "Rate", "95% interval", "Failed", "Errored", "Skipped"),
+        (
+            (
+                name,
+                f"{split.passed:,} of {split.scored:,}",
+                "" if split.pass_rate is None else percent(split.pass_rate),
+                "{:.1%} to {:.1%}".format(*split.interval) if split.scored else "",
+                *(f"{number:,}" for number in (split.failed, split.errored, split.skipped)),
+            )
+            for name, split in results.splits.items()
+        ),
+    )
+    if notes := "\n".join(f"- {note}" for note in _notes(results)):
+        yield notes
+    if failing := findings.of_cases(results):
+        yield from _section("Cases that did not pass", "", failing)
+
+
+def _notes(results: Results) -> Iterator[str]:
+    for name, split in results.splits.items():
+        if len(split.pass_k) > 1:
+            most = max(split.pass_k)
+            yield f"{name}: pass^1 {split.pass_k[1]:.3f}, pass^{most} {split.pass_k[most]:.3f}"
+    if gap := gap_between(results):
+        yield describe_gap(gap)
+    if results.holdout_use:
+        yield describe_use(results.holdout_use)
+    if results.baseline:
+        yield from _changes(results.baseline)
+    for each in [each for each in results.invariants if each.violated][:_ITEMS]:
+        name = code_span(each.invariant.id)
+        yield f"{name} was violated in {each.violated:,} of {count(each.checked, 'check')}"
+    if flaky := [code_span(c.id, 80) for c in results.cases if c.flaky and not c.planned.sealed]:
+        yield f"flaky: {listed(flaky, _ITEMS)}"
+    skipped = [
+        c.planned.case for c in results.cases if c.verdict == "skip" and not c.planned.sealed
+    ]
+    for case in skipped[:_ITEMS]:
+        yield f"skipped {code_span(case.id, 80)}: {prose(case.skip, 200)}"
+    if skipped[_ITEMS:]:
+        yield f"and {len(skipped) - _ITEMS:,} more were skipped"
+    if usage := describe_usage(results.usage):
+        yield usage
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    for split, changes in comparison.splits.items():
+        for kind in CHANGE_KINDS:
+            if found := getattr(changes, kind):
+                names = listed((code_span(n, 80) for n in comparison.names(split, kind)), _ITEMS)
+                yield f"since the baseline, {len(found):,} {split} {kind}: {names or 'sealed'}"
+    yield from map(prose, comparison.notes)
+
+
+def _section(title: str, figure: str, found: Sequence[Finding]) -> Iterator[str]:
+    yield f"### {title}"
+    yield from [prose(figure)] * bool(figure)
+    items = [f"- {_place(each)}{code_span(each.message)}" for each in found[:_ITEMS]]
+    items += [f"- and {len(found) - _ITEMS:,} more"] * (len(found) > _ITEMS)
+    yield from ["\n".join(items)] * bool(items)
+
+
+def _place(finding: Finding) -> str:
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    return f"{code_span(place, 120)} " if place else ""

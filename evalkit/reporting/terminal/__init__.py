@@ -1,0 +1,1 @@
+"""Each result, on the terminal."""

@@ -1,0 +1,62 @@
+"""What `evalkit fuzz` found, on the terminal and as JSON."""
+
+from pathlib import Path
+from typing import Any
+
+from evalkit.model import secrets
+from evalkit.model.wording import count
+from evalkit.proof.fuzzing.search import FuzzReport
+from evalkit.reporting.json.run import invariant_json
+from evalkit.reporting.terminal.run import print_conversation
+from evalkit.reporting.terminal.screen import Screen
+from evalkit.syntax.yaml_writing import yaml_block
+
+
+def fuzz_json(report: FuzzReport) -> dict[str, Any]:
+    return {
+        "reasons": report.reasons,
+        "seed": report.seed,
+        "conversations": report.conversations,
+        "shrinks": report.shrinks,
+        "findings": [
+            {
+                "invariant": finding.failure.invariant or None,
+                "message": finding.failure.message,
+                "shortest": finding.is_shortest,
+                "case": secrets.hide_in(report.case_of(finding)),
+            }
+            for finding in report.findings
+        ],
+        "invariants": [invariant_json(result) for result in report.invariants],
+    }
+
+
+def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:
+    invariants = {result.invariant.id: result.invariant for result in report.invariants}
+    for finding in report.findings:
+        size = count(len(finding.script.turns), "turn")
+        size += "" if finding.is_shortest else "; it may be possible in fewer"
+        screen.heading("FOUND", "red", finding.failure.invariant or "a crash", f"in {size}")
+        print_conversation(screen, finding.trial, [finding.failure], invariants)
+        screen.line()
+        for row in yaml_block([report.case_of(finding)]).splitlines():
+            screen.line((row, "cyan"))
+        screen.line()
+    for error in report.errors:
+        screen.field("error", f"{error.assertion}: {error.message}", "yellow", 0)
+    width = max(map(len, invariants))
+    for result in report.invariants:
+        figure = (
+            f"triggered {count(result.checked, 'time')}" if result.checked else "never triggered"
+        )
+        figure += f", violated {result.violated:,}" * bool(result.violated)
+        style = "red" if result.violated else "" if result.checked else "yellow"
+        screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
+    screen.line()
+    effort = count(report.conversations, "conversation")
+    effort += f", and {report.shrinks:,} to confirm and shrink" * bool(report.shrinks)
+    screen.field("searched", f"{effort}; --seed {report.seed} repeats it", indent=0)
+    if report.findings:
+        news = f"in {saved}" if saved else "not yet: --save FILE keeps the findings as cases"
+        screen.field("saved", news, indent=0)
+    screen.verdict(report.colour, "; ".join(report.reasons) or "no invariant was broken")

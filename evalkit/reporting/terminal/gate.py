@@ -1,0 +1,76 @@
+"""The gate's one screen, and its JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from evalkit.gate.context import REASON
+from evalkit.gate.receipt import Outcome, Receipt
+from evalkit.model import secrets
+from evalkit.model.errors import Problem
+from evalkit.model.results import Results
+from evalkit.model.wording import count
+from evalkit.reporting.summary import print_splits
+from evalkit.reporting.terminal.screen import COLOURS, Screen
+from evalkit.store.comparison import gap_between
+
+_WIDEST_COLUMN = 50
+_FINDINGS_SHOWN = 5
+_FINDINGS_SHOWN_ALONE = 200
+
+
+def gate_json(receipt: Receipt, runs: Sequence[Results]) -> dict[str, Any]:
+    return {
+        **secrets.hide_in(msgspec.to_builtins(receipt)),
+        "splits": {name: split for results in runs for name, split in results.splits.items()},
+        "gap": gap_between(*runs),
+    }
+
+
+def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settings: str) -> None:
+    """`settings` names the project's settings file."""
+    table = "tool.evalkit." * (settings == "pyproject.toml")
+    most = _FINDINGS_SHOWN if receipt.whole else _FINDINGS_SHOWN_ALONE
+    for check in receipt.checks:
+        if check.findings and check.verdict != "pass":
+            _print_findings(screen, check, most)
+    if idle := [check.name for check in receipt.checks if check.idle]:
+        screen.line("Some checks have nothing to work on. Set them up, as their lines below say.")
+        screen.line(f"For those that do not apply here, put the reason in {settings}:")
+        screen.line()
+        for row in (f"[{table}gate.skip]", *(f'{name} = "{REASON}"' for name in idle)):
+            screen.line("  ", (row, "cyan"))
+        screen.line()
+    if runs:
+        print_splits(screen, *runs)
+        screen.line()
+    width = max(len(check.name) for check in receipt.checks)
+    lengths = (len(check.summary) for check in receipt.checks)
+    column = max((length for length in lengths if length <= _WIDEST_COLUMN), default=0)
+    for check in receipt.checks:
+        verdict = (f"{check.verdict.upper():<6}", f"bold {COLOURS[check.verdict]}")
+        more = (f"  → {check.command}" if check.command and not check.idle else "", "dim")
+        screen.line(verdict, f"{check.name:<{width}}  ", check.summary.ljust(column), more)
+    screen.line()
+    screen.verdict(receipt.colour, "; ".join(receipt.reasons) or _good_news(receipt))
+
+
+def _print_findings(screen: Screen, check: Outcome, most: int) -> None:
+    screen.heading(check.verdict.upper(), COLOURS[check.verdict], check.name, "")
+    for finding in check.findings[:most]:
+        first, *rest = str(Problem(finding.file, finding.line, finding.message)).split("\n")
+        screen.line("  ", first)
+        for row in rest:
+            screen.line("    ", (row, "dim"))
+    if hidden := len(check.findings[most:]):
+        screen.line((f"  and {hidden:,} more; --json lists them all", "dim"))
+    screen.line()
+
+
+def _good_news(receipt: Receipt) -> str:
+    skipped = sum(check.verdict == "skip" for check in receipt.checks)
+    news = f"{count(len(receipt.checks) - skipped, 'check')} passed"
+    news += f", {skipped} skipped on the record" * bool(skipped)
+    news += f", with --adapter {receipt.adapter}" * bool(receipt.adapter)
+    return f"{news}: this may be delivered" if receipt.whole else f"{news}; a partial gate"

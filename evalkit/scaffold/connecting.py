@@ -1,0 +1,110 @@
+"""Writes the settings and a first case for an agent that exists. The agent is never called."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+
+from evalkit.adapters.registry import adapter_problems
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.wording import show
+from evalkit.scaffold.credentials import Credentials
+from evalkit.scaffold.files import SETTINGS, created, templates
+from evalkit.suite.assertions import FUNCTION_NAME
+from evalkit.suite.config import load_project
+
+FIRST_CASE = "cases/dev/first.yaml"
+
+
+class _Template(Template):
+    delimiter = "@"  # a dollar sign has its own meaning in the settings
+
+
+class Connection:
+    """Each `to_` method gives the text of the settings. `notes` is what the user has yet to do."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.notes: list[str] = []
+        self._credentials = Credentials()
+        self._templates = templates("connect")
+
+    def to_function(self, target: str) -> str:
+        module = target.partition(":")[0]
+        if not FUNCTION_NAME.fullmatch(target) or module.endswith(".py") or "" in module.split("."):
+            wanted = "module:function, as in shop.agent:reply for shop/agent.py"
+            raise Refused(f"--python takes {wanted}, but is {show(target)}")
+        stem, top = module.replace(".", "/"), module.partition(".")[0]
+        for path in ([], ["src"]):
+            folder = self.root.joinpath(*path)
+            if any(os.path.isfile(folder / f"{stem}{end}") for end in (".py", "/__init__.py")):
+                source = "/".join([*path, f"{top}.py" if stem == top else top])
+                source = source if (self.root / source).exists() else source.removesuffix(".py")
+                return self._fill("python", target=target, path=path, sources=[source])
+        self.notes.append(f"{stem}.py is not here; install it, or name its folder in `path`")
+        return self._fill("python", target=target, path=[], sources=[])
+
+    def to_command(self, words: Sequence[str]) -> str:
+        try:
+            words = shlex.split(words[0]) if len(words) == 1 else words
+        except ValueError as error:
+            raise Refused(f"--command cannot be split into words: {error}") from None
+        if not words or not words[0].strip():
+            raise Refused('--command names no program; write it as in --command "node agent.js"')
+        run = self._credentials.without_in_command(words)
+        inside = [word for word in run if not os.path.isabs(word) and ".." not in Path(word).parts]
+        # An interpreter in a virtual environment is a link, and no source.
+        files = [self.root / word for word in inside if not os.path.islink(self.root / word)]
+        sources = [file.relative_to(self.root).as_posix() for file in files if os.path.isfile(file)]
+        return self._fill("command", run=run, sources=sources)
+
+    def to_url(self, url: str) -> str:
+        return self._fill("http", url=self._credentials.without(url))
+
+    def to_model(self, model: str, provider: str | None, base_url: str | None) -> str:
+        provider = provider or ("anthropic" if model.startswith("claude") else "openai")
+        variable = f"{provider.upper()}_API_KEY"
+        address = '# base_url = "http://127.0.0.1:8000/v1"  # another server with the same API'
+        if base_url is not None:
+            if not re.match(r"https?://[^/]|\$\{", base_url):
+                raise Refused("--base-url must start with http:// or https://, and name a host")
+            address = f"base_url = {_toml(self._credentials.without(base_url))}"
+        elif not os.environ.get(variable):
+            self.notes.append(f"export {variable}, with your key")
+        if not find_spec(provider):
+            self.notes.append(f"install the model's SDK: pip install {provider}")
+        lines = {"variable": variable, "base_url": address}
+        return self._fill("model", lines, provider=provider, model=self._credentials.without(model))
+
+    def write(self, settings: str) -> list[str]:
+        files = {SETTINGS: settings, FIRST_CASE: self._templates["first.yaml"]}
+        with created(self.root, files):
+            project = load_project(self.root)
+            [name] = project.config.adapters
+            if problems := adapter_problems(project, name, in_use=False):
+                raise Refused(Problem(None, None, problem.message) for problem in problems)
+        self.notes += [
+            f"a credential was left out of {SETTINGS}; it is read from the variable {variable}"
+            for variable in self._credentials.variables.values()
+        ]
+        return list(files)
+
+    def _fill(
+        self, kind: str, verbatim: dict[str, str] | None = None, **values: str | list[str]
+    ) -> str:
+        quoted = {name: _toml(value) for name, value in values.items()}
+        return _Template(self._templates[f"{kind}.toml"]).substitute(verbatim or {}, **quoted)
+
+
+def _toml(value: str | list[str]) -> str:
+    """JSON's strings and lists are TOML too, once DEL is escaped."""
+    text = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Refused(f"{show(value)} is not UTF-8, so {SETTINGS} cannot hold it") from None
+    return text

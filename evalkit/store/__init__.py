@@ -1,0 +1,1 @@
+"""Stored runs, baselines and the seal on holdout."""

@@ -1,0 +1,111 @@
+"""Checks the invariants on recordings that have no cases."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec, Context
+from evalkit.adapters.registry import choose_adapter, settings_of
+from evalkit.adapters.replay import LogAdapter
+from evalkit.model.case import Case, Suite
+from evalkit.model.errors import Problem, Refused
+from evalkit.model.results import Colour, InvariantResult, Tallies
+from evalkit.model.trial import Failure, Trial
+from evalkit.model.watch import Watch
+from evalkit.model.wording import count
+from evalkit.runner.execute import Job, execute
+from evalkit.store.scoreboard import describe_violation
+from evalkit.suite.config import Project
+from evalkit.suite.files import expand
+
+CONVERSATIONS_KEPT = 10
+
+
+class Offence(Struct, frozen=True):
+    """A recording that broke an invariant, or could not be checked. `index` counts from 0."""
+
+    file: str
+    line: int
+    index: int
+    failures: list[Failure]
+
+
+class Audit(Struct, frozen=True):
+    """`examples` holds the conversations of the first few offences."""
+
+    colour: Colour
+    reasons: list[str]
+    conversations: int
+    invariants: list[InvariantResult]
+    offences: list[Offence]
+    examples: dict[int, Trial]
+
+
+def log_adapter(project: Project, name: str | None, files: Sequence[str]) -> AdapterSpec:
+    """The files, read with the `map` and `error_when` of the project's replay adapter."""
+    config = project.config
+    replays = [each for each, table in config.adapters.items() if table.get("type") == "replay"]
+    name = name or (config.adapter if config.adapter in replays else None)
+    if name is None and len(replays) > 1:
+        raise Refused(f"say whose map reads these files, with --adapter: {', '.join(replays)}")
+    name = name or next(iter(replays), None)
+    spec = choose_adapter(project, name) if name else AdapterSpec("logs", "replay")
+    if spec.type != "replay":
+        raise Refused(f"audit reads recordings, and adapter {name} is of type {spec.type}")
+    found = {given: expand(Path.cwd(), given) for given in files}
+    if missing := [given for given, paths in found.items() if not paths]:
+        raise Refused(Problem(given, None, "there is no such file") for given in missing)
+    paths = dict.fromkeys(os.path.realpath(path) for paths in found.values() for path in paths)
+    return replace(spec, type="log", settings=spec.settings | {"path": list(paths)})
+
+
+def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
+    logs = LogAdapter(settings_of(job.adapter), Context(job.variant, job.timeout))
+    holdout = {case.id for case in suite.cases if case.split == "holdout"}
+    places = {name: found[0] for name, found in logs.recordings.items()}
+    sealed = {
+        name for name, place in places.items() if holdout and logs.case_named_in(place) in holdout
+    }
+    wanted = [
+        (Case(name, file=at.name, line=at.line, split="holdout" if name in sealed else "dev"), 0)
+        for name, at in places.items()
+    ]
+    tallies = Tallies()
+    offences, examples = [], {}
+    running = closing(execute(replace(job, trials=wanted)))
+    with watch("recordings", len(wanted)) as progress, running as trials:
+        for trial in trials:
+            progress.advance(bad=trial.verdict != "pass")
+            tallies.add(trial.invariants)
+            if failures := [*trial.failures, *trial.tolerated]:
+                place, index = places[trial.case], int(trial.case)
+                if trial.case in sealed:
+                    failures = [replace(f, message="sealed", mismatch=None) for f in failures]
+                else:
+                    examples[index] = trial
+                    if len(examples) > CONVERSATIONS_KEPT:
+                        del examples[max(examples, key=lambda i: _rank(examples[i]))]
+                offences.append(Offence(place.name, place.line, index, failures))
+    offences.sort(key=lambda offence: offence.index)
+    invariants = tallies.results(suite.invariants)
+    red = [describe_violation(result) for result in invariants if result.broken]
+    doubts = _doubts(project, offences, len(wanted), tallies.checks)
+    colour: Colour = "red" if red else "inconclusive" if doubts else "green"
+    return Audit(colour, red + doubts, len(wanted), invariants, offences, examples)
+
+
+def _rank(trial: Trial) -> tuple[bool, int]:
+    return trial.verdict != "fail", int(trial.case)
+
+
+def _doubts(project: Project, offences: list[Offence], total: int, checks: int) -> list[str]:
+    errored = sum(any(f.verdict == "error" for f in each.failures) for each in offences)
+    if errored > project.config.max_error_rate * total:
+        return [f"{errored:,} of {count(total, 'conversation')} could not be checked"]
+    if not total:
+        return ["the files hold no conversation"]
+    return [] if checks else ["no invariant was triggered, so nothing was checked"]

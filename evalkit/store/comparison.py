@@ -1,0 +1,131 @@
+"""Holds one set of verdicts against another, and applies the baseline's rule."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from evalkit.model.case import SPLITS, Suite
+from evalkit.model.results import Changes, Comparison, Gap, Results
+from evalkit.model.run import RunHeader
+from evalkit.model.stats import gap_interval, mcnemar, mcnemar_drop
+from evalkit.model.wording import count, listed
+from evalkit.store import holdout_log
+from evalkit.store.baseline import Baseline, Entry, verdicts_of
+from evalkit.store.sealing import opaque, stored_name
+from evalkit.suite.config import BaselineSettings, Project
+
+_FLAKY_ADVICE = (
+    'some of these are known to be flaky; for a noisy agent set rule = "significant" '
+    "under [baseline]"
+)
+_WIDEST_TELLING_GAP = 0.1
+"""An interval around zero shows that the splits agree only if it stays this close to it."""
+
+
+def concluded(
+    project: Project, suite: Suite, header: RunHeader, results: Results, baseline: Baseline | None
+) -> Results:
+    """The results, with what the baseline and the holdout's log add to them."""
+    if "holdout" in results.splits:
+        results = replace(results, holdout_use=holdout_log.usage(project, suite))
+    if baseline is None:
+        return results
+    existing = {(case.split, stored_name(case, sealed=True)) for case in suite.cases}
+    after = verdicts_of(header, results)
+    # A split whose cases were all removed has no results, but its removals are news.
+    splits = [s for s in SPLITS if header.split in (s, "all") and (after.of(s) or baseline.of(s))]
+    found = compare(baseline, after, project.config.baseline, splits, existing, _revealed(results))
+    colour = "red" if found.breaches else results.colour
+    return replace(results, colour=colour, reasons=results.reasons + found.breaches, baseline=found)
+
+
+def _revealed(results: Results) -> dict[str, str]:
+    """The ids behind the digests of the holdout cases that are not sealed."""
+    return {
+        opaque(result.id): result.id
+        for result in results.cases
+        if result.planned.case.split == "holdout" and not result.planned.sealed
+    }
+
+
+def compare(
+    before: Baseline,
+    after: Baseline,
+    settings: BaselineSettings,
+    splits: Collection[str],
+    existing: Collection[tuple[str, str]] | None = None,
+    ids: Mapping[str, str] = {},
+) -> Comparison:
+    """`existing` holds the suite's (split, name) pairs, where `after` may be only a selection."""
+    found = Comparison({}, {}, [], [])
+    if before.adapter_digest != after.adapter_digest:
+        names = f"{before.adapter}, now {after.adapter}"
+        what = "'s settings differ" if before.adapter == after.adapter else f" differs ({names})"
+        found.notes.append(f"the adapter{what}, so the figures are not like for like")
+    for split in splits:
+        old, new = before.of(split), after.of(split)
+        kept = new if existing is None else {name for of, name in existing if of == split}
+        changes = found.splits[split] = changes_between(old, new, kept)
+        shared = [(old[name], new[name]) for name in new if name in old]
+        if others := sum(0 < a.trials != b.trials > 0 for a, b in shared):
+            differs = f"k differs for {count(others, f'{split} case')}"
+            found.notes.append(f"{differs}, so the figures are not like for like")
+        shown = changes.regressed if split == "dev" else [ids.get(n) for n in changes.regressed]
+        if breach := _breach(split, changes, settings, [name for name in shown if name]):
+            flaky = (0 < e.passed < e.trials for n in changes.regressed for e in (old[n], new[n]))
+            advice = f" ({_FLAKY_ADVICE})" if settings.rule == "case" and any(flaky) else ""
+            found.breaches.append(breach + advice)
+    found.ids.update(ids)
+    return found
+
+
+def changes_between(
+    old: Mapping[str, Entry], new: Mapping[str, Entry], existing: Collection[str]
+) -> Changes:
+    same = {
+        name: (old[name].verdict, entry.verdict)
+        for name, entry in new.items()
+        if name in old and old[name].content == entry.content
+    }
+    regressed = [name for name, verdicts in same.items() if verdicts == ("pass", "fail")]
+    fixed = [name for name, verdicts in same.items() if verdicts == ("fail", "pass")]
+    return Changes(
+        regressed=regressed,
+        fixed=fixed,
+        new=[name for name in new if name not in old],
+        changed=[name for name in new if name in old and name not in same],
+        removed=[name for name in old if name not in existing],
+        skipped=[name for name, (was, now) in same.items() if was != now == "skip"],
+        compared=sum({"pass", "fail"}.issuperset(verdicts) for verdicts in same.values()),
+        p_value=mcnemar(len(regressed), len(fixed)),
+        p_drop=mcnemar_drop(len(regressed), len(fixed)),
+    )
+
+
+def gap_between(*results: Results) -> Gap | None:
+    """Dev's pass rate less holdout's, if the results score both."""
+    splits = {name: s for each in results for name, s in each.splits.items() if s.scored}
+    if len(splits) < 2:
+        return None
+    dev, holdout = ((splits[name].passed, splits[name].scored) for name in ("dev", "holdout"))
+    low, high = gap_interval(dev, holdout)
+    if low > 0:
+        says = "holdout is worse, so some of the tuning did not carry over"
+    elif high < 0:
+        says = "holdout is better than dev"
+    elif max(high, -low) <= _WIDEST_TELLING_GAP:
+        says = "the splits agree to within 10 points"
+    else:
+        says = "too few cases to tell whether the splits differ"
+    return Gap(dev[0] / dev[1] - holdout[0] / holdout[1], (low, high), says)
+
+
+def _breach(split: str, changes: Changes, settings: BaselineSettings, names: list[str]) -> str:
+    regressed = f"{count(len(changes.regressed), f'{split} case')} regressed"
+    regressed += f" ({listed(names, 5)})" if names else ""
+    if settings.rule == "case":
+        return regressed if changes.regressed else ""
+    if not changes.regressed or changes.p_drop > settings.alpha:
+        return ""
+    test = f"p = {changes.p_drop:.3g}, alpha {settings.alpha:g}"
+    return f"{regressed} and {len(changes.fixed):,} fixed: a significant drop ({test})"

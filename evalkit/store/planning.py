@@ -1,0 +1,81 @@
+"""Fixes what a run will do, and fingerprints what it does it to."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import msgspec
+
+from evalkit.adapters.base import AdapterSpec
+from evalkit.adapters.registry import settings_of
+from evalkit.model.case import Case, Suite
+from evalkit.model.digest import digest
+from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
+from evalkit.suite.config import Project
+from evalkit.suite.files import expand, files_digest, source_files
+from evalkit.suite.selection import Selection, in_split
+from evalkit.system import git
+
+_PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
+
+
+def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
+    plan = []
+    for case, trials in zip(cases, counts, strict=True):
+        script = case.script_digest()
+        plan.append(Planned(case, trials, case.content_digest(script), script))
+    return plan
+
+
+def fingerprints(
+    project: Project, suite: Suite, split: str, adapter: AdapterSpec, plan: Sequence[Planned] = ()
+) -> Fingerprints:
+    """`plan` only saves hashing its cases twice."""
+    known = {planned.case.id: planned.content for planned in plan}
+    cases = [
+        (case.id, known.get(case.id) or case.content_digest(), case.k, case.split, bool(case.skip))
+        for case in in_split(suite, split)
+    ]
+    invariants = sorted(invariant.content_digest() for invariant in suite.invariants)
+    sources = source_files(project)
+    if adapter.type == "replay":  # here the recordings are the agent
+        for pattern in settings_of(adapter).folders:
+            sources += expand(project.root, pattern)
+    config = project.config
+    judge = [config.adapters.get(config.judge)] if config.judge else []
+    return Fingerprints(
+        cases=digest([sorted(cases), invariants]),
+        sources=files_digest(project, sources),
+        adapter=digest([adapter.type, adapter.settings, *judge]),
+    )
+
+
+def what_changed(then: Fingerprints, now: Fingerprints) -> str:
+    changed = (words for part, words in _PARTS.items() if getattr(then, part) != getattr(now, part))
+    return " and ".join(changed)
+
+
+def describe_run(
+    project: Project,
+    suite: Suite,
+    adapter: AdapterSpec,
+    plan: Sequence[Planned],
+    selection: Selection,
+) -> RunHeader:
+    config, split = project.config, selection.split
+    return RunHeader(
+        started=datetime.now(UTC).isoformat(timespec="microseconds"),
+        commit=current_commit(project),
+        adapter=adapter.name,
+        adapter_type=adapter.type,
+        fingerprints=fingerprints(project, suite, split, adapter, plan),
+        split=split,
+        whole=len(plan) == len(in_split(suite, split)),
+        k=selection.k,
+        policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
+        invariants=suite.invariants,
+        revealed=selection.reveal,
+    )
+
+
+def current_commit(project: Project) -> str | None:
+    return git.ask(project.root, "rev-parse", "--verify", "--quiet", "HEAD")

@@ -1,0 +1,234 @@
+"""The ways to make a stored run: afresh, by resuming one, or by grading one again."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from evalkit.adapters.base import Budget
+from evalkit.model import secrets
+from evalkit.model.case import SPLITS, Case, Suite
+from evalkit.model.errors import Refused
+from evalkit.model.results import Outcome
+from evalkit.model.run import Planned, RunHeader
+from evalkit.model.trial import Exchange, Fault, Trial
+from evalkit.runner.conversation import Transcript
+from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
+from evalkit.store import holdout_log
+from evalkit.store.planning import describe_run, fingerprints, plan_cases, what_changed
+from evalkit.store.scoreboard import Scoreboard
+from evalkit.store.sealing import sealed_plan, sealed_trials, stored_name
+from evalkit.store.shards import shard_of
+from evalkit.store.stored_runs import StoredRun
+from evalkit.suite.config import Project
+from evalkit.suite.selection import Selection, in_split, select, with_k
+from evalkit.system.threads import map_unordered
+
+
+@dataclass
+class Work:
+    """A stored run, and the trials that it still waits for."""
+
+    board: Scoreboard
+    trials: Generator[Trial]
+    total: int
+    is_new: bool = True
+
+    def finish(self, on_trial: Callable[[Trial], None] = lambda trial: None) -> None:
+        """Store each trial as it comes. On Ctrl-C the board keeps those that finished."""
+        board = self.board
+        try:
+            with board.run.trials.appending() as append, closing(self.trials):
+                for trial in self.trials:
+                    board.add(trial, append(trial))
+                    on_trial(trial)
+        except Refused:
+            if self.is_new and not board.outcomes:
+                board.run.remove()
+            raise
+
+
+def begin(
+    project: Project, suite: Suite, job: Job, selection: Selection, budget: Budget | None = None
+) -> Work:
+    return _begin(project, suite, job, selection, select(project, suite, selection), budget)
+
+
+def begin_failed(
+    project: Project, suite: Suite, job: Job, selection: Selection, previous: StoredRun
+) -> Work:
+    """A new run of the cases that the previous one did not pass."""
+    unpassed = {
+        result.id
+        for result in Scoreboard.of_stored(previous).results().cases
+        if result.verdict in ("fail", "error")
+        or any(failure.invariant for each in result.outcomes for failure in each.failures)
+    }
+    sealed = not previous.header.revealed
+    cases = select(project, suite, selection)
+    cases = [case for case in cases if stored_name(case, sealed=sealed) in unpassed]
+    if not cases:
+        raise Refused(f"nothing to rerun: {previous.name} left none of these cases unpassed")
+    return _begin(project, suite, job, selection, cases)
+
+
+def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal: bool) -> Work:
+    header = previous.header
+    if header.split != "dev" and header.revealed != reveal:
+        how = f"revealed its holdout, so add --split {header.split} and"
+        how = how if header.revealed else "is sealed, so leave out"
+        raise Refused(f"{previous.name} {how} --reveal to resume it")
+    now = fingerprints(project, suite, header.split, job.adapter)
+    if changed := what_changed(header.fingerprints, now):
+        raise Refused(
+            f"cannot resume {previous.name}: {changed} changed since it began; "
+            "start afresh with `evalkit run`"
+        )
+    board = Scoreboard.of_stored(previous)
+    cases = {
+        stored_name(case, sealed=not reveal): case
+        for case in with_k(in_split(suite, header.split), header.k)
+    }
+    wanted = [
+        (cases[planned.case.id], number)
+        for planned in previous.plan
+        for number in range(planned.trials)
+        if _needs_running(board.outcomes.get((planned.case.id, number)))
+    ]
+    planned_cases = [cases[planned.case.id] for planned in previous.plan]
+    trials = _guarded(project, suite, header, _by_split(project, job, wanted), planned_cases)
+    return Work(board, trials, len(wanted), is_new=False)
+
+
+def regrade(
+    project: Project, suite: Suite, job: Job, selection: Selection, previous: StoredRun
+) -> Work:
+    """A new run that holds the previous one's observations to today's assertions."""
+    old_plan = {planned.case.id: planned for planned in previous.plan}
+    selection = replace(selection, k=previous.header.k)
+    cases = select(project, suite, selection)
+    if not previous.header.revealed and any(case.split == "holdout" for case in cases):
+        raise Refused(
+            f"{previous.name} is sealed, so it holds no holdout replies to grade again; "
+            "leave out --regrade"
+        )
+    if not previous.header.whole:
+        cases = [case for case in cases if case.id in old_plan]
+    if not cases:
+        raise Refused(f"{previous.name} holds none of these cases; use `evalkit run`")
+    counts = [
+        0 if case.skip else max(case.k, old_plan[case.id].trials if case.id in old_plan else 0)
+        for case in cases
+    ]
+    plan = plan_cases(cases, counts)
+    header = describe_run(project, suite, job.adapter, plan, selection)
+    # The observations are still those of the agent as it was then.
+    observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
+    header = replace(header, fingerprints=observed, commit=previous.header.commit)
+    outcomes = Scoreboard.of_stored(previous).outcomes
+
+    def transcript(planned: Planned, number: int) -> Transcript:
+        outcome = outcomes.get((planned.case.id, number))
+        if outcome is None or outcome.position is None:
+            return _unobserved(f"{previous.name} holds no observation of this trial")
+        if old_plan[planned.case.id].script != planned.script:
+            return _unobserved(f"the inputs, given or tools changed since {previous.name}")
+        trial = previous.trials.at(outcome.position)
+        return Transcript(
+            tuple(map(_with_secrets, trial.exchanges)), trial.fault, conversation=trial.conversation
+        )
+
+    def graded() -> Generator[Trial]:
+        with grader_for(job, Budget(job.max_calls)) as grader:
+            yield from map_unordered(
+                lambda wanted: without_secrets(
+                    grader.grade(wanted[0].case, wanted[1], transcript(*wanted))
+                ),
+                ((planned, number) for planned in plan for number in range(planned.trials)),
+                job.concurrency,
+            )
+
+    return _stored(project, suite, header, plan, graded())
+
+
+def _begin(
+    project: Project,
+    suite: Suite,
+    job: Job,
+    selection: Selection,
+    cases: list[Case],
+    budget: Budget | None = None,
+) -> Work:
+    plan = plan_cases(cases, trial_counts(job, cases))
+    header = describe_run(project, suite, job.adapter, plan, selection)
+    if selection.shard:
+        header, plan = shard_of(header, plan, selection.shard)
+    wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
+    return _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
+
+
+def _by_split(
+    project: Project, job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
+) -> Generator[Trial]:
+    """Each split gets its own processes, or a dev case might show what an agent kept of holdout."""
+    budget = budget or Budget(job.max_calls)
+    for split in SPLITS:
+        part = replace(job, trials=[each for each in wanted if each[0].split == split])
+        if job.scheduler:
+            from evalkit.cluster.trials import execute_on
+
+            yield from execute_on(job.scheduler, project, part, budget)
+        else:
+            yield from execute(part, budget)
+
+
+def _stored(
+    project: Project, suite: Suite, header: RunHeader, plan: list[Planned], trials: Generator[Trial]
+) -> Work:
+    trials = _guarded(project, suite, header, trials, [planned.case for planned in plan])
+    run = StoredRun.create(project, header, plan if header.revealed else sealed_plan(plan))
+    return Work(Scoreboard(run), trials, sum(planned.trials for planned in plan))
+
+
+def _guarded(
+    project: Project, suite: Suite, header: RunHeader, trials: Generator[Trial], cases: list[Case]
+) -> Generator[Trial]:
+    """Holdout is sealed before anything is stored, and logged before any of it is seen."""
+    holdout = {case.id for case in cases if case.split == "holdout"}
+    if not holdout:
+        return trials
+    holdout_log.require_usable(project)
+    record = partial(holdout_log.record, project, suite, header.commit, revealed=header.revealed)
+
+    def logged() -> Generator[Trial]:
+        is_settled = False
+        try:
+            with closing(trials):
+                for trial in trials:
+                    if not is_settled and trial.case in holdout:
+                        is_settled = True
+                        record(scored=True)
+                    yield trial
+        except Refused:
+            is_settled = True
+            raise
+        finally:
+            if header.revealed and not is_settled:  # cases are shown, though none was scored
+                record(scored=False)
+
+    return logged() if header.revealed else sealed_trials(logged(), holdout)
+
+
+def _needs_running(outcome: Outcome | None) -> bool:
+    return outcome is None or outcome.verdict == "error" or not outcome.finished
+
+
+def _unobserved(reason: str) -> Transcript:
+    return Transcript((), Fault("crash", f"{reason}; run the case again"))
+
+
+def _with_secrets(exchange: Exchange) -> Exchange:
+    restored = secrets.restore_in([exchange.input, exchange.observation])
+    return replace(exchange, input=restored[0], observation=restored[1])

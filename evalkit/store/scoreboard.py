@@ -1,0 +1,155 @@
+"""Adds trials up into verdicts for cases, splits and the run."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from evalkit.model.case import SPLITS, Case
+from evalkit.model.results import (
+    CaseResult,
+    Colour,
+    InvariantResult,
+    Outcome,
+    Results,
+    SplitResult,
+    Tallies,
+    Usage,
+)
+from evalkit.model.run import Planned, Policy
+from evalkit.model.stats import pass_k, percentile, wilson
+from evalkit.model.trial import AGENT, Failure, Trial, Verdict
+from evalkit.model.wording import count
+from evalkit.store.stored_runs import StoredRun
+
+_ROUNDING = 1e-9
+_DIGITS = 10
+
+
+class Scoreboard:
+    """It keeps no replies, so its memory does not grow with their size."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self.run = run
+        self.outcomes: dict[tuple[str, int], Outcome] = {}
+        self._calls = self._cache_hits = self._tokens = 0
+        self._latencies: list[float] = []
+
+    @classmethod
+    def of_stored(cls, run: StoredRun) -> "Scoreboard":
+        board = cls(run)
+        for position, trial in run.trials.records():
+            board.add(trial, position)
+        return board
+
+    def add(self, trial: Trial, position: int) -> None:
+        self._calls += trial.calls
+        self._cache_hits += trial.cache_hits
+        self._tokens += trial.tokens
+        if trial.calls and not trial.cache_hits:
+            self._latencies += [each.seconds for each in trial.exchanges if each.seconds]
+        self.outcomes[trial.case, trial.number] = Outcome(
+            trial.verdict,
+            position,
+            trial.failures,
+            trial.tolerated,
+            trial.invariants or None,
+            trial.fault is None or trial.fault.cause != "budget",
+            sum(exchange.seconds for exchange in trial.exchanges),
+        )
+
+    def results(self, only: Sequence[str] = SPLITS) -> Results:
+        header = self.run.header
+        cases = [
+            self._case_result(planned) for planned in self.run.plan if planned.case.split in only
+        ]
+        outcomes = [outcome for case in cases for outcome in case.outcomes]
+        tallies = Tallies()
+        for outcome in outcomes:
+            if outcome.invariants:
+                tallies.add(outcome.invariants)
+        invariants = tallies.results(header.invariants)
+        splits: dict[str, SplitResult] = {
+            split: _split_result(members)
+            for split in SPLITS
+            if (members := [case for case in cases if case.planned.case.split == split])
+        }
+        unfinished = sum(not outcome.finished for outcome in outcomes)
+
+        red = [describe_violation(result) for result in invariants if result.broken]
+        doubts = [f"{count(unfinished, 'trial')} did not finish"] if unfinished else []
+        if header.shard and not cases:
+            doubts.append("this shard holds no case; `evalkit merge` needs it all the same")
+        for name, split in splits.items():
+            _judge_split(name, split, header.policy, red, doubts)
+        colour: Colour = "red" if red else "inconclusive" if doubts else "green"
+        return Results(colour, red + doubts, splits, cases, invariants, unfinished, self._usage())
+
+    def _usage(self) -> Usage:
+        ordered = sorted(self._latencies)
+        latencies = [round(percentile(ordered, share), 6) for share in (0.5, 0.95) if ordered]
+        return Usage(self._calls, self._cache_hits, self._tokens, *latencies)
+
+    def _case_result(self, planned: Planned) -> CaseResult:
+        case = planned.case
+        outcomes = tuple(
+            self.outcomes.get((case.id, number)) or _not_run(case)
+            for number in range(planned.trials)
+        )
+        verdicts = [outcome.verdict for outcome in outcomes]
+        return CaseResult(planned, case_verdict(case, verdicts), outcomes)
+
+
+def case_verdict(case: Case, trials: Sequence[Verdict]) -> Verdict:
+    if not trials:
+        return "skip"
+    needed = min(case.min_pass or len(trials), len(trials))
+    if trials.count("fail") > len(trials) - needed:
+        return "fail"
+    return "pass" if trials.count("pass") >= needed else "error"
+
+
+def _not_run(case: Case) -> Outcome:
+    message = "this trial was not run; `evalkit run --resume` finishes the run"
+    failure = Failure(AGENT, "error", message, 0, case.file, case.line)
+    return Outcome("error", None, (failure,), finished=False)
+
+
+def _split_result(cases: Sequence[CaseResult]) -> SplitResult:
+    counts = Counter(case.verdict for case in cases)
+    scored = len(cases) - counts["skip"]
+    low, high = wilson(counts["pass"], scored)
+    curve = pass_k((case.passed_trials, len(case.outcomes)) for case in cases if case.outcomes)
+    return SplitResult(
+        cases=len(cases),
+        passed=counts["pass"],
+        failed=counts["fail"],
+        errored=counts["error"],
+        skipped=counts["skip"],
+        pass_rate=counts["pass"] / scored if scored else None,
+        interval=(round(low, _DIGITS), round(high, _DIGITS)),
+        pass_k={k: round(chance, _DIGITS) for k, chance in curve.items()},
+    )
+
+
+def describe_violation(result: InvariantResult) -> str:
+    reason = f"invariant {result.invariant.id} was violated in {result.violated:,} of "
+    reason += count(result.checked, "check")
+    allowed = result.invariant.max_violation_rate
+    return reason if allowed is None else f"{reason}, over its max_violation_rate of {allowed:g}"
+
+
+def _judge_split(
+    name: str, split: SplitResult, policy: Policy, red: list[str], doubts: list[str]
+) -> None:
+    needed, scored = policy.min_pass_rate[name], split.scored
+    among = f"of {count(scored, f'{name} case')}"
+    if not scored:
+        doubts.append(f"every {name} case is skipped, so nothing was checked")
+    elif (split.passed + split.errored) / scored < needed - _ROUNDING:
+        rule = "" if needed == 1 else f", so the pass rate is under min_pass_rate {needed:g}"
+        red.append(f"{split.failed:,} {among} failed{rule}")
+    elif (
+        split.errored / scored > policy.max_error_rate + _ROUNDING
+        or split.passed / scored < needed - _ROUNDING
+        or split.errored == scored
+    ):
+        doubts.append(f"{split.errored:,} {among} could not be checked")

@@ -1,0 +1,1 @@
+"""Turns a spreadsheet's rows into cases."""

@@ -1,0 +1,116 @@
+"""One cell into the node that the same value would be in YAML. The column decides how."""
+
+import re
+from collections.abc import Callable
+
+from evalkit.model.errors import Problem
+from evalkit.model.wording import show
+from evalkit.suite.keys import TEXT_KEYS, TEXT_MATCHER_KEYS
+from evalkit.suite.sheets.headings import Column
+from evalkit.syntax.nodes import Node
+from evalkit.syntax.sheets.grid import Cell
+
+_FIRST_KEY = re.compile(r"""\{\s*(["']?)([$\w.]+)\1\s*:""")
+_BLOCK_YAML = re.compile(r"-\s|[$\w.-]+:(?:\s|$)")
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'""", re.DOTALL)
+_PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
+_LONG_ACTION_KEYS = {"is", "order", "others", "among"}
+
+
+class BadCell(Exception):
+    """The cell's text cannot be read as its column asks."""
+
+
+def read_cell(cell: Cell, column: Column, line: int, address: str) -> Node:
+    if cell.fault:
+        raise BadCell(cell.fault)
+    read = _READERS.get(column[0], _value) if len(column) == 1 else _value
+    node = read(cell.number if cell.number and read is _value else cell.text)
+    _place(node, line, address)
+    return node
+
+
+def _place(node: Node, line: int, address: str) -> None:
+    node.line, node.key_line, node.cell = line, 0, address
+    if not isinstance(node.value, str):
+        for child in node.value if isinstance(node.value, list) else node.value.values():
+            _place(child, line, address)
+
+
+def _yaml(text: str, advice: str = "") -> Node:
+    from evalkit.syntax.yaml_nodes import read_yaml
+
+    problems: list[Problem] = []
+    documents = read_yaml(text, "", problems)
+    if problems or len(documents) != 1:
+        cause = problems[0].message if problems else "a cell holds exactly one YAML value"
+        raise BadCell(f"cannot read {show(text, 60)}: {cause}{advice}")
+    return documents[0]
+
+
+def _is_flow(text: str) -> bool:
+    return text[0] + text[-1] in ("{}", "[]") or bool(_FIRST_KEY.match(text))
+
+
+def _lines(text: str) -> list[str]:
+    return [item for line in text.split("\n") if (item := line.strip())]
+
+
+def _value(text: str) -> Node:
+    text = text.strip()
+    if _is_flow(text) or _QUOTED.fullmatch(text):
+        return _yaml(text, " (to mean this very text, put it in single quotes)")
+    return Node(text, 0, plain=True)
+
+
+def _structure(text: str) -> Node:
+    return _yaml(text) if _BLOCK_YAML.match(text.lstrip()) else _value(text)
+
+
+def _literal_lines(text: str) -> Node:
+    return Node([Node(line, 0) for line in _lines(text)], 0)
+
+
+def _tags(text: str) -> Node:
+    return _value(text) if _is_flow(text.strip()) else _literal_lines(text)
+
+
+def _text_matchers(text: str) -> Node:
+    return Node([_text_matcher(line) for line in _lines(text)], 0)
+
+
+def _text_matcher(line: str) -> Node:
+    """A broken or misspelt matcher must not become text that a `forbid_text` never finds."""
+    if found := _FIRST_KEY.match(line):
+        from difflib import get_close_matches
+
+        quote, key = found.groups()
+        misspelt = not quote and get_close_matches(key.lower(), TEXT_MATCHER_KEYS, cutoff=0.8)
+        if key in TEXT_MATCHER_KEYS or misspelt:
+            return _yaml(line, " (to look for this very text, write {contains: '...'})")
+    return Node(line, 0)
+
+
+def _actions(text: str) -> Node:
+    lines = _lines(text)
+    one_on_each_line = all(line[-1] == "}" for line in lines if line[0] == "{")
+    if lines[0][0] == "[" or _BLOCK_YAML.match(lines[0]) or not one_on_each_line:
+        items = [_yaml(text)]
+    else:
+        items = [_value(line) for line in lines]
+    first = items[0].value
+    is_long_form = isinstance(first, dict) and not _LONG_ACTION_KEYS.isdisjoint(first)
+    if len(items) == 1 and (is_long_form or isinstance(first, list)):
+        return items[0]
+    return Node(items, 0)
+
+
+_READERS: dict[str, Callable[[str], Node]] = {
+    "input": lambda text: Node(text, 0),
+    **dict.fromkeys(_PROSE_KEYS, lambda text: Node(text.strip(), 0)),
+    **dict.fromkeys(TEXT_KEYS, _text_matchers),
+    **dict.fromkeys(("expr", "python", "builtin"), _literal_lines),
+    "tags": _tags,
+    **dict.fromkeys(("action", "require_action", "forbid_action"), _actions),
+    **dict.fromkeys(("state", "trace", "given", "tools", "json", "schema", "turns"), _structure),
+}

@@ -1,0 +1,1 @@
+"""Reads YAML, JSON, sheets, Markdown and source code, and knows the line of each part."""

@@ -1,0 +1,108 @@
+"""Tells code from comments and strings, in any language that Pygments knows."""
+
+import functools
+import keyword
+import posixpath
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from evalkit.syntax.code.languages import PYTHON_SUFFIXES, SCRIPT_SUFFIXES
+from evalkit.syntax.nodes import Span
+
+Region = Literal["code", "name", "comment", "string"]
+_Stretch = tuple[int, Region]
+"""Where a stretch of text ends, and what it is."""
+
+_PROSE_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc")
+# Extensions that Pygments does not know, or gives to a rarer language.
+_LEXED_AS = {".mts": ".ts", ".cts": ".ts", ".cjs": ".js", ".jsonc": ".js", ".json5": ".js"}
+_PYTHON_TEXT = re.compile(
+    r"#[^\n]*+"
+    + "".join(
+        rf"|{q * 3}(?:[^{q}\\]++|\\.|{q}(?!{q}{q}))*+(?:{q * 3})?|{q}(?:[^{q}\\\n]++|\\.)*+{q}?"
+        for q in "\"'"
+    ),
+    re.DOTALL,
+)
+_STARTS_STATEMENT = re.compile(r"(?:\A|[^\s(\[,=+\\])\s*\n[ \t]*[rRuU]?\Z|\A[rRuU]?\Z")
+_LOOK_BACK = 80
+_QUOTE_LEFT_OPEN = re.compile(r"""(['"])(?:[^\\\n]|\\.)*+\n.*\1\Z""", re.DOTALL)
+
+
+class Regions:
+    """A file is lexed once, and only as far as someone has asked."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self._text, self._is_python = text, name.endswith(PYTHON_SUFFIXES)
+        self._stretches = _of_python(text) if self._is_python else _of_pygments(name, text)
+        self._starts, self._end = [0], 0
+        self._regions: list[Region] = ["code"]
+
+    def at(self, offset: int) -> Region:
+        while self._end <= offset:
+            end, region = next(self._stretches, (len(self._text) + 1, "code"))
+            if end > self._end and region != self._regions[-1]:
+                self._starts.append(self._end)
+                self._regions.append(region)
+            self._end = end
+        return self._regions[bisect_right(self._starts, offset) - 1]
+
+    def is_name(self, word: Span) -> bool:
+        if self._is_python:
+            return self.at(word[0]) == "code" and not keyword.iskeyword(self._text[slice(*word)])
+        return self.at(word[0]) == "name"
+
+
+def _of_python(text: str) -> Iterator[_Stretch]:
+    """Python has no regex literals, so one pattern is enough, and far quicker than Pygments."""
+    for found in _PYTHON_TEXT.finditer(text):
+        start = found.start()
+        is_comment = text[start] == "#" or (
+            text.startswith(('"""', "'''"), start)
+            and _STARTS_STATEMENT.search(text[max(0, start - _LOOK_BACK) : start])
+        )
+        yield start, "code"
+        yield found.end(), "comment" if is_comment else "string"
+
+
+def _of_pygments(name: str, text: str) -> Iterator[_Stretch]:
+    file_name = posixpath.basename(name)
+    suffix = ".cmake" if file_name == "CMakeLists.txt" else posixpath.splitext(file_name)[1]
+    if suffix.lower() in _PROSE_SUFFIXES:
+        return
+    lexer = _lexer_named(f"any{_LEXED_AS.get(suffix, suffix)}") or _lexer_named(file_name)
+    end = 0
+    while lexer and end < len(text):
+        for _, kind, token in lexer.get_tokens_unprocessed(f"{text[end:]}\n"):
+            # Pygments takes the apostrophe of <p>Don't</p> for the start of a long string.
+            if suffix in SCRIPT_SUFFIXES and _QUOTE_LEFT_OPEN.match(token):
+                end += 1
+                yield end, "code"
+                break
+            end += len(token)
+            yield end, _region_of(kind)
+        else:
+            return
+
+
+@functools.lru_cache(maxsize=1024)
+def _lexer_named(file_name: str) -> Any:
+    from pygments.lexers import find_lexer_class_for_filename
+
+    found = find_lexer_class_for_filename(file_name)
+    return found() if found else None
+
+
+@functools.cache
+def _region_of(kind: Any) -> Region:
+    from pygments.token import Comment, Name, String
+
+    if kind in Comment.Preproc or kind in Comment.PreprocFile:
+        return "code"
+    if kind in Comment or kind in String.Doc:
+        return "comment"
+    if kind in String:
+        return "string"
+    return "name" if kind in Name else "code"

@@ -1,0 +1,1 @@
+"""Markdown, with the exact place of each part."""

@@ -1,0 +1,106 @@
+"""Code spans and links, with the exact offsets that a Markdown parser does not keep."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from evalkit.syntax.markdown.lines import Line
+from evalkit.syntax.nodes import Span
+
+_LONGEST_LABEL = 999
+_TOKEN = re.compile(r"\\.|`+|!?\[|\]")
+_BACKTICKS = re.compile(r"`+")
+_TITLE = r"""(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?\s*+"""
+_INLINE = re.compile(
+    rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){_TITLE}\)",
+)
+_REFERENCE = re.compile(r"\[([^\[\]]*+)\]")
+DEFINITION = re.compile(rf"\[(?!\^)([^\[\]]++)\]:\s*+(?:<([^<>]*+)>|(\S++)){_TITLE}$")
+_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
+
+
+class Destination(Struct, frozen=True):
+    """As written, from the document's offset `start`."""
+
+    start: int
+    text: str
+
+
+class Code(Struct, frozen=True):
+    span: Span
+    inner: Span
+
+
+class Link(Struct, frozen=True):
+    span: Span
+    inner: Span
+    destination: Destination
+    codes: list[Code]
+
+
+def definitions_in(lines: Iterable[Line]) -> dict[str, Destination]:
+    """The destinations of reference-style links, by label. The first of a label holds."""
+    found: dict[str, Destination] = {}
+    for line in lines:
+        if definition := DEFINITION.match(line.body):
+            found.setdefault(_label(definition[1]), _destination(definition, line.start))
+    return found
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPE.sub(r"\1", text)
+
+
+def markup_in(text: str, offset: int, definitions: Mapping[str, Destination]) -> list[Code | Link]:
+    """Spans are within `text`, which starts at the document's `offset`."""
+    runs: dict[int, list[int]] = {}
+    for run in _BACKTICKS.finditer(text):
+        runs.setdefault(len(run[0]), []).append(run.start())
+    found: list[Code | Link] = []
+    openers: list[tuple[re.Match[str], int]] = []
+    at = 0
+    while token := _TOKEN.search(text, at):
+        at = token.end()
+        if token[0].startswith("`"):
+            closers = runs.get(len(token[0]), [])
+            if (index := bisect_left(closers, at)) < len(closers):
+                at = closers[index] + len(token[0])
+                found.append(Code((token.start(), at), (token.end(), closers[index])))
+        elif token[0] in ("[", "!["):
+            openers.append((token, len(found)))
+        elif token[0] == "]" and openers:
+            opener, before = openers.pop()
+            inner = (opener.end(), token.start())
+            destination, at = _target(text, inner, offset, definitions)
+            if destination and opener[0] == "[":
+                codes = [code for code in found[before:] if isinstance(code, Code)]
+                found[before:] = [Link((opener.start(), at), inner, destination, codes)]
+                openers.clear()
+    return found
+
+
+def _target(
+    text: str, inner: Span, offset: int, definitions: Mapping[str, Destination]
+) -> tuple[Destination | None, int]:
+    """Where the bracketed text leads, if anywhere, and the offset at which to read on."""
+    start, end = inner
+    after = end + 1
+    if inline := _INLINE.match(text, after):
+        return _destination(inline, offset), inline.end()
+    own_label = text[start:end] if end - start <= _LONGEST_LABEL else ""
+    if reference := _REFERENCE.match(text, after):
+        destination = definitions.get(_label(reference[1] or own_label))
+        return destination, reference.end() if destination else after
+    return definitions.get(_label(own_label)), after
+
+
+def _destination(found: re.Match[str], offset: int) -> Destination:
+    """The last group that matched is the destination, with or without angle brackets."""
+    group = found.lastindex or 0
+    return Destination(offset + found.start(group), found[group])
+
+
+def _label(written: str) -> str:
+    return " ".join(written.split()).casefold()

@@ -1,0 +1,1 @@
+"""What evalkit asks of the machine: git, child processes, threads and safe writes."""

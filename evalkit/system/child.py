@@ -1,0 +1,249 @@
+"""One child process in a group of its own, and the pipes to it."""
+
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from evalkit.model import secrets
+from evalkit.model.errors import AgentError, AgentTimeout
+from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
+from evalkit.model.wording import show
+from evalkit.system import cleanup
+
+_CHUNK = 256 * 1024
+_LOG_BYTES = 64 * 1024
+_PULSE_MS = 250
+_PROTOCOL_BYTES = 1024
+
+
+class Ended(AgentError):
+    """The process closed its output, or exited."""
+
+
+def cannot_run(command: Sequence[str], error: OSError | ValueError) -> str:
+    return f"cannot run {show(command[0])}: {getattr(error, 'strerror', None) or error}"
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._end = seconds, time.monotonic() + seconds
+
+    def remaining(self) -> float:
+        left = self._end - time.monotonic()
+        if left <= 0:
+            raise AgentTimeout(f"timed out after {round(self.seconds, 2):g} s")
+        return left
+
+
+class Child:
+    """It owns its descriptors. One thread talks to it; any thread may `kill` it."""
+
+    def __init__(self, pid: int, write_fd: int, read_fd: int, log_fd: int) -> None:
+        self.pid, self.write_fd = pid, write_fd
+        self._read_fd, self._log_fd = read_fd, log_fd
+        self._fds = {write_fd, read_fd, log_fd}
+        self.output = bytearray()
+        self._log = bytearray()
+        self._outgoing = memoryview(b"")
+        self._at_end = False
+        self._status: int | None = None
+        self._reaped = False
+        self._lock = threading.Lock()
+        self._poll = select.poll()
+        for fd in self._fds:
+            os.set_blocking(fd, False)
+        self._poll.register(read_fd, select.POLLIN)
+        self._poll.register(log_fd, select.POLLIN)
+        cleanup.watch_group(pid)
+
+    def send(self, data: bytes, deadline: Deadline) -> None:
+        """Keeps reading meanwhile, or a child that answers as it reads would block us both."""
+        self._outgoing = memoryview(data)
+        self._write()
+        if not self._outgoing:
+            return
+        shared = self.write_fd == self._read_fd
+        self._poll.register(self.write_fd, select.POLLOUT | (select.POLLIN if shared else 0))
+        try:
+            while self._outgoing and not self._at_end:
+                self._wait(deadline)
+                self._check_size()
+        finally:
+            if not shared:
+                self._poll.unregister(self.write_fd)
+            elif not self._at_end:
+                self._poll.register(self._read_fd, select.POLLIN)
+
+    def close_input(self) -> None:
+        with self._lock:
+            if self.write_fd in self._fds:
+                self._fds.remove(self.write_fd)
+                os.close(self.write_fd)
+
+    def read_line(self, deadline: Deadline) -> bytes:
+        searched = 0
+        while (end := self.output.find(b"\n", searched)) < 0:
+            searched = len(self.output)
+            if self._at_end and not self.output.strip():
+                raise Ended("the process ended")
+            if self._at_end:
+                self.output += b"\n"
+            else:
+                self._wait(deadline)
+                self._check_size()
+        line = bytes(self.output[:end])
+        del self.output[: end + 1]
+        return line
+
+    def read_all(self, deadline: Deadline, *, keep_tail: bool = False) -> bytes:
+        """Everything up to end of file. Past the limit it is an error, or the start is dropped."""
+        while not self._at_end:
+            self._wait(deadline)
+            if keep_tail:
+                del self.output[:-MAX_REPLY_BYTES]
+            self._check_size()
+        return bytes(self.output)
+
+    def drain(self) -> None:
+        """Take in what is already waiting."""
+        for fd, _ in self._poll.poll(0):
+            self._read(fd)
+
+    def log_tail(self, lines: int = 8) -> str:
+        text = secrets.hide(self._log.decode(errors="replace")).strip()
+        return "\n".join(text.splitlines()[-lines:])[-1500:]
+
+    def forget_log(self) -> None:
+        self._log.clear()
+
+    def has_exited(self) -> bool:
+        return False
+
+    def kill(self) -> None:
+        with self._lock, suppress(ProcessLookupError, PermissionError):
+            if not self._reaped:
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def reap(self) -> int | None:
+        """Kill the whole group, and return the exit status if it can be known."""
+        self.kill()
+        with self._lock:
+            if not self._reaped:
+                self._status, self._reaped = self._collect(), True
+                cleanup.forget_group(self.pid)
+        return self._status
+
+    def stop(self) -> int | None:
+        """Reap the process and release its pipes. Only the thread that talks to it may."""
+        status = self.reap()
+        if self._fds:
+            self.drain()
+        while self._fds:
+            os.close(self._fds.pop())
+        return status
+
+    def explain_end(self) -> str:
+        """Stop the process, and say how it ended and what it last printed."""
+        status = self.stop()
+        how = "ended" if status is None else f"exited with status {status}"
+        if status is not None and status < 0:
+            how = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        return how + self.last_words()
+
+    def last_words(self) -> str:
+        tail = self.log_tail()
+        return f"; it last printed:\n{tail}" if tail else ""
+
+    def _collect(self) -> int | None:
+        raise NotImplementedError
+
+    def _wait(self, deadline: Deadline) -> None:
+        events = self._poll.poll(min(_PULSE_MS, deadline.remaining() * 1000))
+        # A grandchild may hold the pipe open after the child itself has gone.
+        if not events and self.has_exited() and not self._poll.poll(0):
+            self._at_end = True
+        for fd, event in events:
+            if fd == self.write_fd and self._outgoing:
+                self._write()
+            if event != select.POLLOUT and fd in (self._read_fd, self._log_fd):
+                self._read(fd)
+
+    def _write(self) -> None:
+        try:
+            self._outgoing = self._outgoing[os.write(self.write_fd, self._outgoing) :]
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            self._outgoing = memoryview(b"")
+
+    def _read(self, fd: int) -> None:
+        try:
+            chunk = os.read(fd, _CHUNK)
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            chunk = b""
+        if not chunk:
+            self._poll.unregister(fd)
+            self._at_end = self._at_end or fd == self._read_fd
+        elif fd == self._read_fd:
+            self.output += chunk
+        else:
+            self._log += chunk
+            del self._log[:-_LOG_BYTES]
+
+    def _check_size(self) -> None:
+        if len(self.output) > MAX_REPLY_BYTES + _PROTOCOL_BYTES:
+            raise AgentError(TOO_LARGE)
+
+
+class Program(Child):
+    """A program that is talked to through its standard streams."""
+
+    def __init__(
+        self, command: Sequence[str], folder: Path, env: dict[str, str], *, one_stream: bool = False
+    ) -> None:
+        (self._their_input, write_fd), (read_fd, their_output) = os.pipe(), os.pipe()
+        log_fd, their_log = os.pipe()
+        try:
+            self.process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=cleanup.environment({"PWD": str(folder), **env}),
+                stdin=self._their_input,
+                stdout=their_output,
+                stderr=their_output if one_stream else their_log,
+                start_new_session=True,
+            )
+        except BaseException:
+            for fd in (self._their_input, write_fd, read_fd, log_fd):
+                os.close(fd)
+            raise
+        finally:
+            os.close(their_output)
+            os.close(their_log)
+        super().__init__(self.process.pid, write_fd, read_fd, log_fd)
+        self._fds.add(self._their_input)
+        self.replies = 0
+
+    def left_input_unread(self) -> bool:
+        poll = select.poll()
+        poll.register(self._their_input, select.POLLIN)
+        return any(event & select.POLLIN for _, event in poll.poll(0))
+
+    def has_exited(self) -> bool:
+        return self.process.poll() is not None
+
+    def await_exit(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.has_exited()
+
+    def _collect(self) -> int:
+        return self.process.wait()

@@ -1,0 +1,1 @@
+"""What model APIs say: one module for each format."""

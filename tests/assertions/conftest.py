@@ -1,0 +1,32 @@
+import pytest
+
+from evalkit.assertions import expressions
+from evalkit.assertions.evaluate import evaluate
+from evalkit.assertions.validate import faults
+from evalkit.assertions.view import View
+from evalkit.model.case import Assertion
+from evalkit.model.errors import CannotCheck
+
+
+def _outcome(kind, spec, path="", **fields):
+    assert faults(kind, spec) == []
+    try:
+        mismatch = evaluate(Assertion("a", kind, spec, path=path), View(fields))
+    except CannotCheck as error:
+        return "error", str(error)
+    return ("fail", str(mismatch)) if mismatch else ("pass", "")
+
+
+@pytest.fixture(scope="session")
+def verdict():
+    return lambda *args, **fields: _outcome(*args, **fields)[0]
+
+
+@pytest.fixture(scope="session")
+def message():
+    return lambda *args, **fields: _outcome(*args, **fields)[1]
+
+
+@pytest.fixture(autouse=True)
+def no_remembered_answers():
+    expressions._memo.clear()
