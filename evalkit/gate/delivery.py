@@ -10,8 +10,8 @@ from evalkit.gate.checks import run_check
 from evalkit.gate.context import GateContext
 from evalkit.gate.receipt import FILE, Content, Outcome, Receipt, check_names
 from evalkit.model.errors import Problem, Refusals, Refused
-from evalkit.model.results import Colour
-from evalkit.model.wording import count, listed, unknown
+from evalkit.model.reasons import Reason, colour_of
+from evalkit.model.wording import listed, unknown
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.probes import report as probing
 from evalkit.store import holdout_log
@@ -52,21 +52,20 @@ def run_gate(gate: GateContext, content: Content, only: Sequence[str] = ()) -> R
                 stored.add(part)
         content.look_again()
 
-    red, doubts = (
-        [f"{count(len(found), 'check')} {words}: {listed(found)}"] if found else []
-        for verdict, words in (("fail", "failed"), ("error", "gave no verdict"))
-        for found in [[check.name for check in checks if check.verdict == verdict]]
-    )
+    reasons = [
+        Reason.of(code, n=len(found), names=listed(found))
+        for verdict, code in (("fail", "checks_failed"), ("error", "checks_errored"))
+        if (found := [check.name for check in checks if check.verdict == verdict])
+    ]
     if all(check.verdict == "skip" for check in checks):
-        doubts.append("every check is skipped, so nothing was checked")
-    if changed := sorted(content.changed):
-        advice = "run it again, and have git ignore what the checks write"
-        doubts.append(f"the content changed while the gate ran ({listed(changed, 5)}); {advice}")
-    colour: Colour = "red" if red else "inconclusive" if doubts else "green"
+        reasons.append(Reason.of("all_checks_skipped"))
+    if content.changed:
+        reasons.append(Reason.of("content_changed", names=listed(sorted(content.changed), 5)))
     receipt = Receipt(
-        ok=colour == "green",
-        colour=colour,
-        reasons=red + doubts,
+        ok=not reasons,
+        colour=colour_of(reasons),
+        reasons=[*map(str, reasons)],
+        reason_codes=[reason.code for reason in reasons],
         whole=names == every,
         content=content.hash,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),

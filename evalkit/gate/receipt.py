@@ -8,6 +8,7 @@ from msgspec import Struct
 from evalkit.model.check import Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
+from evalkit.model.reasons import Reason
 from evalkit.model.results import Colour
 from evalkit.model.trial import Verdict
 from evalkit.repo_checks import ratchet
@@ -43,6 +44,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     ok: bool
     colour: Colour
     reasons: list[str]
+    reason_codes: list[str] = []
     whole: bool
     content: str
     finished: str
@@ -68,25 +70,26 @@ def load_receipt(project: Project) -> Receipt | None:
         return None
 
 
-def objection(project: Project) -> str:
-    """Why the receipt does not vouch for the project as it is now, or "" if it does."""
+def objection(project: Project) -> Reason | None:
+    """Why the receipt does not vouch for the project as it is now, if it does not."""
     try:
         receipt = load_receipt(project)
     except Refused as refusal:
-        return str(refusal)
+        return Reason.of("receipt_unreadable", problem=refusal)
     if receipt is None:
-        return "there is no receipt: no gate has run here, or the last one did not finish"
+        return Reason.of("no_receipt")
     if not receipt.whole:
-        return "the last gate ran only some of the checks"
+        return Reason.of("receipt_partial")
     if receipt.colour != "green":
-        return f"the last gate was {receipt.colour}: {'; '.join(receipt.reasons)}"
+        reasons = "; ".join(receipt.reasons)
+        return Reason.of("receipt_not_green", colour=receipt.colour, reasons=reasons)
     if receipt.content != Content(project).hash:
-        return f"the content changed since the gate passed, at {receipt.finished}"
+        return Reason.of("receipt_outdated", finished=receipt.finished)
     skipped = project.config.gate.skip
     due = [(name, "skip" if name in skipped else "pass") for name in check_names(project)]
     if [(check.name, check.verdict) for check in receipt.checks] != due or receipt.reasons:
-        return "the receipt says green, but its checks do not bear that out"
-    return ""
+        return Reason.of("receipt_unfounded")
+    return None
 
 
 def check_names(project: Project) -> list[str]:

@@ -6,12 +6,16 @@ from evalkit.model.trial import Verdict
 
 
 class Finding(Struct, frozen=True):
-    """`debt` is the content by which a ratchet knows it; with none, it cannot be adopted."""
+    """`debt` is the content by which a ratchet knows it; with none, it cannot be adopted.
+
+    `code` says what kind of finding it is. One that an older release stored has none.
+    """
 
     file: str | None
     line: int | None
     message: str
     debt: str = ""
+    code: str = ""
 
 
 class CheckResult(Struct, frozen=True):

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 from msgspec import Struct
 
 from evalkit.model.case import Invariant
+from evalkit.model.reasons import Colour as Colour
+from evalkit.model.reasons import Reason
 from evalkit.model.run import Planned
 from evalkit.model.trial import Failure, Tally, Verdict
-
-Colour = Literal["green", "red", "inconclusive"]
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -70,6 +69,12 @@ class InvariantResult(Struct, frozen=True):
         allowed = self.invariant.max_violation_rate or 0.0
         return self.violated > 0 and self.violated / self.checked > allowed
 
+    def reason(self) -> Reason:
+        allowed = self.invariant.max_violation_rate
+        code = "invariant_violated" if allowed is None else "violation_rate_high"
+        facts = {"violated": self.violated, "checked": self.checked, "allowed": allowed}
+        return Reason.of(code, id=self.invariant.id, **facts)
+
 
 class Tallies:
     """Adds up, over trials, how often each invariant was checked and violated."""
@@ -114,7 +119,7 @@ class Comparison(Struct, frozen=True):
     splits: dict[str, Changes]
     ids: dict[str, str]
     notes: list[str]
-    breaches: list[str]
+    breaches: list[Reason]
 
     def names(self, split: str, kind: str) -> list[str]:
         """The ids that may be shown."""
@@ -150,7 +155,7 @@ class Results(Struct, frozen=True):
     """`reasons` say why the run is not green. `unfinished` counts trials that are still to run."""
 
     colour: Colour
-    reasons: list[str]
+    reasons: list[Reason]
     splits: dict[str, SplitResult]
     cases: list[CaseResult]
     invariants: list[InvariantResult]

@@ -13,12 +13,11 @@ from evalkit.adapters.registry import choose_adapter, settings_of
 from evalkit.adapters.replay import LogAdapter
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Problem, Refused
+from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.results import Colour, InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.model.watch import Watch
-from evalkit.model.wording import count
 from evalkit.runner.execute import Job, execute
-from evalkit.store.scoreboard import describe_violation
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand
 
@@ -38,7 +37,7 @@ class Audit(Struct, frozen=True):
     """`examples` holds the conversations of the first few offences."""
 
     colour: Colour
-    reasons: list[str]
+    reasons: list[Reason]
     conversations: int
     invariants: list[InvariantResult]
     offences: list[Offence]
@@ -92,20 +91,19 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
                 offences.append(Offence(place.name, place.line, index, failures))
     offences.sort(key=lambda offence: offence.index)
     invariants = tallies.results(suite.invariants)
-    red = [describe_violation(result) for result in invariants if result.broken]
-    doubts = _doubts(project, offences, len(wanted), tallies.checks)
-    colour: Colour = "red" if red else "inconclusive" if doubts else "green"
-    return Audit(colour, red + doubts, len(wanted), invariants, offences, examples)
+    reasons = [result.reason() for result in invariants if result.broken]
+    reasons += _doubts(project, offences, len(wanted), tallies.checks)
+    return Audit(colour_of(reasons), reasons, len(wanted), invariants, offences, examples)
 
 
 def _rank(trial: Trial) -> tuple[bool, int]:
     return trial.verdict != "fail", int(trial.case)
 
 
-def _doubts(project: Project, offences: list[Offence], total: int, checks: int) -> list[str]:
+def _doubts(project: Project, offences: list[Offence], total: int, checks: int) -> list[Reason]:
     errored = sum(any(f.verdict == "error" for f in each.failures) for each in offences)
     if errored > project.config.max_error_rate * total:
-        return [f"{errored:,} of {count(total, 'conversation')} could not be checked"]
+        return [Reason.of("recordings_errored", errored=errored, total=total)]
     if not total:
-        return ["the files hold no conversation"]
-    return [] if checks else ["no invariant was triggered, so nothing was checked"]
+        return [Reason.of("no_recordings")]
+    return [] if checks else [Reason.of("nothing_triggered")]

@@ -116,7 +116,9 @@ def _holdout_verdicts(project: Project, dev: StoredRun) -> tuple[dict[str, Entry
                 notes.append("its adapter differs from the dev run's, so it is not like for like")
         return verdicts, notes
     kept = previous.holdout if previous else {}
-    return kept, notes + ["the holdout verdicts are kept from the last baseline"] * bool(kept)
+    if kept:
+        notes.append("the holdout verdicts are kept from the last baseline")
+    return kept, notes
 
 
 def _flaw(run: StoredRun, results: Results) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from evalkit.model.case import SPLITS, Suite
+from evalkit.model.reasons import Reason
 from evalkit.model.results import Changes, Comparison, Gap, Results
 from evalkit.model.run import RunHeader
 from evalkit.model.stats import gap_interval, mcnemar, mcnemar_drop
@@ -14,10 +15,6 @@ from evalkit.store.baseline import Baseline, Entry, verdicts_of
 from evalkit.store.sealing import opaque, stored_name
 from evalkit.suite.config import BaselineSettings, Project
 
-_FLAKY_ADVICE = (
-    'some of these are known to be flaky; for a noisy agent set rule = "significant" '
-    "under [baseline]"
-)
 _WIDEST_TELLING_GAP = 0.1
 """An interval around zero shows that the splits agree only if it stays this close to it."""
 
@@ -71,10 +68,9 @@ def compare(
             differs = f"k differs for {count(others, f'{split} case')}"
             found.notes.append(f"{differs}, so the figures are not like for like")
         shown = changes.regressed if split == "dev" else [ids.get(n) for n in changes.regressed]
-        if breach := _breach(split, changes, settings, [name for name in shown if name]):
-            flaky = (0 < e.passed < e.trials for n in changes.regressed for e in (old[n], new[n]))
-            advice = f" ({_FLAKY_ADVICE})" if settings.rule == "case" and any(flaky) else ""
-            found.breaches.append(breach + advice)
+        is_flaky = any(0 < e.passed < e.trials for n in changes.regressed for e in (old[n], new[n]))
+        if breach := _breach(split, changes, settings, [name for name in shown if name], is_flaky):
+            found.breaches.append(breach)
     found.ids.update(ids)
     return found
 
@@ -120,12 +116,16 @@ def gap_between(*results: Results) -> Gap | None:
     return Gap(dev[0] / dev[1] - holdout[0] / holdout[1], (low, high), says)
 
 
-def _breach(split: str, changes: Changes, settings: BaselineSettings, names: list[str]) -> str:
-    regressed = f"{count(len(changes.regressed), f'{split} case')} regressed"
-    regressed += f" ({listed(names, 5)})" if names else ""
+def _breach(
+    split: str, changes: Changes, settings: BaselineSettings, names: list[str], is_flaky: bool
+) -> Reason | None:
+    if not changes.regressed:
+        return None
+    shown = f" ({listed(names, 5)})" if names else ""
+    facts = {"n": len(changes.regressed), "split": split, "names": shown}
     if settings.rule == "case":
-        return regressed if changes.regressed else ""
-    if not changes.regressed or changes.p_drop > settings.alpha:
-        return ""
-    test = f"p = {changes.p_drop:.3g}, alpha {settings.alpha:g}"
-    return f"{regressed} and {len(changes.fixed):,} fixed: a significant drop ({test})"
+        return Reason.of("flaky_regressed" if is_flaky else "regressed", **facts)
+    if changes.p_drop > settings.alpha:
+        return None
+    test = {"fixed": len(changes.fixed), "p": changes.p_drop, "alpha": settings.alpha}
+    return Reason.of("significant_drop", **facts, **test)

@@ -66,7 +66,7 @@ def record(
 def _append(path: Path, lines: bytes) -> None:
     lacks_ending = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
     with writing(path), FileIO(path, "a") as stream:
-        append_whole(stream, b"\n" * lacks_ending + lines)
+        append_whole(stream, b"\n" + lines if lacks_ending else lines)
 
 
 def require_usable(project: Project) -> None:

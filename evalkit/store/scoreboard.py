@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evalkit.model.case import SPLITS, Case
+from evalkit.model.reasons import Reason, colour_of, red_first
 from evalkit.model.results import (
     CaseResult,
-    Colour,
     InvariantResult,
     Outcome,
     Results,
@@ -17,7 +17,6 @@ from evalkit.model.results import (
 from evalkit.model.run import Planned, Policy
 from evalkit.model.stats import pass_k, percentile, wilson
 from evalkit.model.trial import AGENT, Failure, Trial, Verdict
-from evalkit.model.wording import count
 from evalkit.store.stored_runs import StoredRun
 
 _ROUNDING = 1e-9
@@ -74,14 +73,14 @@ class Scoreboard:
         }
         unfinished = sum(not outcome.finished for outcome in outcomes)
 
-        red = [describe_violation(result) for result in invariants if result.broken]
-        doubts = [f"{count(unfinished, 'trial')} did not finish"] if unfinished else []
+        reasons = [result.reason() for result in invariants if result.broken]
+        if unfinished:
+            reasons.append(Reason.of("trials_unfinished", n=unfinished))
         if header.shard and not cases:
-            doubts.append("this shard holds no case; `evalkit merge` needs it all the same")
-        for name, split in splits.items():
-            _judge_split(name, split, header.policy, red, doubts)
-        colour: Colour = "red" if red else "inconclusive" if doubts else "green"
-        return Results(colour, red + doubts, splits, cases, invariants, unfinished, self._usage())
+            reasons.append(Reason.of("empty_shard"))
+        reasons += filter(None, (_shortfall(*each, header.policy) for each in splits.items()))
+        found = (splits, cases, invariants, unfinished, self._usage())
+        return Results(colour_of(reasons), red_first(reasons), *found)
 
     def _usage(self) -> Usage:
         ordered = sorted(self._latencies)
@@ -131,25 +130,20 @@ def _split_result(cases: Sequence[CaseResult]) -> SplitResult:
 
 
 def describe_violation(result: InvariantResult) -> str:
-    reason = f"invariant {result.invariant.id} was violated in {result.violated:,} of "
-    reason += count(result.checked, "check")
-    allowed = result.invariant.max_violation_rate
-    return reason if allowed is None else f"{reason}, over its max_violation_rate of {allowed:g}"
+    return result.reason()
 
 
-def _judge_split(
-    name: str, split: SplitResult, policy: Policy, red: list[str], doubts: list[str]
-) -> None:
+def _shortfall(name: str, split: SplitResult, policy: Policy) -> Reason | None:
     needed, scored = policy.min_pass_rate[name], split.scored
-    among = f"of {count(scored, f'{name} case')}"
     if not scored:
-        doubts.append(f"every {name} case is skipped, so nothing was checked")
-    elif (split.passed + split.errored) / scored < needed - _ROUNDING:
-        rule = "" if needed == 1 else f", so the pass rate is under min_pass_rate {needed:g}"
-        red.append(f"{split.failed:,} {among} failed{rule}")
-    elif (
+        return Reason.of("all_cases_skipped", split=name)
+    if (split.passed + split.errored) / scored < needed - _ROUNDING:
+        code = "cases_failed" if needed == 1 else "pass_rate_low"
+        return Reason.of(code, split=name, failed=split.failed, scored=scored, needed=needed)
+    if (
         split.errored / scored > policy.max_error_rate + _ROUNDING
         or split.passed / scored < needed - _ROUNDING
         or split.errored == scored
     ):
-        doubts.append(f"{split.errored:,} {among} could not be checked")
+        return Reason.of("cases_errored", split=name, errored=split.errored, scored=scored)
+    return None

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.results import Colour, InvariantResult, Tallies
+from evalkit.model.reasons import Concluded, Reason
+from evalkit.model.results import InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
-from evalkit.model.wording import count
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
 from evalkit.proof.fuzzing.drawing import draw_scripts, hypothesis_away_from_home
 from evalkit.proof.fuzzing.frontier import Frontier
@@ -34,11 +34,9 @@ class Bounds(Struct, frozen=True):
     seed: int
 
 
-class FuzzReport(Struct, kw_only=True):
+class FuzzReport(Concluded, Struct, kw_only=True):
     """`conversations` were searched, and `shrinks` more went into confirming and shrinking."""
 
-    colour: Colour = "inconclusive"
-    reasons: list[str] = []
     seed: int
     conversations: int = 0
     shrinks: int = 0
@@ -117,19 +115,19 @@ class _Search:
         report = self.report
         report.findings = sorted(self._found.values(), key=lambda each: not each.failure.invariant)
         report.invariants = self._tallies.results(self.session.suite.invariants)
-        red = [
-            f"{name} is broken" if name else "the agent crashes"
+        reasons = [
+            Reason.of("invariant_broken" if name else "agent_crashes", id=name)
             for name in dict.fromkeys(finding.failure.invariant for finding in report.findings)
         ]
-        doubts = [f"{stop} after {count(report.conversations, 'conversation')}"] * bool(stop)
+        if stop:
+            reasons.append(Reason.of("fuzzing_stopped", cause=stop, n=report.conversations))
         lost = dict.fromkeys(kind[0] for kind in self._pursuits if kind not in self._found)
-        doubts += [f"{name or 'the agent'} failed, but that was not confirmed" for name in lost]
+        reasons += [Reason.of("not_confirmed", id=name or "the agent") for name in lost]
         if self._errored > self.session.project.config.max_error_rate * report.conversations:
-            doubts.append(f"{count(self._errored, 'conversation')} could not be checked")
+            reasons.append(Reason.of("conversations_errored", n=self._errored))
         if not self._tallies.checks:
-            doubts.append("no invariant was triggered, so nothing was checked")
-        report.colour = "red" if red else "inconclusive" if doubts else "green"
-        report.reasons = red + doubts
+            reasons.append(Reason.of("nothing_triggered"))
+        report.conclude(reasons)
         return report
 
     def _is_done(self) -> bool:

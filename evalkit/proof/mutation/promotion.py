@@ -1,11 +1,11 @@
 """Writes a mutant out as a probe, so that it is tried on every run from then on."""
 
 from evalkit.model.errors import Refused
+from evalkit.model.reasons import Reason
 from evalkit.model.wording import clip, unknown
 from evalkit.proof.findings import Mutant, MutantResult
 from evalkit.proof.mutation.report import available_mutants
 from evalkit.proof.mutation.running import run_mutant
-from evalkit.proof.probes.report import NO_CONTROL
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.session import ProofSession
 from evalkit.store.files import FORMAT
@@ -25,7 +25,7 @@ def promote(session: ProofSession, name: str) -> tuple[str, MutantResult]:
     if path.exists():
         raise Refused.at(session.project.name_of(path), 1, "this mutant is a probe already")
     if not session.control.cases:
-        raise Refused(NO_CONTROL)
+        raise Refused(str(Reason.of("no_control")))
     result = run_mutant(Experimenter(session.sandbox, session.control), mutant)
     invariants = [each.id for each in session.suite.invariants if each.id in result.failed]
     # A survivor names the case in which it shows: that probe is red until the case notices.

@@ -9,14 +9,12 @@ from msgspec import Struct
 from evalkit.cluster.checkout import is_code
 from evalkit.model.case import Invariant
 from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.results import Colour
+from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.run import Fingerprints, Shard
-from evalkit.model.wording import count
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.mutants import PYTHON_SUFFIXES, find_mutants
 from evalkit.proof.mutation.progress import MutationProgress
-from evalkit.proof.probes.report import NO_CONTROL
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.session import ProofSession
 from evalkit.store.files import require_room
@@ -44,14 +42,12 @@ class Row(Struct, frozen=True):
     place: int = 0
 
 
-class MutationReport(Struct, kw_only=True):
+class MutationReport(Concluded, Struct, kw_only=True):
     """`available` mutants could be made, and `chosen` of them were to be run.
 
     `other_code` names the sources in languages whose logic is not mutated.
     """
 
-    colour: Colour = "inconclusive"
-    reasons: list[str] = []
     fingerprints: Fingerprints
     available: int
     chosen: int
@@ -110,22 +106,22 @@ def mutate_suite(
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
-            doubts.append(f"there is nothing to mutate in {'this shard' if planned else where}")
+            doubts.append(Reason.of("no_mutants", where="this shard" if planned else where))
         elif not session.control.cases:
             report.left_out = session.control.left_out
-            doubts.append(NO_CONTROL)
+            doubts.append(Reason.of("no_control"))
         else:
             report.left_out, report.noisy = session.control.left_out, session.control.is_noisy
             progress.finish(scheduler)
     except (OutOfCalls, KeyboardInterrupt) as stop:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
         cause = "interrupted" if report.interrupted else "stopped by --max-calls"
-        left = count(len(chosen) - len(results), "mutant")
-        advice = "the same command goes on from here"
+        left = len(chosen) - len(results)
         if not report.interrupted and len(results) == progress.resumed:
             needed = (control_runs(session.sandbox) + 1) * len(session.cases)
-            advice = f"raise it: the control and one mutant take {needed:,} conversations or more"
-        doubts.append(f"{cause} with {left} to go; {advice}")
+            doubts.append(Reason.of("mutation_unaffordable", left=left, needed=needed))
+        else:
+            doubts.append(Reason.of("mutation_stopped", cause=cause, left=left))
 
     report.resumed = progress.resumed
     elsewhere = {mutant.id for mutant in planned} - {mutant.id for mutant in chosen}
@@ -137,7 +133,7 @@ def mutate_suite(
 
 
 def score_report(
-    report: MutationReport, invariants: Sequence[Invariant], min_score: float, doubts: list[str]
+    report: MutationReport, invariants: Sequence[Invariant], min_score: float, doubts: list[Reason]
 ) -> None:
     results = [row.result for row in report.rows]
     counts = Counter(result.outcome for result in results)
@@ -148,11 +144,9 @@ def score_report(
     # Unfinished work is red only if no result of the remaining mutants could save it.
     unrun = report.chosen - len(results)
     is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
-    red = [f"the score of {report.score:.3f} is under min_score {min_score:g}"] if is_low else []
-    if results and not counts["caught"]:
-        doubts = [*doubts, "no mutant was caught, so nothing shows that the cases can fail"]
-    report.colour = "red" if red else "inconclusive" if doubts else "green"
-    report.reasons = red + doubts
+    red = [Reason.of("score_low", score=report.score, needed=min_score)] if is_low else []
+    idle = [Reason.of("none_caught")] if results and not counts["caught"] else []
+    report.conclude([*red, *doubts, *idle])
 
 
 def _rows(

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalkit.model.case import Suite
-from evalkit.model.wording import count
+from evalkit.model.reasons import Reason
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, score_report
 from evalkit.store.files import read_json, write_json
 from evalkit.store.shards import refuse_misfits
@@ -43,8 +43,8 @@ def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> 
         noisy=any(part.noisy for part in parts),
         interrupted=False,
     )
-    doubts = [] if merged.chosen else ["the shards hold no mutant"]
+    doubts = [] if merged.chosen else [Reason.of("empty_shards")]
     if unrun := merged.chosen - len(merged.rows):
-        doubts.append(f"{count(unrun, 'mutant')} did not run; finish the shards, and merge again")
+        doubts.append(Reason.of("shards_unfinished", n=unrun))
     score_report(merged, suite.invariants, project.config.mutation.min_score, doubts)
     return merged

@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from evalkit.adapters.registry import settings_of
 from evalkit.model.errors import OutOfCalls
-from evalkit.model.results import Colour
+from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.run import Fingerprints
-from evalkit.model.wording import count
 from evalkit.proof.debts import HOLLOW, UNPROVEN, hollow_debts, unproven_debts
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.ledger import Ledger
@@ -24,14 +23,11 @@ from evalkit.store.planning import fingerprints
 
 PARTS = ("decoys", "tamper", "probes")
 REPORT_FILE = "probe.json"
-NO_CONTROL = "no dev case passes on an unchanged copy, so nothing can be proved; see `evalkit run`"
 
 
-class ProbeReport(Struct, kw_only=True):
+class ProbeReport(Concluded, Struct, kw_only=True):
     """`judged` counts the cases that decoys passed or failed, and so not the `undecided`."""
 
-    colour: Colour = "inconclusive"
-    reasons: list[str] = []
     doubts: list[str] = []
     parts: list[str]
     fingerprints: Fingerprints
@@ -61,11 +57,11 @@ def probe_suite(
         parts=[part for part in PARTS if part in parts],
         fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
     )
-    doubts = report.doubts
+    doubts: list[Reason] = []
     try:
         _run_parts(session, probes, report, doubts)
     except OutOfCalls:
-        doubts.append("stopped by --max-calls before all was checked")
+        doubts.append(Reason.of("probing_stopped"))
 
     ledger = Ledger(report.tampered, report.probes)
     report.unproven = [u for u in report.unproven if not ledger.is_witnessed(u.assertion)]
@@ -76,44 +72,38 @@ def probe_suite(
     report.invariants = ledger.of_invariants(session.suite.invariants)
     report.assertions = ledger.of_assertions(session.cases, session.suite.invariants)
     # With no control at all, a probe of cases was not put to the test.
-    excused = ("caught", "control_red") if NO_CONTROL in doubts else ("caught",)
-    uncaught = [probe for probe in report.probes if probe.outcome not in excused]
-    red = [
-        f"{count(len(found), noun)} {verdict}"
-        for found, noun, verdict in (
-            ([each for each in report.hollow if not each.adopted], "case", "hollow"),
-            ([each for each in report.unproven if not each.adopted], "assertion", "unproven"),
-            (uncaught, "probe", "not caught"),
-        )
-        if found
-    ]
-    report.colour = "red" if red else "inconclusive" if doubts else "green"
-    report.reasons = red + doubts
+    has_control = all(doubt.code != "no_control" for doubt in doubts)
+    excused = ("caught",) if has_control else ("caught", "control_red")
+    red = {
+        "hollow": sum(not each.adopted for each in report.hollow),
+        "unproven": sum(not each.adopted for each in report.unproven),
+        "not_caught": sum(probe.outcome not in excused for probe in report.probes),
+    }
+    report.doubts = [*map(str, doubts)]
+    report.conclude([*(Reason.of(code, n=n) for code, n in red.items() if n), *doubts])
     return report
 
 
 def _run_parts(
-    session: ProofSession, probes: Sequence[Probe], report: ProbeReport, doubts: list[str]
+    session: ProofSession, probes: Sequence[Probe], report: ProbeReport, doubts: list[Reason]
 ) -> None:
     if "decoys" in report.parts:
         report.allowed = {case.id: case.allow_decoys for case in session.cases if case.allow_decoys}
         report.hollow, report.undecided = try_decoys(session)
         report.judged = len(judged_cases(session.cases)) - len(report.undecided)
     if report.parts == ["decoys"]:
-        if report.undecided and not report.judged:
-            doubts.append("decoys judge no case, because the Python assertions crash")
-        elif not report.judged:
-            doubts.append("decoys judge no case: each is skipped, excused or invariants_only")
+        if not report.judged:
+            doubts.append(Reason.of("decoys_crash" if report.undecided else "decoys_idle"))
         return
     if report.parts == ["probes"] and not probes:
-        doubts.append(f"there are no probes; write one in {session.project.config.probes}/")
+        doubts.append(Reason.of("no_probes", folder=session.project.config.probes))
         return
 
     if "tamper" in report.parts or any(probe.claims for probe in probes):
         control = session.control
         report.left_out, report.noisy = control.left_out, control.is_noisy
         if not control.cases:
-            doubts.append(NO_CONTROL)
+            doubts.append(Reason.of("no_control"))
     if "tamper" in report.parts and control.cases:
         samples = [(case, control.trials[case.id].exchanges) for case in control.cases]
         steps = len(samples) + len(session.suite.invariants)

@@ -7,7 +7,6 @@ from evalkit.proof.mutation.report import MutationReport, Row
 from evalkit.proof.probes.report import ProbeReport
 
 _PROBE_KEYS = (
-    "reasons",
     "hollow",
     "undecided",
     "unproven",
@@ -16,16 +15,16 @@ _PROBE_KEYS = (
     "invariants",
     "assertions",
 )
-_MUTATION_KEYS = ("reasons", "score", "counts", "available", "resumed", "invariants")
-_CONTROL_KEYS = ("left_out", "noisy")
+_MUTATION_KEYS = ("score", "counts", "available", "resumed", "invariants")
+_SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy")
 
 
 def probe_json(report: ProbeReport) -> dict[str, Any]:
-    return {key: getattr(report, key) for key in (*_PROBE_KEYS, *_CONTROL_KEYS)}
+    return {key: getattr(report, key) for key in (*_PROBE_KEYS, *_SHARED_KEYS)}
 
 
 def mutation_json(report: MutationReport) -> dict[str, Any]:
-    return {key: getattr(report, key) for key in (*_MUTATION_KEYS, *_CONTROL_KEYS)} | {
+    return {key: getattr(report, key) for key in (*_MUTATION_KEYS, *_SHARED_KEYS)} | {
         "mutants": [_mutant(row) for row in report.rows],
         "rules": prompt_rules(report.rows),
     }

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from evalkit.model.reasons import as_data
 from evalkit.model.results import CHANGE_KINDS, CaseResult, Comparison, InvariantResult, Results
 from evalkit.model.trial import Failure
 from evalkit.store.comparison import gap_between
@@ -19,7 +20,7 @@ def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
     }
     return {
         "run": run.name,
-        "reasons": results.reasons,
+        **as_data(results.reasons),
         "splits": results.splits,
         "usage": results.usage,
         "cases": [_case(case) for case in shown],

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evalkit.model.reasons import as_data
 from evalkit.model.wording import count
 from evalkit.reporting.json.run import failure_json, invariant_json
 from evalkit.reporting.summary import print_invariants
@@ -12,7 +13,7 @@ from evalkit.store.audit import Audit
 
 def audit_json(audit: Audit) -> dict[str, Any]:
     return {
-        "reasons": audit.reasons,
+        **as_data(audit.reasons),
         "conversations": audit.conversations,
         "invariants": [invariant_json(result) for result in audit.invariants],
         "findings": [

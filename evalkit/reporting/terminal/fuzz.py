@@ -15,6 +15,7 @@ from evalkit.syntax.yaml_writing import yaml_block
 def fuzz_json(report: FuzzReport) -> dict[str, Any]:
     return {
         "reasons": report.reasons,
+        "reason_codes": report.reason_codes,
         "seed": report.seed,
         "conversations": report.conversations,
         "shrinks": report.shrinks,
