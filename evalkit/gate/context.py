@@ -1,8 +1,10 @@
-"""The work that several checks share, each piece done once and only when it is needed."""
+"""Runs a check, and holds the work that checks share: each piece is done once, if needed."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +14,8 @@ from evalkit.adapters.registry import choose_adapter
 from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
-from evalkit.gate.receipt import check_names
+from evalkit.gate.registry import BUILT_IN, built_in_checks, check_names
+from evalkit.gate.screening import screened
 from evalkit.model.case import Split, Suite
 from evalkit.model.check import CheckResult
 from evalkit.model.errors import OutOfCalls, Refusals, Refused
@@ -23,7 +26,7 @@ from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_su
 from evalkit.proof.probes.files import Probe, edited_files, load_probes
 from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.base import CustomCheck, unchecked
+from evalkit.repo_checks.base import Check, unchecked
 from evalkit.repo_checks.ratchet import Ratchet
 from evalkit.repo_checks.registry import custom_checks
 from evalkit.runner.execute import Job, job_for
@@ -36,6 +39,7 @@ from evalkit.suite.config import Project, load_project
 from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection, in_split
+from evalkit.system.writing import NotStored
 
 REASON = "<reason>"
 """Stands for the reason in messages, and is refused if it is pasted as it is."""
@@ -61,16 +65,17 @@ class GateContext:
         self.project, self.options, self.watch = project, options, watch
         self.budget = Budget(options.max_calls)
         self.runs: dict[Split, tuple[StoredRun, Results]] = {}
-        self.custom: Mapping[str, CustomCheck] = {}
+        self.env = options.env
+        self.checks: dict[str, Check[GateContext]] = built_in_checks()
         self.idle: set[str] = set()
         with Refusals() as refusals:
             with refusals.collect():
                 _check_skips(project)
             with refusals.collect():
-                self.custom = {check.name: check for check in custom_checks(project)}
+                self.checks |= {check.name: check for check in custom_checks(project, BUILT_IN)}
             with refusals.collect():
                 self.suite: Suite = load_suite(project, needs_cases=False)
-                self.probes: list[Probe] = load_probes(project, self.suite)
+                self.probes: list[Probe] = load_probes(project, self.suite, self._aims())
             with refusals.collect():
                 source_files(project)
             with refusals.collect():
@@ -79,6 +84,26 @@ class GateContext:
     def close(self) -> None:
         if "session" in vars(self):
             self.session.close()
+
+    def run_check(self, name: str) -> CheckResult:
+        """Whatever goes wrong in one check is its error, and the others still run."""
+        try:
+            if name not in self.checks:
+                raise NothingToCheck(f"there is no check named {name}")
+            result = self.checks[name].examine(self)
+            result = screened(result, self.suite) if result.output else result
+            return self.ratchet.applied_to(name, result)
+        except NothingToCheck as gap:
+            self.idle.add(name)
+            return CheckResult("error", f"{gap}, or use [gate.skip]")
+        except OutOfCalls as stop:
+            return CheckResult("error", str(stop))
+        except Refused as refusal:
+            return unchecked(refusal.problems)
+        except Exception as error:
+            if isinstance(error, NotStored) or os.environ.get("EVALKIT_DEBUG"):
+                raise
+            return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
 
     @cached_property
     def baseline(self) -> Baseline | None:
@@ -140,7 +165,8 @@ class GateContext:
     def tamper_and_witness(self, *more_parts: str) -> ProbeReport:
         """Tampering, with the probes that can show an assertion to fail for real."""
         probes = [] if self.session.has_real_effects else [p for p in self.probes if p.claims]
-        return self.probe(["tamper", *more_parts, *["probes"] * bool(probes)], probes)
+        parts = ["tamper", *more_parts]
+        return self.probe([*parts, "probes"] if probes else parts, probes)
 
     @cached_property
     def probe_report(self) -> ProbeReport:
@@ -175,17 +201,19 @@ class GateContext:
         report = check_documents(self.project, tree, configured_documents(self.project, tree))
         return for_storing(self.project, self.ratchet.applied_to_citations(report))
 
+    def _aims(self) -> dict[str, Check[Any]]:
+        """A check whose table is refused is still there for probes to name."""
+        return dict.fromkeys(check_names(self.project), Check()) | self.checks
+
     def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
         """The copy is loaded afresh, since a probe may edit its settings or its cases."""
-        from evalkit.gate.checks import run_check
-
         try:
             options = replace(self.options, env=variant.env)
             copy = GateContext(load_project(Path(variant.root)), options, unwatched)
         except Refused as refusal:
             return unchecked(refusal.problems)
         copy.budget = self.budget
-        result = run_check(copy, name)
+        result = copy.run_check(name)
         for run, results in copy.runs.values():
             run.remove()
             if results.unfinished:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from evalkit.evidence import checking
-from evalkit.gate.checks import run_check
 from evalkit.gate.context import GateContext
-from evalkit.gate.receipt import FILE, Content, Outcome, Receipt, check_names
+from evalkit.gate.receipt import FILE, Content, Outcome, Receipt
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.wording import listed, unknown
@@ -18,16 +17,6 @@ from evalkit.store import holdout_log
 from evalkit.store.files import require_room, store_report
 from evalkit.store.planning import current_commit
 
-_COMMANDS = {
-    "cases": "run",
-    "holdout": "run --split holdout",
-    "baseline": "run",
-    "probes": "probe",
-    "mutation": "mutate",
-    "proof": "probe",
-    "evidence": "evidence",
-}
-_NEED_THE_AGENT = {"cases", "holdout", "baseline", "probes", "mutation", "proof"}
 _FILES = {
     "probes": probing.REPORT_FILE,
     "mutation": mutation.REPORT_FILE,
@@ -38,7 +27,7 @@ _FILES = {
 def run_gate(gate: GateContext, content: Content, only: Sequence[str] = ()) -> Receipt:
     """`content` is from before the context read its files, so no edit can fall between them."""
     project = gate.project
-    every = check_names(project)
+    every = list(gate.checks)
     names = [name for name in every if name in (only or every)]
     _refuse_bad_setup(gate, every, only, set(names) - set(project.config.gate.skip))
     require_room(project, FILE)
@@ -86,7 +75,7 @@ def _refuse_bad_setup(
             if strangers := [name for name in only if name not in every]:
                 raise Refused(Problem(None, None, unknown("check", n, every)) for n in strangers)
         with refusals.collect():
-            if due & _NEED_THE_AGENT and gate.project.config.adapters:
+            if any(gate.checks[name].needs_agent for name in due) and gate.project.config.adapters:
                 _ = gate.job, gate.baseline, holdout_log.usage(gate.project, gate.suite)
 
 
@@ -94,8 +83,8 @@ def _outcome(gate: GateContext, name: str) -> Outcome:
     if reason := gate.project.config.gate.skip.get(name):
         return Outcome(name, "skip", reason)
     started = time.monotonic()
-    result = run_check(gate, name)
-    command = f"evalkit {_COMMANDS.get(name) or shlex.join(['gate', '--only', name])}"
+    result = gate.run_check(name)
+    command = f"evalkit {gate.checks[name].command or shlex.join(['gate', '--only', name])}"
     seconds = round(time.monotonic() - started, 2)
     idle = name in gate.idle
     return Outcome(name, result.verdict, result.summary, result.findings, command, seconds, idle)

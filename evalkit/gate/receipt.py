@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from evalkit.gate.registry import check_names
 from evalkit.model.check import Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
@@ -14,7 +15,7 @@ from evalkit.model.trial import Verdict
 from evalkit.repo_checks import ratchet
 from evalkit.store import baseline
 from evalkit.store.files import read_json
-from evalkit.suite.config import BUILT_IN_CHECKS, Project
+from evalkit.suite.config import Project
 from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, unignored_files
 from evalkit.suite.load import data_files
 from evalkit.system.writing import writing
@@ -90,10 +91,6 @@ def objection(project: Project) -> Reason | None:
     if [(check.name, check.verdict) for check in receipt.checks] != due or receipt.reasons:
         return Reason.of("receipt_unfounded")
     return None
-
-
-def check_names(project: Project) -> list[str]:
-    return [*BUILT_IN_CHECKS, *(str(check.get("name")) for check in project.config.gate.check)]
 
 
 class Content:

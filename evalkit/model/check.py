@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from evalkit.model.reasons import Colour
 from evalkit.model.trial import Verdict
 
 
@@ -29,3 +30,7 @@ class CheckResult(Struct, frozen=True):
     findings: list[Finding] = []
     output: str = ""
     unsure: int = 0
+
+
+def verdict_of(colour: Colour) -> Verdict:
+    return "pass" if colour == "green" else "fail" if colour == "red" else "error"

@@ -1,8 +1,8 @@
-"""What the checks that a project defines for itself have in common."""
+"""The interface of every check, and what a project's own checks have in common."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar, Generic, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,7 @@ from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import show
+from evalkit.repo_checks.ratchet import Ratchet, Sighting
 from evalkit.suite.config import Project, Text
 from evalkit.suite.files import expand
 from evalkit.suite.settings import Key
@@ -17,7 +18,44 @@ from evalkit.suite.settings import Key
 Globs = Annotated[list[Text], Meta(min_length=1)]
 
 
-class CustomCheck(Struct, frozen=True, kw_only=True):
+class Surroundings(Protocol):
+    """The least that the gate gives a check. `env` is added to the environment of commands."""
+
+    project: Project
+    env: dict[str, str]
+    ratchet: Ratchet
+
+
+G = TypeVar("G", bound=Surroundings, contravariant=True)
+
+
+class Check(Generic[G]):
+    """One line of the gate, built in or the project's own."""
+
+    __slots__ = ()
+
+    name: str
+    command: ClassVar[str] = ""
+    """The evalkit command that shows more, if there is a better one than `gate --only`."""
+    needs_agent: ClassVar[bool] = False
+    adopts_findings: ClassVar[bool] = False
+    """Whether the ratchet can adopt those of its findings that name a debt."""
+    unbreakable: ClassVar[str] = ""
+    """Why no probe may aim at it."""
+    fails_on_a_crash: ClassVar[bool] = False
+    """If so, a probe that aims at it must say what the right failure prints."""
+
+    def examine(self, gate: G) -> CheckResult:
+        """With nothing to look at, it must not pass."""
+        raise NotImplementedError
+
+    def debts(self, gate: G) -> Iterable[Sighting]:
+        """What `evalkit ratchet` may adopt."""
+        if self.adopts_findings or getattr(self, "type", "") == "pattern":
+            yield gate.ratchet.sighting(self.name, self.examine(gate))
+
+
+class CustomCheck(Check[Surroundings], Struct, frozen=True, kw_only=True):
     """One [[gate.check]] table. A subclass adds its settings, and implements `inspect`."""
 
     name: Text
@@ -27,8 +65,10 @@ class CustomCheck(Struct, frozen=True, kw_only=True):
         """What is wrong with the settings although their types are right, by key in the table."""
         return []
 
+    def examine(self, gate: Surroundings) -> CheckResult:
+        return self.check(gate.project, gate.env)
+
     def check(self, project: Project, env: dict[str, str]) -> CheckResult:
-        """`env` is added to the environment of commands."""
         try:
             return self.inspect(project, env)
         except Refused as refusal:
@@ -61,8 +101,8 @@ class CustomCheck(Struct, frozen=True, kw_only=True):
         return sorted({file for files in matches.values() for file in files})
 
 
-def as_findings(problems: Iterable[Problem]) -> list[Finding]:
-    return [Finding(problem.file, problem.line, problem.message) for problem in problems]
+def as_findings(problems: Iterable[Problem], code: str = "unchecked") -> list[Finding]:
+    return [Finding(each.file, each.line, each.message, code=code) for each in problems]
 
 
 def unchecked(problems: list[Problem]) -> CheckResult:

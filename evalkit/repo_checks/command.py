@@ -16,6 +16,8 @@ from evalkit.system.commands import run_command
 
 
 class CommandCheck(CustomCheck, frozen=True, kw_only=True):
+    fails_on_a_crash = True
+
     run: Command
     timeout: Seconds = 600.0
     output: str | None = None
@@ -34,7 +36,8 @@ class CommandCheck(CustomCheck, frozen=True, kw_only=True):
         def red(verdict: Verdict, setting: str, ending: str) -> CheckResult:
             tail = finished.describe().removeprefix(finished.ending)
             problem = self.problem(project, setting, f"{command} {ending}{tail}")
-            return CheckResult(verdict, ending, as_findings([problem]), printed)
+            code = "command_failed" if verdict == "fail" else "unchecked"
+            return CheckResult(verdict, ending, as_findings([problem], code), printed)
 
         if finished.timed_out:
             return red("error", "timeout", f"{finished.ending}; raise `timeout` if it needs longer")

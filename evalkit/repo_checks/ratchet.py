@@ -1,7 +1,7 @@
 """Debts that a project has adopted: only findings beyond them are red."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -33,6 +33,16 @@ class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
     format: int = FORMAT
 
 
+class Sighting(Struct, frozen=True):
+    """One kind of debt today. `doubt` says why the list may be short; `unseen` were not tried."""
+
+    kind: str
+    found: Sequence[Debt | None]
+    doubt: str = ""
+    unseen: Sequence[Debt | None] = ()
+    unadoptable: int = 0
+
+
 class Ratchet:
     def __init__(self, project: Project) -> None:
         self._project, self.path = project, project.reports / FILE
@@ -61,6 +71,14 @@ class Ratchet:
         verdict: Verdict = "fail" if failures else "error" if new else "pass"
         summary = f"{result.summary}; {sum(excused):,} in the ratchet, {failures:,} new"
         return replace(result, verdict=verdict, summary=summary, findings=new)
+
+    def sighting(self, check: str, result: CheckResult) -> Sighting:
+        """A finding that is no debt may be a file that could not be read."""
+        others = [each.file for each in result.findings if not each.debt]
+        if result.verdict == "error" and others:
+            return Sighting(check, debts_of(result), doubt=result.summary)
+        unseen = [debt for debt in self.debts.get(check, Counter()).elements() if debt[0] in others]
+        return Sighting(check, debts_of(result), unseen=unseen, unadoptable=len(others))
 
     def applied_to_citations(self, report: EvidenceReport) -> EvidenceReport:
         pairs = zip(report.citations, self.excuses("evidence", citation_debts(report)), strict=True)

@@ -1,15 +1,14 @@
 """Reads the checks that a project adds to its gate."""
 
+from collections.abc import Collection
 from importlib import import_module
 from typing import Any
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
 from evalkit.repo_checks.base import CustomCheck
-from evalkit.suite.config import BUILT_IN_CHECKS, Project
+from evalkit.suite.config import Project
 from evalkit.suite.settings import Key
-
-__all__ = ["CustomCheck", "custom_checks"]
 
 # Each type lives in the module of its name, which is imported only if the project uses it.
 TYPES = {
@@ -21,7 +20,7 @@ TYPES = {
 }
 
 
-def custom_checks(project: Project) -> list[CustomCheck]:
+def custom_checks(project: Project, built_in: Collection[str] = ()) -> list[CustomCheck]:
     """Every [[gate.check]], in order. Raises Refused with all that is wrong with them."""
     problems: list[Problem] = []
     checks = []
@@ -29,7 +28,7 @@ def custom_checks(project: Project) -> list[CustomCheck]:
     for index, table in enumerate(project.config.gate.check):
         key = ("gate", "check", index)
         if isinstance(name := table.get("name"), str):
-            if fault := _name_fault(name, lines):
+            if fault := _name_fault(name, built_in, lines):
                 problems.append(project.file.problem((*key, "name"), fault))
             lines.setdefault(name, project.file.line((*key, "name")))
         if check := _decode(project, table, key, problems):
@@ -39,8 +38,8 @@ def custom_checks(project: Project) -> list[CustomCheck]:
     return checks
 
 
-def _name_fault(name: str, lines: dict[str, int]) -> str | None:
-    if name in BUILT_IN_CHECKS:
+def _name_fault(name: str, built_in: Collection[str], lines: dict[str, int]) -> str | None:
+    if name in built_in:
         return f"{show(name)} is the name of a built-in check; choose another"
     if name in lines:
         return f"duplicate check name {show(name)}, first on line {lines[name]}; rename one"

@@ -46,4 +46,4 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     # A leading apostrophe keeps a spreadsheet from running the text as a formula.
-    return "'" * bool(_FORMULA.match(value)) + visible(value)
+    return f"'{visible(value)}" if _FORMULA.match(value) else visible(value)

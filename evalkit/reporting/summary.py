@@ -75,8 +75,10 @@ def describe_usage(usage: Usage) -> str:
     if not usage.calls and not usage.cache_hits:
         return ""
     figures = [count(usage.calls, "call")]
-    figures += [count(usage.cache_hits, "cache hit")] * bool(usage.cache_hits)
-    figures += [count(usage.tokens, "token")] * bool(usage.tokens)
+    if usage.cache_hits:
+        figures.append(count(usage.cache_hits, "cache hit"))
+    if usage.tokens:
+        figures.append(count(usage.tokens, "token"))
     if usage.latency_median is None or usage.latency_p95 is None:
         return ", ".join(figures)
     median, p95 = map(duration, (usage.latency_median, usage.latency_p95))
@@ -95,7 +97,9 @@ def describe_gap(gap: Gap) -> str:
 def describe_use(use: HoldoutUse) -> str:
     text = f"this holdout was scored {count(use.scored, 'time')}"
     text += f" and revealed {count(use.revealed, 'time')}"
-    return text + (f"; earlier versions were used {count(use.earlier, 'time')}" * bool(use.earlier))
+    if use.earlier:
+        text += f"; earlier versions were used {count(use.earlier, 'time')}"
+    return text
 
 
 def describe_split(split: SplitResult) -> str:

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from evalkit.gate.registry import BUILT_IN
 from evalkit.model.errors import Refused
 from evalkit.repo_checks.registry import custom_checks
 from evalkit.suite.config import load_project
@@ -24,7 +25,7 @@ def checked(project, kind, settings, env=None):
 
 def refusal(project):
     with pytest.raises(Refused) as caught:
-        custom_checks(load_project(project.root))
+        custom_checks(load_project(project.root), BUILT_IN)
     return caught.value.problems
 
 

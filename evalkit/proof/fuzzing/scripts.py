@@ -70,7 +70,7 @@ def _going_well(stubs: list[Stub]) -> tuple[Stub, ...]:
 def _answering_all(stubs: Sequence[Stub]) -> tuple[Stub, ...]:
     """New conversations make calls that no case foresaw. Those fail, as they might for real."""
     has_fallback = any(stub.args is None for stub in stubs)
-    return (*stubs, *[Stub("error")] * (not has_fallback))
+    return tuple(stubs) if has_fallback else (*stubs, Stub("error"))
 
 
 def _going_otherwise(stubs: list[Stub], well: tuple[Stub, ...]) -> list[tuple[Stub, ...]]:
@@ -87,5 +87,7 @@ def _going_wrong(stubs: list[Stub], well: tuple[Stub, ...]) -> list[tuple[Stub, 
     found: list[tuple[Stub, ...]] = []
     for status in _FAILURES:
         failure = replace(next((s for s in stubs if s.status == status), Stub(status)), args=None)
-        found += [(failure,), *[(failure, *well)] * all(stub.args is None for stub in well)]
+        found.append((failure,))
+        if all(stub.args is None for stub in well):
+            found.append((failure, *well))
     return found

@@ -30,7 +30,8 @@ def shrink(
 def _plainer(script: Script, stock: Stock, openings: Sequence[Script]) -> Iterator[Script]:
     turns = script.turns
     for at in range(len(turns)):
-        yield from [script.with_turns(turns[:at] + turns[at + 1 :])] * (len(turns) > 1)
+        if len(turns) > 1:
+            yield script.with_turns(turns[:at] + turns[at + 1 :])
     if script.tools != stock.tools:
         yield replace(script, tools=stock.tools)
     if script.given is not None and None in stock.givens:
@@ -38,7 +39,7 @@ def _plainer(script: Script, stock: Stock, openings: Sequence[Script]) -> Iterat
     for at, turn in enumerate(turns):
         for name, answers in (turn.tools or {}).items():
             others = {other: stubs for other, stubs in (turn.tools or {}).items() if other != name}
-            for tools in (others, *[others | {name: answers[:1]}] * (len(answers) > 1)):
+            for tools in [others, others | {name: answers[:1]}] if len(answers) > 1 else [others]:
                 changed = Turn(turn.input, tools=tools or None)
                 yield script.with_turns((*turns[:at], changed, *turns[at + 1 :]))
 

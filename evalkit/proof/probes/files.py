@@ -1,29 +1,24 @@
 """Reads probes: faults written down on purpose."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
+from typing import Any
 
 from msgspec import Struct
 
 from evalkit.model.case import Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
+from evalkit.repo_checks.base import Check
 from evalkit.repo_checks.pattern import regex_faults
-from evalkit.suite.config import BUILT_IN_CHECKS, Config, Project
+from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
 from evalkit.suite.load import data_files
 from evalkit.suite.reader import Reader
 from evalkit.syntax.nodes import Node
 
 GATE_PREFIX = "gate:"
-CHECKS_THAT_CONVERSE = ("cases", "baseline")
-_UNBREAKABLE = {
-    "probes": "it would run the probes again",
-    "mutation": "it is a proof itself",
-    "proof": "it is a proof itself",
-    "holdout": "proof uses the dev split only",
-}
 PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
 EDIT_KEYS = ("file", "find", "replace")
 
@@ -44,6 +39,8 @@ class Probe(Struct, frozen=True):
     env: dict[str, str]
     breaks: list[str]
     output: str
+    agent_checks: list[str]
+    """Those of its checks that call the agent."""
 
     @property
     def checks(self) -> list[str]:
@@ -56,14 +53,12 @@ class Probe(Struct, frozen=True):
         return [name for name in self.breaks if not name.startswith(GATE_PREFIX)]
 
 
-def load_probes(project: Project, suite: Suite) -> list[Probe]:
+def load_probes(project: Project, suite: Suite, checks: Mapping[str, Check[Any]]) -> list[Probe]:
     problems: list[Problem] = []
     probes: dict[str, Probe] = {}
     breakable = dict.fromkeys(
         [*(i.id for i in suite.invariants), *(c.id for c in suite.cases if c.split == "dev")]
     )
-    checks = dict.fromkeys(BUILT_IN_CHECKS, "")
-    checks |= {str(each.get("name")): str(each.get("type")) for each in project.config.gate.check}
     folder = project.root / project.config.probes
     if project.config.probes != Config().probes and not folder.exists():
         message = f"probes: {show(project.config.probes)} does not exist"
@@ -89,7 +84,7 @@ def edited_files(probes: list[Probe]) -> list[str]:
 
 
 def _read_probe(
-    node: Node, reader: Reader, breakable: Collection[str], checks: dict[str, str]
+    node: Node, reader: Reader, breakable: Collection[str], checks: Mapping[str, Check[Any]]
 ) -> Probe:
     fields = reader.mapping(node, "a probe", PROBE_KEYS)
     if isinstance(node.value, dict):
@@ -126,15 +121,16 @@ def _read_probe(
         env={name: _any_text(value, reader, f"env.{name}") for name, value in env.items()},
         breaks=breaks,
         output=output,
+        agent_checks=[n for n in checks if checks[n].needs_agent and GATE_PREFIX + n in breaks],
     )
 
 
-def _check_fault(name: str, types: dict[str, str], has_output: bool) -> str:
-    if name in _UNBREAKABLE:
-        return f"a probe cannot aim at {GATE_PREFIX}{name}: {_UNBREAKABLE[name]}"
-    if name not in types:
-        return unknown("check", name, [each for each in types if each not in _UNBREAKABLE])
-    if types[name] == "command" and not has_output:
+def _check_fault(name: str, checks: Mapping[str, Check[Any]], has_output: bool) -> str:
+    if name not in checks:
+        return unknown("check", name, [each for each in checks if not checks[each].unbreakable])
+    if why := checks[name].unbreakable:
+        return f"a probe cannot aim at {GATE_PREFIX}{name}: {why}"
+    if checks[name].fails_on_a_crash and not has_output:
         return (
             f"a crash would fail {GATE_PREFIX}{name} too, so give the probe an `output` pattern "
             "that only the right failure prints"

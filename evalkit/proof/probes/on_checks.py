@@ -4,7 +4,7 @@ from evalkit.model.check import CheckResult
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
 from evalkit.proof.findings import ProbeOutcome
-from evalkit.proof.probes.files import CHECKS_THAT_CONVERSE, GATE_PREFIX, Probe
+from evalkit.proof.probes.files import GATE_PREFIX, Probe
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.repo_checks.pattern import by_line
@@ -32,7 +32,7 @@ def shortfall(session: ProofSession, probe: Probe, patch: Patch) -> tuple[ProbeO
     for name in probe.checks:
         label = GATE_PREFIX + name
         try:
-            result = _confirmed(session, name, patch)
+            result = _confirmed(session, probe, name, patch)
         except NotStarted as refusal:
             return "crashed", f"{label} did not run: {refusal.problems[0].message}"
         if result.verdict == "error":
@@ -64,9 +64,9 @@ def _mismatch(session: ProofSession, probe: Probe, name: str, result: CheckResul
     return f"its output does not match {show(probe.output)}\n{seen}"
 
 
-def _confirmed(session: ProofSession, name: str, patch: Patch) -> CheckResult:
+def _confirmed(session: ProofSession, probe: Probe, name: str, patch: Patch) -> CheckResult:
     """A check that calls the agent may fail by chance, so it must fail most of the time."""
-    tries = session.project.config.proof.confirm if name in CHECKS_THAT_CONVERSE else 1
+    tries = session.project.config.proof.confirm if name in probe.agent_checks else 1
     with session.sandbox.planted(patch) as variant:
         results = [session.check_in_copy(name, variant) for _ in range(tries)]
     is_red = sum(result.verdict == "fail" for result in results) * 2 > tries

@@ -34,7 +34,7 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
 
     effect = Effect()
     try:
-        patch = _plant_of(session, probe)
+        patch = _patch_of(session, probe)
     except _Stale as stale:
         return result("stale", stale.message, stale.edit.line)
     reason = _red_control(session, session.control, probe.claims) if probe.claims else ""
@@ -69,7 +69,7 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
         seen = f"{', '.join(green)} did not fail, and there were errors"
         return result("crashed", f"{seen}; {advice}\n{errors[0]}")
     if not changes and not effect.failed:
-        chance = "failures did not recur, so they count as chance; " * effect.unconfirmed
+        chance = "failures did not recur, so they count as chance; " if effect.unconfirmed else ""
         return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")
     message = f"behaviour changed, and {', '.join(green)} stayed green"
     if effect.failed:
@@ -88,7 +88,7 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
     return result("missed", f"{message}\n{advice}", changes=changes)
 
 
-def _plant_of(session: ProofSession, probe: Probe) -> Patch:
+def _patch_of(session: ProofSession, probe: Probe) -> Patch:
     files: dict[str, bytes] = {}
     for edit in probe.edits:
         path = session.project.root / edit.file

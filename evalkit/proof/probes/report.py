@@ -13,7 +13,7 @@ from evalkit.proof.debts import HOLLOW, UNPROVEN, hollow_debts, unproven_debts
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.probes.decoys import judged_cases, try_decoys
-from evalkit.proof.probes.files import CHECKS_THAT_CONVERSE, Probe
+from evalkit.proof.probes.files import Probe
 from evalkit.proof.probes.outcomes import run_probe
 from evalkit.proof.session import ProofSession
 from evalkit.proof.tampering import tamper
@@ -48,7 +48,7 @@ class ProbeReport(Concluded, Struct, kw_only=True):
 def probe_suite(
     session: ProofSession, probes: Sequence[Probe], parts: Collection[str], ratchet: Ratchet
 ) -> ProbeReport:
-    converses = any(p.claims or set(p.checks) & set(CHECKS_THAT_CONVERSE) for p in probes)
+    converses = any(p.claims or p.agent_checks for p in probes)
     if converses and "probes" in parts:
         session.refuse_real_effects("probes")
     if not session.suite.cases and "probes" in parts:

@@ -147,10 +147,13 @@ def _changes(comparison: Comparison) -> Iterator[str]:
 
 def _section(title: str, figure: str, found: Sequence[Finding]) -> Iterator[str]:
     yield f"### {title}"
-    yield from [prose(figure)] * bool(figure)
+    if figure:
+        yield prose(figure)
     items = [f"- {_place(each)}{code_span(each.message)}" for each in found[:_ITEMS]]
-    items += [f"- and {len(found) - _ITEMS:,} more"] * (len(found) > _ITEMS)
-    yield from ["\n".join(items)] * bool(items)
+    if len(found) > _ITEMS:
+        items.append(f"- and {len(found) - _ITEMS:,} more")
+    if items:
+        yield "\n".join(items)
 
 
 def _place(finding: Finding) -> str:

@@ -50,12 +50,14 @@ def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:
         figure = (
             f"triggered {count(result.checked, 'time')}" if result.checked else "never triggered"
         )
-        figure += f", violated {result.violated:,}" * bool(result.violated)
+        if result.violated:
+            figure += f", violated {result.violated:,}"
         style = "red" if result.violated else "" if result.checked else "yellow"
         screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
     screen.line()
     effort = count(report.conversations, "conversation")
-    effort += f", and {report.shrinks:,} to confirm and shrink" * bool(report.shrinks)
+    if report.shrinks:
+        effort += f", and {report.shrinks:,} to confirm and shrink"
     screen.field("searched", f"{effort}; --seed {report.seed} repeats it", indent=0)
     if report.findings:
         news = f"in {saved}" if saved else "not yet: --save FILE keeps the findings as cases"

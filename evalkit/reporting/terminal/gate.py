@@ -30,7 +30,7 @@ def gate_json(receipt: Receipt, runs: Sequence[Results]) -> dict[str, Any]:
 
 def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settings: str) -> None:
     """`settings` names the project's settings file."""
-    table = "tool.evalkit." * (settings == "pyproject.toml")
+    table = "tool.evalkit." if settings == "pyproject.toml" else ""
     most = _FINDINGS_SHOWN if receipt.whole else _FINDINGS_SHOWN_ALONE
     for check in receipt.checks:
         if check.findings and check.verdict != "pass":
@@ -71,6 +71,8 @@ def _print_findings(screen: Screen, check: Outcome, most: int) -> None:
 def _good_news(receipt: Receipt) -> str:
     skipped = sum(check.verdict == "skip" for check in receipt.checks)
     news = f"{count(len(receipt.checks) - skipped, 'check')} passed"
-    news += f", {skipped} skipped on the record" * bool(skipped)
-    news += f", with --adapter {receipt.adapter}" * bool(receipt.adapter)
+    if skipped:
+        news += f", {skipped} skipped on the record"
+    if receipt.adapter:
+        news += f", with --adapter {receipt.adapter}"
     return f"{news}: this may be delivered" if receipt.whole else f"{news}; a partial gate"

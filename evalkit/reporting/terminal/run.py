@@ -81,7 +81,9 @@ def _print_heading(screen: Screen, result: CaseResult, number: int) -> None:
     trials = len(result.outcomes)
     score = f"  {result.passed_trials} of {trials} trials passed; this is trial {number + 1}"
     place = f"{case.file}:{case.line}"
-    screen.heading(verdict.upper(), COLOURS[verdict], case.id, place + score * (trials > 1))
+    screen.heading(
+        verdict.upper(), COLOURS[verdict], case.id, place + score if trials > 1 else place
+    )
     if case.origin:
         screen.field("origin", clip(case.origin.strip(), _TEXT), "dim")
 
