@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from evalkit.evidence.citation import Citation, Status, Verdict
-from evalkit.evidence.matching import Finding, Range, distance, match
+from evalkit.evidence.citation import STATUS_OF, Citation, Verdict
+from evalkit.evidence.matching import Match, Range, distance, match
 from evalkit.evidence.offers import anchors_on
 from evalkit.evidence.source import Source
 from evalkit.model.wording import count
@@ -20,22 +20,22 @@ _LINE_NUMBER = re.compile(
 def judge(citation: Citation, source: Source) -> Verdict:
     if not citation.anchor:
         return _without_anchor(source, citation.lines)
-    findings = _findings(citation, source)
-    if unsound := [found for found in findings if not found.places]:
-        worst = min(unsound, key=lambda found: found.status != "broken")
+    matches = _matches(citation, source)
+    if unsound := [found for found in matches if not found.places]:
+        worst = min(unsound, key=lambda found: STATUS_OF[found.code] != "broken")
         advice = _number_advice(citation.anchor, source)
         if not advice and (offer := _first_sound(worst.offers, source)):
             advice = f"the nearest real anchor is `{offer}`"
-        return Verdict(worst.status, f"{worst.message}; {advice or 'cite code that is there'}")
-    return _placed(citation, findings, source)
+        return Verdict(worst.code, f"{worst.message}; {advice or 'cite code that is there'}")
+    return _placed(citation, matches, source)
 
 
 def holds(citation: Citation, source: Source) -> bool:
     """Whether the anchor is in the file, wherever that may be."""
-    return all(found.places for found in _findings(citation, source))
+    return all(found.places for found in _matches(citation, source))
 
 
-def _findings(citation: Citation, source: Source) -> list[Finding]:
+def _matches(citation: Citation, source: Source) -> list[Match]:
     is_symbol = citation.form == "symbol"
     # pytest's parameters are not in the source.
     anchor = citation.anchor.partition("[")[0] if is_symbol else citation.anchor
@@ -45,17 +45,17 @@ def _findings(citation: Citation, source: Source) -> list[Finding]:
 def _without_anchor(source: Source, stated: Range | None) -> Verdict:
     size = len(source.lines)
     lines = source.line_numbers
-    status: Status = "weak"
+    code = "no_anchor"
     message = "with no anchor, nothing shows what is cited"
     if stated and not 1 <= min(stated) <= max(stated) <= size:
         wrong = max(stated) if max(stated) > size else min(stated)
-        status = "broken"
+        code = "no_such_line"
         message = f"{source.name} has {count(size, 'line')}, so there is no line {wrong}"
     elif stated:
         lines = range(min(stated), max(stated) + 1)
     offer = _first_sound(anchors_on(source, lines), source)
     example = f"such as `{source.name} · {offer}`" if offer else f"as `{source.name} · name`"
-    return Verdict(status, f"{message}; give an anchor, {example}")
+    return Verdict(code, f"{message}; give an anchor, {example}")
 
 
 def _first_sound(offers: Iterable[str], source: Source) -> str | None:
@@ -79,18 +79,20 @@ def _number_advice(anchor: str, source: Source) -> str:
     return ""
 
 
-def _placed(citation: Citation, findings: list[Finding], source: Source) -> Verdict:
+def _placed(citation: Citation, matches: list[Match], source: Source) -> Verdict:
     stated = citation.lines
-    astray = [found for found in findings if not found.is_near(stated)]
-    first, _ = min((astray or findings)[0].places, key=lambda place: distance(place, stated))
+    astray = [found for found in matches if not found.is_near(stated)]
+    first, _ = min((astray or matches)[0].places, key=lambda place: distance(place, stated))
     if stated is None or not astray:
-        return Verdict("verified", f"found at {source.name}:{first}")
+        return Verdict("found", f"found at {source.name}:{first}")
     said = f"line {stated[0]}" if stated[0] == stated[1] else f"lines {stated[0]}-{stated[1]}"
     message = f"the anchor is at {source.name}:{first}, not at {said}"
-    if len(astray) < len(findings):
+    if len(astray) < len(matches):
         advice = "other names of the list are in place, so widen the range or cite each alone"
-        return Verdict("drifted", f"{message}; {advice}")
+        return Verdict("list_apart", f"{message}; {advice}")
     if not citation.first_at:
-        return Verdict("drifted", f"{message}; other links share its reference, so give it its own")
+        return Verdict(
+            "shared_reference", f"{message}; other links share its reference, so give it its own"
+        )
     last = min(first + abs(stated[1] - stated[0]), len(source.lines))
-    return Verdict("drifted", f"{message}; --fix rewrites the number", (first, last))
+    return Verdict("wrong_line", f"{message}; --fix rewrites the number", (first, last))

@@ -17,7 +17,7 @@ from evalkit.evidence.finding import find_citations
 from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
-from evalkit.evidence.targets import Library, Target
+from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.errors import Refusals
 from evalkit.model.results import Colour
@@ -28,8 +28,12 @@ from evalkit.syntax.code.languages import DEFINITION
 from evalkit.system.writing import write_whole
 
 REPORT_FILE = "evidence.json"
-GONE = "the anchor has since gone from the file"
 NO_CITATIONS = "no citation was checked; cite code as `path/to/file.py · def name`"
+_EXEMPT = {
+    "fenced": "in a code fence",
+    "example": "marked as an example",
+    "placeholder": "its path has a placeholder",
+}
 
 
 class EvidenceReport(Struct, frozen=True, kw_only=True):
@@ -53,6 +57,11 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
     @property
     def red(self) -> list[Checked]:
         return [c for c in self.citations if c.status in ("broken", "weak") and not c.adopted]
+
+    @property
+    def has_citations(self) -> bool:
+        """Whether any was checked. Exempt ones were not."""
+        return any(citation.status != "exempt" for citation in self.citations)
 
     def verdict(self) -> tuple[Colour, str]:
         counts = self.counts
@@ -83,7 +92,8 @@ def _checked(c: Citation, verdict: Verdict) -> Checked:
         text.encode(errors="backslashreplace").decode()
         for text in (c.doc, _path_of(c), verdict.message)
     )
-    return Checked(doc, c.line, path, c.anchor, verdict.status, message, c.repo, c.commit, c.lines)
+    cited = (doc, c.line, path, c.anchor)
+    return Checked(*cited, verdict.status, message, c.repo, c.commit, c.lines, code=verdict.code)
 
 
 def _path_of(citation: Citation) -> str:
@@ -120,19 +130,19 @@ def _verdicts(
     project: Project, tree: Tree, citations: Sequence[Citation]
 ) -> dict[Citation, Verdict]:
     """File by file, so that each is read and lexed once, and only one is in memory."""
-    verdicts = {c: Verdict("exempt", c.exempt) for c in citations if c.exempt}
-    with closing(Library(project, tree, {citation.doc for citation in citations})) as library:
+    verdicts = {c: Verdict(c.exempt, _EXEMPT[c.exempt]) for c in citations if c.exempt}
+    with closing(CitedFiles(project, tree, {citation.doc for citation in citations})) as files:
         groups: dict[Target, list[Citation]] = {}
         for citation in citations:
             if not citation.exempt:
-                groups.setdefault(library.settled(Target.of(citation)), []).append(citation)
+                groups.setdefault(files.settled(Target.of(citation)), []).append(citation)
         for target, group in groups.items():
-            verdicts |= _judge_group(library, target, group)
+            verdicts |= _judge_group(files, target, group)
         lost = [c for c, verdict in verdicts.items() if _may_have_moved(c, verdict)]
-        for citation, homes in new_homes(lost, library, tree).items():
+        for citation, homes in new_homes(lost, files, tree).items():
             verdict = verdicts[citation]
             message = f"{verdict.message}; the anchor is in {', '.join(homes)}"
-            verdicts[citation] = Verdict(verdict.status, message)
+            verdicts[citation] = Verdict(verdict.code, message)
     return verdicts
 
 
@@ -143,19 +153,22 @@ def _may_have_moved(citation: Citation, verdict: Verdict) -> bool:
 
 
 def _judge_group(
-    library: Library, target: Target, group: list[Citation]
+    files: CitedFiles, target: Target, group: list[Citation]
 ) -> dict[Citation, Verdict]:
-    source = library.open(target)
+    source = files.open(target)
     if isinstance(source, Verdict):
         return dict.fromkeys(group, source)
     verdicts = {citation: judge(citation, source) for citation in group}
-    today = library.today(target, source.name) if target.commit else source
+    today = files.today(target, source.name) if target.commit else source
     if isinstance(today, Source) and today.text == source.text:
         return verdicts
     for citation, verdict in verdicts.items():
         if verdict.status in ("verified", "drifted") and _has_gone(citation, today):
-            note = f"{verdict.message}, at {target.commit} ({GONE})"
-            verdicts[citation] = replace(verdict, message=note)
+            note = (
+                f"{verdict.message}, at {target.commit} (the anchor has since gone from the file)"
+            )
+            code = "since_gone" if verdict.status == "verified" else verdict.code
+            verdicts[citation] = replace(verdict, code=code, message=note)
     return verdicts
 
 

@@ -9,13 +9,24 @@ from evalkit.syntax.nodes import Span
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
+# Why a citation has its status. Codes are stored, so they may be added but not renamed.
+_CODES: dict[Status, str] = {
+    "verified": "found since_gone",
+    "drifted": "wrong_line list_apart shared_reference",
+    "weak": "no_anchor only_keyword too_short only_in_comments not_as_written",
+    "broken": "not_found no_member not_defined no_such_line no_file not_a_file outside_project",
+    "unverifiable": "unknown_repo no_history unknown_commit not_fetched unreadable",
+    "exempt": "fenced example placeholder",
+}
+STATUS_OF = {code: status for status, codes in _CODES.items() for code in codes.split()}
+
 
 class Citation(Struct, frozen=True, kw_only=True):
     """`lines` is the stated range, with both ends the same for one line.
 
     A link's `path` is decoded, and starts from the document's folder, or from the root after a
     slash. A symbol's `anchor` keeps its inner `::`. `first_at` and `last_at` are the digits of
-    the range's ends, wherever they are written. `exempt` says why it is not checked.
+    the range's ends, wherever they are written. `exempt` is the code for why it is not checked.
     """
 
     doc: str
@@ -36,9 +47,13 @@ class Citation(Struct, frozen=True, kw_only=True):
 class Verdict(Struct, frozen=True):
     """`moved_to` is the range that a drifted citation should state."""
 
-    status: Status
+    code: str
     message: str
     moved_to: tuple[int, int] | None = None
+
+    @property
+    def status(self) -> Status:
+        return STATUS_OF[self.code]
 
 
 class Checked(Struct, frozen=True):
@@ -54,3 +69,4 @@ class Checked(Struct, frozen=True):
     commit: str = ""
     lines: tuple[int, int] | None = None
     adopted: bool = False
+    code: str = ""

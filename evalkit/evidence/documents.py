@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from evalkit.evidence.targets import MARKDOWN_SUFFIXES
 from evalkit.evidence.tree import Tree
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, walk
-from evalkit.syntax.text_files import read_text
+from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.syntax.text_files import check_file, read_text
 
 
 def configured_documents(project: Project, tree: Tree) -> list[Path]:
@@ -46,8 +47,11 @@ def named_documents(tree: Tree, paths: Sequence[str]) -> list[Path]:
 
 def read_document(path: Path, name: str) -> str:
     """With its BOM and line endings, so that a fix can keep them."""
-    read_text(path, name)  # refuses what is too large or not UTF-8
-    return path.read_bytes().decode()
+    check_file(path, name)
+    with suppress(OSError, UnicodeDecodeError):
+        if "\0" not in (text := path.read_bytes().decode()):
+            return text
+    return read_text(path, name)  # It refuses the file, and says why.
 
 
 def _markdown(files: Sequence[Path]) -> list[Path]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evalkit.evidence.citation import Citation
 from evalkit.syntax.nodes import Span
+from evalkit.syntax.offsets import spliced
 
 
 def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:
@@ -12,9 +13,4 @@ def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> 
     for citation, (first, last) in fixes:
         numbers.update(dict.fromkeys(citation.first_at, first))
         numbers.update(dict.fromkeys(citation.last_at, last))
-    pieces = []
-    copied = 0
-    for (start, end), number in sorted(numbers.items()):
-        pieces += [text[copied:start], str(number)]
-        copied = end
-    return "".join([*pieces, text[copied:]])
+    return spliced(text, ((span, str(number)) for span, number in sorted(numbers.items())))

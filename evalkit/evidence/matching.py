@@ -7,14 +7,15 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.evidence.citation import Status
 from evalkit.evidence.offers import anchors_like, anchors_on
-from evalkit.evidence.source import Source, words_of
-from evalkit.evidence.structure import Outline, steps_of
+from evalkit.evidence.source import Source
+from evalkit.evidence.structure import steps_of
 from evalkit.model.wording import listed, nearest, show
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
+from evalkit.syntax.code.outline import Outline
 from evalkit.syntax.folding import is_unspaced
 from evalkit.syntax.nodes import Span
+from evalkit.syntax.words import words_of
 
 Range = tuple[int, int]
 
@@ -24,10 +25,10 @@ _LIST_MARKS = re.compile("[/、（）【】［］]")
 _BARE_NAME = re.compile(r"[\w$.:]+(\(\)?)?")
 
 
-class Finding(Struct, frozen=True):
+class Match(Struct, frozen=True):
     """`places` are the lines of a sound anchor; `offers` may replace an unsound one."""
 
-    status: Status
+    code: str
     message: str = ""
     places: Sequence[Range] = ()
     offers: Iterable[str] = ()
@@ -38,8 +39,8 @@ class Finding(Struct, frozen=True):
 
 def match(
     anchor: str, source: Source, stated: Range | None = None, *, is_symbol: bool = False
-) -> list[Finding]:
-    """One finding, or one for each name of a list."""
+) -> list[Match]:
+    """One match, or one for each name of a list."""
     steps = steps_of(anchor)
     verbatim = _verbatim(anchor, source, stated)
     # A path that is also written out somewhere may still mean the place of its definition.
@@ -63,7 +64,7 @@ def distance(place: Range, stated: Range | None) -> int:
     return max(0, place[0] - max(stated), min(stated) - place[1]) if stated else 0
 
 
-def _verbatim(anchor: str, source: Source, stated: Range | None) -> Finding | None:
+def _verbatim(anchor: str, source: Source, stated: Range | None) -> Match | None:
     every = hits = source.hits(anchor)
     if not hits:
         return None
@@ -73,41 +74,41 @@ def _verbatim(anchor: str, source: Source, stated: Range | None) -> Finding | No
         if not hits:
             place = f"{source.name}:{source.line_at(every[0][0])}"
             message = f"{show(anchor)} is only inside a comment or string, at {place}"
-            return Finding("broken", message, offers=anchors_like(anchor, source))
+            return Match("not_defined", message, offers=anchors_like(anchor, source))
     elif _BARE_NAME.fullmatch(anchor) and not any(map(is_unspaced, anchor)):
         hits = [hit for hit in hits if source.regions.at(hit[0]) != "comment"]
         if not hits:
             message = f"{show(anchor)} is in {source.name} only inside comments"
             others = (offer for offer in anchors_like(anchor, source) if anchor not in offer)
-            return Finding("weak", message, offers=others)
+            return Match("only_in_comments", message, offers=others)
     places = [(source.line_at(start), source.line_at(end - 1)) for start, end in hits]
     is_within = stated and any(distance(place, stated) == 0 for place in places)
     if _is_keyword(anchor, source, hits):
-        why = "is only a keyword"
+        code, why = "only_keyword", "is only a keyword"
     elif _width(anchor) < _SHORTEST and len(every) > 1 and not is_within:
-        why = f"is short, and occurs {len(every):,} times in {source.name}"
+        code, why = "too_short", f"is short, and occurs {len(every):,} times in {source.name}"
     else:
-        return Finding("verified", places=places)
+        return Match("found", places=places)
     in_code = [hit for hit in hits if source.regions.at(hit[0]) != "string"] or hits
     lines = sorted(
         (source.line_at(start) for start, _ in in_code), key=lambda n: distance((n, n), stated)
     )
     offers = chain(anchors_on(source, lines), anchors_like(anchor, source))
-    return Finding("weak", f"{show(anchor)} {why}", offers=offers)
+    return Match(code, f"{show(anchor)} {why}", offers=offers)
 
 
-def _structural(steps: list[str], source: Source, is_symbol: bool) -> Finding | None:
+def _structural(steps: list[str], source: Source, is_symbol: bool) -> Match | None:
     outline = source.outline if steps else None
     if outline is None:
         return None
     if found := list(outline.below(steps)):
-        return Finding("verified", places=[(each.line, each.line) for each in found])
+        return Match("found", places=[(each.line, each.line) for each in found])
     for size in range(len(steps) - 1, 0, -1):
         if parent := next(outline.below(steps[:size]), None):
             owner = f"{'.'.join(steps[:size])} in {source.name}"
             paths = _paths_like(steps, size, outline, parent)
             offers = (("::" if is_symbol else ".").join(path) for path in paths)
-            return Finding("broken", f"{owner} has no {show(steps[size])}", offers=offers)
+            return Match("no_member", f"{owner} has no {show(steps[size])}", offers=offers)
     return None
 
 
@@ -121,16 +122,16 @@ def _paths_like(steps: list[str], size: int, top: Outline, parent: Outline) -> I
     yield steps[:size]
 
 
-def _by_words(anchor: str, source: Source) -> Finding:
+def _by_words(anchor: str, source: Source) -> Match:
     words, offers = words_of(anchor), anchors_like(anchor, source)
     missing = list(dict.fromkeys(word for word in words if not source.has_word(word)))
     if words and not missing:
         message = f"the words of {show(anchor)} are in {source.name}, but not as written"
-        return Finding("weak", message, offers=offers)
+        return Match("not_as_written", message, offers=offers)
     message = f"{show(anchor)} is not in {source.name}"
     if missing not in ([], [anchor]):
         message += f", which has no {listed(map(show, missing), 4)}"
-    return Finding("broken", message, offers=offers)
+    return Match("not_found", message, offers=offers)
 
 
 def _is_keyword(anchor: str, source: Source, hits: Sequence[Span]) -> bool:

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 from evalkit.evidence.anchors import holds
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.source import Source, words_of
-from evalkit.evidence.targets import Library, Target
+from evalkit.evidence.source import Source
+from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree
 from evalkit.syntax.code.languages import KEYWORDS
 from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.words import words_of
 
 _MOST_CHARACTERS = 64 * 1024 * 1024
 _HOMES_NAMED = 3
 
 
-def new_homes(lost: Sequence[Citation], library: Library, tree: Tree) -> dict[Citation, list[str]]:
+def new_homes(lost: Sequence[Citation], files: CitedFiles, tree: Tree) -> dict[Citation, list[str]]:
     """One pass over the files of the same types, however many citations are lost."""
     waiting: dict[str, dict[str, list[Citation]]] = {}
     for citation in lost:
@@ -27,7 +28,7 @@ def new_homes(lost: Sequence[Citation], library: Library, tree: Tree) -> dict[Ci
     read = 0
     for file in tree.files if waiting else ():
         by_name = waiting.get(_suffix(file), {})
-        source = by_name and read < _MOST_CHARACTERS and library.open(Target("", "", (file,)))
+        source = by_name and read < _MOST_CHARACTERS and files.open(Target("", "", (file,)))
         if not isinstance(source, Source):
             continue
         read += len(source.text)

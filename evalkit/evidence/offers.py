@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from evalkit.evidence.source import Source, words_of
+from evalkit.evidence.source import Source
 from evalkit.model.wording import nearest
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
+from evalkit.syntax.words import words_of
 
 _LINES_READ = 200
 _LONGEST = 60

@@ -1,19 +1,19 @@
 """A cited file's text, and where a phrase stands in it."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
-from evalkit.evidence.structure import Outline, outline_of
+from evalkit.evidence.structure import outline_of
 from evalkit.syntax.code.languages import DEFINITION, SCRIPT_SUFFIXES
 from evalkit.syntax.code.lexing import Regions
+from evalkit.syntax.code.outline import Outline
 from evalkit.syntax.folding import is_unspaced
 from evalkit.syntax.nodes import Span
+from evalkit.syntax.offsets import Lines
+from evalkit.syntax.words import run_on, words_of
 
 MAX_BYTES = 10 * 1024 * 1024
-_UNSPACED = "\u3005-\u3007\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_WORD = re.compile(f"[{_UNSPACED}]+|[^\\W{_UNSPACED}]+")
 _SPACE = re.compile(r"\s+")
 
 
@@ -54,7 +54,7 @@ class Source:
         return word in self.text if is_unspaced(word[0]) else word in self.words
 
     def line_at(self, offset: int) -> int:
-        return bisect_right(self._line_starts, offset)
+        return self._numbers.at(offset)
 
     def hits(self, phrase: str) -> list[Span]:
         """Verbatim, with runs of white space equal, and on identifier edges."""
@@ -79,15 +79,11 @@ class Source:
         pair = self.text[offset - 1 : offset + 1] if offset else ""
         if self.name.endswith(SCRIPT_SUFFIXES) and not self.text.startswith("${", offset):
             pair = pair.replace("$", "_")
-        return len(pair) < 2 or not all(map(_is_identifier_part, pair))
+        return not run_on(pair)
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer("\n", self.text))]
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text)
+    def _numbers(self) -> Lines:
+        return Lines(self.text)
 
 
 def decode(content: bytes) -> str:
@@ -100,7 +96,3 @@ def decode(content: bytes) -> str:
         return re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
-
-
-def _is_identifier_part(character: str) -> bool:
-    return (character.isalnum() or character == "_") and not is_unspaced(character)

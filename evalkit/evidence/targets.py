@@ -12,8 +12,8 @@ from evalkit.evidence.source import MAX_BYTES, Source, Unreadable, decode
 from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.wording import listed, nearest, show
 from evalkit.suite.config import Project
+from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
 
-MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
 _OUTSIDE = "leads out of the project, so it is not read; pin it to a repository in [evidence] repos"
 
 
@@ -36,7 +36,7 @@ class Target(Struct, frozen=True):
         return cls(citation.repo, citation.commit, tuple(names), link_from)
 
 
-class Library:
+class CitedFiles:
     """The project's tree, and the repositories that pinned citations name."""
 
     def __init__(self, project: Project, tree: Tree, documents: Collection[str]) -> None:
@@ -64,12 +64,12 @@ class Library:
             guess = nearest(target.repo, filter(None, self._trees))
             advice = f'add {target.repo} = "<folder>" to repos under [evidence]'
             advice += f", or write {show(guess)}" if guess else ""
-            return Verdict("unverifiable", f"{show(target.repo)} is not configured; {advice}")
+            return Verdict("unknown_repo", f"{show(target.repo)} is not configured; {advice}")
         try:
             return self._at_commit(target) if target.commit else self._in_tree(target)
         except NoHistory as error:
             folder = self._trees[target.repo].root
-            return Verdict("unverifiable", f"{folder} {error}, so the commit cannot be looked up")
+            return Verdict("no_history", f"{folder} {error}, so the commit cannot be looked up")
 
     def today(self, target: Target, name: str) -> Source | Verdict:
         is_bare = self._histories[target.repo].is_bare
@@ -87,44 +87,44 @@ class Library:
         if name := kinds.get("closed"):
             return _unreadable(name, "a folder above it may not be listed")
         if name := kinds.get("folder"):
-            return Verdict("broken", f"{name} is a folder; cite a file in it")
+            return Verdict("not_a_file", f"{name} is a folder; cite a file in it")
         if name := kinds.get("odd"):
-            return Verdict("broken", f"{name} is not a regular file, nor a link to one")
+            return Verdict("not_a_file", f"{name} is not a regular file, nor a link to one")
         # From the root `../x` leads out, while beside the document it may be merely missing.
         name = kinds.get("outside", "")
         if name and ("missing" not in kinds or not leaves_root(name)):
-            return Verdict("broken", f"{name} {_OUTSIDE}")
+            return Verdict("outside_project", f"{name} {_OUTSIDE}")
         name = kinds["missing"]
-        return Verdict("broken", f"{name} does not exist; {_advice(name, tree, target.link_from)}")
+        return Verdict("no_file", f"{name} does not exist; {_advice(name, tree, target.link_from)}")
 
     def _at_commit(self, target: Target) -> Source | Verdict:
         history, commit = self._histories[target.repo], target.commit
         names = [name for name in target.names if not leaves_root(name)]
         if not names:
-            return Verdict("broken", f"{target.names[0]} {_OUTSIDE}")
+            return Verdict("outside_project", f"{target.names[0]} {_OUTSIDE}")
         if not history.has_commit(commit):
             advice = "fetch it, or correct the hash"
             if history.is_shallow:
                 advice = "this is a shallow clone, so run `git fetch --unshallow`"
             where = target.repo or "this repository"
-            return Verdict("unverifiable", f"commit {commit} is not in {where}; {advice}")
+            return Verdict("unknown_commit", f"commit {commit} is not in {where}; {advice}")
         for name in names:
             kind, content = history.read(commit, name)
             if kind == "blob":
                 return self._source(name, content)
             if kind == "symlink":
-                return Verdict("broken", f"{name} {_OUTSIDE}")
+                return Verdict("outside_project", f"{name} {_OUTSIDE}")
             if kind == "unfetched":
                 advice = "if this is a partial clone, clone it again with no --filter"
-                return Verdict("unverifiable", f"{name} at {commit} was not fetched; {advice}")
+                return Verdict("not_fetched", f"{name} at {commit} was not fetched; {advice}")
         advice = "correct the path, or pin a commit that has it"
-        return Verdict("broken", f"there is no file {names[0]} at commit {commit}; {advice}")
+        return Verdict("no_file", f"there is no file {names[0]} at commit {commit}; {advice}")
 
     def _source(self, name: str, content: bytes) -> Source | Verdict:
         try:
             text = decode(content)
         except Unreadable as error:
-            return Verdict("unverifiable", f"{name} {error}")
+            return Verdict("unreadable", f"{name} {error}")
         is_document = name in self._documents or name.lower().endswith(MARKDOWN_SUFFIXES)
         return Source(
             name, _without_citations(name, text, self._trees[""]) if is_document else text
@@ -143,7 +143,7 @@ def _without_citations(name: str, text: str, tree: Tree) -> str:
 
 
 def _unreadable(name: str, cause: str | None) -> Verdict:
-    return Verdict("unverifiable", f"{name} cannot be read: {cause}; check its permissions")
+    return Verdict("unreadable", f"{name} cannot be read: {cause}; check its permissions")
 
 
 def _advice(name: str, tree: Tree, link_from: str | None) -> str:

@@ -13,6 +13,7 @@ from evalkit.repo_checks.readable import read_texts
 from evalkit.suite.config import Project, Text
 from evalkit.suite.settings import Key
 from evalkit.syntax import patterns
+from evalkit.syntax.offsets import Lines
 
 # Without one of these, a pattern that matches empty text matches at the start of any text.
 _LOOKS_FURTHER = re.compile(r"\$|\\[ZzB]|\(\?<?[!=]")
@@ -97,16 +98,15 @@ def regex_faults(setting: str, regex: str) -> list[tuple[Key, str]]:
 
 def _matching_lines(regex: str, text: str) -> Iterator[tuple[int, str]]:
     """For each match, its first line's number and the lines that it touches, less indentation."""
-    number, counted = 1, 0
-    for start, end in sorted(patterns.spans(by_line(regex), text)):
+    spans = sorted(patterns.spans(by_line(regex), text))
+    numbers = Lines(text if spans else "")
+    for start, end in spans:
         if start == len(text) and text.endswith("\n"):
             continue  # No line follows the last line break.
         # A pattern such as ^\s*import also takes in the blank lines above.
         if core := text[start:end].strip():
             start = text.index(core, start)
             end = start + len(core)
-        number += text.count("\n", counted, start)
-        counted = start
         stop = text.find("\n", max(start, end - 1))
         lines = text[text.rfind("\n", 0, start) + 1 : stop if stop >= 0 else None].split("\n")
-        yield number, " ".join(map(str.strip, lines)).strip() or "(a blank line)"
+        yield numbers.at(start), " ".join(map(str.strip, lines)).strip() or "(a blank line)"

@@ -5,9 +5,12 @@ from pathlib import Path
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.suite.config import Project
+from evalkit.syntax.code.languages import DOCUMENT_SUFFIXES
+from evalkit.syntax.code.lexing import is_source
 from evalkit.syntax.text_files import read_text
 
-PROSE_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc", ".prompt")
+PROSE_SUFFIXES = (*DOCUMENT_SUFFIXES, ".prompt")
+_TEXT_SUFFIXES = (*PROSE_SUFFIXES, ".csv", ".tsv", ".jinja", ".j2")
 
 
 def read_texts(project: Project, files: Iterable[Path]) -> tuple[dict[str, str], list[Problem]]:
@@ -19,13 +22,6 @@ def read_texts(project: Project, files: Iterable[Path]) -> tuple[dict[str, str],
         try:
             texts[name] = read_text(file, name)
         except Refused as refusal:
-            if _is_named_as_text(file):
+            if file.suffix.lower() in _TEXT_SUFFIXES or is_source(file.name):
                 unread += refusal.problems
     return texts, unread
-
-
-def _is_named_as_text(file: Path) -> bool:
-    from pygments.lexers import find_lexer_class_for_filename
-
-    known = (*PROSE_SUFFIXES, ".csv", ".tsv", ".jinja", ".j2")
-    return file.suffix.lower() in known or find_lexer_class_for_filename(file.name) is not None

@@ -103,7 +103,7 @@ def _contrast(*lines: bytes) -> str:
         return ": only one starts with a byte order mark"
     start = max(0, Prefix.similarity(*texts) - _LEAD)
     wanted, seen = (
-        show("…" * bool(start) + text[start:], 120) if text else "the end of the file"
+        show(f"…{text[start:]}" if start else text, 120) if text else "the end of the file"
         for text in texts
     )
     return f": expected {wanted}, saw {seen}"

@@ -5,7 +5,7 @@ import pytest
 from rapidfuzz.distance import Indel
 
 from evalkit.repo_checks.leak import check_leak
-from evalkit.repo_checks.leak_search import Conversations
+from evalkit.repo_checks.leak.search import Conversations
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 from tests.support import REPO

@@ -7,16 +7,15 @@ from collections.abc import Iterator, Mapping
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import DOT, Piece, read
+from evalkit.evidence.finding.forms import DOT, read
 from evalkit.evidence.finding.links import read_link
 from evalkit.evidence.finding.paths import PLACEHOLDER, Place
 from evalkit.evidence.finding.prose import BARRIER, pinned_in
 from evalkit.evidence.tree import Tree
-from evalkit.syntax.markdown.fences import fenced_lines
-from evalkit.syntax.markdown.lines import lines_of
-from evalkit.syntax.markdown.markup import Code, Destination, Link, definitions_in, markup_in
-from evalkit.syntax.markdown.passages import Passage, passages_of
+from evalkit.syntax.markdown.blocks import Piece, fenced_lines, lines_of, passages_of
+from evalkit.syntax.markdown.markup import Code, Link, definitions_in, markup_in
 from evalkit.syntax.nodes import Span
+from evalkit.syntax.offsets import spliced
 
 _EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
 
@@ -42,31 +41,26 @@ def find_citations(doc: str, text: str, tree: Tree) -> list[Citation]:
 
 def _exemption(found: Citation, is_fenced: bool, is_example: bool) -> str:
     if is_fenced:
-        return "in a code fence"
+        return "fenced"
     if is_example:
-        return "marked as an example"
-    return "its path has a placeholder" if PLACEHOLDER.search(found.path) else ""
+        return "example"
+    return "placeholder" if PLACEHOLDER.search(found.path) else ""
 
 
 def _in_passage(
-    passage: Passage, definitions: Mapping[str, Destination], place: Place
+    passage: Piece, definitions: Mapping[str, Piece], place: Place
 ) -> Iterator[Citation]:
-    whole = Piece(passage.start, passage.text)
-    prose = []
-    at = 0
+    left_over = {}
     for markup in markup_in(passage.text, passage.start, definitions):
         start, end = markup.span
+        left_over[markup.span] = BARRIER * (end - start)
         if isinstance(markup, Link):
-            yield from read_link(whole, markup, place)
-            left_over = BARRIER * (end - start)
-        elif found := read(whole.cut(*markup.inner), place):
-            yield structs.replace(found, span=whole.cut(start, end).span)
-            left_over = BARRIER * (end - start)
+            yield from read_link(passage, markup, place)
+        elif found := read(passage.cut(*markup.inner), place):
+            yield structs.replace(found, span=passage.cut(start, end).span)
         else:
-            left_over = _as_prose(passage.text, markup)
-        prose += [passage.text[at:start], left_over]
-        at = end
-    yield from pinned_in(Piece(passage.start, "".join([*prose, passage.text[at:]])), place)
+            left_over[markup.span] = _as_prose(passage.text, markup)
+    yield from pinned_in(Piece(passage.start, spliced(passage.text, left_over.items())), place)
 
 
 def _as_prose(text: str, code: Code) -> str:

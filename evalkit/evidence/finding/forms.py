@@ -2,10 +2,11 @@
 
 import re
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from evalkit.evidence.citation import Citation, Form
 from evalkit.evidence.finding.paths import Place
+from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.nodes import Span
 
 DOT = re.compile("[·・]")
@@ -20,35 +21,9 @@ _COMMIT = re.compile(COMMIT)
 _SYMBOL = re.compile(r"(?!\d)[\w$]++(?:(?:::|\.)[\w$]++)*+(?:\[.*\]|\(\))?")
 
 
-class Piece(Struct, frozen=True):
-    """Text, and the document's offset of its first character."""
-
-    start: int
-    text: str
-
-    def cut(self, start: int, end: int | None = None) -> "Piece":
-        """A part of it, with no white space around."""
-        text = self.text[start:end].lstrip()
-        stop = len(self.text) if end is None else end
-        return Piece(self.start + stop - len(text), text.rstrip())
-
-    def parts(self) -> list["Piece"]:
-        """What stands between its dots."""
-        dots = [dot.start() for dot in DOT.finditer(self.text)]
-        return [self.cut(a + 1, b) for a, b in zip([-1, *dots], [*dots, None], strict=True)]
-
-    @property
-    def span(self) -> Span:
-        return (self.start, self.start + len(self.text))
-
-    @property
-    def unwrapped(self) -> str:
-        return " ".join(filter(None, map(str.strip, self.text.split("\n"))))
-
-
 def read(piece: Piece, place: Place, linked_name: str = "") -> Citation | None:
     """The caller sets `line`. A link's text may name its file by `linked_name` alone."""
-    parts = piece.parts()
+    parts = parts_of(piece)
     if len(parts) > 1 and all(place.has_file(part.unwrapped) for part in parts):
         return None
     found = Citation(doc=place.doc, line=0, span=piece.span, form="anchor", path="")
@@ -114,3 +89,9 @@ def _starts_with_repo(parts: list[Piece], place: Place) -> bool:
         return True
     path = parts[1].unwrapped
     return place.looks_like_path(path) and ("/" in path or len(parts) > 2)
+
+
+def parts_of(piece: Piece) -> list[Piece]:
+    """What stands between its dots."""
+    dots = [dot.start() for dot in DOT.finditer(piece.text)]
+    return [piece.cut(a + 1, b) for a, b in zip([-1, *dots], [*dots, None], strict=True)]

@@ -7,8 +7,9 @@ from urllib.parse import unquote
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import RANGE, Piece, read, without_lines
+from evalkit.evidence.finding.forms import RANGE, read, without_lines
 from evalkit.evidence.finding.paths import URL, Place
+from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import Link, unescaped
 
 _FRAGMENT = re.compile(rf"#L{RANGE}\Z")
@@ -42,8 +43,7 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
 
 
 def _leading_to(path: str, found: Citation, passage: Piece, link: Link) -> Citation:
-    destination = Piece(link.destination.start, link.destination.text)
-    _, found = without_lines(destination, _FRAGMENT, found)
+    _, found = without_lines(link.destination, _FRAGMENT, found)
     # A link cannot lead into another repository, so there the text's path holds.
     return structs.replace(
         found,

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import COMMIT, LINES_AFTER_PATH, REPO, Piece, read
+from evalkit.evidence.finding.forms import COMMIT, LINES_AFTER_PATH, REPO, parts_of, read
 from evalkit.evidence.finding.paths import LONGEST_PATH, Place
+from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import unescaped
 
 BARRIER = "\0"
@@ -26,7 +27,7 @@ def pinned_in(prose: Piece, place: Place) -> Iterator[Citation]:
     at = 0
     for ending in _ENDING.finditer(prose.text):
         at = max(at, prose.text.rfind(BARRIER, at, ending.start()) + 1)
-        for start in _starts(prose.cut(at, ending.start()).parts(), place):
+        for start in _starts(parts_of(prose.cut(at, ending.start())), place):
             if ending[2] and prose.text.startswith(ending[2], start - prose.start):
                 start += len(ending[2])
             if found := read(prose.cut(start - prose.start, ending.end(1)), place):

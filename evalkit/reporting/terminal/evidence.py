@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from evalkit.evidence.checking import GONE, EvidenceReport
+from evalkit.evidence.checking import EvidenceReport
 from evalkit.model.wording import count
 from evalkit.reporting.terminal.screen import Screen
 
@@ -22,7 +22,7 @@ def evidence_json(report: EvidenceReport) -> dict[str, Any]:
 
 def print_evidence(screen: Screen, report: EvidenceReport, root: Path) -> None:
     for citation in report.citations:
-        if (citation.status in _STYLES and not citation.adopted) or GONE in citation.message:
+        if (citation.status in _STYLES and not citation.adopted) or citation.code == "since_gone":
             place = f"{os.path.relpath(root / citation.doc)}:{citation.line}: "
             style = _STYLES.get(citation.status, "dim")
             screen.line(place, (citation.status, style), f": {citation.message}")

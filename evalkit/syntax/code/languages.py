@@ -2,6 +2,8 @@
 
 import re
 
+MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
+DOCUMENT_SUFFIXES = (*MARKDOWN_SUFFIXES, ".rst", ".txt", ".adoc")
 PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 SCRIPT_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
 

@@ -8,14 +8,13 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from evalkit.syntax.code.languages import PYTHON_SUFFIXES, SCRIPT_SUFFIXES
+from evalkit.syntax.code.languages import DOCUMENT_SUFFIXES, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.nodes import Span
 
 Region = Literal["code", "name", "comment", "string"]
 _Stretch = tuple[int, Region]
 """Where a stretch of text ends, and what it is."""
 
-_PROSE_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".txt", ".adoc")
 # Extensions that Pygments does not know, or gives to a rarer language.
 _LEXED_AS = {".mts": ".ts", ".cts": ".ts", ".cjs": ".js", ".jsonc": ".js", ".json5": ".js"}
 _PYTHON_TEXT = re.compile(
@@ -55,6 +54,44 @@ class Regions:
         return self.at(word[0]) == "name"
 
 
+def string_literals(text: str, language: str) -> list[Span]:
+    """Each string literal, with its quotes. A template literal includes what it interpolates."""
+    from pygments.lexers import get_lexer_by_name
+    from pygments.token import String
+
+    spans: list[Span] = []
+    depth = 0
+    for start, kind, value in get_lexer_by_name(language).get_tokens_unprocessed(text):
+        inside = depth > 0
+        if kind is String.Interpol:
+            depth += 1 if value == "${" else -1
+        elif not inside and (String not in kind.split() or kind is String.Regex):
+            continue
+        if spans and (inside or spans[-1][1] == start):
+            start_of_literal = spans.pop()[0]
+            spans.append((start_of_literal, start + len(value)))
+        else:
+            spans.append((start, start + len(value)))
+    return [(a, b) for a, b in spans if b - a > 1 and text[a] == text[b - 1] and text[a] in "\"'`"]
+
+
+def interpolations(text: str, start: int, end: int) -> Iterator[Span]:
+    depth = opened = 0
+    for mark in re.compile(r"\\.|\$\{|[{}]").finditer(text, start, end):
+        if mark[0] == "${" and not depth:
+            depth, opened = 1, mark.start()
+        elif depth and not mark[0].startswith("\\"):
+            depth += -1 if mark[0] == "}" else 1
+            if not depth:
+                yield opened, mark.end()
+    if depth:
+        yield opened, end
+
+
+def is_source(file_name: str) -> bool:
+    return _lexer_named(file_name) is not None
+
+
 def _of_python(text: str) -> Iterator[_Stretch]:
     """Python has no regex literals, so one pattern is enough, and far quicker than Pygments."""
     for found in _PYTHON_TEXT.finditer(text):
@@ -70,7 +107,7 @@ def _of_python(text: str) -> Iterator[_Stretch]:
 def _of_pygments(name: str, text: str) -> Iterator[_Stretch]:
     file_name = posixpath.basename(name)
     suffix = ".cmake" if file_name == "CMakeLists.txt" else posixpath.splitext(file_name)[1]
-    if suffix.lower() in _PROSE_SUFFIXES:
+    if suffix.lower() in DOCUMENT_SUFFIXES:
         return
     lexer = _lexer_named(f"any{_LEXED_AS.get(suffix, suffix)}") or _lexer_named(file_name)
     end = 0

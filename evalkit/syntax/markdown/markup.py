@@ -6,26 +6,17 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from evalkit.syntax.markdown.lines import Line
+from evalkit.syntax.markdown.blocks import DEFINITION, TITLE, Line, Piece
 from evalkit.syntax.nodes import Span
 
 _LONGEST_LABEL = 999
 _TOKEN = re.compile(r"\\.|`+|!?\[|\]")
 _BACKTICKS = re.compile(r"`+")
-_TITLE = r"""(?:\s++(?:"[^"]*+"|'[^']*+'|\([^()]*+\)))?\s*+"""
 _INLINE = re.compile(
-    rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){_TITLE}\)",
+    rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){TITLE}\)",
 )
 _REFERENCE = re.compile(r"\[([^\[\]]*+)\]")
-DEFINITION = re.compile(rf"\[(?!\^)([^\[\]]++)\]:\s*+(?:<([^<>]*+)>|(\S++)){_TITLE}$")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
-
-
-class Destination(Struct, frozen=True):
-    """As written, from the document's offset `start`."""
-
-    start: int
-    text: str
 
 
 class Code(Struct, frozen=True):
@@ -36,13 +27,13 @@ class Code(Struct, frozen=True):
 class Link(Struct, frozen=True):
     span: Span
     inner: Span
-    destination: Destination
+    destination: Piece
     codes: list[Code]
 
 
-def definitions_in(lines: Iterable[Line]) -> dict[str, Destination]:
+def definitions_in(lines: Iterable[Line]) -> dict[str, Piece]:
     """The destinations of reference-style links, by label. The first of a label holds."""
-    found: dict[str, Destination] = {}
+    found: dict[str, Piece] = {}
     for line in lines:
         if definition := DEFINITION.match(line.body):
             found.setdefault(_label(definition[1]), _destination(definition, line.start))
@@ -53,7 +44,7 @@ def unescaped(text: str) -> str:
     return _ESCAPE.sub(r"\1", text)
 
 
-def markup_in(text: str, offset: int, definitions: Mapping[str, Destination]) -> list[Code | Link]:
+def markup_in(text: str, offset: int, definitions: Mapping[str, Piece]) -> list[Code | Link]:
     """Spans are within `text`, which starts at the document's `offset`."""
     runs: dict[int, list[int]] = {}
     for run in _BACKTICKS.finditer(text):
@@ -82,8 +73,8 @@ def markup_in(text: str, offset: int, definitions: Mapping[str, Destination]) ->
 
 
 def _target(
-    text: str, inner: Span, offset: int, definitions: Mapping[str, Destination]
-) -> tuple[Destination | None, int]:
+    text: str, inner: Span, offset: int, definitions: Mapping[str, Piece]
+) -> tuple[Piece | None, int]:
     """Where the bracketed text leads, if anywhere, and the offset at which to read on."""
     start, end = inner
     after = end + 1
@@ -96,10 +87,10 @@ def _target(
     return definitions.get(_label(own_label)), after
 
 
-def _destination(found: re.Match[str], offset: int) -> Destination:
+def _destination(found: re.Match[str], offset: int) -> Piece:
     """The last group that matched is the destination, with or without angle brackets."""
     group = found.lastindex or 0
-    return Destination(offset + found.start(group), found[group])
+    return Piece(offset + found.start(group), found[group])
 
 
 def _label(written: str) -> str:

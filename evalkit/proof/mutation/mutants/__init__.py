@@ -6,12 +6,13 @@ from pathlib import Path
 
 from evalkit.model.errors import Refusals, Refused
 from evalkit.proof.findings import Mutant
-from evalkit.proof.mutation.mutants import literals
 from evalkit.proof.mutation.mutants.changes import Changes
-from evalkit.proof.mutation.mutants.edits import Edit, Lines
+from evalkit.proof.mutation.mutants.edits import Edit
+from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edits
 from evalkit.proof.mutation.mutants.naming import name_mutants
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
+from evalkit.syntax.offsets import Lines
 
 PYTHON_SUFFIXES = frozenset({".py", ".pyw"})
 
@@ -26,7 +27,7 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
     found: list[Mutant] = []
     with Refusals() as refusals:
         for file in source_files(project):
-            if file.suffix not in PYTHON_SUFFIXES and not literals.may_hold_prompts(file):
+            if file.suffix not in PYTHON_SUFFIXES and not may_hold_prompts(file):
                 continue
             if changes and not changes.include(file):
                 continue
@@ -50,7 +51,7 @@ def _edits(file: Path, name: str, text: str) -> Iterable[Edit]:
 
         edits = python_edits(name, body)
     else:
-        edits = literals.prompt_edits(file, body)
+        edits = prompt_edits(file, body)
     return (edit.moved(len(text) - len(body)) for edit in edits)
 
 

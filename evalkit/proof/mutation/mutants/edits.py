@@ -1,8 +1,8 @@
 """A change to a text, before it is given an id."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from msgspec import Struct, structs
 
@@ -29,23 +29,6 @@ class Edit(Struct, frozen=True):
 
     def applied_within(self, text: str, start: int, end: int) -> str:
         return text[start : self.start] + self.replacement + text[self.end : end]
-
-
-class Lines:
-    """Turns offsets into line numbers, which count from 1."""
-
-    def __init__(self, text: str) -> None:
-        self.starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text))]
-
-    def at(self, offset: int) -> int:
-        return bisect_right(self.starts, offset)
-
-    def spanned(self, start: int, end: int) -> range:
-        return range(self.at(start), self.at(max(start, end - 1)) + 1)
-
-    def bounds(self, offset: int) -> tuple[int, int | None]:
-        line = self.at(offset)
-        return self.starts[line - 1], self.starts[line] if line < len(self.starts) else None
 
 
 _TOKEN = re.compile(
@@ -91,5 +74,4 @@ def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
-    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
+    return len(commonprefix([list(first), list(second)]))

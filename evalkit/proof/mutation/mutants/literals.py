@@ -9,12 +9,12 @@ from pathlib import Path
 
 import yaml
 from msgspec import structs
-from pygments.lexers import get_lexer_by_name
-from pygments.token import String
 
-from evalkit.proof.mutation.mutants.edits import Edit, Lines
+from evalkit.proof.mutation.mutants.edits import Edit
 from evalkit.proof.mutation.mutants.passage import Passage
 from evalkit.proof.mutation.mutants.prompts import is_prose, rule_edits
+from evalkit.syntax.code.lexing import interpolations, string_literals
+from evalkit.syntax.offsets import Lines
 
 _SUFFIXES = {
     "text": ".md .mdx .markdown .txt .text .rst .prompt .prompty .j2 .jinja .jinja2 .tmpl .tpl "
@@ -31,8 +31,6 @@ _NOT_PROMPTS = re.compile(
 )
 _PLUS = re.compile(r"\s*\+\s*")
 _FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*?\n---[ \t]*(?:\r?\n|\Z)", re.DOTALL)
-
-Span = tuple[int, int]
 
 
 def may_hold_prompts(file: Path) -> bool:
@@ -71,34 +69,16 @@ def _prose_edits(passage: Passage) -> Iterable[Edit]:
     return rule_edits(passage) if is_prose(passage) else ()
 
 
-def _strings(text: str, language: str) -> list[Span]:
-    """Each string literal, with its quotes. A template literal includes what it interpolates."""
-    spans: list[Span] = []
-    depth = 0
-    for start, kind, value in get_lexer_by_name(language).get_tokens_unprocessed(text):
-        inside = depth > 0
-        if kind is String.Interpol:
-            depth += 1 if value == "${" else -1
-        elif not inside and (String not in kind.split() or kind is String.Regex):
-            continue
-        if spans and (inside or spans[-1][1] == start):
-            start_of_literal = spans.pop()[0]
-            spans.append((start_of_literal, start + len(value)))
-        else:
-            spans.append((start, start + len(value)))
-    return [(a, b) for a, b in spans if b - a > 1 and text[a] == text[b - 1] and text[a] in "\"'`"]
-
-
 def _script_edits(text: str, language: str) -> Iterator[Edit]:
     """Strings that are joined by `+` are read as one text."""
     passage, previous = Passage(text), 0
-    for start, end in _strings(text, language):
+    for start, end in string_literals(text, language):
         if not _PLUS.fullmatch(text, previous, start):
             yield from _prose_edits(passage)
             passage = Passage(text)
         previous = end
         at = start + 1
-        for hole in _interpolations(text, at, end - 1) if text[start] == "`" else ():
+        for hole in interpolations(text, at, end - 1) if text[start] == "`" else ():
             passage.add_text(at, hole[0], escapes=True)
             passage.add_placeholder(*hole)
             at = hole[1]
@@ -106,21 +86,8 @@ def _script_edits(text: str, language: str) -> Iterator[Edit]:
     yield from _prose_edits(passage)
 
 
-def _interpolations(text: str, start: int, end: int) -> Iterator[Span]:
-    depth = opened = 0
-    for mark in re.compile(r"\\.|\$\{|[{}]").finditer(text, start, end):
-        if mark[0] == "${" and not depth:
-            depth, opened = 1, mark.start()
-        elif depth and not mark[0].startswith("\\"):
-            depth += -1 if mark[0] == "}" else 1
-            if not depth:
-                yield opened, mark.end()
-    if depth:
-        yield opened, end
-
-
 def _toml_edits(text: str) -> Iterator[Edit]:
-    for start, end in _strings(text, "toml"):
+    for start, end in string_literals(text, "toml"):
         quotes = 3 if text.startswith(text[start] * 3, start) else 1
         passage = Passage(text)
         passage.add_text(start + quotes, end - quotes, escapes=text[start] == '"')

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from evalkit.proof.findings import Mutant
-from evalkit.proof.mutation.mutants.edits import Edit, Lines, effect
+from evalkit.proof.mutation.mutants.edits import Edit, effect
+from evalkit.syntax.offsets import Lines
 
 
 def name_mutants(file: str, text: str, edits: Iterable[Edit], taken: set[str]) -> list[Mutant]:

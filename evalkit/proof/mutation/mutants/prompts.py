@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from evalkit.proof.mutation.mutants.edits import Edit
 from evalkit.proof.mutation.mutants.passage import HIDDEN, Passage
-from evalkit.proof.mutation.mutants.sentences import CHINESE, Rule, rules_of
+from evalkit.syntax.markdown.sentences import Rule, rules_of
+from evalkit.syntax.words import CHINESE
 
 PROSE_WORDS = 8
 
@@ -120,9 +121,9 @@ def _fills_its_lines(text: str, rule: Rule) -> bool:
     """Whether its line break can go too, leaving the next line indented as it was."""
     indent = text[text.rfind("\n", 0, rule.item_start) + 1 : rule.item_start]
     after = _REST_OF_LINE.match(text, rule.end)
-    return bool(after and not indent.strip() and after[0].endswith("\n" + indent)) and bool(
-        after and text[after.end() : after.end() + 1].strip()
-    )
+    if not after or indent.strip() or not after[0].endswith("\n" + indent):
+        return False
+    return bool(text[after.end() : after.end() + 1].strip())
 
 
 def _negations(text: str, rule: Rule) -> Iterator[tuple[re.Match[str], str]]:

@@ -10,10 +10,11 @@ import libcst as cst
 from msgspec import structs
 
 from evalkit.model.errors import Refused
-from evalkit.proof.mutation.mutants import operators
-from evalkit.proof.mutation.mutants.edits import Edit, Lines, trimmed
+from evalkit.proof.mutation.mutants.edits import Edit, trimmed
 from evalkit.proof.mutation.mutants.layout import Layout, Place
+from evalkit.proof.mutation.mutants.operators import pragma_lines, replacements
 from evalkit.proof.mutation.mutants.python_strings import prose_edits, text_edits
+from evalkit.syntax.offsets import Lines
 
 _NEVER = (
     cst.Annotation,
@@ -54,9 +55,7 @@ class _Mutator:
         self._code = self.layout.code
         self._lines = Lines(self._code)
         self._exempt, self._exempt_blocks = (
-            operators.pragma_lines(file, self.layout.module)
-            if "no mutate" in source
-            else (set(), set())
+            pragma_lines(file, self.layout.module) if "no mutate" in source else (set(), set())
         )
 
     def edits(self) -> Iterator[Edit]:
@@ -122,7 +121,7 @@ class _Mutator:
     ) -> Iterator[tuple[str, Place, cst.CSTNode]]:
         node = place.node
         if not _mutates_into_a_syntax_error(place, scope):
-            for name, mutated in operators.replacements(node):
+            for name, mutated in replacements(node):
                 if isinstance(node, cst.BaseSmallStatement):
                     mutated = mutated.with_changes(semicolon=node.semicolon)
                 yield name, place, mutated

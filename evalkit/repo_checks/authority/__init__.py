@@ -11,14 +11,14 @@ from msgspec import field
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, listed, show
-from evalkit.repo_checks.authority_code import defined_in_code
-from evalkit.repo_checks.authority_prose import defined_in_prose, is_code_name
-from evalkit.repo_checks.authority_table import Row, clashes, read_table
+from evalkit.repo_checks.authority.prose import defined_in_prose, is_code_name
+from evalkit.repo_checks.authority.table import Row, clashes, read_table
 from evalkit.repo_checks.base import CustomCheck, concluded, is_sealed
 from evalkit.repo_checks.readable import PROSE_SUFFIXES, read_texts
 from evalkit.suite.config import Project, Text
 from evalkit.suite.files import expand
 from evalkit.suite.settings import Key
+from evalkit.syntax.code.definitions import defined_in_code
 from evalkit.syntax.text_files import read_text
 
 _PROSE_NAME = re.compile(r"[A-Z_]+")  # such as README

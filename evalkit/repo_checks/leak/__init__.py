@@ -13,7 +13,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import as_text, count, show
 from evalkit.repo_checks.base import concluded, unchecked
-from evalkit.repo_checks.leak_search import NEAR_REPEAT, Conversations, Sources
+from evalkit.repo_checks.leak.search import NEAR_REPEAT, Conversations, Sources
 from evalkit.repo_checks.readable import read_texts
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files

@@ -1,7 +1,6 @@
 """Reads JSON, YAML and TOML records with their own types, and knows the line of each value."""
 
-import datetime
-import re
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,26 +10,14 @@ from typing import Any
 import msgspec
 
 from evalkit.model.errors import Problem, Refused
+from evalkit.model.version import check_heading
 from evalkit.repo_checks.base import is_sealed
 from evalkit.suite.config import Project
-from evalkit.suite.documents import read_documents
 from evalkit.suite.settings import Key, SettingsFile
-from evalkit.syntax.nodes import Node
+from evalkit.syntax.records import line_of, members, nodes_of, typed
 from evalkit.syntax.text_files import read_text
 
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml")
-# YAML 1.2's core schema, of which JSON is a part: `no` and 2031-04-09 are text.
-_SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
-    (re.compile("|~|null|Null|NULL"), lambda text: None),
-    (re.compile("true|True|TRUE|false|False|FALSE"), lambda text: text.lower() == "true"),
-    (re.compile("[-+]?[0-9]{1,4000}"), int),
-    (re.compile("0o[0-7]{1,3000}|0x[0-9a-fA-F]{1,3000}"), partial(int, base=0)),
-    (re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"), float),
-    (
-        re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"),
-        lambda text: float(text.replace(".", "")),
-    ),
-]
 
 
 class Malformed(Refused):
@@ -66,18 +53,19 @@ def read_data(project: Project, file: Path) -> list[Document]:
         raise Refused.at(name, None, f"a data file's name ends in one of {', '.join(_SUFFIXES)}")
     text = read_text(file, name)
     problems: list[Problem] = []
-    if file.suffix.lower() == ".toml":
-        toml = SettingsFile(name, text)
-        try:
-            table = _dates_as_text(toml.parse())
-        except Refused as refusal:
-            table, problems = None, refusal.problems
-        documents = [Document(name, table, toml.line, sealed)] if table else []
-    else:
-        documents = [
-            Document(name, _typed(node), partial(_line, node), sealed)
-            for node in read_documents(file, name, problems)
-        ]
+    try:
+        if file.suffix.lower() == ".toml":
+            toml = SettingsFile(name, text)
+            # Dates become text, as they are in the other formats.
+            table = json.loads(json.dumps(toml.parse(), default=lambda date: date.isoformat()))
+            documents = [Document(name, table, toml.line, sealed)] if table else []
+        else:
+            if file.suffix.lower() in (".yaml", ".yml"):
+                check_heading(text, name)
+            nodes = nodes_of(text, name, problems)
+            documents = [Document(name, typed(n), partial(line_of, n), sealed) for n in nodes]
+    except Refused as refusal:
+        problems += refusal.problems
     if problems and sealed:
         raise Malformed(Problem(name, each.line, "not valid in its format") for each in problems)
     if problems:
@@ -95,43 +83,10 @@ def read_one(project: Project, file: Path) -> Document:
     return first
 
 
-def _typed(node: Node) -> Any:
-    value = node.value
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _typed(item) for key, item in value.items()}
-    for form, convert in _SCALARS if node.plain else ():
-        if form.fullmatch(value):
-            return convert(value)
-    return value
-
-
-def _dates_as_text(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_dates_as_text(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _dates_as_text(item) for key, item in value.items()}
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
-
-
-def _line(node: Node, path: Key) -> int:
-    for step in path:
-        value = node.value
-        if isinstance(value, dict) and str(step) in value:
-            node = value[str(step)]
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            node = value[step]
-        else:
-            break
-    return node.key_line or node.line
-
-
 def _values(value: Any, path: Key) -> Iterator[tuple[Key, Any]]:
     yield path, value
-    if isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _values(item, (*path, step))
+    for step, item in members(value):
+        yield from _values(item, (*path, step))
 
 
 def _identity(value: Any) -> bytes:

@@ -13,9 +13,9 @@ from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import CannotCheck, Problem, Refused
 from evalkit.model.wording import count, show, unknown
 from evalkit.repo_checks.base import CustomCheck, Globs, as_findings, concluded
-from evalkit.repo_checks.data_files import Document, Malformed, read_data, read_one
-from evalkit.repo_checks.data_rules import Rule, Scope
-from evalkit.repo_checks.data_schema import Schema
+from evalkit.repo_checks.data.files import Document, Malformed, read_data, read_one
+from evalkit.repo_checks.data.rules import Rule, Scope
+from evalkit.repo_checks.data.schema import Schema
 from evalkit.suite.config import Project, Text
 from evalkit.suite.settings import Key
 
@@ -67,7 +67,8 @@ class DataCheck(CustomCheck, frozen=True, kw_only=True):
             for name in tally.idle_rules()
         ]
         findings = list(dict.fromkeys(tally.findings))
-        against = [*["a schema"] * bool(self.schema), *[count(len(rules), "rule")] * bool(rules)]
+        against = ["a schema"] if self.schema else []
+        against += [count(len(rules), "rule")] if rules else []
         summary = f"{count(len(findings), 'fault')} in {count(len(files), 'file')}"
         return concluded(f"{summary}, against {' and '.join(against)}", findings, tally.troubles)
 

@@ -5,10 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from evalkit.repo_checks.authority_names import occurrences
 from evalkit.syntax.code.languages import PYTHON_SUFFIXES
 from evalkit.syntax.code.lexing import Regions
 from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.offsets import Lines
+from evalkit.syntax.words import occurrences
 
 _REACH = 200
 _YAML = (".yaml", ".yml")
@@ -44,16 +45,15 @@ _PATTERN_BLOCK = re.compile(r"\b(?:import|export|const|let|var)(?:\s+type|\s+\w+
 def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[int, str]]:
     found = list(occurrences(text, facts))
     code = _Code(name, text, found[-1][1] if found else 0)
-    line, counted = 1, 0
+    lines = Lines(text if found else "")
     for fact, start, end in found:
-        line, counted = line + text.count("\n", counted, start), start
         # A Chinese name stands for the whole word that holds it.
         while is_unspaced(fact[0]) and re.match(r"\w", text[start - 1 : start]):
             start -= 1
         while is_unspaced(fact[-1]) and re.match(r"[\w（）]", text[end : end + 1]):
             end += 1
         if code.defines(start, end):
-            yield line, fact
+            yield lines.at(start), fact
 
 
 class _Code:

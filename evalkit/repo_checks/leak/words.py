@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import regex
 
 from evalkit.syntax.folding import fold, is_unspaced
+from evalkit.syntax.offsets import Lines
 
 _ESCAPE = re.compile(
     r"(?<!\\)\\++(?:[ux]\{(?P<braced>[0-9a-fA-F]{1,6})\}|U(?P<long>[0-9a-fA-F]{8})"
@@ -59,17 +60,15 @@ def _lines(text: str) -> list[tuple[int, str]]:
     """Comments that interrupt a split literal come last."""
     text = text.replace(_JOINED, " ")
     comments: list[tuple[int, str]] = []
-    line, counted = 1, 0
+    numbers = Lines(text)
 
     def close(seam: re.Match[str]) -> str:
-        nonlocal line, counted
-        line, counted = line + text.count("\n", counted, seam.start()), seam.start()
         between = seam["between"] or ""
         if "\n" not in seam[0]:
             if between.strip() == ",":
                 return _NEXT_ITEM
             return "" if between.strip() in ("+", ".", "..", "&", "||", "<>") else seam[0]
-        for number, row in enumerate(between.split("\n"), line):
+        for number, row in enumerate(between.split("\n"), numbers.at(seam.start())):
             comments.extend((number, comment) for comment in _COMMENTS.findall(row))
         gap = " " if "," in _COMMENTS.sub("", between) else ""
         return gap + f"{_JOINED}\n" * seam[0].count("\n")

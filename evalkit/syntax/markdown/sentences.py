@@ -1,12 +1,15 @@
-"""Splits a prompt into rules: its sentences and list items, in English or Chinese."""
+"""Splits a prompt into rules: its sentences and list items, in English or Chinese.
+
+Prompts are only loosely Markdown: rules written one to a line are one paragraph to a parser.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-CHINESE = "\u3400-\u9fff"
+from evalkit.syntax.markdown.blocks import LINE
+from evalkit.syntax.words import CHINESE
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _MARKER = re.compile(
     r"[ \t>]*(?:(?:[-*+•]|\d+(?:\.\d+)*[.)]|\(\w{1,2}\)|[a-zA-Z][.)]|(?i:step|rule) \d+[.:])[ \t]+"
     rf"|\d+[.)](?=[{CHINESE}])|(?:\d+|[一二三四五六七八九十]+)[、．）][ \t]*|（\w{{1,2}}）[ \t]*)"
@@ -56,7 +59,7 @@ def rules_of(text: str) -> Iterator[Rule]:
 
 def _blocks(text: str) -> list[_Block]:
     """Paragraphs and list items, each joined across the lines that it was wrapped over."""
-    lines = list(_LINE.finditer(text))
+    lines = list(LINE.finditer(text))
     blocks: list[_Block] = []
     above = ""
     for number, found in enumerate(lines):

@@ -9,7 +9,7 @@ from itertools import islice
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Indel, LCSseq
 
-from evalkit.repo_checks.leak_words import pieces, words
+from evalkit.repo_checks.leak.words import pieces, words
 
 NEAR_COPY = 90
 NEAR_REPEAT = 95

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 from evalkit.model.check import Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import show
-from evalkit.repo_checks.authority_prose import cells, link_target, plain, prose_lines
 from evalkit.syntax.folding import fold
+from evalkit.syntax.markdown.rendered import cells, link_target, plain, prose_lines
 
 _COLUMNS = ("fact", "file", "writer", "allowed use")
 # In the order in which they claim a header: "Who writes the file" is the writer's.

@@ -13,10 +13,11 @@ from evalkit.assertions import schemas
 from evalkit.model.check import Finding
 from evalkit.model.errors import CannotCheck, Problem, Refused
 from evalkit.model.wording import clip, show
-from evalkit.repo_checks.data_files import Document, read_one, spelled
+from evalkit.repo_checks.data.files import Document, read_one, spelled
 from evalkit.suite.config import Project
 from evalkit.suite.settings import Key
 from evalkit.syntax import patterns
+from evalkit.syntax.records import members
 
 Part = tuple[Any, Any]
 """A subschema, with the resolver for its references."""
@@ -59,7 +60,7 @@ class Schema:
         if not parts or not isinstance(value, dict | list):
             return
         parts = self._with_branches(parts)
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+        for step, item in members(value):
             if isinstance(step, str) and (guess := _meant(step, value, parts)):
                 advice = "If it is meant, add it to the schema's properties"
                 yield (
