@@ -74,12 +74,28 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
             if patterns.search(by_line(self.regex), text):
                 return []
             advice = "add what is missing, or list the file in `allow`"
-            return [Finding(name, None, f"nothing in the file matches {regex}; {advice}")]
+            return [
+                Finding(
+                    name, None, f"nothing in the file matches {regex}; {advice}", code="no_match"
+                )
+            ]
         advice = "change it, or list the file in `allow`"
         return [
-            Finding(name, line, f"a holdout line matches {regex}; {advice}", digest(content))
+            Finding(
+                name,
+                line,
+                f"a holdout line matches {regex}; {advice}",
+                digest(content),
+                code="forbidden_match",
+            )
             if sealed
-            else Finding(name, line, f"`{clip(content)}` matches {regex}; {advice}", content)
+            else Finding(
+                name,
+                line,
+                f"`{clip(content)}` matches {regex}; {advice}",
+                content,
+                code="forbidden_match",
+            )
             for line, content in _matching_lines(self.regex, text)
         ]
 

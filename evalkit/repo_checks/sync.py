@@ -66,19 +66,28 @@ def _compare(project: Project, original: Path, files: set[Path], copy: Path) -> 
     if original.is_dir() != copy.is_dir():
         kinds = ("a folder", "a file") if copy.is_dir() else ("a file", "a folder")
         message = f"this is {kinds[0]}, and {project.name_of(original)} is {kinds[1]}"
-        yield Finding(project.name_of(copy), None, f"{message}; correct `paths`")
+        yield Finding(
+            project.name_of(copy), None, f"{message}; correct `paths`", code="file_and_folder"
+        )
         return
     copied = _contents(copy)
     for file in sorted(files | copied):
         source, name = project.name_of(original / file), project.name_of(copy / file)
         if file not in copied:
-            yield Finding(name, None, f"this file is missing; copy it from {source}")
+            yield Finding(
+                name, None, f"this file is missing; copy it from {source}", code="missing_copy"
+            )
         elif file not in files:
-            yield Finding(name, None, f"there is no {source}; copy this file there, or delete it")
+            yield Finding(
+                name,
+                None,
+                f"there is no {source}; copy this file there, or delete it",
+                code="extra_copy",
+            )
         elif found := _first_difference(project, original / file, copy / file):
             line, detail = found
             message = f"differs from {source}{detail}; copy the right one over the other"
-            yield Finding(name, line, message)
+            yield Finding(name, line, message, code="differs")
 
 
 def _first_difference(project: Project, one: Path, other: Path) -> tuple[int | None, str] | None:

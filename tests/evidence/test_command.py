@@ -44,7 +44,7 @@ def test_json_and_lines_that_an_editor_can_open(project):
     counts = {"verified": 1, "drifted": 1, "weak": 0, "broken": 1, "unverifiable": 0, "exempt": 3}
     assert data["counts"] == counts
     first = {"doc": "docs/notes.md", "line": 1, "path": "src/gate.py", "anchor": "class Gate"}
-    assert data["citations"][0].items() >= {**first, "status": "verified"}.items()
+    assert data["citations"][0].items() >= {**first, "status": "verified", "code": "found"}.items()
     lines = project.cli("evidence", cwd=project.root / "src").out.splitlines()
     assert lines[0].startswith('../docs/notes.md:2: broken: "class Fence" is not in src/gate.py')
     assert lines[1].startswith("../docs/notes.md:3: drifted: ")

@@ -25,7 +25,8 @@ NOTHING = "no citation was checked; cite code as `path/to/file.py · def name`"
 )
 def test_the_verdict(statuses, named, verdict):
     citations = [Checked("a.md", 1, "a.py", "f", status, "") for status in statuses.split()]
-    assert EvidenceReport(documents=1, citations=citations, named=named).verdict() == verdict
+    report = EvidenceReport(documents=1, citations=citations, named=named)
+    assert (report.verdict(), report.has_citations) == (verdict, statuses != "exempt")
 
 
 def test_a_report_says_what_was_cited_and_where(project):
@@ -40,16 +41,19 @@ def test_a_report_says_what_was_cited_and_where(project):
     project.write("docs/a.md", "\n".join(lines))
     project.write("b.md", "")
     report = report_on(project, "docs/a.md", "b.md")
-    found = ("settle_invoice", "verified", "found at src/pay.py:1")
     assert (report.documents, report.fixed) == (2, 0)
-    assert report.citations == [
-        Checked("docs/a.md", 1, "src/pay.py", *found, lines=(1, 2)),
-        Checked("docs/a.md", 2, "../src/pay.py", *found),
-        Checked("docs/a.md", 3, "src/<name>.py", "f", "exempt", "marked as an example"),
-        Checked("docs/a.md", 3, "a/b.py", "f", "exempt", "marked as an example", "shop", "4be1c09"),
-        Checked("docs/a.md", 4, "src/<name>.py", "f", "exempt", "its path has a placeholder"),
-        Checked("docs/a.md", 6, "a.py", "f", "exempt", "in a code fence"),
+    assert {(c.doc, bool(c.message)) for c in report.citations} == {("docs/a.md", True)}
+    assert [(c.line, c.path, c.anchor, c.status, c.code) for c in report.citations] == [
+        (1, "src/pay.py", "settle_invoice", "verified", "found"),
+        (2, "../src/pay.py", "settle_invoice", "verified", "found"),
+        (3, "src/<name>.py", "f", "exempt", "example"),
+        (3, "a/b.py", "f", "exempt", "example"),
+        (4, "src/<name>.py", "f", "exempt", "placeholder"),
+        (6, "a.py", "f", "exempt", "fenced"),
     ]
+    assert [c.lines for c in report.citations] == [(1, 2), *[None] * 5]
+    plain, pinned = ("", ""), ("shop", "4be1c09")
+    assert [(c.repo, c.commit) for c in report.citations] == [*[plain] * 3, pinned, plain, plain]
 
 
 def test_a_stored_report_goes_stale_with_the_files_that_it_rests_on(project):

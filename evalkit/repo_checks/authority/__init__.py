@@ -59,7 +59,9 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
                 files += found
             elif not row.path.is_dir():
                 problem = f"{show(row.home)}, the home of {show(row.fact)}, does not exist"
-                findings.append(row.finding(f"{problem}; correct the path, or create the file"))
+                findings.append(
+                    row.finding(f"{problem}; correct the path, or create the file", code="no_home")
+                )
         # With no `files`, only the table's own rows are judged.
         texts, unread = read_texts(project, sorted(set(files)) if self.files else [])
         defined = set()
@@ -72,7 +74,8 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
         findings += [
             row.finding(
                 f"{show(row.fact)} is not defined in its home, {row.home}; "
-                f"define it there ({_FORMS}), or correct the name or the home"
+                f"define it there ({_FORMS}), or correct the name or the home",
+                code="not_defined",
             )
             for row in rows
             if row.fact not in defined
@@ -118,6 +121,13 @@ def _second_definition(
     project: Project, name: str, line: int, fact: str, homes: set[str]
 ) -> Finding:
     if is_sealed(project, project.root / name):
-        return Finding(name, line, "a holdout line defines a fact; leave holdout out of `files`")
+        return Finding(
+            name,
+            line,
+            "a holdout line defines a fact; leave holdout out of `files`",
+            code="second_definition",
+        )
     message = f"{show(fact)} is defined here, but its home is {listed(sorted(homes), 3)}"
-    return Finding(name, line, f"{message}; import it or refer to it instead")
+    return Finding(
+        name, line, f"{message}; import it or refer to it instead", code="second_definition"
+    )

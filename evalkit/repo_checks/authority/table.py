@@ -42,8 +42,8 @@ class Row(NamedTuple):
     def path(self) -> Path:
         return Path(os.path.normpath(self.folder / self.home))
 
-    def finding(self, message: str) -> Finding:
-        return Finding(self.file, self.line, message)
+    def finding(self, message: str, code: str) -> Finding:
+        return Finding(self.file, self.line, message, code=code)
 
 
 def read_table(text: str, name: str, folder: Path) -> tuple[list[Row], list[Finding]]:
@@ -54,7 +54,7 @@ def read_table(text: str, name: str, folder: Path) -> tuple[list[Row], list[Find
         values["file"] = _home(row["file"])
         if empty := [column for column in _COLUMNS if not values[column]]:
             message = f"this row has an empty cell: {', '.join(empty)}; fill it in"
-            findings.append(Finding(name, line, message))
+            findings.append(Finding(name, line, message, code="empty_cell"))
         if values["fact"] and values["file"]:
             rows.append(Row(values["fact"], values["file"], folder, values["writer"], name, line))
     if not rows and not findings:
@@ -71,7 +71,8 @@ def clashes(rows: list[Row]) -> Iterator[Finding]:
         if first.path != row.path:
             yield row.finding(
                 f"{show(row.fact)} has two homes: {row.home}, and {first.home} "
-                f"({first.file}:{first.line}); keep one"
+                f"({first.file}:{first.line}); keep one",
+                code="two_homes",
             )
         named = _SEVERAL.split(re.sub(r"\(.*?\)", "", fold(row.writer)))
         for writer in filter(None, map(str.strip, named)):
@@ -79,7 +80,8 @@ def clashes(rows: list[Row]) -> Iterator[Finding]:
             if known != writer:
                 yield row.finding(
                     f"{row.home} has two writers: {show(writer)}, and {show(known)} "
-                    f"(line {first.line}); keep one"
+                    f"(line {first.line}); keep one",
+                    code="two_writers",
                 )
 
 

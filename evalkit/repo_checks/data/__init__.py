@@ -12,7 +12,7 @@ from evalkit.assertions import cel_runtime
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import CannotCheck, Problem, Refused
 from evalkit.model.wording import count, show, unknown
-from evalkit.repo_checks.base import CustomCheck, Globs, as_findings, concluded
+from evalkit.repo_checks.base import CustomCheck, Globs, concluded
 from evalkit.repo_checks.data.files import Document, Malformed, read_data, read_one
 from evalkit.repo_checks.data.rules import Rule, Scope
 from evalkit.repo_checks.data.schema import Schema
@@ -53,7 +53,9 @@ class DataCheck(CustomCheck, frozen=True, kw_only=True):
                 documents = read_data(project, file)
                 beside = self._beside(project, file)
             except Malformed as malformed:
-                tally.findings += as_findings(malformed.problems)
+                tally.findings += [
+                    Finding(p.file, p.line, p.message, code="malformed") for p in malformed.problems
+                ]
             except Refused as refusal:
                 tally.troubles += refusal.problems
             else:

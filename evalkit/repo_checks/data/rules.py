@@ -88,7 +88,7 @@ class Scope:
             wanted = rule.says.strip().rstrip(".") or f"expected {' '.join(rule.expr.split())}"
             seen = "" if self._sealed else self._seen(rule.expr, item)
             message = f"rule {rule.id} fails{subject}: {clip(wanted, 400)}{seen}"
-            self.findings.append(Finding(*self._at(place), message))
+            self.findings.append(Finding(*self._at(place), message, code="rule_fails"))
 
     def _trouble(self, rule: Rule, place: tuple[str, Key], subject: str, error: Exception) -> None:
         # The runtime's advice for assertions does not hold here.

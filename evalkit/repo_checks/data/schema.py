@@ -42,9 +42,9 @@ class Schema:
             errors = [best_match([e]) for e in schemas.violations(self._schema, document.data)]
         except RecursionError:
             raise CannotCheck(f"a $ref in {self.name} leads only to itself") from None
-        found = [(tuple(error.absolute_path), clip(error.message)) for error in errors]
+        found = [("breaks_schema", tuple(e.absolute_path), clip(e.message)) for e in errors]
         root = (self._schema, Registry().resolver_with_root(self._resource(self._schema)))
-        found += self._misspelt(document.data, [root], ())
+        found += [("misspelt_key", *each) for each in self._misspelt(document.data, [root], ())]
         return [
             Finding(
                 document.name,
@@ -52,8 +52,9 @@ class Schema:
                 f"a holdout value breaks {self.name}"
                 if document.sealed
                 else f"{clip(spelled('data', path))} breaks {self.name}: {message}",
+                code=code,
             )
-            for path, message in found
+            for code, path, message in found
         ]
 
     def _misspelt(self, value: Any, parts: list[Part], path: Key) -> Iterator[tuple[Key, str]]:

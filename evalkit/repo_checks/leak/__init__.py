@@ -78,12 +78,12 @@ def _pasted(case: Case, file: str, line: int) -> Finding:
             "a holdout case's input, or a near copy, is here; remove it, and replace that case, "
             "since it has been seen. Holdout cannot be excused with allow_leak"
         )
-        return Finding(file, line, message)
+        return Finding(file, line, message, code="holdout_in_source")
     message = (
         f"an input of the dev case {show(case.id)}, or a near copy, is here; write the general "
         "rule in its place, or give the case `allow_leak: <reason>` if it is meant as an example"
     )
-    return Finding(file, line, message, debt=case.id)
+    return Finding(file, line, message, debt=case.id, code="dev_in_source")
 
 
 def _between_splits(project: Project, cases: Iterable[Case]) -> CheckResult:
@@ -104,6 +104,7 @@ def _between_splits(project: Project, cases: Iterable[Case]) -> CheckResult:
             case.line,
             f"the dev case {show(case.id)} is at least {NEAR_REPEAT}% the same as "
             f"{count(repeats[text], 'holdout conversation')}; put a new conversation in holdout",
+            code="holdout_repeats_dev",
         )
         for text, case in reversed(dev.items())
         if repeats[text]

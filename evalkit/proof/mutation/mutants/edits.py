@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from msgspec import Struct, structs
 
@@ -74,4 +73,5 @@ def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
 
 
 def _shared(first: Sequence[str], second: Sequence[str]) -> int:
-    return len(commonprefix([list(first), list(second)]))
+    differing = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
