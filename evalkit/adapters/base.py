@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from evalkit.model import secrets
 from evalkit.model.errors import OutOfCalls, Problem
+from evalkit.model.trial import Exchange
 
 SHORTEST_START_SECONDS = 20.0
 
@@ -176,6 +177,10 @@ class Adapter(ABC):
     """True if it calls no agent, so that --max-calls does not concern it."""
     is_model: ClassVar[bool] = False
     """True if it talks to a bare model, and so can be a judge."""
+    is_live: ClassVar[bool] = True
+    """False if it plays back the files that `path` names, and so can answer no new input. Only
+    then is it told of cases, through `play_back`, `count_recorded` and `withhold`.
+    """
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings, self.context = settings, context
@@ -185,3 +190,13 @@ class Adapter(ABC):
 
     def close(self) -> None:  # noqa: B027 - most adapters hold nothing
         """Stop all that was started, even in the middle of a turn."""
+
+    def play_back(self, case: str, trial: int) -> list[Exchange]:
+        raise NotImplementedError
+
+    def count_recorded(self, case: str) -> int:
+        raise NotImplementedError
+
+    def withhold(self, cases: Iterable[str]) -> None:
+        """Forget these cases, so that no message can name one."""
+        raise NotImplementedError

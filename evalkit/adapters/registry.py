@@ -43,7 +43,7 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
     agents = [
         each
         for each, table in config.adapters.items()
-        if each != config.judge and (table.get("type") != "replay" or "path" in table)
+        if each != config.judge and (is_live(table.get("type")) or "path" in table)
     ] or list(config.adapters)
     if chosen is None and len(agents) > 1:
         message = f"choose among the adapters {', '.join(agents)}"
@@ -117,6 +117,12 @@ def adapter_class(kind: str) -> type[Adapter]:
     if not (isinstance(found, type) and issubclass(found, Adapter)):
         raise CannotStart(f"{_plugins()[kind]} is not a subclass of evalkit.adapters.base.Adapter")
     return found
+
+
+def is_live(kind: object) -> bool:
+    """Whether this type of adapter can answer a new input. Another package's always can."""
+    is_own = isinstance(kind, str) and kind in BUILT_IN | _INTERNAL
+    return not is_own or adapter_class(str(kind)).is_live
 
 
 def _resolve(name: str) -> Any:

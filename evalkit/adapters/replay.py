@@ -1,6 +1,6 @@
 """The `replay` adapter: recorded conversations stand in for the agent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,7 @@ class ReplayAdapter(Adapter):
     settings_type = ReplaySettings
     mappable = ("case", "turns", "input")
     is_free = True
+    is_live = False
 
     def __init__(self, settings: ReplaySettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -90,13 +91,20 @@ class ReplayAdapter(Adapter):
     def open(self, conversation: Conversation) -> Session:
         raise AgentError("recordings cannot answer a new input")
 
-    def replay(self, case: str, number: int) -> list[Exchange]:
+    def count_recorded(self, case: str) -> int:
+        return len(self.recordings.get(case, ()))
+
+    def withhold(self, cases: Iterable[str]) -> None:
+        for case in cases:
+            self.recordings.pop(case, None)
+
+    def play_back(self, case: str, trial: int) -> list[Exchange]:
         recordings = self.recordings.get(case, [])
-        if number < len(recordings):
-            return recordings[number].exchanges(self.settings)
+        if trial < len(recordings):
+            return recordings[trial].exchanges(self.settings)
         if recordings:
             found = count(len(recordings), "recording")
-            raise AgentError(f"trial {number + 1} is wanted, but the case has {found}; lower k")
+            raise AgentError(f"trial {trial + 1} is wanted, but the case has {found}; lower k")
         guess = nearest(case, self.recordings)
         hint = f"; the nearest is {show(guess)}" if guess else ""
         raise AgentError(f"no recording has this case's id as its `case`{hint}")

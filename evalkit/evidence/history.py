@@ -1,16 +1,11 @@
 """Reads files as they were at a commit, through one git process for a whole repository."""
 
 import os
-import subprocess
-import threading
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from evalkit.evidence.source import MAX_BYTES
 from evalkit.system import git
-
-_CHUNK = 1024 * 1024
 
 
 class NoHistory(Exception):
@@ -21,7 +16,7 @@ class History:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.is_bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._reader: git.ObjectReader | None = None
         self._commits: dict[str, bool] = {}
 
     def has_commit(self, commit: str) -> bool:
@@ -52,56 +47,24 @@ class History:
         return (nearest / ".git/shallow").exists()
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            with suppress(OSError):
-                self._process.communicate()
-            self._process = None
+        if self._reader:
+            self._reader.close()
+            self._reader = None
 
-    def _ask(self, question: str) -> tuple[str, bytes]:
-        process = self._process = self._process or self._start()
-        assert process.stdin and process.stdout
-        limit = threading.Timer(git.SECONDS, process.kill)
-        limit.start()
+    def _ask(self, name: str) -> tuple[str, bytes]:
         try:
-            with suppress(OSError):
-                process.stdin.write(os.fsencode(question) + b"\n")
-                process.stdin.flush()
-            header = process.stdout.readline().decode(errors="replace").split()
-            if not header:
-                return self._after_an_exit(), b""
-            if not header[-1].isdecimal():
-                return header[-1], b""
-            size = int(header[-1]) + 1
-            content = process.stdout.read(min(size, MAX_BYTES + 2))
-            left = size - len(content)
-            while left and (skipped := process.stdout.read(min(left, _CHUNK))):
-                left -= len(skipped)
-            return header[-2], content[:-1]
-        finally:
-            limit.cancel()
-
-    def _after_an_exit(self) -> str:
-        """Some versions of git exit when asked for what a partial clone has not fetched."""
+            self._reader = self._reader or git.ObjectReader(self.folder)
+        except git.NoAnswer:
+            cause = "cannot be read: git is not installed" if self.folder.is_dir() else "is missing"
+            raise NoHistory(cause) from None
+        if found := self._reader.read(name, MAX_BYTES + 1):
+            return found
+        # Some versions of git exit when asked for what a partial clone has not fetched.
         self.close()
         if not self._is_repository:
             raise NoHistory("is not a git repository that can be read")
-        return "unfetched"
+        return "unfetched", b""
 
     @cached_property
     def _is_repository(self) -> bool:
         return git.ask(self.folder, "rev-parse", "--git-dir") is not None
-
-    def _start(self) -> "subprocess.Popen[bytes]":
-        try:
-            return subprocess.Popen(
-                ["git", "cat-file", "--batch", "--follow-symlinks"],
-                cwd=self.folder,
-                env=git.environment(),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
-        except OSError:
-            cause = "cannot be read: git is not installed" if self.folder.is_dir() else "is missing"
-            raise NoHistory(cause) from None

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from evalkit.adapters.base import Adapter, Budget, Conversation
-from evalkit.adapters.replay import ReplayAdapter
 from evalkit.adapters.replies import observe
 from evalkit.model.case import Case
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
 from evalkit.model.trial import Cause, Exchange, Fault
 from evalkit.model.wording import count, show
-from evalkit.runner.stubs import Toolbox, merge_actions
+from evalkit.runner.stubs import StubbedTools, merge_actions
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
@@ -41,9 +40,9 @@ def converse(
     hooks: "Hooks | None" = None,
     cache: Path | None = None,
 ) -> Transcript:
-    if isinstance(adapter, ReplayAdapter):
-        return _replay(adapter, case, number)
-    tools = Toolbox(case)
+    if not adapter.is_live:
+        return _played_back(adapter, case, number)
+    tools = StubbedTools(case)
     conversation = Conversation(
         f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget, [], cache
     )
@@ -99,9 +98,9 @@ def _cause(error: AgentError) -> Cause:
     return "timeout" if isinstance(error, AgentTimeout) else "crash"
 
 
-def _replay(adapter: ReplayAdapter, case: Case, number: int) -> Transcript:
+def _played_back(adapter: Adapter, case: Case, number: int) -> Transcript:
     try:
-        recorded = adapter.replay(case.id, number)
+        recorded = adapter.play_back(case.id, number)
     except AgentError as error:
         return Transcript((), Fault("crash", str(error)))
     if not case.turns:

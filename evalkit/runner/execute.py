@@ -21,8 +21,13 @@ from evalkit.adapters.base import (
     TurnedAway,
     Variant,
 )
-from evalkit.adapters.registry import adapter_class, choose_judge, settings_of, start_adapter
-from evalkit.adapters.replay import ReplayAdapter
+from evalkit.adapters.registry import (
+    adapter_class,
+    choose_judge,
+    is_live,
+    settings_of,
+    start_adapter,
+)
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
@@ -106,9 +111,8 @@ def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
         closing(start_adapter(job.adapter, context)) as adapter,
         _hooks(adapter.settings, context) as hooks,
     ):
-        if isinstance(adapter, ReplayAdapter):  # or one might be offered as a dev id's nearest
-            for name in job.holdout_ids - {case.id for case, _ in job.trials}:
-                adapter.recordings.pop(name, None)
+        if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
+            adapter.withhold(job.holdout_ids - {case.id for case, _ in job.trials})
 
         def run_trial(wanted: tuple[Case, int]) -> Trial:
             case, number = wanted
@@ -142,11 +146,10 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
 
 def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
     """How many trials each case gets: its k, or one for each of its recordings."""
-    if job.adapter.type == "replay":
-        with _refusing(job.adapter):
-            replay = ReplayAdapter(settings_of(job.adapter), Context(job.variant, job.timeout))
-        found = replay.recordings
-        return [0 if case.skip else max(case.k, len(found.get(case.id, ()))) for case in cases]
+    if not is_live(job.adapter.type):
+        context = Context(job.variant, job.timeout)
+        with _refusing(job.adapter), closing(start_adapter(job.adapter, context)) as adapter:
+            return [0 if c.skip else max(c.k, adapter.count_recorded(c.id)) for c in cases]
     message = "this case has no input or turns; add one, or take them from a replay adapter"
     if silent := [case for case in cases if not case.turns and not case.skip]:
         raise Refused(Problem(case.file, case.line, message) for case in silent)

@@ -11,7 +11,7 @@ from evalkit.model.observation import Action
 from evalkit.model.wording import nearest, show
 
 
-class Toolbox:
+class StubbedTools:
     """The tools of one trial."""
 
     def __init__(self, case: Case) -> None:

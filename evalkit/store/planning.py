@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from evalkit.adapters.base import AdapterSpec
-from evalkit.adapters.registry import settings_of
+from evalkit.adapters.registry import is_live, settings_of
 from evalkit.model.case import Case, Suite
 from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
@@ -37,7 +37,7 @@ def fingerprints(
     ]
     invariants = sorted(invariant.content_digest() for invariant in suite.invariants)
     sources = source_files(project)
-    if adapter.type == "replay":  # here the recordings are the agent
+    if not is_live(adapter.type):  # here the recordings are the agent
         for pattern in settings_of(adapter).folders:
             sources += expand(project.root, pattern)
     config = project.config

@@ -1,19 +1,62 @@
-"""Maps a function over items on a few threads, yielding results as they finish."""
+"""The one executor, and a map over it that yields results as they finish."""
 
 import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_STOP: Any = object()
+Outcome = tuple[Any, BaseException | None]
+"""What a piece of work returned, or what it raised."""
+
 _WINDOW_SECONDS = 0.04
 _QUICK_PER_SECOND = 1000
 _PATIENCE = 3
+
+
+class Executor:
+    """Up to `width` daemon threads: unlike the standard library's, one that is stuck cannot hold
+    up the exit. With one thread, all work is done on that thread, in order.
+    """
+
+    def __init__(self, width: int = 1, name: str | None = None) -> None:
+        self._width, self._name, self._threads = width, name, 0
+        self._todo: queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Outcome], None]] | None]
+        self._todo = queue.SimpleQueue()
+
+    def submit(
+        self, work: Callable[[], Any], report: Callable[[Outcome], None] = lambda outcome: None
+    ) -> None:
+        self._todo.put((work, report))
+        if self._threads < self._width:
+            self._threads += 1
+            threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+
+    def attempt(self, work: Callable[[], Any], seconds: float) -> Outcome | None:
+        """None if the time ran out. No thread can be stopped, so the work then goes on."""
+        done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+        self.submit(work, done.put)
+        with suppress(queue.Empty):
+            return done.get(timeout=seconds)
+        return None
+
+    def close(self) -> None:
+        """The threads end after the work that they were given. Nothing waits for them."""
+        for _ in range(self._threads):
+            self._todo.put(None)
+
+    def _serve(self) -> None:
+        for work, report in iter(self._todo.get, None):
+            try:
+                report((work(), None))
+            except BaseException as error:
+                report((None, error))
 
 
 def map_unordered(work: Callable[[T], R], items: Iterable[T], width: int) -> Generator[R]:
@@ -27,23 +70,33 @@ def map_unordered(work: Callable[[T], R], items: Iterable[T], width: int) -> Gen
     if width <= 1:
         yield from map(work, pending)
         return
-    crew = _Crew(work)
-    pace = _Pace(_WINDOW_SECONDS)
-    try:
+    done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+    pace, running = _Pace(_WINDOW_SECONDS), 0
+
+    def take(seconds: float | None = None) -> Any:
+        nonlocal running
+        result, error = done.get(timeout=seconds)
+        running -= 1
+        if error:
+            raise error
+        return result
+
+    with closing(Executor(width)) as executor:
         while True:
-            for item in islice(pending, width - crew.busy):
-                crew.give(item)
-            if not crew.busy:
+            for item in islice(pending, width - running):
+                running += 1
+                executor.submit(partial(work, item), done.put)
+            if not running:
                 return
-            yield crew.take()
+            yield take()
             rate = pace.tick()
             if rate is not None and rate > _QUICK_PER_SECOND:
-                yield from crew.wind_down()
-                if not crew.busy:
+                with suppress(queue.Empty):  # one of the running items is slow
+                    while running:
+                        yield take(_WINDOW_SECONDS)
+                if not running:
                     yield from _one_by_one(work, pending, rate)
                 pace = _Pace(pace.window * 2)
-    finally:
-        crew.dismiss()
 
 
 def _one_by_one(work: Callable[[T], R], pending: Iterator[T], rate_to_beat: float) -> Iterator[R]:
@@ -69,47 +122,3 @@ class _Pace:
         rate = self._count / (now - self._since)
         self._since, self._count = now, 0
         return rate
-
-
-class _Crew(Generic[T, R]):
-    """Daemon threads: unlike an executor's, one that is stuck cannot hold up the exit."""
-
-    def __init__(self, work: Callable[[T], R]) -> None:
-        self._work = work
-        self._todo: queue.SimpleQueue[T] = queue.SimpleQueue()
-        self._done: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-        self._threads = self.busy = 0
-
-    def give(self, item: T) -> None:
-        self.busy += 1
-        self._todo.put(item)
-        if self._threads < self.busy:
-            self._threads += 1
-            threading.Thread(target=self._serve, daemon=True).start()
-
-    def take(self, timeout: float | None = None) -> R:
-        result: R
-        result, error = self._done.get(timeout=timeout)
-        self.busy -= 1
-        if error:
-            raise error
-        return result
-
-    def wind_down(self) -> Iterator[R]:
-        """The results of the running items, unless one of them is slow."""
-        try:
-            while self.busy:
-                yield self.take(_WINDOW_SECONDS)
-        except queue.Empty:
-            return
-
-    def dismiss(self) -> None:
-        for _ in range(self._threads):
-            self._todo.put(_STOP)
-
-    def _serve(self) -> None:
-        while (item := self._todo.get()) is not _STOP:
-            try:
-                self._done.put((self._work(item), None))
-            except BaseException as error:
-                self._done.put((None, error))

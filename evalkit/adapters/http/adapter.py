@@ -14,9 +14,9 @@ from evalkit.adapters.http.events import Broken
 from evalkit.adapters.http.joining import join
 from evalkit.adapters.http.requests import Request, TurnRequests
 from evalkit.adapters.http.responses import Answer
+from evalkit.adapters.http.sending import Sender
 from evalkit.adapters.http.server import Server, ServerProcess
 from evalkit.adapters.http.settings import PORT, HttpSettings
-from evalkit.adapters.http.wire import Wire
 from evalkit.adapters.replies import REPLY_KEYS, observe
 from evalkit.adapters.retrying import LONGEST_WAIT_SECONDS, Retrier, Transient
 from evalkit.model import secrets
@@ -37,11 +37,11 @@ class HttpAdapter(Adapter):
         patience = min(max(context.timeout, _SHORTEST_PATIENCE_SECONDS), LONGEST_WAIT_SECONDS)
         self.retrier = Retrier(settings.retries, patience)
         self._next_slot, self._slot_lock = 0.0, threading.Lock()
-        self.wire = Wire(settings, address)
+        self.sender = Sender(settings, address)
         try:
             self.server = Server(settings, context, address.host) if settings.start else None
         except BaseException:
-            self.wire.close()
+            self.sender.close()
             raise
 
     def open(self, conversation: Conversation) -> Session:
@@ -49,7 +49,7 @@ class HttpAdapter(Adapter):
 
     def close(self) -> None:
         self.retrier.close()
-        self.wire.close()
+        self.sender.close()
         if self.server:
             self.server.close()
 
@@ -64,7 +64,7 @@ class _HttpSession(Session):
     def __init__(self, adapter: HttpAdapter, conversation: Conversation) -> None:
         self._adapter, self._conversation = adapter, conversation
         self._settings = adapter.configured
-        self._client = adapter.wire.new_client()
+        self._client = adapter.sender.new_client()
         self._carried: dict[str, Any] = {}
         self._answered_by: ServerProcess | None = None
         self._seconds_left = 0.0
@@ -123,7 +123,7 @@ class _HttpSession(Session):
             raise
         except AgentError as error:
             has_tried = self._conversation.calls > calls_before
-            if adapter.server or adapter.wire.has_connected or not has_tried:
+            if adapter.server or adapter.sender.has_connected or not has_tried:
                 raise
             failure = error
         if isinstance(failure, AgentTimeout):
@@ -139,7 +139,7 @@ class _HttpSession(Session):
             raise AgentError(f"in the middle of this conversation, {self._answered_by.condition()}")
         port, asked_at = process.port if process else 0, time.monotonic()
         try:
-            answer = adapter.wire.send(self._client, request, port, self._seconds_left)
+            answer = adapter.sender.send(self._client, request, port, self._seconds_left)
         except TimeoutError:
             if process:
                 process.note_stall(asked_at)

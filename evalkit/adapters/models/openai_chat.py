@@ -33,7 +33,8 @@ class OpenAIAdapter(ModelAdapter):
         return {"type": "function", "function": {**function.common, "parameters": function.schema}}
 
     def request(self, system: str, messages: list[Message]) -> dict[str, Any]:
-        return {"messages": [{"role": "system", "content": system}] * bool(system) + messages}
+        opening = [{"role": "system", "content": system}] if system else []
+        return {"messages": opening + messages}
 
     def post(self, client: Any, body: dict[str, Any]) -> AbstractContextManager[Any]:
         # extra_body carries params that only some servers have, which the SDK would refuse.

@@ -13,9 +13,8 @@ import msgspec
 
 from evalkit.adapters.python.bytecode import distrust_older_bytecode
 from evalkit.adapters.python.service import Message, Service
-from evalkit.adapters.python.target import describe, encode
+from evalkit.adapters.python.target import PACKAGE, describe, encode
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "reap")
 
 
@@ -50,7 +49,7 @@ class Host:
         files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
         root = request["root"] + os.sep
         is_clean = not any(
-            file.startswith(root) and "site-packages" not in file and not file.startswith(_PACKAGE)
+            file.startswith(root) and "site-packages" not in file and not file.startswith(PACKAGE)
             for file in files
         )
         return {"can_fork": is_clean and _can_fork()}

@@ -1,6 +1,6 @@
 """Lets the `python` adapter reach a callable that has no importable name, such as a closure.
 
-The callable runs on a helper thread. So a turn can have a time limit, and an async agent
+The callable runs on another thread. So a turn can have a time limit, and an async agent
 works while the caller's own event loop is running, as it is in a notebook.
 """
 
@@ -8,18 +8,18 @@ import asyncio
 import contextvars
 import inspect
 import os
-import queue
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NoReturn
 
 from evalkit.adapters.base import AdapterSpec
 from evalkit.adapters.python.target import Agent, Conversation, Target
 from evalkit.model.errors import Refused
 from evalkit.suite.config import Project
+from evalkit.system.threads import Executor
 
 _served: contextvars.ContextVar[tuple[Target, float, str]] = contextvars.ContextVar("served")
 
@@ -67,20 +67,26 @@ class Relay:
             self._call(self._agent.close)
 
     def _call(self, work: Callable[[], Any]) -> Any:
-        helper = _helpers.current = _helpers.current or _Helper()
-        future = helper.submit(work)
+        if (executor := _thread.executor) is None:
+            executor = _thread.executor = Executor(name="evalkit agent")
+            executor.submit(lambda: setattr(_thread, "loop", asyncio.new_event_loop()))
+        in_context = partial(contextvars.copy_context().run, work)
         try:
-            if not wait([future], self._timeout).done:
+            if not (outcome := executor.attempt(in_context, self._timeout)):
                 raise TimeoutError(f"no reply within {self._timeout:g} s")
         except BaseException:
             # No thread can be killed, so this one must not call the next trial's stubs.
             self._conversation._call_tool, self._is_abandoned = _too_late, True
-            _helpers.current = None
-            helper.retire()
+            _thread.executor = None
+            executor.submit(lambda: _thread.loop.close())
+            executor.close()
             raise
-        if isinstance(error := future.exception(), asyncio.CancelledError):
+        result, error = outcome
+        if isinstance(error, asyncio.CancelledError):
             raise RuntimeError("the agent was cancelled").with_traceback(error.__traceback__)
-        return future.result()
+        if error is not None:
+            raise error
+        return result
 
 
 class _AwaitingAgent(Agent):
@@ -100,45 +106,20 @@ class _AwaitingAgent(Agent):
         if not inspect.isawaitable(result):
             return result
         # A little later than the relay gives up, so that its message is the one reported.
-        return _helpers.loop.run_until_complete(asyncio.wait_for(result, self._timeout + 0.1))
+        return _thread.loop.run_until_complete(asyncio.wait_for(result, self._timeout + 0.1))
 
 
-class _Helper:
-    """It outlives a run, since async clients stay bound to the first loop that they ran on."""
+class _PerThread(threading.local):
+    """A caller's thread has an `executor`, whose thread has a `loop`.
 
-    def __init__(self) -> None:
-        self._todo: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
-        self._todo = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name="evalkit agent", daemon=True).start()
+    Both outlive a run, since async clients stay bound to the first loop that they ran on.
+    """
 
-    def submit(self, work: Callable[[], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
-        context = contextvars.copy_context()
-        self._todo.put((lambda: context.run(work), future))
-        return future
-
-    def retire(self) -> None:
-        self._todo.put(None)
-
-    def _serve(self) -> None:
-        _helpers.loop = asyncio.new_event_loop()
-        while item := self._todo.get():
-            work, future = item
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-        _helpers.loop.close()
-
-
-class _Helpers(threading.local):
-    """A caller's thread has a `current` helper, and a helper's thread has a `loop`."""
-
-    current: _Helper | None = None
+    executor: Executor | None = None
     loop: asyncio.AbstractEventLoop
 
 
-_helpers = _Helpers()
+_thread = _PerThread()
 
 
 def _too_late(name: str, args: Any) -> NoReturn:

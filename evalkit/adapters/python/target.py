@@ -12,6 +12,8 @@ import msgspec
 from evalkit.model.limits import MAX_DEPTH
 
 _OWN_FOLDER = os.path.dirname(__file__)
+PACKAGE = os.path.dirname(os.path.dirname(_OWN_FOLDER)) + os.sep
+_NOT_THE_USERS = (_OWN_FOLDER, PACKAGE + "system", "<", os.path.dirname(inspect.__file__))
 _SHOWN_FRAMES = 3
 _runner: Any = None
 
@@ -141,8 +143,7 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in details.stack
-        if not frame.filename.startswith((_OWN_FOLDER, "<", os.path.dirname(inspect.__file__)))
-        or "site-packages" in frame.filename
+        if not frame.filename.startswith(_NOT_THE_USERS) or "site-packages" in frame.filename
     ]
     own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     places = [

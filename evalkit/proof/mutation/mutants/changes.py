@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from evalkit.model.errors import Refused
@@ -58,21 +57,11 @@ class Changes:
 
     def _git(self, *arguments: str, failure: str = "") -> bytes:
         try:
-            done = subprocess.run(
-                ["git", "--literal-pathspecs", *arguments],
-                cwd=self._top,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=git.SECONDS,
-            )
-        except OSError as error:
-            raise self._refusal(f"needs git, which did not start: {error.strerror}") from None
-        except subprocess.TimeoutExpired:
-            raise self._refusal(f"git did not answer within {git.SECONDS} s") from None
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()
-            raise self._refusal(failure or f"needs a git repository, and git said: {said}")
-        return done.stdout
+            return git.run(self._top, "--literal-pathspecs", *arguments)
+        except git.NoAnswer as error:
+            raise self._refusal(str(error)) from None
+        except git.SaidNo as no:
+            raise self._refusal(failure or f"needs a git repository, and git said: {no}") from None
 
     def _refusal(self, message: str) -> Refused:
         return Refused(f"--since {show(self._ref)}: {message}")

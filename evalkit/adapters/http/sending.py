@@ -26,7 +26,7 @@ _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 _CLOSE_SECONDS = 2.0
 
 
-class Wire:
+class Sender:
     def __init__(self, settings: HttpSettings, address: httpx2.URL) -> None:
         self._settings = settings
         self.has_connected = False
