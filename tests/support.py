@@ -15,6 +15,14 @@ REPO = Path(__file__).resolve().parent.parent
 EVALKIT = [sys.executable, "-m", "evalkit"]
 ECHO = "def reply(text):\n    return text\n"
 PYTHON_ADAPTER = '[adapters.local]\ntype = "python"\ntarget = "agent:reply"\n'
+# For an agent that must be noisy. The file that $DRAWS names counts draws across processes.
+SEEDED_DRAW = """\
+import os, random
+def draw():
+    with open(os.environ["DRAWS"], "ab", buffering=0) as draws:
+        draws.write(b".")
+        return random.Random(draws.tell()).random()
+"""
 
 
 def needs(program):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.proof.fuzz_faults import SMALL
-from tests.support import PYTHON_ADAPTER
+from tests.support import PYTHON_ADAPTER, SEEDED_DRAW
 
 CASES = """\
 invariants:
@@ -89,11 +89,15 @@ def test_saving_adds_to_its_own_file_and_spares_any_other(project):
     assert tree(project) == before
 
 
-def test_noise_is_never_a_finding(project):
-    noisy = "import random\n" + agent("return 'rude' if random.random() < 0.04 else 'fine'")
-    result = fuzz(project.setup(CASES, noisy), examples=100)
+def test_noise_is_never_a_finding(project, tmp_path):
+    result = fuzz(
+        project.setup(CASES, SEEDED_DRAW + agent("return 'rude' if draw() < 0.04 else 'fine'")),
+        *("-j", 1),
+        examples=100,
+        env={"DRAWS": str(tmp_path / "draws")},
+    )
     assert (result.code, result.json["findings"]) == (3, [])
-    assert "not confirmed" in result.json["reasons"][0]
+    assert result.json["reason_codes"] == ["not_confirmed"]
 
 
 def test_a_fault_that_shows_most_of_the_time_is_saved_with_more_trials(project):

@@ -10,7 +10,7 @@ AGENT = """
 import os, random, time
 
 def reply(text, conversation):
-    time.sleep(random.random() / 50)
+    time.sleep(random.Random(text).random() / 50)
     brief = f"Work in {os.getcwd()}/src as {conversation.id}, with {os.environ['SHOP_KEY']}."
     return {"text": "ok", "prompts": [{"text": brief, "to": "builder", "kind": "system"}, text]}
 """
