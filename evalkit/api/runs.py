@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -10,21 +9,15 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from evalkit.adapters.python import relay
 from evalkit.api.result import Result, result_of
-from evalkit.cli.loading import suite_and_job
-from evalkit.model.case import SPLITS, Suite
+from evalkit.model.case import SPLITS
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
-from evalkit.reporting.contents import gather
-from evalkit.runner.execute import Job, job_for
-from evalkit.store import running
-from evalkit.store.baseline import load_baseline
-from evalkit.store.comparison import concluded
 from evalkit.store.stored_runs import find_run, stored_runs
 from evalkit.suite.config import Project, find_project, project_or_default
-from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection
+from evalkit.workspace import Workspace
+from evalkit.workspace.values import AgentOptions
 
 PathName = str | os.PathLike[str]
 
@@ -51,22 +44,16 @@ def run(
     home, targets = _with_cases(_project_of(project, path), path)
     chosen_tags = (tags,) if isinstance(tags, str) else tuple(tags)
     selection = Selection(split, targets, chosen_tags, k=k, reveal=reveal)
-    baseline = load_baseline(home)
+    workspace = Workspace(home, AgentOptions(adapter=adapter, max_calls=max_calls))
     with ExitStack() as stack:
-        if agent is None:
-            flags = Namespace(command="run", adapter=adapter, concurrency=None, max_calls=max_calls)
-            suite, job = suite_and_job(home, flags)
-        else:
-            suite, job = _suite_and_job_of(agent, home, max_calls)
-            stack.enter_context(relay.serving(agent, home.config.timeout))
-            if split != "dev" and not reveal:  # the agent might print what holdout holds
-                void = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
-                stack.enter_context(redirect_stdout(void))
-                stack.enter_context(redirect_stderr(void))
-        work = running.begin(home, suite, job, selection)
-        work.finish()
-    stored = work.board.run
-    return result_of(stored, concluded(home, suite, stored.header, work.board.results(), baseline))
+        if agent is not None and split != "dev" and not reveal:  # it might print what holdout holds
+            void = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(void))
+            stack.enter_context(redirect_stderr(void))
+        finished = workspace.run(selection, agent=agent)
+    if finished.interrupt:
+        raise finished.interrupt
+    return result_of(finished.stored, finished.results)
 
 
 def load(
@@ -81,7 +68,7 @@ def load(
     stored = next(stored_runs(home), None) if run is None else find_run(home, os.fspath(run))
     if stored is None:
         raise Refused(f"there is no stored run under {home.reports} yet")
-    results = gather(home, str(stored.folder), reveal=reveal).results
+    results = Workspace(home).results(str(stored.folder), reveal).results
     assert results is not None
     return result_of(stored, results)
 
@@ -130,11 +117,3 @@ def _with_cases(project: Project, path: Path | None) -> tuple[Project, tuple[str
     if "holdout" in name.lower().split("/"):  # seen from inside, they would pass for dev cases
         raise Refused(f'{name} is holdout; name the folder above it, and add split="holdout"')
     return dataclasses.replace(project, config=replace(project.config, cases=name)), ()
-
-
-def _suite_and_job_of(
-    agent: Callable[..., Any], project: Project, max_calls: int | None
-) -> tuple[Suite, Job]:
-    suite = load_suite(project)
-    job = job_for(project, relay.spec_for(agent, project), suite)
-    return suite, replace(job, in_process=True, max_calls=max_calls)

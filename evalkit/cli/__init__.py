@@ -1,1 +1,1 @@
-"""One thin module for each command."""
+"""The command line. Each command is a function that calls the workspace, and gives an answer."""

@@ -1,45 +1,24 @@
 """Picks a command, and turns its answer into output and an exit code."""
 
-import argparse
 import errno
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, TextIO
 
 import msgspec
 
-from evalkit.cli.common import Answer
+from evalkit.cli.app import COMMANDS, call, complete
 from evalkit.cli.interrupts import INTERRUPTED, Interrupts
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import count, unknown
+from evalkit.model.wording import count
 from evalkit.reporting.terminal.screen import Screen, on_github
 from evalkit.suite.config import project_or_default
 from evalkit.system.writing import NotStored
 
-# Each is a module here, imported only when it is the one asked for.
-COMMANDS = {
-    "run": "check the agent against the cases",
-    "probe": "show that each case, assertion and invariant can fail",
-    "mutate": "make faults by machine, and see which the cases catch",
-    "fuzz": "search for the shortest conversation that breaks an invariant",
-    "evidence": "check the citations of code in Markdown files",
-    "gate": "run every check, and say whether this may be delivered",
-    "baseline": "record the latest run's verdicts, to hold later runs against",
-    "compare": "show which cases flipped between two runs",
-    "ratchet": "drop the debts that were paid, or adopt today's",
-    "audit": "check the invariants on recordings that have no cases",
-    "merge": "join the shards of a run, or of mutate, into one",
-    "report": "render stored results as HTML, Markdown, CSV or JUnit",
-    "init": "set a project up, with a suite that is green at once",
-    "schema": "print a JSON Schema of evalkit's files, for editors",
-    "lint": "load and validate everything, and run nothing",
-}
-_PURPOSE = "Test an LLM agent, and prove that the tests can fail."
 EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
 REFUSED = 2
 JSON_FORMAT = 1
@@ -47,12 +26,9 @@ _SHOWN_PROBLEMS = 200
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise Refused(f"{message}; see `{self.prog} --help`")
-
-
 def dispatch(argv: list[str], interrupts: Interrupts) -> int:
+    if "_EVALKIT_COMPLETE" in os.environ:
+        complete()
     name, words = _split_command(argv)
     as_json = "--json" in argv and not {"-h", "--help"} & set(argv)
     out = _claim_stdout() if as_json else sys.stdout
@@ -60,18 +36,18 @@ def dispatch(argv: list[str], interrupts: Interrupts) -> int:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with interrupts.raising():
-            args = _parse(name, words)
-            answer: Answer = import_module(f"evalkit.cli.{name}").run(args)
+            if (answer := call(name, words)) is None:
+                return 0
             code = INTERRUPTED if answer.interrupted else EXIT_CODES[answer.colour]
             with _printing(out):
                 if as_json:
                     _print_json(out, name, code == 0, answer.data())
                 else:
                     answer.show(Screen(out))
-                if answer.made and on_github():
-                    from evalkit.cli.github import announce
+                if name and answer.results and on_github():
+                    from evalkit.reporting.ci.github import announce
 
-                    announce(args.command, answer.made)
+                    announce(name, answer.results)
         return code
     except Refused as refusal:
         code, problems = REFUSED, refusal.problems
@@ -107,50 +83,6 @@ def _split_command(argv: list[str]) -> tuple[str | None, list[str]]:
         if not word.startswith("-") and argv[place - 1 : place] != ["-C"]:
             return word, [*argv[:place], *argv[place + 1 :]]
     return None, list(argv)
-
-
-def _parse(name: str | None, words: list[str]) -> argparse.Namespace:
-    if name is None:
-        overview = _overview()
-        overview.parse_args(words)
-        overview.error(f"name a command: {', '.join(COMMANDS)}")
-    if name not in COMMANDS:
-        raise Refused(unknown("command", name, COMMANDS))
-    summary = f"{COMMANDS[name][0].upper()}{COMMANDS[name][1:]}."
-    parser = _Parser(prog=f"evalkit {name}", description=summary, allow_abbrev=False)
-    import_module(f"evalkit.cli.{name}").configure(parser)
-    _add_shared_flags(parser)
-    parser.set_defaults(command=name)
-    return parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words)
-
-
-def _overview() -> _Parser:
-    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
-    parser = _Parser(
-        prog="evalkit",
-        usage="evalkit [-C DIR] COMMAND [--help] ...",
-        description=f"{_PURPOSE}\n\ncommands:\n{commands}",
-        epilog="exit codes: 0 green, 1 red, 2 refused, 3 inconclusive, 130 interrupted",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    _add_shared_flags(parser)
-    return parser
-
-
-def _add_shared_flags(parser: argparse.ArgumentParser) -> None:
-    about_folder = "look for the project from this folder upward"
-    parser.add_argument("-C", dest="folder", metavar="DIR", default=".", help=about_folder)
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any) -> None:
-        from importlib.metadata import version
-
-        print(f"evalkit {version('evalkit')}")
-        parser.exit()
 
 
 def _claim_stdout() -> TextIO:

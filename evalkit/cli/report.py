@@ -1,40 +1,52 @@
 """`evalkit report`"""
 
 import sys
-from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Annotated
 
-from evalkit.cli.common import Answer
+from typer import Argument, Option
+
+from evalkit.cli.answer import Answer
+from evalkit.cli.flags import Flags, one_of, path, switch
 from evalkit.model.errors import Refused
-from evalkit.reporting.contents import ReportContents, gather
+from evalkit.reporting.contents import ReportContents
+from evalkit.reporting.formats import SUFFIXES, render
+from evalkit.reporting.terminal.notices import print_written_report
 from evalkit.reporting.terminal.screen import Screen, on_github
 from evalkit.store.files import prepare_reports
-from evalkit.suite.config import project_or_default
 from evalkit.system.writing import write_whole
 
-_SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}
 
-
-def configure(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("run", nargs="?", metavar="RUN", help="a run's folder or id (default: all that is latest)")
-    add("--format", choices=_SUFFIXES, help="default: by the file's name, or else html")
-    add("-o", "--output", type=Path, metavar="FILE", help="default: under reports/; - is stdout")
-    add("--reveal", action="store_true", help="show a revealed run's holdout; this is logged")
-
-
-def run(args: Namespace) -> Answer:
-    project, output = project_or_default(Path(args.folder)), args.output
+def report(
+    flags: Flags,
+    run: Annotated[
+        str | None, Argument(metavar="[RUN]", help="its folder or id (default: all that is latest)")
+    ] = None,
+    form: Annotated[
+        str | None,
+        Option("--format", help="default: by the file's name, or html", **one_of(SUFFIXES)),
+    ] = None,
+    output: Annotated[
+        Path | None, path("FILE", "default: under reports/; - is stdout", "-o", "--output")
+    ] = None,
+    reveal: Annotated[
+        bool, switch("--reveal", "show a revealed run's holdout; this is logged")
+    ] = False,
+) -> Answer:
+    """Render stored results as HTML, Markdown, CSV or JUnit."""
+    workspace = flags.workspace(needs_settings=False)
+    project = workspace.project
     to_stdout = output == Path("-")
-    if (to_stdout and args.json) or (output and output.is_dir()):
-        raise Refused(f"-o takes a file{' when --json has stdout' * to_stdout}, unlike {output}")
-    by_suffix = {suffix: name for name, suffix in _SUFFIXES.items()}
-    form = args.format or by_suffix.get(output.suffix.lower() if output else "", "html")
-    contents = gather(project, args.run, reveal=args.reveal)
-    content = _render(form, contents)
+    if (to_stdout and flags.json) or (output and output.is_dir()):
+        when = " when --json has stdout" if to_stdout else ""
+        raise Refused(f"-o takes a file{when}, unlike {output}")
+    by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}
+    form = form or by_suffix.get(output.suffix.lower() if output else "", "html")
+    contents = ReportContents(workspace.results(run, reveal))
+    content = render(form, contents)
     if output is None:
         prepare_reports(project.reports)
-        output = project.reports / f"report{_SUFFIXES[form]}"
+        output = project.reports / f"report{SUFFIXES[form]}"
     if not to_stdout:
         write_whole(output, content)
     file = project.name_of(output.resolve())
@@ -42,10 +54,8 @@ def run(args: Namespace) -> Answer:
     def show(screen: Screen) -> None:
         if to_stdout:
             sys.stdout.buffer.write(_for_stdout(content))
-            return
-        for part, why in contents.stale.items():
-            screen.field("stale", f"{part}: {why}", "yellow", 0)
-        screen.line(f"wrote {file}")
+        else:
+            print_written_report(screen, file, contents.stale)
 
     about = {"file": file, "verdict": contents.headline().colour, "stale": contents.stale}
     return Answer("green", lambda: about, show)
@@ -58,27 +68,3 @@ def _for_stdout(content: bytes) -> bytes:
     from evalkit.reporting.ci.github import disarmed
 
     return disarmed(content.decode()).encode()
-
-
-def _render(form: str, contents: ReportContents) -> bytes:
-    if form == "html":
-        from evalkit.reporting.html import html_report
-
-        return html_report(contents).encode()
-    if form == "md":
-        from evalkit.reporting.ci.markdown import markdown
-
-        return markdown(contents).encode()
-    if contents.results is None:
-        raise Refused(f"{form} lists cases, and no run is stored; use --format html or md")
-    notes = {f"stale.{part}": why for part, why in contents.stale.items() if part in contents.runs}
-    notes |= {f"skipped.{name}": why for name, why in contents.skipped_checks.items()}
-    if form == "junit":
-        from evalkit.reporting.ci.junit import junit
-
-        return junit(contents.results, notes)
-    from evalkit.reporting.rows import as_csv
-
-    if contents.results.reasons:
-        notes[contents.results.colour] = "; ".join(contents.results.reasons)
-    return as_csv(contents.results, "; ".join(f"{key}: {why}" for key, why in notes.items()))

@@ -10,10 +10,10 @@ import pytest
 from evalkit.model.case import Case
 from evalkit.model.errors import Refused
 from evalkit.model.trial import Trial
-from evalkit.pytest_plugin.suite import RunningSuite
 from evalkit.reporting.terminal.run import print_conversation
 from evalkit.reporting.terminal.screen import Screen
 from evalkit.store.scoreboard import case_verdict
+from evalkit.workspace.running_suite import RunningSuite
 
 _WORST_FIRST = ("fail", "error", "pass")
 

@@ -13,10 +13,11 @@ from evalkit.model.errors import Refused
 from evalkit.model.results import Results
 from evalkit.model.trial import Trial
 from evalkit.pytest_plugin.items import CaseFile, CaseItem, safe, written
-from evalkit.pytest_plugin.suite import RunningSuite
 from evalkit.reporting.summary import print_summary
 from evalkit.reporting.terminal.screen import Screen
 from evalkit.suite.config import Project, find_project, load_project
+from evalkit.workspace.running_suite import RunningSuite
+from evalkit.workspace.values import AgentOptions
 
 
 class _News(msgspec.Struct):
@@ -38,7 +39,8 @@ class CaseSession:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         try:
-            self._suite = RunningSuite(_project_of(config), config.getoption("evalkit_adapter"))
+            options = AgentOptions(adapter=config.getoption("evalkit_adapter"))
+            self._suite = RunningSuite(_project_of(config), options)
         except Refused as refusal:
             raise pytest.UsageError(*(safe(str(each)) for each in refusal.problems)) from None
         config.add_cleanup(self._suite.close)

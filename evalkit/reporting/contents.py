@@ -1,47 +1,12 @@
-"""Gathers the stored results that a report shows. Holdout is sealed here, once for all formats."""
-
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+"""What a report shows: a project's results, under one headline."""
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from evalkit.evidence import checking
-from evalkit.evidence.checking import EvidenceReport
-from evalkit.gate.receipt import Receipt, load_receipt
-from evalkit.model.case import SPLITS, Suite
-from evalkit.model.errors import Refused
-from evalkit.model.results import CaseResult, Colour, Comparison, Outcome, Results, SplitResult
+from evalkit.model.results import CaseResult, Colour, Outcome
 from evalkit.model.trial import Trial
-from evalkit.proof.mutation import report as mutation
-from evalkit.proof.mutation.report import MutationReport
-from evalkit.proof.probes import report as probing
-from evalkit.proof.probes.report import ProbeReport
-from evalkit.reporting.staleness import Present
-from evalkit.store import holdout_log
-from evalkit.store.baseline import load_baseline
-from evalkit.store.comparison import concluded
-from evalkit.store.files import load_report
-from evalkit.store.planning import current_commit
-from evalkit.store.scoreboard import Scoreboard
-from evalkit.store.sealing import sealed_results
-from evalkit.store.stored_runs import StoredRun, find_run, stored_runs
-from evalkit.suite.config import Project
-
-_TREND_RUNS = 40
-_TREND_BYTES = 64 * 1024 * 1024
-_WORST_FIRST = ("red", "inconclusive", "green")
-
-
-class Point(Struct, frozen=True):
-    """One split of one complete run."""
-
-    run: str
-    started: str
-    commit: str | None
-    split: str
-    figures: SplitResult
+from evalkit.workspace.gathering import WORST_FIRST, trend
+from evalkit.workspace.gathering import Point as Point
+from evalkit.workspace.values import ProjectResults
 
 
 class Headline(Struct, frozen=True):
@@ -49,22 +14,9 @@ class Headline(Struct, frozen=True):
     text: str
 
 
-@dataclass
-class ReportContents:
-    """`runs` gives each split's run, and `results` joins them. Any part may be missing.
-
-    `stale` says why a part is older than the project. Its keys are the splits, and "gate",
-    "probes", "mutation" and "evidence".
-    """
-
-    project: Project
-    runs: dict[str, StoredRun] = field(default_factory=dict)
-    results: Results | None = None
-    receipt: Receipt | None = None
-    probes: ProbeReport | None = None
-    mutation: MutationReport | None = None
-    evidence: EvidenceReport | None = None
-    stale: dict[str, str] = field(default_factory=dict)
+class ReportContents(ProjectResults):
+    def __init__(self, results: ProjectResults) -> None:
+        super().__init__(**vars(results))
 
     @property
     def skipped_checks(self) -> dict[str, str]:
@@ -82,7 +34,7 @@ class ReportContents:
         parts = (receipt, self.results, self.probes, self.mutation)
         verdicts = [(part.colour, "; ".join(part.reasons)) for part in parts if part]
         verdicts += [self.evidence.verdict()] if self.evidence else []
-        colour = min((colour for colour, _ in verdicts), key=_WORST_FIRST.index)
+        colour = min((colour for colour, _ in verdicts), key=WORST_FIRST.index)
         if colour != "green":
             reasons = dict.fromkeys(why for each, why in verdicts if each != "green")
             return Headline(colour, f"Do not ship: {'; '.join(reasons)}.")
@@ -99,114 +51,4 @@ class ReportContents:
         return self.runs[case.planned.case.split].trials.at(outcome.position)
 
     def trend(self) -> list[Point]:
-        """Oldest first, up to the run shown. A damaged old run is left out."""
-        newest = max((run.folder.name for run in self.runs.values()), default="")
-        points: list[Point] = []
-        size = 0
-        for run in stored_runs(self.project):
-            if len(points) >= _TREND_RUNS or (size > _TREND_BYTES and len(points) > 1):
-                break
-            try:
-                if run.folder.name <= newest and run.header.whole:
-                    size += run.trials.path.stat().st_size
-                    points += _points(run)
-            except (Refused, OSError):
-                continue
-        return points[::-1]
-
-
-def gather(project: Project, name: str | None, *, reveal: bool = False) -> ReportContents:
-    """A named run stands alone. Otherwise the latest of each kind of result is taken."""
-    contents, present = ReportContents(project), Present(project)
-    if name:
-        run = find_run(project, name)
-        contents.runs = {split: run for split in SPLITS if run.header.split in (split, "all")}
-    else:
-        contents.runs = {split: run for split in SPLITS for run in _latest(project, split)}
-        contents.receipt = load_receipt(project)
-        contents.probes = load_report(project, probing.REPORT_FILE, ProbeReport)
-        contents.mutation = load_report(project, mutation.REPORT_FILE, MutationReport)
-        contents.evidence = load_report(project, checking.REPORT_FILE, EvidenceReport)
-    if not any(
-        (contents.runs, contents.receipt, contents.probes, contents.mutation, contents.evidence)
-    ):
-        raise Refused("there is nothing to report yet; start with `evalkit run` or `evalkit gate`")
-    if reveal:
-        _log_reveal(contents, present.suite)
-
-    baseline, parts = load_baseline(project), []
-    for run in {run.folder: run for run in contents.runs.values()}.values():
-        splits = [split for split, own in contents.runs.items() if own.folder == run.folder]
-        results = Scoreboard.of_stored(run).results(splits)
-        results = results if reveal else sealed_results(results)
-        if present.suite:
-            header = replace(run.header, split="all" if len(splits) > 1 else splits[0])
-            results = concluded(project, present.suite, header, results, baseline)
-        parts.append(results)
-    contents.results = joined(parts) if parts else None
-
-    stale = {split: present.since_run(run.header) for split, run in contents.runs.items()}
-    stale["gate"] = present.since_gate(contents.receipt) if contents.receipt else ""
-    stale["evidence"] = present.since_evidence(contents.evidence) if contents.evidence else ""
-    for part, report in (("probes", contents.probes), ("mutation", contents.mutation)):
-        stale[part] = present.since_proof(report.fingerprints) if report else ""
-    contents.stale = {part: why for part, why in stale.items() if why}
-    return contents
-
-
-def _latest(project: Project, split: str) -> Iterator[StoredRun]:
-    for run in stored_runs(project):
-        if run.header.split in (split, "all") and any(p.case.split == split for p in run.plan):
-            yield run
-            return
-
-
-def _log_reveal(contents: ReportContents, suite: Suite | None) -> None:
-    run, project = contents.runs.get("holdout"), contents.project
-    if run is None or not run.header.revealed:
-        raise Refused("no holdout replies are stored; first `evalkit run --split holdout --reveal`")
-    holdout_log.record(project, suite, current_commit(project), scored=False, revealed=True)
-
-
-def _points(run: StoredRun) -> list[Point]:
-    results, header = Scoreboard.of_stored(run).results(), run.header
-    return [
-        Point(run.name, header.started, header.commit, split, figures)
-        for split, figures in results.splits.items()
-        if not results.unfinished and figures.scored
-    ]
-
-
-def joined(parts: Sequence[Results]) -> Results:
-    """The first part gives the invariants and the usage; the other's tallies are added."""
-    first, last = parts[0], parts[-1]
-    if first is last:
-        return first
-    checked = Counter({each.invariant.id: each.checked for each in last.invariants})
-    violated = Counter({each.invariant.id: each.violated for each in last.invariants})
-    one, other = first.baseline, last.baseline
-    return replace(
-        first,
-        colour=min(first.colour, last.colour, key=_WORST_FIRST.index),
-        reasons=list(dict.fromkeys(first.reasons + last.reasons)),
-        splits=first.splits | last.splits,
-        cases=first.cases + last.cases,
-        invariants=[
-            replace(
-                each,
-                checked=each.checked + checked[each.invariant.id],
-                violated=each.violated + violated[each.invariant.id],
-            )
-            for each in first.invariants
-        ],
-        unfinished=first.unfinished + last.unfinished,
-        holdout_use=last.holdout_use,
-        baseline=Comparison(
-            one.splits | other.splits,
-            other.ids,
-            list(dict.fromkeys(one.notes + other.notes)),
-            one.breaches + other.breaches,
-        )
-        if one and other
-        else None,
-    )
+        return trend(self)

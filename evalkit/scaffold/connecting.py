@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -48,9 +47,9 @@ class Connection:
         self.notes.append(f"{stem}.py is not here; install it, or name its folder in `path`")
         return self._fill("python", target=target, path=[], sources=[])
 
-    def to_command(self, words: Sequence[str]) -> str:
+    def to_command(self, line: str) -> str:
         try:
-            words = shlex.split(words[0]) if len(words) == 1 else words
+            words = shlex.split(line)
         except ValueError as error:
             raise Refused(f"--command cannot be split into words: {error}") from None
         if not words or not words[0].strip():

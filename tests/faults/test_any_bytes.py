@@ -7,7 +7,6 @@ import io
 import json
 import re
 import zipfile
-from argparse import Namespace
 
 import openpyxl
 import pytest
@@ -15,8 +14,9 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from evalkit.cli import lint
 from evalkit.model.errors import Refused
+from evalkit.suite.config import load_project
+from evalkit.workspace import Workspace
 from tests.faults.kiosk import Kiosk
 
 CASES = r"""
@@ -157,7 +157,8 @@ def test_any_bytes_give_a_result_or_a_refusal(tmp_path, name):
     def check(content):
         kiosk.write(name, content)
         try:
-            seen.add(lint.run(Namespace(folder=kiosk.root, adapter=None, reveal=False)).colour)
+            Workspace(load_project(kiosk.root)).lint()
+            seen.add("green")
         except Refused as refusal:
             assert content != good, refusal
             assert refusal.problems and all(problem.message for problem in refusal.problems)

@@ -1,13 +1,11 @@
-"""The suite and its agent, as one pytest process holds them. Nothing is stored."""
+"""The suite and its agent, held open to run one case at a time. Nothing is stored."""
 
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
-from evalkit.cli.loading import suite_and_job
 from evalkit.model.case import Case
 from evalkit.model.errors import Refused
 from evalkit.model.results import Results
@@ -19,12 +17,13 @@ from evalkit.store.stored_runs import StoredRun
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection, select
 from evalkit.system.threads import map_unordered
+from evalkit.workspace.loading import suite_and_job
+from evalkit.workspace.values import AgentOptions
 
 
 class RunningSuite:
-    def __init__(self, project: Project, adapter: str | None) -> None:
-        flags = Namespace(command="pytest", adapter=adapter, concurrency=None, max_calls=None)
-        suite, self._job = suite_and_job(project, flags)
+    def __init__(self, project: Project, options: AgentOptions) -> None:
+        suite, self._job = suite_and_job(project, options)
         self.project, self.cases = project, select(project, suite, Selection())
         plan = plan_cases(self.cases, trial_counts(self._job, self.cases))
         self._plan = {planned.case.id: planned for planned in plan}

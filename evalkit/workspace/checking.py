@@ -1,49 +1,51 @@
-"""`evalkit lint`"""
+"""Checks of the suite itself: that it loads, and that it can fail."""
 
-from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Sequence
 
 from evalkit.adapters.registry import choose_adapter
-from evalkit.cli.common import Answer, project_of
-from evalkit.gate.context import GateContext, Options
+from evalkit.gate.context import GateContext, NothingToCheck, Options
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.watch import unwatched
-from evalkit.model.wording import count
+from evalkit.model.wording import unknown
+from evalkit.proof.probes.report import PARTS, REPORT_FILE, ProbeReport
 from evalkit.runner.execute import trial_counts
 from evalkit.store import holdout_log
 from evalkit.store.baseline import load_baseline
+from evalkit.store.files import require_room, store_report
 from evalkit.store.planning import current_commit
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
+from evalkit.workspace.values import Inventory
 
 
-def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("--adapter", metavar="NAME", help="which configured adapter to check")
-    parser.add_argument("--reveal", action="store_true", help="quote from holdout; this is logged")
+def probe(context: GateContext, ids: Sequence[str], parts: Sequence[str]) -> ProbeReport:
+    """A report of only some `ids` is not stored."""
+    project, parts = context.project, parts or (["probes"] if ids else PARTS)
+    known = [probe.id for probe in context.probes]
+    if missing := [name for name in ids if name not in known]:
+        raise Refused("; ".join(unknown("probe", name, known) for name in missing))
+    chosen = [probe for probe in context.probes if probe.id in (ids or known)]
+    if not ids:
+        require_room(project, REPORT_FILE)
+    try:
+        report = context.probe(parts, chosen if "probes" in parts else [])
+    except NothingToCheck as gap:
+        raise Refused([project.file.problem((), str(gap))]) from None
+    if not ids:
+        store_report(project, REPORT_FILE, report)
+    return report
 
 
-def run(args: Namespace) -> Answer:
-    project = project_of(args)
-    if args.reveal:
+def lint(project: Project, adapter: str | None, reveal: bool) -> Inventory:
+    if reveal:
         _reveal_problems(project)
-    context = _load(project, args.adapter)
+    context = _load(project, adapter)
     suite = context.suite
     trial_counts(context.job, suite.cases)
-
-    splits = Counter(case.split for case in suite.cases)
-    counts = {
-        "cases": len(suite.cases),
-        "assertions": sum(1 for case in suite.cases for _ in case.all_assertions()),
-        "invariants": len(suite.invariants),
-        "probes": len(context.probes),
-    }
-    found = [count(number, f"{split} case") for split, number in splits.items()]
-    found += [count(number, noun[:-1]) for noun, number in counts.items() if noun != "cases"]
-    return Answer(
-        "green",
-        lambda: {**counts, "problems": []},
-        lambda screen: screen.verdict("green", f"valid: {', '.join(found)}. Nothing was run."),
-    )
+    splits = Counter[str](case.split for case in suite.cases)
+    assertions = sum(1 for case in suite.cases for _ in case.all_assertions())
+    return Inventory(splits, assertions, len(suite.invariants), len(context.probes))
 
 
 def _load(project: Project, adapter: str | None) -> GateContext:

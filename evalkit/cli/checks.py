@@ -1,0 +1,111 @@
+"""The gate, and the commands that keep what it holds a project to."""
+
+from typing import Annotated
+
+from msgspec.structs import asdict
+from typer import Argument
+
+from evalkit.cli.answer import Answer
+from evalkit.cli.flags import Adapter, AgentFlags, Flags, switch, text
+from evalkit.model.errors import Refused
+from evalkit.model.results import Colour
+from evalkit.reporting.terminal import notices
+from evalkit.workspace.values import ProjectResults
+
+
+def gate(
+    flags: AgentFlags,
+    only: Annotated[list[str] | None, text("NAME...", "run these checks")] = None,
+    verify: Annotated[bool, switch("--verify", "is the last green for this content?")] = False,
+) -> Answer:
+    """Run every check, and say whether this may be delivered."""
+    workspace = flags.workspace()
+    project = workspace.project
+    if verify:
+        if only:
+            raise Refused("--verify concerns the whole gate: it takes no --only")
+        vouching, reason = workspace.verify()
+        return Answer(
+            "green" if vouching else "red",
+            lambda: {"verified": bool(vouching), "reasons": [reason] if reason else []},
+            lambda out: notices.print_verification(out, vouching, reason, project.config.gate.skip),
+        )
+    receipt, context = workspace.gate(only or ())
+    from evalkit.reporting.terminal.gate import gate_json, print_gate
+    from evalkit.workspace.gathering import joined
+
+    runs = [results for _, results in context.runs.values()]
+    results = ProjectResults(project, results=joined(runs) if runs else None, receipt=receipt)
+    vars(results).update(context.reports())
+    return Answer(
+        receipt.colour,
+        lambda: gate_json(receipt, runs),
+        lambda screen: print_gate(screen, receipt, runs, project.file.name),
+        results=results,
+    )
+
+
+def evidence(
+    flags: Flags,
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="[PATH]...", help="Markdown files or folders (default: all)"),
+    ] = None,
+    fix: Annotated[bool, switch("--fix", "rewrite line numbers that have drifted")] = False,
+) -> Answer:
+    """Check the citations of code in Markdown files."""
+    from evalkit.reporting.terminal.evidence import evidence_json, print_evidence
+
+    workspace = flags.workspace(needs_settings=False)
+    report = workspace.evidence(paths or (), fix)
+    return Answer(
+        report.verdict()[0],
+        lambda: evidence_json(report),
+        lambda screen: print_evidence(screen, report, workspace.project.root),
+        results=ProjectResults(workspace.project, evidence=report),
+    )
+
+
+def ratchet(
+    flags: AgentFlags,
+    adopt: Annotated[bool, switch("--adopt", "record today's debts as accepted")] = False,
+) -> Answer:
+    """Drop the debts that were paid, or adopt today's."""
+    file, settled = flags.workspace(needs_settings=False).ratchet(adopt)
+    colour: Colour = "inconclusive" if settled.doubts else "green"
+    return Answer(
+        colour,
+        lambda: {"file": file, **asdict(settled)},
+        lambda screen: notices.print_settlement(screen, file, settled, colour),
+    )
+
+
+def baseline(flags: Flags) -> Answer:
+    """Record the latest run's verdicts, to hold later runs against."""
+    taken = flags.workspace().baseline()
+    return Answer("green", lambda: asdict(taken), lambda out: notices.print_baseline(out, taken))
+
+
+def compare(
+    flags: Flags,
+    before: Annotated[str, Argument(metavar="BEFORE", help="the earlier run: its folder or id")],
+    after: Annotated[str, Argument(metavar="AFTER", help="the later run, or `latest`")],
+) -> Answer:
+    """Show which cases flipped between two runs."""
+    from evalkit.reporting.json.run import comparison_json
+
+    found = flags.workspace().compare(before, after)
+    about = {"runs": found.runs, "reasons": found.reasons, **comparison_json(found.changes)}
+    about |= {"p_value": found.p_value, "p_drop": found.p_drop, "compared": found.compared}
+    return Answer(found.colour, lambda: about, lambda out: notices.print_compared(out, found))
+
+
+def lint(
+    flags: Flags,
+    adapter: Adapter = None,
+    reveal: Annotated[bool, switch("--reveal", "quote from holdout; this is logged")] = False,
+) -> Answer:
+    """Load and validate everything, and run nothing."""
+    held = flags.workspace(adapter=adapter).lint(reveal)
+    about = {**asdict(held), "cases": sum(held.cases.values()), "problems": []}
+    return Answer("green", lambda: about, lambda out: notices.print_inventory(out, held))

@@ -1,0 +1,194 @@
+"""A loaded project, and all that can be done with it. It returns values, and prints nothing.
+
+Each method imports what it needs, so that a command pays only for its own work.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from evalkit.model.errors import Refused
+from evalkit.model.watch import Watch, unwatched
+from evalkit.store.files import store_report
+from evalkit.suite.config import Project
+from evalkit.workspace.values import (
+    AgentOptions,
+    Compared,
+    FinishedRun,
+    Inventory,
+    Mutated,
+    NewBaseline,
+    ProjectResults,
+    RunMode,
+)
+
+if TYPE_CHECKING:
+    from evalkit.evidence.checking import EvidenceReport
+    from evalkit.gate.context import GateContext
+    from evalkit.gate.debts import Settlement
+    from evalkit.gate.receipt import Receipt
+    from evalkit.proof.fuzzing.search import FuzzReport
+    from evalkit.proof.mutation.promotion import MutantResult
+    from evalkit.proof.probes.report import ProbeReport
+    from evalkit.store.audit import Audit
+    from evalkit.suite.selection import Selection
+
+
+@dataclass(frozen=True)
+class Workspace:
+    project: Project
+    options: AgentOptions = field(default_factory=AgentOptions)
+    watch: Watch = unwatched
+
+    def run(
+        self, selection: Selection, mode: RunMode = "new", agent: Callable[..., Any] | None = None
+    ) -> FinishedRun:
+        """`agent` takes the place of the configured adapter."""
+        from evalkit.workspace.runs import run
+
+        return run(self.project, self.options, self.watch, selection, mode, agent)
+
+    def merge(self, names: Sequence[str], reveal: bool, needs_cases: bool) -> FinishedRun | Mutated:
+        """Join the shards of a run or, unless the caller `needs_cases`, those of `mutate`."""
+        from evalkit.workspace.merging import merge
+
+        return merge(self.project, names, reveal, needs_cases)
+
+    def audit(self, files: Sequence[str]) -> Audit:
+        from evalkit.store.audit import audit, log_adapter
+        from evalkit.suite.load import load_suite
+        from evalkit.workspace.loading import job_with
+
+        project = self.project
+        suite = load_suite(project, needs_cases=False)
+        if not suite.invariants:
+            message = f"there are no invariants to check; add some under {project.config.cases}/"
+            raise Refused([project.file.problem(("cases",), message)])
+        adapter = log_adapter(project, self.options.adapter, files)
+        return audit(project, suite, job_with(project, self.options, adapter, suite), self.watch)
+
+    def baseline(self) -> NewBaseline:
+        from evalkit.store.baseline import FILE, take_baseline, write_baseline
+
+        baseline, source, notes = take_baseline(self.project)
+        write_baseline(self.project, baseline)
+        file = self.project.name_of(self.project.reports / FILE)
+        sizes = {split: len(baseline.of(split)) for split in ("dev", "holdout")}
+        return NewBaseline(file, source.name, sizes, notes)
+
+    def compare(self, before: str, after: str) -> Compared:
+        from evalkit.workspace.comparing import compare_runs
+
+        return compare_runs(self.project, before, after)
+
+    def probe(self, ids: Sequence[str] = (), parts: Sequence[str] = ()) -> ProbeReport:
+        from evalkit.workspace.checking import probe
+
+        with self.gate_context() as context:
+            return probe(context, ids, parts)
+
+    def mutate(self, shard: tuple[int, int] | None = None, **settings: str | int | None) -> Mutated:
+        """`settings` that are not None override those of [mutation]."""
+        from evalkit.workspace.mutating import mutate
+
+        return mutate(self.project, self.options, self.watch, shard, settings)
+
+    def promote(self, mutant: str) -> tuple[str, MutantResult]:
+        """The file of the new probe, and what the mutant does today."""
+        from evalkit.proof.mutation.promotion import promote
+        from evalkit.workspace.mutating import mutation_session
+
+        with mutation_session(self.project, self.options, self.watch) as session:
+            return promote(session, mutant)
+
+    def fuzz(
+        self, examples: int, max_turns: int, seed: int | None = None, file: Path | None = None
+    ) -> tuple[FuzzReport, Path | None]:
+        """The findings, and `file` if they were saved to it."""
+        from evalkit.proof.fuzzing.saving import save, saved_so_far
+        from evalkit.proof.fuzzing.search import Bounds, fuzz
+        from evalkit.proof.session import ProofSession
+        from evalkit.workspace.loading import suite_and_job
+
+        if file:
+            saved_so_far(file)
+        suite, job = suite_and_job(self.project, self.options)
+        seed = int.from_bytes(os.urandom(3)) if seed is None else seed
+        with closing(ProofSession(self.project, suite, job, self.watch)) as session:
+            report = fuzz(session, Bounds(examples, max_turns, seed))
+        if not file or not report.findings:
+            return report, None
+        try:
+            save(file, [report.case_of(finding) for finding in report.findings])
+        except OSError as error:  # the findings are still worth having
+            report.reasons.append(f"{file} could not be written ({error.strerror})")
+            return report, None
+        return report, file
+
+    def evidence(self, paths: Sequence[str] = (), fix: bool = False) -> EvidenceReport:
+        from evalkit.evidence.checking import REPORT_FILE, check_documents, for_storing
+        from evalkit.evidence.documents import configured_documents, named_documents
+        from evalkit.evidence.tree import Tree
+        from evalkit.repo_checks.ratchet import Ratchet
+
+        project = self.project
+        tree, ratchet = Tree(project.root), Ratchet(project)
+        documents = named_documents(tree, paths) if paths else configured_documents(project, tree)
+        report = check_documents(project, tree, documents, fix=fix)
+        report = replace(ratchet.applied_to_citations(report), named=bool(paths))
+        # A repository that uses evalkit for nothing else gets no folder of reports.
+        if not paths and project.file.text and os.access(project.reports, os.W_OK):
+            store_report(project, REPORT_FILE, for_storing(project, report))
+        return report
+
+    def gate(self, only: Sequence[str] = ()) -> tuple[Receipt, GateContext]:
+        """The receipt, and the finished context, which holds the runs and reports behind it."""
+        from evalkit.gate.receipt import Content, void_receipt
+
+        # Before the slow imports, so that a gate killed at once leaves no old green behind.
+        void_receipt(self.project)
+        content = Content(self.project)
+        from evalkit.gate.delivery import run_gate
+
+        with self.gate_context() as context:
+            return run_gate(context, content, only), context
+
+    def verify(self) -> tuple[Receipt | None, str]:
+        """The receipt that vouches for the project as it is now, or else why there is none."""
+        from evalkit.gate.receipt import load_receipt, objection
+
+        reason = objection(self.project)
+        return None if reason else load_receipt(self.project), reason
+
+    def ratchet(self, adopt: bool = False) -> tuple[str, Settlement]:
+        """The ratchet's file, and what it now holds."""
+        from evalkit.gate.debts import settle
+
+        with self.gate_context() as context:
+            return self.project.name_of(context.ratchet.path), settle(context, adopt=adopt)
+
+    def lint(self, reveal: bool = False) -> Inventory:
+        from evalkit.workspace.checking import lint
+
+        return lint(self.project, self.options.adapter, reveal)
+
+    def results(self, run: str | None = None, reveal: bool = False) -> ProjectResults:
+        """A named run stands alone. Otherwise the latest of each kind of result is taken."""
+        from evalkit.workspace.gathering import gather
+
+        return gather(self.project, run, reveal=reveal)
+
+    def gate_context(self) -> closing[GateContext]:
+        from evalkit.gate.context import GateContext, Options
+
+        given = self.options
+        cache = given.cache_folder(self.project)
+        options = Options(given.adapter, given.concurrency, given.max_calls, given.env, cache)
+        return closing(GateContext(self.project, options, self.watch))

@@ -1,0 +1,45 @@
+"""Loads the suite and the adapter for work that calls the agent."""
+
+from msgspec.structs import replace
+
+from evalkit.adapters.base import AdapterSpec, Variant
+from evalkit.adapters.registry import choose_adapter
+from evalkit.model.case import Suite
+from evalkit.model.errors import Refusals
+from evalkit.runner.execute import Job, job_for
+from evalkit.suite.config import Project
+from evalkit.suite.files import source_files
+from evalkit.suite.load import load_suite
+from evalkit.workspace.values import AgentOptions
+
+
+def suite_and_job(
+    project: Project, options: AgentOptions, *, warm_up: bool = False
+) -> tuple[Suite, Job]:
+    """All problems of the configuration and the cases are refused together.
+
+    `warm_up` starts a Python agent's workers while the cases load.
+    """
+    with Refusals() as refusals:
+        with refusals.collect():
+            spec = choose_adapter(project, options.adapter)
+            if warm_up and spec.type == "python":
+                from evalkit.adapters.python.workers import fork_server
+
+                fork_server(Variant(str(project.root)))
+        with refusals.collect():
+            suite = load_suite(project)
+        with refusals.collect():
+            source_files(project)
+    return suite, job_with(project, options, spec, suite)
+
+
+def job_with(project: Project, options: AgentOptions, adapter: AdapterSpec, suite: Suite) -> Job:
+    job = job_for(project, adapter, suite)
+    return replace(
+        job,
+        concurrency=options.concurrency or job.concurrency,
+        max_calls=options.max_calls,
+        cache=options.cache_folder(project),
+        in_process=options.in_process,
+    )

@@ -1,0 +1,85 @@
+"""Makes a stored run: a new one, or one that builds on the latest."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalkit.model.case import Suite
+from evalkit.model.errors import Refused
+from evalkit.model.watch import Watch
+from evalkit.store import running
+from evalkit.store.baseline import load_baseline
+from evalkit.store.comparison import concluded
+from evalkit.store.stored_runs import latest_run
+from evalkit.suite.config import Project
+from evalkit.suite.load import load_suite
+from evalkit.suite.selection import Selection
+from evalkit.workspace.loading import job_with, suite_and_job
+from evalkit.workspace.values import AgentOptions, FinishedRun, RunMode
+
+
+def run(
+    project: Project,
+    options: AgentOptions,
+    watch: Watch,
+    selection: Selection,
+    mode: RunMode,
+    agent: Callable[..., Any] | None,
+) -> FinishedRun:
+    baseline, interrupt = load_baseline(project), None
+    _refuse_conflicts(options, selection, mode)
+    with ExitStack() as stack:
+        if agent is None:
+            suite, work = _work(project, options, selection, mode)
+        else:
+            from evalkit.adapters.python import relay
+
+            suite = load_suite(project)
+            job = job_with(project, options, relay.spec_for(agent, project), suite)
+            stack.enter_context(relay.serving(agent, project.config.timeout))
+            work = running.begin(project, suite, replace(job, in_process=True), selection)
+        try:
+            with watch("trials", work.total) as progress:
+                work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
+        except KeyboardInterrupt as stop:
+            interrupt = stop
+    stored = work.board.run
+    results = concluded(project, suite, stored.header, work.board.results(), baseline)
+    return FinishedRun(stored, results, interrupt)
+
+
+def _refuse_conflicts(options: AgentOptions, selection: Selection, mode: RunMode) -> None:
+    if selection.reveal and selection.split == "dev":
+        raise Refused("--reveal concerns holdout cases; add --split holdout or --split all")
+    whole = Selection(selection.split, reveal=selection.reveal, shard=selection.shard)
+    if mode == "resume" and selection != whole:
+        raise Refused("--resume finishes the latest run as it was: it takes no selection or -k")
+    if mode == "regrade" and selection.k:
+        raise Refused("--regrade checks the trials that are stored: it takes no -k")
+    if selection.shard and mode in ("regrade", "failed"):
+        raise Refused("--shard divides a new run; merge the shards, then use --regrade or --failed")
+    if options.scheduler and (mode == "regrade" or options.in_process):
+        raise Refused("--regrade and --in-process work on this machine: they take no --scheduler")
+
+
+def _work(
+    project: Project, options: AgentOptions, selection: Selection, mode: RunMode
+) -> tuple[Suite, running.Work]:
+    previous = None if mode == "new" else latest_run(project, selection.split, selection.shard)
+    if previous and not options.adapter and previous.header.adapter in project.config.adapters:
+        options = replace(options, adapter=previous.header.adapter)
+    suite, job = suite_and_job(project, options, warm_up=True)
+    if options.in_process and job.adapter.type != "python":
+        raise Refused(f"--in-process needs a python adapter, and this one is {job.adapter.type}")
+    split = previous.header.split if previous and mode == "resume" else selection.split
+    if options.in_process and split != "dev" and not selection.reveal:
+        raise Refused("--in-process lets the agent print what holdout holds, so it needs --reveal")
+    job = replace(job, scheduler=options.scheduler)
+    if previous is None:
+        return suite, running.begin(project, suite, job, selection)
+    if mode == "resume":
+        return suite, running.resume(project, suite, job, previous, selection.reveal)
+    redo = running.regrade if mode == "regrade" else running.begin_failed
+    return suite, redo(project, suite, job, selection, previous)

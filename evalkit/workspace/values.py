@@ -1,0 +1,100 @@
+"""What a workspace takes and gives. Every command loads this file, so it imports little."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from evalkit.model.results import Colour, Comparison, Results
+from evalkit.store.files import prepare_reports
+from evalkit.suite.config import Project
+
+if TYPE_CHECKING:
+    from evalkit.evidence.checking import EvidenceReport
+    from evalkit.gate.receipt import Receipt
+    from evalkit.proof.mutation.report import MutationReport
+    from evalkit.proof.probes.report import ProbeReport
+    from evalkit.store.stored_runs import StoredRun
+
+RunMode = Literal["new", "resume", "failed", "regrade"]
+
+
+class AgentOptions(Struct, frozen=True, kw_only=True):
+    """How the agent is called. `env` reaches it only in the gate's work."""
+
+    adapter: str | None = None
+    concurrency: int | None = None
+    max_calls: int | None = None
+    cache: bool = False
+    in_process: bool = False
+    scheduler: str | None = None
+    env: dict[str, str] = {}
+
+    def cache_folder(self, project: Project) -> str | None:
+        if not self.cache:
+            return None
+        prepare_reports(project.reports)
+        return str(project.reports / "cache")
+
+
+class FinishedRun(Struct, frozen=True):
+    """After an `interrupt`, the results are those of the trials that had finished."""
+
+    stored: StoredRun
+    results: Results
+    interrupt: KeyboardInterrupt | None = None
+
+
+class Mutated(Struct, frozen=True):
+    report: MutationReport
+    shard_folder: str = ""
+
+
+class NewBaseline(Struct, frozen=True):
+    file: str
+    run: str
+    cases: dict[str, int]
+    notes: list[str]
+
+
+class Compared(Struct, frozen=True):
+    """Two runs, the earlier first. `flipped` of the `compared` cases changed their verdict."""
+
+    colour: Colour
+    reasons: list[str]
+    runs: list[str]
+    results: list[Results]
+    changes: Comparison
+    compared: int
+    flipped: int
+    p_value: float
+    p_drop: float
+
+
+class Inventory(Struct, frozen=True):
+    """What a valid project holds. `cases` counts by split."""
+
+    cases: dict[str, int]
+    assertions: int
+    invariants: int
+    probes: int
+
+
+@dataclass
+class ProjectResults:
+    """`runs` gives each split's run, and `results` joins them. Any part may be missing.
+
+    `stale` says why a part is older than the project. Its keys are the splits, and "gate",
+    "probes", "mutation" and "evidence".
+    """
+
+    project: Project
+    runs: dict[str, StoredRun] = field(default_factory=dict)
+    results: Results | None = None
+    receipt: Receipt | None = None
+    probes: ProbeReport | None = None
+    mutation: MutationReport | None = None
+    evidence: EvidenceReport | None = None
+    stale: dict[str, str] = field(default_factory=dict)
