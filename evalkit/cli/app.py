@@ -101,7 +101,7 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:  # the line is unfinished: it is being completed
             return super().parse_args(ctx, args)
-        for parameter in self.params:
+        for parameter in self.get_params(ctx):
             vars(parameter)["process_value"] = partial(_converted, parameter)
         return super().parse_args(ctx, self._respelled(args))
 
@@ -137,7 +137,12 @@ class _Command(TyperCommand):
 
 
 def _converted(parameter: Any, ctx: typer.Context, value: Any) -> Any:
-    """By the parameter's `parser` alone: typer would load pydantic, which takes a tenth of a second."""
+    """By its `parser` alone, since typer's own way loads pydantic, which is slow to import.
+
+    So a parameter that is neither text nor a switch needs a parser, as those of flags.py have.
+    """
+    if parameter.callback:  # --help
+        return parameter.callback(ctx, parameter, value)
     if parameter.required and parameter.value_is_missing(value):
         raise typer.BadParameter("it is missing")
     parse = parameter.type_descriptor.parameter_info.parser or str

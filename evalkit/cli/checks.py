@@ -8,6 +8,7 @@ from typer import Argument
 from evalkit.cli.answer import Answer
 from evalkit.cli.flags import Adapter, AgentFlags, Flags, switch, text
 from evalkit.model.errors import Refused
+from evalkit.model.reasons import as_data
 from evalkit.model.results import Colour
 from evalkit.reporting.terminal import notices
 from evalkit.workspace.values import ProjectResults
@@ -27,7 +28,7 @@ def gate(
         vouching, reason = workspace.verify()
         return Answer(
             "green" if vouching else "red",
-            lambda: {"verified": bool(vouching), "reasons": [reason] if reason else []},
+            lambda: {"verified": bool(vouching), **as_data([reason] if reason else [])},
             lambda out: notices.print_verification(out, vouching, reason, project.config.gate.skip),
         )
     receipt, context = workspace.gate(only or ())
@@ -49,7 +50,7 @@ def evidence(
     flags: Flags,
     paths: Annotated[
         list[str] | None,
-        Argument(metavar="[PATH]...", help="Markdown files or folders (default: all)"),
+        Argument(metavar="PATH", help="Markdown files or folders (default: all)"),
     ] = None,
     fix: Annotated[bool, switch("--fix", "rewrite line numbers that have drifted")] = False,
 ) -> Answer:
@@ -95,7 +96,7 @@ def compare(
     from evalkit.reporting.json.run import comparison_json
 
     found = flags.workspace().compare(before, after)
-    about = {"runs": found.runs, "reasons": found.reasons, **comparison_json(found.changes)}
+    about = {"runs": found.runs, **as_data(found.reasons), **comparison_json(found.changes)}
     about |= {"p_value": found.p_value, "p_drop": found.p_drop, "compared": found.compared}
     return Answer(found.colour, lambda: about, lambda out: notices.print_compared(out, found))
 

@@ -27,7 +27,7 @@ from evalkit.workspace.values import Mutated, ProjectResults
 
 def probe(
     flags: CacheFlags,
-    ids: Annotated[list[str] | None, Argument(metavar="[ID]...", help="only these probes")] = None,
+    ids: Annotated[list[str] | None, Argument(metavar="ID", help="only these probes")] = None,
     only: Annotated[list[str] | None, Option(help="run one kind of check", **one_of(PARTS))] = None,
 ) -> Answer:
     """Show that each case, assertion and invariant can fail."""

@@ -20,7 +20,7 @@ from evalkit.system.writing import write_whole
 def report(
     flags: Flags,
     run: Annotated[
-        str | None, Argument(metavar="[RUN]", help="its folder or id (default: all that is latest)")
+        str | None, Argument(metavar="RUN", help="its folder or id (default: all that is latest)")
     ] = None,
     form: Annotated[
         str | None,

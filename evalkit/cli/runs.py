@@ -24,6 +24,7 @@ from evalkit.cli.flags import (
 from evalkit.model.case import SPLITS, Case
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_K
+from evalkit.model.reasons import Reason
 from evalkit.reporting.json.run import run_json
 from evalkit.reporting.terminal.run import print_run
 from evalkit.suite.selection import Selection
@@ -39,7 +40,7 @@ def run(
     flags: ScaleFlags,
     targets: Annotated[
         list[str] | None,
-        Argument(metavar="[PATH|ID]...", help="case files, folders or ids (default: all)"),
+        Argument(metavar="PATH|ID", help="case files, folders or ids (default: all)"),
     ] = None,
     split: Annotated[str, Option(help="which cases", **one_of((*SPLITS, "all")))] = "dev",
     reveal: Reveal = False,
@@ -70,7 +71,7 @@ def run(
 
 def merge(
     flags: Flags,
-    runs: Annotated[list[str], Argument(metavar="RUN...", help="the folder or id of each shard")],
+    runs: Annotated[list[str], Argument(metavar="RUN", help="the folder or id of each shard")],
     reveal: Reveal = False,
     junit: Junit = None,
     corpus: Corpus = None,
@@ -89,7 +90,7 @@ def merge(
 
 def audit(
     flags: CacheFlags,
-    files: Annotated[list[str], Argument(metavar="FILE...", help="recordings, as JSON or JSONL")],
+    files: Annotated[list[str], Argument(metavar="FILE", help="recordings, as JSON or JSONL")],
 ) -> Answer:
     """Check the invariants on recordings that have no cases."""
     from evalkit.reporting.terminal.audit import audit_json, print_audit
@@ -113,7 +114,8 @@ def _answer(
     if results.unfinished:
         words = ["--split", header.split] if header.split != "dev" else []
         words += ["--reveal"] if header.revealed else []
-        advice = f"{stop}: finish with `{flags.command_line('run', '--resume', *words)}`"
+        command = flags.command_line("run", "--resume", *words)
+        advice = Reason.of("resumable", cause=stop, command=command)
         results = replace(results, reasons=[*results.reasons, advice])
     if junit:
         from evalkit.reporting.ci.junit import junit as as_junit
@@ -122,7 +124,7 @@ def _answer(
     if corpus and not results.unfinished:
         from evalkit.reporting.corpus import write_corpus
 
-        if not write_corpus(corpus, stored.project.root, stored, results):
+        if not write_corpus(corpus, run.project.root, stored, results):
             print("corpus: it is empty, since the agent reported no `prompts`", file=sys.stderr)
 
     def rerun(case: Case) -> str:
@@ -136,5 +138,5 @@ def _answer(
         lambda: run_json(stored, results),
         lambda screen: print_run(screen, stored, results, rerun, time.monotonic() - start),
         run.interrupt is not None,
-        ProjectResults(stored.project, results=results),
+        ProjectResults(run.project, results=results),
     )

@@ -15,7 +15,7 @@ from evalkit.reporting.editor_schemas import KINDS, schema_of
 
 def init(
     flags: Flags,
-    where: Annotated[str | None, Argument(metavar="[DIR]", help="default: this folder")] = None,
+    where: Annotated[str | None, Argument(metavar="DIR", help="default: this folder")] = None,
     python: Annotated[
         str | None, text("MODULE:FUNCTION", "a function or class", "--python", "--target")
     ] = None,
@@ -33,7 +33,7 @@ def init(
     ] = None,
     base_url: Annotated[str | None, text("URL", "another server for --model")] = None,
 ) -> Answer:
-    """Set a project up: for an agent that exists, or else with a starter."""
+    """Set a project up: for your agent, or else with a starter."""
     from evalkit.reporting.terminal.init import print_setup
     from evalkit.scaffold.connecting import Connection
 
@@ -62,6 +62,7 @@ def init(
         "notes": connection.notes,
         "gate": receipt.colour if receipt else None,
         "reasons": receipt.reasons if receipt else [],
+        "reason_codes": receipt.reason_codes if receipt else [],
     }
     return Answer(
         receipt.colour if receipt else "green",

@@ -65,6 +65,10 @@ _INCONCLUSIVE = {
     "not_confirmed": "{id} failed, but that was not confirmed",
     "conversations_errored": "{n:#conversation} could not be checked",
     "checks_errored": "{n:#check} gave no verdict: {names}",
+    "resumable": "{cause}: finish with `{command}`",
+    "findings_unsaved": "{file} could not be written ({cause})",
+    "compared_run_errored": "{errored:,} of {scored:#{split} case} errored in {run}",
+    "nothing_compared": "no unchanged case has a verdict in both runs",
     "all_checks_skipped": "every check is skipped, so nothing was checked",
     "content_changed": "the content changed while the gate ran ({names}); "
     "run it again, and have git ignore what the checks write",

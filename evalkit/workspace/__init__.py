@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from evalkit.model.errors import Refused
+from evalkit.model.reasons import Reason
 from evalkit.model.watch import Watch, unwatched
 from evalkit.store.files import store_report
 from evalkit.suite.config import Project
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
     from evalkit.gate.context import GateContext
     from evalkit.gate.debts import Settlement
     from evalkit.gate.receipt import Receipt
+    from evalkit.proof.findings import MutantResult
     from evalkit.proof.fuzzing.search import FuzzReport
-    from evalkit.proof.mutation.promotion import MutantResult
     from evalkit.proof.probes.report import ProbeReport
     from evalkit.store.audit import Audit
     from evalkit.suite.selection import Selection
@@ -128,7 +129,7 @@ class Workspace:
         try:
             save(file, [report.case_of(finding) for finding in report.findings])
         except OSError as error:  # the findings are still worth having
-            report.reasons.append(f"{file} could not be written ({error.strerror})")
+            report.add(Reason.of("findings_unsaved", file=file, cause=error.strerror))
             return report, None
         return report, file
 
@@ -160,7 +161,7 @@ class Workspace:
         with self.gate_context() as context:
             return run_gate(context, content, only), context
 
-    def verify(self) -> tuple[Receipt | None, str]:
+    def verify(self) -> tuple[Receipt | None, Reason | None]:
         """The receipt that vouches for the project as it is now, or else why there is none."""
         from evalkit.gate.receipt import load_receipt, objection
 

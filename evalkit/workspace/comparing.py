@@ -1,8 +1,8 @@
 """Holds one stored run against another."""
 
-from evalkit.model.results import Colour, Results
+from evalkit.model.reasons import Reason, colour_of
+from evalkit.model.results import Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
-from evalkit.model.wording import count
 from evalkit.store.baseline import verdicts_of
 from evalkit.store.comparison import compare
 from evalkit.store.scoreboard import Scoreboard
@@ -27,17 +27,24 @@ def compare_runs(project: Project, earlier: str, later: str) -> Compared:
     compared = sum(each.compared for each in changes)
     doubts = [doubt for pair in zip(runs, results, strict=True) for doubt in _doubts(*pair, splits)]
     if not compared:
-        doubts.append("no unchanged case has a verdict in both runs")
-    colour: Colour = "red" if found.breaches else "inconclusive" if doubts else "green"
+        doubts.append(Reason.of("nothing_compared"))
     names, reasons = [each.name for each in runs], found.breaches + doubts
     p_values = mcnemar(*flips), mcnemar_drop(*flips)
-    return Compared(colour, reasons, names, results, found, compared, sum(flips), *p_values)
+    return Compared(
+        colour_of(reasons), reasons, names, results, found, compared, sum(flips), *p_values
+    )
 
 
-def _doubts(run: StoredRun, results: Results, splits: list[str]) -> list[str]:
+def _doubts(run: StoredRun, results: Results, splits: list[str]) -> list[Reason]:
     """A case that errored cannot flip, so many of them would hide a drop."""
     return [
-        f"{split.errored:,} of {count(split.scored, f'{name} case')} errored in {run.name}"
+        Reason.of(
+            "compared_run_errored",
+            errored=split.errored,
+            scored=split.scored,
+            split=name,
+            run=run.name,
+        )
         for name in splits
         if (split := results.splits[name]).errored
         and split.errored / split.scored > run.header.policy.max_error_rate

@@ -42,7 +42,7 @@ def merge(
     if reveal:
         holdout_log.record(project, suite, header.commit, scored=False, revealed=True)
     results = concluded(project, suite, board.run.header, board.results(), baseline)
-    return FinishedRun(board.run, results)
+    return FinishedRun(project, board.run, results)
 
 
 def _mutation_folder(project: Project, name: str) -> Path | None:

@@ -47,7 +47,7 @@ def run(
             interrupt = stop
     stored = work.board.run
     results = concluded(project, suite, stored.header, work.board.results(), baseline)
-    return FinishedRun(stored, results, interrupt)
+    return FinishedRun(project, stored, results, interrupt)
 
 
 def _refuse_conflicts(options: AgentOptions, selection: Selection, mode: RunMode) -> None:

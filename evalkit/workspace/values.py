@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from evalkit.model.reasons import Reason
 from evalkit.model.results import Colour, Comparison, Results
 from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Project
@@ -42,6 +43,7 @@ class AgentOptions(Struct, frozen=True, kw_only=True):
 class FinishedRun(Struct, frozen=True):
     """After an `interrupt`, the results are those of the trials that had finished."""
 
+    project: Project
     stored: StoredRun
     results: Results
     interrupt: KeyboardInterrupt | None = None
@@ -63,7 +65,7 @@ class Compared(Struct, frozen=True):
     """Two runs, the earlier first. `flipped` of the `compared` cases changed their verdict."""
 
     colour: Colour
-    reasons: list[str]
+    reasons: list[Reason]
     runs: list[str]
     results: list[Results]
     changes: Comparison

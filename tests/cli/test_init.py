@@ -83,7 +83,7 @@ def test_an_interruption_or_a_failed_write_leaves_nothing(tmp_path, monkeypatch)
         assert (tmp_path / "a/b/reports/baseline.json").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(starter, "run_gate", interrupt)
+    monkeypatch.setattr(starter.Workspace, "gate", interrupt)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     with pytest.raises(KeyboardInterrupt):
         starter.write_starter(tmp_path / "a/b")

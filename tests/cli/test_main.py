@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 CASE = "{id: a, input: hi, require_text: hi}"
@@ -22,6 +24,13 @@ def test_bad_usage_is_refused_as_json(project, words, advice):
     assert (result.code, result.json["format"], result.json["ok"]) == (2, 1, False)
     assert set(result.json["problems"][0]) == {"file", "line", "message"}
     assert advice in result.messages
+
+
+def test_a_run_imports_only_what_it_uses(project):
+    result = project.setup(CASE).run("-k", 2, "--split=dev", env={"PYTHONVERBOSE": "1"})
+    loaded = set(re.findall(r"^import '([\w.]+)'", result.err, re.MULTILINE))
+    assert result.code == 0 and {"typer", "evalkit.workspace.runs"} <= loaded
+    assert not loaded & {"rich", "pydantic", "evalkit.cli.proofs", "evalkit.gate", "evalkit.proof"}
 
 
 def test_help_and_version_need_no_project(project):

@@ -64,7 +64,7 @@ def print_settlement(screen: Screen, file: str, settled: Settlement, colour: Col
 
 
 def print_verification(
-    screen: Screen, receipt: Receipt | None, objection: str, skipped: Mapping[str, str]
+    screen: Screen, receipt: Receipt | None, objection: str | None, skipped: Mapping[str, str]
 ) -> None:
     if receipt is None:
         screen.verdict("red", f"{objection}; run `evalkit gate`")
