@@ -19,6 +19,7 @@ from evalkit.syntax.patterns import Span
 __all__ = ["FORMS", "Text", "describe", "excerpt", "fold", "matches", "occurrences", "spans"]
 
 FORMS = ("contains", "word", "equals", "number", "regex", "any")
+MATCHER_KEYS = (*FORMS, "case_sensitive", "times")
 
 _fold_phrase = functools.lru_cache(maxsize=4096)(fold)
 # Signs that fold into letters or digits, and yet end the word before them: Acme™, Acme².

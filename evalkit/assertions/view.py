@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from evalkit.assertions.text import Text
-from evalkit.model.errors import CannotCheck
+from evalkit.model.errors import NotObserved
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ class View:
             return self.fields[name]
         if name == "action_names":
             return [action["name"] for action in self.need("actions")]
-        raise CannotCheck(
+        raise NotObserved(
             _WHY_ABSENT.get(name)
             or f"`{name}` was not observed; have the agent report it, or check something else"
         )

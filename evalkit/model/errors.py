@@ -5,13 +5,28 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+Safe = str | bool
+"""What a sealed file's problem may say: all of its message if True, or else this in its place."""
 
-class Problem(Struct, frozen=True):
+UNSAID = "something here is not valid"
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
     """One thing that the user has to mend, and where."""
 
     file: str | None
     line: int | None
     message: str
+    safe: Safe = False
+
+    @classmethod
+    def in_cell(
+        cls, file: str, line: int, cell: str, message: str, safe: Safe = False
+    ) -> "Problem":
+        """`cell` is a workbook's address, or empty."""
+        if not cell:
+            return cls(file, line, message, safe)
+        return cls(file, line, f"{cell}: {message}", safe is True or f"{cell}: {safe or UNSAID}")
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
@@ -27,8 +42,8 @@ class Refused(Exception):
         super().__init__(self.problems)
 
     @classmethod
-    def at(cls, file: str | None, line: int | None, message: str) -> "Refused":
-        return cls([Problem(file, line, message)])
+    def at(cls, file: str | None, line: int | None, message: str, safe: Safe = False) -> "Refused":
+        return cls([Problem(file, line, message, safe)])
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
@@ -57,6 +72,10 @@ class Refusals:
 
 class CannotCheck(Exception):
     """An assertion could be neither confirmed nor refuted."""
+
+
+class NotObserved(CannotCheck):
+    """An assertion reads a field that is not there."""
 
 
 class AgentError(Exception):

@@ -8,6 +8,7 @@ from evalkit.model.observation import Observation
 
 Verdict = Literal["pass", "fail", "error", "skip"]
 Cause = Literal["crash", "timeout", "budget", "unstubbed"]
+FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
 
 AGENT = "agent"
 """Stands as the assertion id of an error that is the agent's, not any assertion's."""
@@ -28,6 +29,7 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     """An assertion that failed, or that could not be checked.
 
     `turn` counts from 1; it is the last turn for a claim about the whole conversation.
+    `code` says why, for logic to decide on. Older stored runs lack it.
     """
 
     assertion: str
@@ -38,6 +40,7 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     line: int = 0
     invariant: str = ""
     mismatch: Mismatch | None = None
+    code: FailureCode | None = None
 
 
 class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -32,15 +32,15 @@ class Judge(NamedTuple):
     adapter: Adapter
 
 
-class Tab(threading.local):
+class JudgeCost(threading.local):
     """The trial that this thread is grading, and what its judge has cost."""
 
     trial = calls = cache_hits = tokens = 0
     cache: Path | None = None
-    unpaid = ""
+    over_budget = ""
 
-    def open(self, trial: int, cache: Path | None) -> None:
-        self.trial, self.cache, self.unpaid = trial, cache, ""
+    def reset(self, trial: int, cache: Path | None) -> None:
+        self.trial, self.cache, self.over_budget = trial, cache, ""
         self.calls = self.cache_hits = self.tokens = 0
 
 
@@ -56,17 +56,13 @@ class Decider:
     ) -> None:
         self._context, self._folders = context, folders
         self.judge, self._budget = judge, budget or Budget()
-        self.tab = Tab()
+        self.cost = JudgeCost()
         self._workers: Workers | None = None
         self._lock = threading.Lock()
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
         """None is a pass. Raises CannotCheck, OutOfCalls, or Refused if the judge is set wrong."""
-        if assertion.kind == "python":
-            return self._ask_function(assertion.spec, view)
-        if assertion.kind == "judge":
-            return self._ask_judge(assertion.spec, view)
-        return evaluate(assertion, view)
+        return evaluate(assertion, view, self)
 
     @contextmanager
     def without_judge(self) -> Iterator[None]:
@@ -83,25 +79,21 @@ class Decider:
         if self.judge:
             self.judge.adapter.close()
 
-    def _ask_function(self, name: str, view: View) -> Mismatch | None:
+    def call_function(self, name: str, turn: dict[str, Any]) -> dict[str, Any]:
         from evalkit.adapters.python.workers import Workers
 
         with self._lock:
             workers = self._workers = self._workers or Workers(self._context, self._folders)
         try:
-            answer = workers.ask_once({"op": "check", "function": name, "turn": view.all_fields()})
+            return workers.ask_once({"op": "check", "function": name, "turn": turn})
         except AgentError as error:
             raise CannotCheck(f"{name}: {error}") from None
-        return None if answer["passed"] else Mismatch(f"{name} to return True", answer["detail"])
 
-    def _ask_judge(self, spec: dict[str, Any], view: View) -> Mismatch | None:
-        from evalkit.assertions import rubrics
-
+    def ask_judge(self, instructions: str, data: str) -> str:
         if self.judge is None:
             raise CannotCheck("no judge is configured")
-        instructions, data = rubrics.question(spec, view)
-        tab = self.tab
-        asking = Conversation("judge", tab.trial, {}, _no_tool, self._budget, [], tab.cache)
+        cost = self.cost
+        asking = Conversation("judge", cost.trial, {}, _no_tool, self._budget, [], cost.cache)
         asking.instructions = instructions
         try:
             answer = observe(self.judge.adapter.open(asking).send(data), {}, None)
@@ -112,10 +104,10 @@ class Decider:
         except (AgentError, CannotStart) as error:
             raise CannotCheck(f"the judge did not answer: {error}") from None
         finally:
-            tab.calls += asking.calls
-            tab.cache_hits += asking.cache_hits
-        tab.tokens += tokens_in(answer)
-        return rubrics.read_answer(spec, answer.get("text", ""))
+            cost.calls += asking.calls
+            cost.cache_hits += asking.cache_hits
+        cost.tokens += tokens_in(answer)
+        return str(answer.get("text", ""))
 
 
 def _no_tool(name: str, args: Any) -> dict[str, Any]:

@@ -6,11 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalkit.assertions.expressions import holds, mentions, value_of
+from evalkit.assertions.registry import kind_named
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.errors import CannotCheck, OutOfCalls
+from evalkit.model.errors import CannotCheck, NotObserved, OutOfCalls
 from evalkit.model.observation import tokens_in
-from evalkit.model.trial import AGENT, Failure, Fault, Mismatch, Tally, Trial, Verdict
+from evalkit.model.trial import AGENT, Failure, FailureCode, Fault, Mismatch, Tally, Trial, Verdict
 from evalkit.model.wording import show
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.deciding import Decider
@@ -32,15 +33,16 @@ class Grader:
     def grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
         if self.decider.judge is None:
             return self._grade(case, number, transcript)
-        tab = self.decider.tab
-        tab.open(number, self.cache_for(case))
+        cost = self.decider.cost
+        cost.reset(number, self.cache_for(case))
         trial = self._grade(case, number, transcript)
+        stop = cost.over_budget
         return replace(
             trial,
-            fault=Fault("budget", tab.unpaid, len(trial.exchanges)) if tab.unpaid else trial.fault,
-            calls=transcript.calls + tab.calls,
-            cache_hits=transcript.cache_hits + tab.cache_hits,
-            tokens=trial.tokens + tab.tokens,
+            fault=Fault("budget", stop, len(trial.exchanges)) if stop else trial.fault,
+            calls=transcript.calls + cost.calls,
+            cache_hits=transcript.cache_hits + cost.cache_hits,
+            tokens=trial.tokens + cost.tokens,
         )
 
     def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
@@ -62,7 +64,9 @@ class Grader:
         elif case.invariants_only and not (failures or tallies or any(case.all_assertions())):
             message = "nothing was checked: the case has no assertion, and triggered no invariant"
             place = (len(views), case.file, case.line)
-            failures.append(Failure(NOTHING_CHECKED, "error", message, *place))
+            failures.append(
+                Failure(NOTHING_CHECKED, "error", message, *place, code="nothing_checked")
+            )
         failures.sort(key=lambda failure: failure.turn)
         return Trial(
             case.id,
@@ -99,15 +103,17 @@ class Grader:
 
     def check(self, assertion: Assertion, view: View, invariant: str = "") -> Failure | None:
         mismatch: Mismatch | None = None
+        code: FailureCode
         try:
             mismatch = self.decider.decide(assertion, view)
             if mismatch is None:
                 return None
-            message = str(mismatch)
+            message, code = str(mismatch), "mismatch"
         except CannotCheck as error:
-            message = str(error)
+            message, code = str(error), _code_of(error)
         except OutOfCalls as stop:
-            message = self.decider.tab.unpaid = str(stop)
+            message, code = str(stop), "budget"
+            self.decider.cost.over_budget = message
         return Failure(
             assertion.id,
             "fail" if mismatch else "error",
@@ -117,6 +123,7 @@ class Grader:
             assertion.line,
             invariant,
             mismatch,
+            code,
         )
 
     def check_invariant(
@@ -132,7 +139,8 @@ class Grader:
                 subjects = subjects_of(invariant, view)
             except CannotCheck as error:
                 place = (turn, invariant.file, invariant.line, invariant.id)
-                failures.append(Failure(f"{invariant.id}:when", "error", str(error), *place))
+                name, code = f"{invariant.id}:when", _code_of(error)
+                failures.append(Failure(name, "error", str(error), *place, code=code))
                 continue
             found = [
                 _naming_item(failure, invariant, subject)
@@ -149,12 +157,12 @@ class Grader:
     def _check_part(
         self, assertion: Assertion, part: View, doubt: Failure | None
     ) -> Failure | None:
-        """Part of a conversation can show that something did happen, but never that it did not."""
-        is_counted = isinstance(assertion.spec, dict) and "times" in assertion.spec
-        if is_counted or not assertion.kind.startswith(("forbid_", "require_")):
+        """The doubt stands, unless what there is of the conversation settles it."""
+        shown = kind_named(assertion.kind).shown_by_part(assertion.spec)
+        if shown is None:
             return doubt
         failure = self.check(assertion, part)
-        if assertion.kind.startswith("forbid_"):
+        if shown == "fail":
             return failure if failure and failure.verdict == "fail" else doubt
         return doubt if failure else None
 
@@ -169,7 +177,7 @@ def subjects_of(invariant: Invariant, view: View) -> list[View]:
     try:
         items = value_of(invariant.each, view)
     except CannotCheck as error:
-        raise CannotCheck(f"each: {error}") from None
+        raise type(error)(f"each: {error}") from None
     if not isinstance(items, list):
         raise CannotCheck(f"each: {invariant.each} must give a list, but gave {show(items)}")
     subjects = [view.with_item(item) for item in items]
@@ -180,7 +188,7 @@ def _applies(invariant: Invariant, view: View) -> bool:
     try:
         return not invariant.when or holds(invariant.when, view)
     except CannotCheck as error:
-        raise CannotCheck(f"when: {error}") from None
+        raise type(error)(f"when: {error}") from None
 
 
 def _naming_item(failure: Failure, invariant: Invariant, subject: View) -> Failure:
@@ -195,7 +203,11 @@ def _naming_item(failure: Failure, invariant: Invariant, subject: View) -> Failu
 
 def agent_failure(case: Case, fault: Fault) -> Failure:
     line = case.turns[fault.turn - 1].line if 0 < fault.turn <= len(case.turns) else case.line
-    return Failure(AGENT, "error", fault.message, fault.turn, case.file, line)
+    return Failure(AGENT, "error", fault.message, fault.turn, case.file, line, code=fault.cause)
+
+
+def _code_of(error: CannotCheck) -> FailureCode:
+    return "not_observed" if isinstance(error, NotObserved) else "cannot_check"
 
 
 def _verdict(failures: Sequence[Failure]) -> Verdict:

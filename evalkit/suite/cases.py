@@ -12,8 +12,8 @@ from evalkit.model.observation import STATUSES, Status
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.contradictions import contradictions
 from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
-from evalkit.suite.reader import Fields
 from evalkit.syntax.nodes import Node
+from evalkit.syntax.reader import Fields
 
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)
 
@@ -93,12 +93,13 @@ class CaseReader:
         reader = self.reader
         if case.min_pass and case.min_pass > case.k:
             message = f"min_pass is {case.min_pass}, but only {case.k} trials run; raise k"
-            reader.refuse(fields["min_pass"], message)
+            reader.refuse(fields["min_pass"], message, safe=True)
         if not case.invariants_only and not any(case.all_assertions()):
             reader.refuse(
                 node,
                 "this case has no assertion, so it could never fail; "
                 "add one such as require_text, or say `invariants_only: true`",
+                safe=True,
             )
         reader.problems.extend(contradictions(case))
 
@@ -107,7 +108,8 @@ class CaseReader:
         if "turns" not in fields:
             return [fields] if "input" in fields else []
         if "input" in fields:
-            reader.refuse(node, "a case has input or turns, not both; make the input a turn")
+            message = "a case has input or turns, not both; make the input a turn"
+            reader.refuse(node, message, safe=True)
         turns = []
         for item in reader.items(fields["turns"], "turns"):
             if not isinstance(item.value, dict):
@@ -115,7 +117,7 @@ class CaseReader:
             elif "input" in reader.mapping(item, "a turn", TURN_KEYS):
                 turns.append(item.value)
             else:
-                reader.refuse(item, "this turn has no input")
+                reader.refuse(item, "this turn has no input", safe=True)
         return turns
 
     def _input(self, fields: Fields) -> Any:
@@ -142,7 +144,7 @@ class CaseReader:
         values = {key: fields[key].data() for key in ("result", "args") if key in fields}
         if "args" in values:
             for fault in faults("json", values["args"]):
-                self.reader.refuse(fields["args"], f"args: {fault}")
+                self.reader.invalid(fields["args"], "args", f"args: {fault}")
         status = fields.get("status")
         name = self.reader.choice(status, "status", STATUSES) if status else "ok"
         return Stub(cast(Status, name), **values)

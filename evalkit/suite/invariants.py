@@ -1,6 +1,7 @@
 """Builds invariants from a file's nodes."""
 
 from evalkit.assertions.expressions import mentions
+from evalkit.assertions.registry import kind_named
 from evalkit.assertions.validate import faults
 from evalkit.model.case import Invariant
 from evalkit.suite.assertions import AssertionReader
@@ -19,7 +20,7 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
     when, each = reader.text(fields.get("when"), "when"), reader.text(fields.get("each"), "each")
     for key, source, sees_item in (("when", when, has_item), ("each", each, False)):
         for fault in faults("expr", source, has_item=sees_item) if source else ():
-            reader.refuse(fields[key], f"{key}: {fault}")
+            reader.invalid(fields[key], key, f"{key}: {fault}")
     claims = assertions.read(name, [fields], has_item=has_item)
     at = reader.choice(fields["at"], "at", ("turn", "end")) if "at" in fields else "turn"
     rate = fields.get("max_violation_rate")
@@ -29,7 +30,7 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
         return None
     if not claims:
         reader.refuse(node, f"invariant {name} has no assertion, so it could never fail; add one")
-    sources = [when, each, *(claim.spec for claim in claims if claim.kind == "expr")]
+    sources = [when, each, *(kind_named(claim.kind).expression(claim.spec) for claim in claims)]
     looks_back = any("before" in mentions(source) for source in sources if source)
     return Invariant(
         id=name,

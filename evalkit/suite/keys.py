@@ -1,31 +1,8 @@
 """The keys that case files may use."""
 
-TEXT_KEYS = ("require_text", "forbid_text", "require_prompt", "forbid_prompt")
-PATH_KEYS = ("state", "trace")
-ASSERTION_KEYS = (
-    *TEXT_KEYS,
-    *PATH_KEYS,
-    "json",
-    "schema",
-    "require_action",
-    "forbid_action",
-    "action",
-    "expr",
-    "python",
-    "judge",
-    "builtin",
-)
-TEXT_MATCHER_KEYS = (
-    "contains",
-    "word",
-    "equals",
-    "number",
-    "regex",
-    "any",
-    "case_sensitive",
-    "times",
-)
-TURN_KEYS = ("input", "tools", "expected", *ASSERTION_KEYS)
+from evalkit.assertions.registry import KINDS
+
+TURN_KEYS = ("input", "tools", "expected", *KINDS)
 CASE_KEYS = (
     "id",
     "origin",
@@ -41,6 +18,19 @@ CASE_KEYS = (
     "allow_leak",
     *TURN_KEYS,
 )
-INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", *ASSERTION_KEYS)
+INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", *KINDS)
 FILE_KEYS = ("defaults", "cases", "invariants")
 STUB_KEYS = ("status", "result", "args")
+SAYABLE = frozenset(
+    (
+        *CASE_KEYS,
+        *FILE_KEYS,
+        *INVARIANT_KEYS,
+        *STUB_KEYS,
+        "a case",
+        "a turn",
+        "a tag",
+        "a tool stub",
+    )
+)
+"""What a problem in a holdout case may name. Any other key may be a piece of an input."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from evalkit.model.case import Case, Invariant, Split, Suite
-from evalkit.model.errors import Problem, Refused
+from evalkit.model.errors import UNSAID, Problem, Refused
 from evalkit.model.wording import nearest, show
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.cases import CaseReader
@@ -14,10 +14,9 @@ from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
 from evalkit.suite.invariants import read_invariant
-from evalkit.suite.keys import CASE_KEYS, FILE_KEYS
-from evalkit.suite.reader import Reader
-from evalkit.suite.sealed_problems import seal_problems
+from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, SAYABLE
 from evalkit.syntax.nodes import Node
+from evalkit.syntax.reader import Reader
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 
@@ -37,14 +36,16 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
             elif path.suffix.lower() in SUFFIXES:
                 folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
                 split: Split = "holdout" if "holdout" in folders else "dev"
-                reader = CaseReader(AssertionReader(Reader(name, problems), project), split)
+                reader = CaseReader(
+                    AssertionReader(Reader(name, problems, SAYABLE), project), split
+                )
                 known_problems = len(problems)
                 documents = read_documents(path, name, problems, project.config.columns)
                 reader.is_intact = len(problems) == known_problems
                 for document in documents:
                     _read_document(document, reader, cases, invariants, reveal)
                 if split == "holdout" and not reveal:
-                    seal_problems(problems, known_problems)
+                    _seal(problems, known_problems)
     problems.extend(_repeated_ids([*cases, *invariants], reveal))
     if not problems and not invariants:
         message = "invariants_only is set, but the suite has no invariant to check"
@@ -93,7 +94,8 @@ def _read_document(
         if "defaults" in parts:
             defaults = reader.mapping(parts["defaults"], "defaults", CASE_KEYS)
             if parts.keys() <= {"defaults", "invariants"}:
-                reader.refuse(parts["defaults"], "defaults apply to this file's cases: it has none")
+                message = "defaults apply to this file's cases: it has none"
+                reader.refuse(parts["defaults"], message, safe=True)
         for node in (
             reader.items(parts["invariants"], "invariants") if "invariants" in parts else ()
         ):
@@ -106,7 +108,15 @@ def _read_document(
         if len(reader.problems) > known_problems and not reveal and case_reader.split == "dev":
             split = (defaults | node.value if isinstance(node.value, dict) else {}).get("split")
             if split and str(split.value).strip().lower() == "holdout":
-                seal_problems(reader.problems, known_problems)
+                _seal(reader.problems, known_problems)
+
+
+def _seal(problems: list[Problem], start: int) -> None:
+    """A problem in a holdout case says where it is, and quotes nothing from it."""
+    for at, problem in enumerate(problems[start:], start):
+        if problem.safe not in (True, problem.message):
+            rest = "holdout is sealed: `evalkit lint --reveal` shows the rest"
+            problems[at] = Problem(problem.file, problem.line, f"{problem.safe or UNSAID} ({rest})")
 
 
 def _is_container(document: Node) -> bool:

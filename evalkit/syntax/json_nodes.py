@@ -9,7 +9,7 @@ import re
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_DEPTH
-from evalkit.syntax.faults import TOO_DEEP, duplicate_key
+from evalkit.syntax.faults import duplicate_key, malformed, too_deep
 from evalkit.syntax.nodes import Node
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}\n]|[-+.\w]+')
@@ -33,7 +33,7 @@ def read_json_lines(text: str, name: str, problems: list[Problem]) -> list[Node]
         except Refused as refusal:
             if not items and line.strip() in ("{", "["):
                 advice = "JSONL has one whole case on each line; name an indented file .json"
-                raise Refused.at(name, number, f"not valid JSON: {advice}") from None
+                raise Refused([malformed(name, number, "JSON", f": {advice}")]) from None
             problems.extend(refusal.problems)
     return [Node(items, items[0].line)] if items else []
 
@@ -42,10 +42,11 @@ def _parse(text: str, first_line: int, name: str, problems: list[Problem]) -> No
     try:
         _check_syntax(text)
     except json.JSONDecodeError as error:
-        raise Refused.at(name, first_line + error.lineno - 1, _explain(error)) from None
+        line = first_line + error.lineno - 1
+        raise Refused([malformed(name, line, "JSON", _explain(error))]) from None
     except RecursionError:
         _build(text, first_line, name, [])  # Refuses at the line where the limit is passed.
-        raise Refused.at(name, first_line, TOO_DEEP) from None
+        raise too_deep(name, first_line) from None
     return _build(text, first_line, name, problems)
 
 
@@ -74,18 +75,18 @@ def _build(text: str, line: int, name: str, problems: list[Problem]) -> Node:
             continue
         elif start in "[{":
             if len(outer) >= MAX_DEPTH:
-                raise Refused.at(name, line, TOO_DEEP)
+                raise too_deep(name, line)
             opened = [] if start == "[" else {}
             node = Node(opened, line, False, "", key_line)
         else:
             if token in _NOT_NUMBERS:
-                message = f"not valid JSON: {token} is not a number; write null, or quote it"
-                problems.append(Problem(name, line, message))
+                message = f": {token} is not a number; write null, or quote it"
+                problems.append(malformed(name, line, "JSON", message))
             node = Node("" if token == "null" else token, line, True, "", key_line)
         if isinstance(inside, list):
             inside.append(node)
         elif (first := inside.setdefault(key, node)) is not node:
-            problems.append(Problem(name, key_line, duplicate_key(key, first)))
+            problems.append(duplicate_key(name, key_line, key, first))
         key_line = 0
         if opened is not None:
             outer.append(inside)
@@ -104,7 +105,7 @@ def _unescape(token: str, name: str, line: int, problems: list[Problem]) -> str:
 
 def _explain(error: json.JSONDecodeError) -> str:
     before, found = error.doc[: error.pos].rstrip()[-1:], error.doc[error.pos : error.pos + 1]
-    message = f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+    message = f" at column {error.colno}: {error.msg.removesuffix(' at')}"
     if before == "," and found in ("]", "}"):
         return f"{message}; remove the comma before {found}"
     if found == "`":

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.model.errors import Problem
+from evalkit.model.errors import Problem, Safe
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "": None}
@@ -43,9 +43,8 @@ class Node(Struct, gc=False):
             return [item.data() for item in value]
         return {key: item.data() for key, item in value.items()}
 
-    def problem(self, file: str, message: str) -> Problem:
-        line = self.key_line or self.line
-        return Problem(file, line, f"{self.cell}: {message}" if self.cell else message)
+    def problem(self, file: str, message: str, safe: Safe = False) -> Problem:
+        return Problem.in_cell(file, self.key_line or self.line, self.cell, message, safe)
 
 
 def _typed(text: str) -> Any:

@@ -72,3 +72,7 @@ def _limited(pattern: str, attempt: Callable[[float], T]) -> T:
         f"the pattern {show(pattern)} passed the time limit of {PATTERN_SECONDS:g} second on one "
         "text; simplify it, starting with nested or overlapping repeats"
     )
+
+
+def matcher_faults(pattern: str) -> list[str]:
+    return faults(pattern) if pattern else ["an empty regex matches everything"]

@@ -16,13 +16,14 @@ def check_file(path: Path, name: str) -> None:
     except OSError as error:
         raise unreadable(name, error) from None
     if not stat.S_ISREG(status.st_mode):
-        raise Refused.at(name, None, "cannot be read: it is not a regular file")
+        raise Refused.at(name, None, "cannot be read: it is not a regular file", safe=True)
     if status.st_size > MAX_FILE_BYTES:
-        raise Refused.at(name, None, f"the file is over {SIZE_LIMIT}; split it into several")
+        message = f"the file is over {SIZE_LIMIT}; split it into several"
+        raise Refused.at(name, None, message, safe=True)
 
 
 def unreadable(name: str, error: OSError) -> Refused:
-    return Refused.at(name, None, f"cannot be read: {error.strerror or error}")
+    return Refused.at(name, None, f"cannot be read: {error.strerror or error}", safe=True)
 
 
 def read_text(path: Path, name: str) -> str:
@@ -44,4 +45,4 @@ def _not_utf8(name: str, line: int, found: str) -> Refused:
     is_table = name.lower().endswith((".csv", ".tsv"))
     in_excel = ' (in Excel: Save As, "CSV UTF-8" or .xlsx)' if is_table else ""
     message = f"the file is not UTF-8 text: it holds {found}. Save it as UTF-8{in_excel}"
-    return Refused.at(name, line, message)
+    return Refused.at(name, line, message, safe=True)

@@ -4,7 +4,8 @@ import re
 
 import yaml
 
-from evalkit.syntax.faults import TOO_DEEP
+from evalkit.model.errors import Problem
+from evalkit.syntax.faults import TOO_DEEP, malformed
 
 _HINTS_BY_PROBLEM = (
     ("escape", "in double quotes a backslash starts an escape; use single quotes"),
@@ -32,9 +33,9 @@ _ODD_SPACE = re.compile(r"[ -]*(?:[\w.]+:)?[\u00a0\u3000]")
 _LONGEST_EXAMINED = 500  # Keeps the patterns above quick on a file that is one huge line.
 
 
-def explain(error: yaml.YAMLError, text: str) -> tuple[int | None, str]:
+def explain(error: yaml.YAMLError, text: str, name: str) -> Problem:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return _unprintable(error, text)
+        return _unprintable(error, text, name)
     lines = text.rstrip("\n").split("\n")
     said = " ".join(filter(None, (error.problem, error.context)))
     mark = error.problem_mark
@@ -44,26 +45,28 @@ def explain(error: yaml.YAMLError, text: str) -> tuple[int | None, str]:
         mark = error.context_mark
     index = min(mark.line, len(lines) - 1)
     if "nesting depth" in said:  # The parser's own limit, met while it looks ahead.
-        return index + 1, TOO_DEEP
+        return Problem(name, index + 1, TOO_DEEP, safe=True)
     if "flow" in said and error.context_mark and error.context_mark.line < index:
         said += f" that starts on line {error.context_mark.line + 1}"
     source = lines[index][:_LONGEST_EXAMINED]
     for near in (index, max(index - 1, 0)):  # This slip often shows only on the next line.
         if _ODD_SPACE.match(lines[near][:_LONGEST_EXAMINED]):
-            return near + 1, "not valid YAML: a no-break or wide space stands for a plain one"
+            cause = ": a no-break or wide space stands for a plain one"
+            return malformed(name, near + 1, "YAML", cause)
     hints = [
         *(hint for words, hint in _HINTS_BY_PROBLEM if words in said),
         *(hint for pattern, hint in _HINTS_BY_LINE if re.search(pattern, source)),
         *(hint for words, hint in _HINTS_BY_CONTEXT if words in said),
     ]
-    return index + 1, "; ".join([f"not valid YAML: {said}", *hints[:1]])
+    return malformed(name, index + 1, "YAML", "; ".join([f": {said}", *hints[:1]]))
 
 
-def _unprintable(error: yaml.YAMLError, text: str) -> tuple[int | None, str]:
+def _unprintable(error: yaml.YAMLError, text: str, name: str) -> Problem:
     found = yaml.reader.Reader.NON_PRINTABLE.search(text)
     if not found:
-        return None, f"not valid YAML: {error}"
+        return malformed(name, None, "YAML", f": {error}")
     code = f"{ord(found[0]):04X}"
     advice = f'remove it, or write it in double quotes as "\\u{code}"'
     line = text.count("\n", 0, found.start()) + 1
-    return line, f"not valid YAML: the control character U+{code} is not allowed; {advice}"
+    cause = f": the control character U+{code} is not allowed; {advice}"
+    return malformed(name, line, "YAML", cause)

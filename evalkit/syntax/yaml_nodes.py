@@ -11,7 +11,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_ALIAS_NODES, MAX_DEPTH
-from evalkit.syntax.faults import TOO_DEEP, duplicate_key
+from evalkit.syntax.faults import TOO_DEEP, duplicate_key, malformed, too_deep
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.yaml_hints import explain
 
@@ -32,12 +32,12 @@ def read_yaml(text: str, name: str, problems: list[Problem]) -> list[Node]:
                 if not document.is_empty:
                     documents.append(document)
     except yaml.YAMLError as error:
-        line, message = explain(error, text)
-        if problems and (problems[-1].file, problems[-1].line) == (name, line):
+        problem = explain(error, text, name)
+        if problems and (problems[-1].file, problems[-1].line) == (name, problem.line):
             problems.pop()  # A symptom of the same slip, as in `{{ total }} due`.
-        problems.append(Problem(name, line, message))
+        problems.append(problem)
     except UnicodeDecodeError:  # The parser decodes the %-escapes of a tag.
-        problems.append(Problem(name, None, "not valid YAML: quote text that starts with !"))
+        problems.append(malformed(name, None, "YAML", ": quote text that starts with !"))
     except Refused as refusal:
         problems.extend(refusal.problems)
     return documents
@@ -72,7 +72,7 @@ class _Builder:
             node = Node(event.value, line, tag is None and not event.style)
         else:
             if depth >= MAX_DEPTH:
-                raise Refused.at(self.name, line, TOO_DEEP)
+                raise too_deep(self.name, line)
             if anchor is not None:
                 self.anchors[anchor] = None
             read = self.mapping if kind is MappingStartEvent else self.sequence
@@ -112,10 +112,10 @@ class _Builder:
                 value.key_line = line
             if key == "<<" and kind is ScalarEvent and not first.style:
                 if merged is not None:
-                    self.report(line, duplicate_key(key, merged))
+                    self.problems.append(duplicate_key(self.name, line, key, merged))
                 merged = value
             elif key in entries:
-                self.report(line, duplicate_key(key, entries[key]))
+                self.problems.append(duplicate_key(self.name, line, key, entries[key]))
             elif key is not None:
                 entries[key] = value
         return entries if merged is None else self.inherited(merged) | entries

@@ -2,7 +2,8 @@
 
 import pytest
 
-from evalkit.assertions.validate import action_names, faults
+from evalkit.assertions.registry import kind_named
+from evalkit.assertions.validate import faults
 
 NAN = float("nan")
 ONE_FORM = "a text matcher takes exactly one of contains, word, equals, number, regex, any, not "
@@ -176,13 +177,7 @@ def test_a_judge_sees_an_item_only_where_there_is_one():
 
 def test_only_literal_names_count_as_action_names():
     for kind, spec, names in [
-        ("expr", "\"pay\" in action_names || 'look' in action_names", ["pay", "look"]),
-        ("expr", "input in action_names", []),
-        ("expr", "'get_' + 'user' in action_names", []),
-        ("expr", "'a' in action_names.map(n, n)", []),
-        ("expr", "'a' in action_names[0]", []),
-        ("expr", 5, []),
         ("require_text", "'a' in action_names", []),
         ("forbid_action", {"$not": {"$in": ["a", "b", "a"]}}, ["a", "b"]),
     ]:
-        assert action_names(kind, spec) == names, spec
+        assert kind_named(kind).action_names(spec) == names, spec

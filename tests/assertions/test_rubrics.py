@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalkit.assertions import rubrics
+from evalkit.assertions.kinds import judge
 from evalkit.assertions.view import View
 from evalkit.model.errors import CannotCheck
 
@@ -12,11 +12,11 @@ FAILED = 'expected the reply to meet "Is polite."; saw a fail from the judge'
 
 
 def shown(spec, **fields):
-    return json.loads(rubrics.question({**SPEC, **spec}, View({**TURN, **fields}))[1])
+    return json.loads(judge.question({**SPEC, **spec}, View({**TURN, **fields}))[1])
 
 
 def test_the_rubric_is_an_instruction_and_the_exchange_is_data():
-    instructions, data = rubrics.question(SPEC, View(TURN))
+    instructions, data = judge.question(SPEC, View(TURN))
     assert "this rubric:\n\nIs polite.\n\nThe user's" in instructions
     assert "你好" in data and "你好" not in instructions
 
@@ -34,8 +34,8 @@ def test_timings_are_left_out_so_that_a_question_repeats():
 
 
 def test_examples():
-    assert rubrics.examples({"rejects": ["a"], "accepts": ["b"]}) == [("a", False), ("b", True)]
-    assert rubrics.examples(SPEC) == []
+    assert judge.examples({"rejects": ["a"], "accepts": ["b"]}) == [("a", False), ("b", True)]
+    assert judge.examples(SPEC) == []
 
 
 def test_verdicts():
@@ -49,7 +49,7 @@ def test_verdicts():
         ('{"reason": "rude", "verdict": "fail"}', f"{FAILED}: rude"),
         (json.dumps({"reason": "a" * 500, "verdict": "fail"}), f"{FAILED}: {'a' * 399}…"),
     ]:
-        found = rubrics.read_answer(SPEC, answer)
+        found = judge.read_answer(SPEC, answer)
         assert (found and str(found)) == wanted
 
 
@@ -64,7 +64,7 @@ def test_anything_but_one_whole_verdict_is_an_error():
     ]:
         quoted = json.dumps(answer) if len(answer) < 400 else f'"{answer[:398]}…'
         with pytest.raises(CannotCheck) as caught:
-            rubrics.read_answer(SPEC, answer)
+            judge.read_answer(SPEC, answer)
         assert str(caught.value) == (
             f"the judge {what}: it answered {quoted}; sharpen the rubric, or use a stronger model"
         )

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.assertions.evaluate import evaluate
-from evalkit.assertions.validate import action_names, faults
+from evalkit.assertions.registry import kind_named
+from evalkit.assertions.validate import faults
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck
@@ -65,10 +66,9 @@ def test_expressions_that_only_look_wrong():
 
 def test_action_names():
     spec = {"is": ["a", {"name": "b", "args": {"name": "x"}}], "among": {"name": {"$in": ["c"]}}}
-    assert action_names("action", spec) == ["a", "b", "c"]
-    assert action_names("forbid_action", {"name": {"$regex": "x"}}) == []
-    assert action_names("expr", "'a' in action_names && 'b' in tags") == ["a"]
-    assert action_names("require_text", "a") == []
+    assert kind_named("action").action_names(spec) == ["a", "b", "c"]
+    assert kind_named("forbid_action").action_names({"name": {"$regex": "x"}}) == []
+    assert kind_named("require_text").action_names("a") == []
 
 
 KEYS = {
@@ -91,7 +91,7 @@ def test_any_spec_is_refused_or_gets_a_verdict(kind, data):
             max_leaves=4,
         )
     )
-    assert all(isinstance(name, str) for name in action_names(kind, spec))
+    assert all(isinstance(name, str) for name in kind_named(kind).action_names(spec))
     if not faults(kind, spec):
         action = {"name": "a", "args": {"a": 1}, "status": None, "result": None}
         view = View({"text": '{"a": [1, "a"]}', "actions": [action]})

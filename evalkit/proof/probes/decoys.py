@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec
+from evalkit.assertions.kind import AskingKind
+from evalkit.assertions.registry import judged, kind_named
 from evalkit.model.case import Case, Turn
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import Trial
@@ -25,7 +27,8 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(session.cases)]
     passed: dict[str, str] = {}
     crashed: dict[str, LeftOut] = {}
-    asked = {a.id for case in cases for a in case.all_assertions() if a.kind in ("python", "judge")}
+    claims = (claim for case in cases for claim in case.all_assertions())
+    asked = {claim.id for claim in claims if isinstance(kind_named(claim.kind), AskingKind)}
     # Python assertions are still imported from the real adapter's folders.
     path = (
         session.job.adapter.settings.get("path", []) if session.job.adapter.type != "replay" else []
@@ -58,7 +61,7 @@ def _judged_last(session: ProofSession, job: Job) -> Iterator[Trial]:
     cases = {case.id: case for case, _ in job.trials}
     waiting = []
     for trial in execute(replace(job, judge=None), session.budget):
-        judges = {a.id for a in cases[trial.case].all_assertions() if a.kind == "judge"}
+        judges = judged(cases[trial.case].all_assertions())
         if trial.failures and all(failure.assertion in judges for failure in trial.failures):
             waiting.append((cases[trial.case], 0))
         else:
@@ -76,7 +79,7 @@ def _advice(case: Case, decoy: str) -> str:
             "an agent that only repeats the input passes this case; require something that the "
             f"input does not hold, such as a fact in the answer, an action or state, {excuse}"
         )
-    about_actions = any(claim.kind.endswith("action") for claim in case.all_assertions())
+    about_actions = any(kind_named(a.kind).is_about_actions for a in case.all_assertions())
     addition = (
         "the look-up that comes before a right decision (require_action), or the wording of a "
         "right refusal (require_text)"

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import astuple
 
+from evalkit.assertions.registry import kind_named
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck
 from evalkit.proof.findings import Tampering, Unproven
 from evalkit.proof.tampering.blind_spots import Sample, find_blind_spots
-from evalkit.proof.tampering.breaking import Breaker
+from evalkit.proof.tampering.breaking import EditSearch
 from evalkit.proof.tampering.general import Seen
-from evalkit.proof.tampering.judges import Examiner
+from evalkit.proof.tampering.judges import RubricTester
 from evalkit.proof.tampering.reach import misspelling, uncovered, vocabulary
 from evalkit.runner.grading import Grader, subjects_of
 from evalkit.runner.views import turn_views, whole_view
@@ -44,25 +45,26 @@ def tamper(
     turns = [view for _, views in conversations for view in views]
     wholes = [whole_view(case, views) for case, views in conversations]
     seen = Seen([view.fields for view in turns])
-    breaker = Breaker(grader, seen, [project.root / name for name in (*folders, ".")])
+    search = EditSearch(grader, seen, [project.root / name for name in (*folders, ".")])
     known = vocabulary(project, cases, turns)
-    examiner = Examiner(grader.decider, seen)
+    rubrics = RubricTester(grader.decider, seen)
     found = Tampering({}, [], [])
 
     def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
         doubt = misspelling(claim, known) if views else _NEVER_TRIGGERED
         invariant = owner if isinstance(owner, Invariant) else None
         edit, misjudged = None, False
-        if not doubt and claim.kind == "judge":
+        if not doubt and kind_named(claim.kind).needs_judge:
             subject = subjects_of(invariant, views[0])[0] if invariant else views[0]
-            edit, doubt, misjudged = astuple(examiner.hear(claim, subject))
+            edit, doubt, misjudged = astuple(rubrics.test(claim, subject))
         elif not doubt:
-            edit = breaker.break_it(claim, views, invariant)
+            edit = search.failing_edit(claim, views, invariant)
         if edit:
             found.broken[claim.id] = edit
         if doubt or not edit:
             # A probe may yet witness an assertion, but cannot make up for a misjudged example.
-            name, place = claim.id + ":examples" * misjudged, (claim.file, claim.line)
+            name = f"{claim.id}:examples" if misjudged else claim.id
+            place = (claim.file, claim.line)
             found.unproven.append(Unproven(name, owner.id, *place, doubt or _UNBREAKABLE))
 
     for (case, views), whole in zip(conversations, wholes, strict=True):
@@ -81,7 +83,7 @@ def tamper(
     found.unproven.extend(uncovered(project, turns))
     with grader.decider.without_judge():
         found.blind_spots.extend(
-            find_blind_spots(grader, samples, seen, lambda f: f in breaker.noticed or is_noisy(f))
+            find_blind_spots(grader, samples, seen, lambda f: f in search.noticed or is_noisy(f))
         )
     return found
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalkit.assertions.tampering.edits import Edit, places
+from evalkit.assertions.tampering.examples import unlike
 from evalkit.assertions.values import MISSING
 from evalkit.model.case import Case
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Exchange
 from evalkit.proof.findings import BlindSpot
 from evalkit.proof.sandbox.behaviour import Path, dotted
-from evalkit.proof.tampering.edits import Edit, places
-from evalkit.proof.tampering.examples import unlike
 from evalkit.proof.tampering.general import Seen
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.grading import Grader

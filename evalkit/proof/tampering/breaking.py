@@ -4,32 +4,31 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from evalkit.assertions.registry import kind_named
+from evalkit.assertions.tampering.edits import Edit, Fields
 from evalkit.assertions.values import MISSING
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Invariant
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES, Action, Prompt
 from evalkit.proof.sandbox.behaviour import dotted
-from evalkit.proof.tampering.aimed import Fields, aimed_edits
-from evalkit.proof.tampering.edits import Edit
 from evalkit.proof.tampering.general import Seen, general_edits
 from evalkit.proof.tampering.hints import Hints
 from evalkit.proof.tampering.mixing import mixed_edits, paired_edits
 from evalkit.runner.grading import Grader, subjects_of
 
-_OPEN_KINDS = ("expr", "python")
 _ROUNDS = ((8, 150), (60, 150), (6, 3000))
 """How many views to try, and how many edits on each: cheap and wide before deep."""
 
 
-class Breaker:
+class EditSearch:
     """`folders` hold the Python checks. `noticed` gathers the paths whose new value broke one."""
 
     def __init__(self, grader: Grader, seen: Seen, folders: Sequence[Path]) -> None:
         self._grader, self._seen, self._folders = grader, seen, folders
         self.noticed: set[str] = set()
 
-    def break_it(
+    def failing_edit(
         self, assertion: Assertion, views: Sequence[View], invariant: Invariant | None = None
     ) -> str | None:
         """What made it fail. An error is no failure, and an invariant's `when` must still hold."""
@@ -45,9 +44,10 @@ class Breaker:
     def _attempts(
         self, assertion: Assertion, views: Sequence[View], each: str
     ) -> Iterator[tuple[View, Sequence[Edit]]]:
-        if assertion.kind not in _OPEN_KINDS:
+        kind = kind_named(assertion.kind)
+        if not kind.is_open:
             for view in _spread(views, _ROUNDS[0][0]):
-                yield from ((view, [edit]) for edit in aimed_edits(assertion, view.fields))
+                yield from ((view, [edit]) for edit in kind.edits(assertion, view.fields))
             return
         hints = Hints(assertion, each, self._folders)
         tried: dict[int, int] = {}

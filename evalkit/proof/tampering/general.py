@@ -6,14 +6,18 @@ from itertools import chain, islice
 from typing import Any
 
 from evalkit.assertions.replies import parse_json
+from evalkit.assertions.tampering.edits import Edit, Fields, Path, in_json_reply, places, steps_to
+from evalkit.assertions.tampering.examples import (
+    MARK,
+    action_examples,
+    insertions,
+    rewrites,
+    unlike,
+)
 from evalkit.assertions.values import MISSING, kind_of
 from evalkit.assertions.view import OBSERVED
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES
-from evalkit.proof.sandbox.behaviour import Path
-from evalkit.proof.tampering.aimed import Fields, in_json_reply, insertions, rewrites
-from evalkit.proof.tampering.edits import Edit, places, steps_to
-from evalkit.proof.tampering.examples import MARK, action_examples, unlike
 from evalkit.proof.tampering.hints import Hints
 
 _VALUES_KEPT = 6

@@ -9,11 +9,12 @@ from typing import Any
 
 from evalkit.assertions import cel_syntax
 from evalkit.assertions.expressions import mentions, value_of
+from evalkit.assertions.registry import kind_named
+from evalkit.assertions.tampering.edits import places
+from evalkit.assertions.tampering.pattern_examples import pattern_examples
 from evalkit.assertions.view import FIELDS, OBSERVED, View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck
-from evalkit.proof.tampering.edits import places
-from evalkit.proof.tampering.pattern_examples import pattern_examples
 
 _EDITABLE = (*OBSERVED, "before", "history", "seconds")
 _SUPPLIED = ("input", "given", "expected")
@@ -28,8 +29,8 @@ class Hints:
     """What an assertion names. `near` gives each path the literals that stand after it."""
 
     def __init__(self, assertion: Assertion, each: str, folders: Sequence[Path]) -> None:
-        is_expr = assertion.kind == "expr"
-        terms = _of_expression(assertion.spec) if is_expr else _of_check(assertion.spec, folders)
+        source = kind_named(assertion.kind).expression(assertion.spec)
+        terms = _of_expression(source) if source else _of_check(assertion.spec, folders)
         self.near: dict[Steps, list[Any]] = {}
         self._literals: list[Any] = []
         self.words: set[str] = set()
@@ -44,7 +45,7 @@ class Hints:
                 self._literals += values
                 self.words.add(str(term))
         # A function may read more than its source shows.
-        named = {*mentions(assertion.spec)} if is_expr else {*self.words, *OBSERVED, *_SUPPLIED}
+        named = {*mentions(source)} if source else {*self.words, *OBSERVED, *_SUPPLIED}
         named |= mentions(each) | ({"actions"} if "action_names" in named else set())
         self.fields = [name for name in _EDITABLE if name in named]
         self._supplied = [name for name in _SUPPLIED if name in named]
@@ -70,11 +71,12 @@ def _of_expression(source: str) -> Iterator[Term]:
     tokens, names = cel_syntax.tokens(source), set(cel_syntax.names(source))
     for at, token in enumerate(tokens):
         if at in names:
-            yield from [tuple(cel_syntax.path_at(source, at))] * (token not in ("in", "null"))
+            if token not in ("in", "null"):
+                yield tuple(cel_syntax.path_at(source, at))
         elif cel_syntax.is_string(token) or (token.isdecimal() and tokens[at - 1] != "."):
             if token.isdecimal():
                 fraction = f".{tokens[at + 2]}" if tokens[at + 1] == "." else ""
-                token = "-" * (tokens[at - 1] == "-") + token + fraction
+                token = ("-" if tokens[at - 1] == "-" else "") + token + fraction
             try:
                 literal = value_of(token, View({}))
             except CannotCheck:
@@ -127,7 +129,8 @@ def _terms(node: ast.AST) -> Iterator[Term]:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             yield -number
         case ast.Constant(value=str() | int() | float() as literal):
-            yield from [literal] * (not isinstance(literal, bool))
+            if not isinstance(literal, bool):
+                yield literal
         case _ if len(steps := _steps(node)) > 1:
             # The turn is a parameter, with any name.
             yield steps[1:] if steps[1] in FIELDS else steps

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.assertions import rubrics
+from evalkit.assertions.kinds.judge import examples
+from evalkit.assertions.tampering.edits import Edit
 from evalkit.assertions.view import OBSERVED, View
 from evalkit.model.case import Assertion
 from evalkit.model.digest import digest
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import show
-from evalkit.proof.tampering.edits import Edit
 from evalkit.proof.tampering.general import Seen
 from evalkit.runner.deciding import Decider
 
@@ -21,7 +21,7 @@ _APPROVES_ALL = (
 )
 
 
-class Hearing(Struct, frozen=True):
+class RubricResult(Struct, frozen=True):
     """`broken_by` is an edit that it failed, and `doubt` says why it cannot be trusted."""
 
     broken_by: str | None
@@ -29,28 +29,28 @@ class Hearing(Struct, frozen=True):
     misjudged: bool = False
 
 
-class Examiner:
-    """A rubric that many cases share is heard once."""
+class RubricTester:
+    """A rubric that many cases share is tested once."""
 
     def __init__(self, decider: Decider, seen: Seen) -> None:
-        self._referee, self._seen = decider, seen
-        self._heard: dict[str, Hearing] = {}
+        self._decider, self._seen = decider, seen
+        self._results: dict[str, RubricResult] = {}
 
-    def hear(self, claim: Assertion, view: View) -> Hearing:
+    def test(self, claim: Assertion, view: View) -> RubricResult:
         key = digest(claim.spec)
-        if key not in self._heard:
+        if key not in self._results:
             try:
-                self._heard[key] = self._hear(claim, view)
+                self._results[key] = self._test(claim, view)
             except CannotCheck as error:
-                self._heard[key] = Hearing(None, f"on an edited reply, {error}")
-        return self._heard[key]
+                self._results[key] = RubricResult(None, f"on an edited reply, {error}")
+        return self._results[key]
 
-    def _hear(self, claim: Assertion, view: View) -> Hearing:
+    def _test(self, claim: Assertion, view: View) -> RubricResult:
         def fails(edit: Edit) -> bool:
-            return self._referee.decide(claim, View(edit.applied_to(view.fields))) is not None
+            return self._decider.decide(claim, View(edit.applied_to(view.fields))) is not None
 
         failed, wrong = [], []
-        for reply, must_pass in rubrics.examples(claim.spec):
+        for reply, must_pass in examples(claim.spec):
             edit = Edit(("text",), reply)
             if has_failed := fails(edit):
                 failed.append(edit)
@@ -62,14 +62,15 @@ class Examiner:
         broken_by = next(iter(failed), None) or next(filter(fails, others), None)
         if wrong:
             doubt = "; ".join([*wrong, "sharpen the rubric, or use a stronger model"])
-            return Hearing(str(broken_by) if broken_by else None, doubt, misjudged=True)
-        return Hearing(str(broken_by), "") if broken_by else Hearing(None, _APPROVES_ALL)
+            return RubricResult(str(broken_by) if broken_by else None, doubt, misjudged=True)
+        return RubricResult(str(broken_by), "") if broken_by else RubricResult(None, _APPROVES_ALL)
 
     def _general(self, spec: dict[str, Any], view: View) -> Iterator[Edit]:
         yield Edit(("text",), "", "blank the reply")
         for name in ("text", *spec.get("sees", ())):
             if name in OBSERVED and name in view.fields:
                 own = view.fields[name]
-                yield from [Edit((name,), type(own)())] * (name != "text")
+                if name != "text":
+                    yield Edit((name,), type(own)())
                 others = [value for value in self._seen.at((name,)) if value != own]
                 yield from (Edit((name,), v, f"take {name} from another case") for v in others[:1])

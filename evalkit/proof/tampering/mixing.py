@@ -5,9 +5,8 @@ from itertools import combinations, islice
 from random import Random
 from typing import Any
 
-from evalkit.proof.tampering.aimed import Fields
-from evalkit.proof.tampering.edits import Edit, places, steps_to
-from evalkit.proof.tampering.examples import MARK, action_examples
+from evalkit.assertions.tampering.edits import Edit, Fields, places, steps_to
+from evalkit.assertions.tampering.examples import MARK, action_examples
 from evalkit.proof.tampering.general import Seen, general_edits
 from evalkit.proof.tampering.hints import Hints, Steps
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from evalkit.assertions.validate import action_names
+from evalkit.assertions.registry import kind_named
 from evalkit.assertions.values import MISSING, compare, lookup
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case
@@ -40,10 +40,8 @@ def vocabulary(project: Project, cases: Sequence[Case], views: Sequence[View]) -
 
 def misspelling(assertion: Assertion, known: Collection[str]) -> str:
     """Why a `forbid_action` is in doubt, if it names what nothing else knows."""
-    names = (
-        action_names(assertion.kind, assertion.spec) if assertion.kind == "forbid_action" else []
-    )
-    for name in names:
+    kind = kind_named(assertion.kind)
+    for name in kind.action_names(assertion.spec) if kind.stance == "forbid" else ():
         if name not in known:
             guess = nearest(name, sorted(known))
             offer = f"did you mean {show(guess)}? " if guess else ""

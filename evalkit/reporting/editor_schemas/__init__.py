@@ -4,9 +4,9 @@ They know the shape of a file. What it means, such as whether a pattern compiles
 """
 
 from evalkit.reporting.editor_schemas.config import config_schema
-from evalkit.reporting.editor_schemas.parts import Schema
 from evalkit.reporting.editor_schemas.suite import cases_schema, probes_schema
 from evalkit.store.files import FORMAT
+from evalkit.syntax.shapes import Schema
 
 KINDS = {"cases": cases_schema, "config": config_schema, "probes": probes_schema}
 

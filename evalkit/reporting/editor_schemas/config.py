@@ -11,8 +11,8 @@ from evalkit.adapters.registry import BUILT_IN, ENTRY_POINT, adapter_class
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.repo_checks.data_rules import Rule
 from evalkit.repo_checks.registry import TYPES
-from evalkit.reporting.editor_schemas.parts import Schema, choice, closed, mapping_of
 from evalkit.suite.config import Config
+from evalkit.syntax.shapes import Schema, choice, closed, mapping_of
 
 
 def config_schema() -> Schema:

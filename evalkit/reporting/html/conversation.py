@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from evalkit.assertions.registry import kind_named
 from evalkit.assertions.text import spans
 from evalkit.assertions.values import MISSING
 from evalkit.model import secrets
+from evalkit.model.case import Assertion
 from evalkit.model.observation import Observation
 from evalkit.model.results import CaseResult
 from evalkit.model.trial import AGENT, Failure, Trial
@@ -110,7 +112,7 @@ class Conversations:
         for turn, exchange in enumerate(trial.exchanges, 1):
             seen = exchange.observation
             on_text, on_prompts = (
-                list(self._highlights(field, turn, failed)) for field in ("text", "prompt")
+                list(self._highlights(field, turn, failed)) for field in ("text", "prompts")
             )
             turns.append(
                 without_empty(
@@ -145,7 +147,7 @@ class Conversations:
         own = [a for each in case.turns[turn - 1 : turn] for a in each.assertions]
         scoped = [(a, False) for a in own] + [(a, True) for a in case.assertions]
         for assertion, _ in scoped:
-            if assertion.kind == f"require_{field}":
+            if _marks(assertion, field, "require"):
                 yield "wanted", assertion.spec
         if not failed:
             return
@@ -153,7 +155,7 @@ class Conversations:
         anywhere = {name for name, _ in failed}
         for assertion, is_whole in scoped:
             has_failed = assertion.id in anywhere if is_whole else (assertion.id, turn) in failed
-            if has_failed and assertion.kind == f"forbid_{field}":
+            if has_failed and _marks(assertion, field, "forbid"):
                 yield "banned", assertion.spec
 
     def _failure(self, failure: Failure, length: int, *, is_tolerated: bool) -> dict[str, Any]:
@@ -172,6 +174,11 @@ class Conversations:
             "place": label(f"{failure.file}:{failure.line}"),
             "facts": {name: pieces(text, length) for name, text in facts.items()},
         }
+
+
+def _marks(assertion: Assertion, field: str, stance: str) -> bool:
+    kind = kind_named(assertion.kind)
+    return (kind.marks, kind.stance) == (field, stance)
 
 
 def _observed(

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Callable
 
+from evalkit.assertions.actions import is_long_form
+from evalkit.assertions.kind import CellSyntax
+from evalkit.assertions.registry import KINDS, kind_named
+from evalkit.assertions.text import MATCHER_KEYS
 from evalkit.model.errors import Problem
 from evalkit.model.wording import show
-from evalkit.suite.keys import TEXT_KEYS, TEXT_MATCHER_KEYS
 from evalkit.suite.sheets.headings import Column
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.sheets.grid import Cell
@@ -14,7 +17,6 @@ _FIRST_KEY = re.compile(r"""\{\s*(["']?)([$\w.]+)\1\s*:""")
 _BLOCK_YAML = re.compile(r"-\s|[$\w.-]+:(?:\s|$)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'""", re.DOTALL)
 _PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
-_LONG_ACTION_KEYS = {"is", "order", "others", "among"}
 
 
 class BadCell(Exception):
@@ -24,7 +26,10 @@ class BadCell(Exception):
 def read_cell(cell: Cell, column: Column, line: int, address: str) -> Node:
     if cell.fault:
         raise BadCell(cell.fault)
-    read = _READERS.get(column[0], _value) if len(column) == 1 else _value
+    key = column[0]
+    read: Callable[[str], Node] = _value
+    if len(column) == 1:
+        read = _SYNTAXES[kind_named(key).cell] if key in KINDS else _READERS.get(key, _value)
     node = read(cell.number if cell.number and read is _value else cell.text)
     _place(node, line, address)
     return node
@@ -85,8 +90,8 @@ def _text_matcher(line: str) -> Node:
         from difflib import get_close_matches
 
         quote, key = found.groups()
-        misspelt = not quote and get_close_matches(key.lower(), TEXT_MATCHER_KEYS, cutoff=0.8)
-        if key in TEXT_MATCHER_KEYS or misspelt:
+        misspelt = not quote and get_close_matches(key.lower(), MATCHER_KEYS, cutoff=0.8)
+        if key in MATCHER_KEYS or misspelt:
             return _yaml(line, " (to look for this very text, write {contains: '...'})")
     return Node(line, 0)
 
@@ -99,8 +104,7 @@ def _actions(text: str) -> Node:
     else:
         items = [_value(line) for line in lines]
     first = items[0].value
-    is_long_form = isinstance(first, dict) and not _LONG_ACTION_KEYS.isdisjoint(first)
-    if len(items) == 1 and (is_long_form or isinstance(first, list)):
+    if len(items) == 1 and (is_long_form(first) or isinstance(first, list)):
         return items[0]
     return Node(items, 0)
 
@@ -108,9 +112,13 @@ def _actions(text: str) -> Node:
 _READERS: dict[str, Callable[[str], Node]] = {
     "input": lambda text: Node(text, 0),
     **dict.fromkeys(_PROSE_KEYS, lambda text: Node(text.strip(), 0)),
-    **dict.fromkeys(TEXT_KEYS, _text_matchers),
-    **dict.fromkeys(("expr", "python", "builtin"), _literal_lines),
     "tags": _tags,
-    **dict.fromkeys(("action", "require_action", "forbid_action"), _actions),
-    **dict.fromkeys(("state", "trace", "given", "tools", "json", "schema", "turns"), _structure),
+    **dict.fromkeys(("given", "tools", "turns"), _structure),
+}
+_SYNTAXES: dict[CellSyntax, Callable[[str], Node]] = {
+    "value": _value,
+    "structure": _structure,
+    "lines": _literal_lines,
+    "text matchers": _text_matchers,
+    "actions": _actions,
 }

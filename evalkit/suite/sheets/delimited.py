@@ -94,7 +94,7 @@ def _drop_overlong(
         if overlong and (max(row.cells) >= header.width or not all_end_alike):
             advice = f"put a cell that holds a {_SEPARATORS.get(separator, separator)} in quotes"
             message = f"the row has {row.width} cells and the header {header.width}; {advice}"
-            problems.append(Problem(name, row.line, message))
+            problems.append(Problem(name, row.line, message, safe=True))
         else:
             kept.append(row)
     return kept

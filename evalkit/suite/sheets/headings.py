@@ -4,8 +4,11 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from evalkit.assertions.registry import KINDS, kind_named
+from evalkit.model.errors import Safe
 from evalkit.model.wording import show, unknown
-from evalkit.suite.keys import CASE_KEYS, PATH_KEYS
+from evalkit.suite.keys import CASE_KEYS
+from evalkit.syntax.faults import safe_unknown
 from evalkit.syntax.sheets.grid import Row
 
 Column = tuple[str, ...]
@@ -50,18 +53,20 @@ class Headings:
             return None
         if not path or key in _NESTED_KEYS:
             return (key, *path)
-        return (key, ".".join(path)) if key in PATH_KEYS else None
+        return (key, ".".join(path)) if kind_named(key).takes_paths else None
 
-    def explain_unknown(self, heading: str) -> str:
+    def explain_unknown(self, heading: str) -> tuple[str, Safe]:
         heading = heading.strip()[:_LONGEST_HEADING]
         meant = self._mapped.get(_fold(heading), heading)
         _, dot, path = meant.partition(".")
-        paths = [f"{key}.{path if dot else '<path>'}" for key in (*PATH_KEYS, *_NESTED_KEYS)]
+        path_keys = [key for key in KINDS if kind_named(key).takes_paths]
+        paths = [f"{key}.{path if dot else '<path>'}" for key in (*path_keys, *_NESTED_KEYS)]
         known = [key for key in (*_KEYS.values(), *paths, "notes", *self._own) if key != meant]
         message = unknown("column", meant, known)
         if meant != heading:
-            return f"[columns] maps {show(heading)} to an {message}"
-        return f"{message} (to keep a column, map it under [columns] or start its name with #)"
+            return f"[columns] maps {show(heading)} to an {message}", False
+        advice = "to keep a column, map it under [columns] or start its name with #"
+        return f"{message} ({advice})", safe_unknown("column", meant, known)
 
     def score(self, row: Row) -> int:
         """How many different case columns the row names."""

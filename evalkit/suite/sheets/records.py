@@ -3,9 +3,10 @@
 import json
 import re
 
+from evalkit.assertions.registry import KINDS, kind_named
 from evalkit.model.errors import Problem
 from evalkit.model.wording import show
-from evalkit.suite.keys import ASSERTION_KEYS, TURN_KEYS
+from evalkit.suite.keys import TURN_KEYS
 from evalkit.suite.sheets.headings import ID, INPUT, TURN, Column
 from evalkit.syntax.nodes import Node
 
@@ -66,8 +67,8 @@ class _Conversation:
         self.whole: Record = {}
         self.turns: dict[int, Record] = {}
 
-    def report(self, node: Node, message: str) -> None:
-        self.problems.append(node.problem(self.file, message))
+    def report(self, node: Node, message: str, safe: bool = False) -> None:
+        self.problems.append(node.problem(self.file, message, safe))
 
     def read(self, rows: list[Record]) -> Node:
         if len(rows) == 1 and TURN not in rows[0]:
@@ -90,8 +91,7 @@ class _Conversation:
         earlier = self.whole.setdefault(column, node)
         if earlier is node or _canonical(earlier) == _canonical(node):
             return
-        adds_up = len(column) == 1 and column[0] in ASSERTION_KEYS
-        adds_up = adds_up and column[0] not in ("action", "json", "schema")
+        adds_up = len(column) == 1 and column[0] in KINDS and not kind_named(column[0]).is_single
         if adds_up and isinstance(earlier.value, list) and isinstance(node.value, list):
             earlier.value.extend(node.value)
             return
@@ -102,7 +102,8 @@ class _Conversation:
         number = _turn_number(record)
         if TURN not in record:
             advice = "number it, or give it an id of its own"
-            self.report(record[INPUT], f"the row has an input but no turn number; {advice}")
+            message = f"the row has an input but no turn number; {advice}"
+            self.report(record[INPUT], message, safe=True)
         elif number is None:
             seen = show(record[TURN].data(), 60)
             self.report(record[TURN], f"turn must be a whole number from 1, not {seen}")
@@ -116,7 +117,8 @@ class _Conversation:
         for number, record in sorted(self.turns.items()):
             if number != previous + 1:
                 message = f"this case has turn {number} but no turn {previous + 1}"
-                self.report(record[TURN], f"{message}; number the turns 1, 2, 3 with no gaps")
+                advice = "number the turns 1, 2, 3 with no gaps"
+                self.report(record[TURN], f"{message}; {advice}", safe=True)
             previous = number
             turn = as_mapping(record, self.file, self.problems)
             assert isinstance(turn.value, dict)

@@ -1,9 +1,9 @@
 """A sheet's rows into cases, shaped as the same cases are in YAML."""
 
-from evalkit.model.errors import Problem
+from evalkit.assertions.registry import KINDS
+from evalkit.model.errors import Problem, Safe
 from evalkit.model.limits import MAX_DEPTH
 from evalkit.model.wording import show
-from evalkit.suite.keys import ASSERTION_KEYS
 from evalkit.suite.sheets.cells import BadCell, read_cell
 from evalkit.suite.sheets.headings import ID, IGNORED, INPUT, TURN, Column, Headings
 from evalkit.suite.sheets.records import Record, as_mapping, conversations
@@ -36,8 +36,8 @@ class _Table:
         self.problems = problems
         self.columns: dict[int, Column] = {}
 
-    def report(self, row: Row, index: int, message: str) -> None:
-        self.problems.append(self.sheet.problem(row, index, message))
+    def report(self, row: Row, index: int, message: str, safe: Safe = False) -> None:
+        self.problems.append(self.sheet.problem(row, index, message, safe))
 
     def read_header(self) -> bool:
         """Whether every column is understood. If not, the rows would only add false problems."""
@@ -54,14 +54,17 @@ class _Table:
         taken: dict[Column, int] = {}
         for index, cell in header.cells.items():
             column = self.headings.column(cell.text)
-            if column is None:
-                self.report(header, index, cell.fault or self.headings.explain_unknown(cell.text))
+            if column is None and cell.fault:
+                self.report(header, index, cell.fault)
+            elif column is None:
+                self.report(header, index, *self.headings.explain_unknown(cell.text))
             elif len(column) > MAX_DEPTH:
-                self.report(header, index, TOO_DEEP)
+                self.report(header, index, TOO_DEEP, safe=True)
             elif column and taken.setdefault(column, index) != index:
                 both = f"{column_letters(taken[column])} and {column_letters(index)}"
                 advice = "keep one; a list has one item on each line of its cell"
-                self.report(header, index, f"duplicate column {_name(column)} ({both}); {advice}")
+                message = f"duplicate column {_name(column)} ({both}); {advice}"
+                self.report(header, index, message, safe="duplicate column")
             else:
                 self.columns[index] = column
         if TURN in taken and ("turns",) in taken:
@@ -77,7 +80,7 @@ class _Table:
             if len(row.cells) == 1 or first.startswith("#"):
                 continue
             keys = {column[0] for index in row.cells if (column := self.columns.get(index))}
-            fits = subject in keys and not keys.isdisjoint((*ASSERTION_KEYS, "turn"))
+            fits = subject in keys and not keys.isdisjoint((*KINDS, "turn"))
             is_label = len(row.cells) == 2 and (set_apart or first.endswith((":", "：")))
             is_header = any(self.headings.column(c.text) == INPUT for c in row.cells.values())
             if is_header or (fits and not is_label):

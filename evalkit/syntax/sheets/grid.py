@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from evalkit.model.errors import Problem
+from evalkit.model.errors import Problem, Safe
 
 
 class Cell(Struct, gc=False):
@@ -36,9 +36,8 @@ class Sheet(Struct):
     def address(self, row: Row, column: int) -> str:
         return f"{self.title}!{column_letters(column)}{row.line}" if self.title else ""
 
-    def problem(self, row: Row, column: int, message: str) -> Problem:
-        address = self.address(row, column)
-        return Problem(self.file, row.line, f"{address}: {message}" if address else message)
+    def problem(self, row: Row, column: int, message: str, safe: Safe = False) -> Problem:
+        return Problem.in_cell(self.file, row.line, self.address(row, column), message, safe)
 
 
 def column_letters(column: int) -> str:

@@ -43,7 +43,7 @@ def _moment(value: Any, number_format: str) -> str:
     unit = "seconds" if "s" in letters else "minutes"
     if isinstance(value, dt.timedelta):
         minutes, seconds = divmod(abs(round(value.total_seconds())), 60)
-        clock = f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}"
+        clock = f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}"
         return f"{clock}:{seconds:02}" if unit == "seconds" else clock
     if isinstance(value, dt.datetime):
         if letters.isdisjoint("hs"):
@@ -67,7 +67,7 @@ def _number(number: Decimal, number_format: str) -> Cell:
         scale, end = scale - 3, end + 1
     digits = _digits(abs(number).scaleb(scale), tokens[start:end])
     before, after = ("".join(map(_literal, part)) for part in (tokens[:start], tokens[end:]))
-    text = f"{'-' * (number < 0 and not signed)}{before}{digits}{after}".strip()
+    text = f"{'-' if number < 0 and not signed else ''}{before}{digits}{after}".strip()
     is_amount = "," in tokens or re.search(r"[$€£¥￥₹₩]", before + after)
     return Cell(text or "0", number=f"{number:f}" if is_amount and "%" not in tokens else "")
 

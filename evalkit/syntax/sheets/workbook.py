@@ -15,7 +15,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.styles.stylesheet import apply_stylesheet
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
 
-from evalkit.model.errors import Refused
+from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_FILE_BYTES
 from evalkit.model.wording import clip
 from evalkit.syntax.sheets.grid import Cell, Row, Sheet, column_letters
@@ -46,7 +46,7 @@ def read_workbook(path: Path, name: str) -> list[Sheet]:
             cause = clip(str(error) or type(error).__name__, 100)
             advice = "save it again as .xlsx, with no password"
             message = f"the file is damaged or is not an XLSX workbook ({cause}); {advice}"
-            raise Refused.at(name, None, message) from None
+            raise Refused.at(name, None, message, safe=True) from None
 
 
 def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
@@ -133,7 +133,7 @@ class _Workbook:
         if self.merged_cells > MAX_MERGED_CELLS:
             address = f"{title}!{column_letters(left - 1)}{top}"
             message = f"more than the limit of {MAX_MERGED_CELLS:,} cells are merged; unmerge them"
-            raise Refused.at(self.name, top, f"{address}: {message}")
+            raise Refused([Problem.in_cell(self.name, top, address, message)])
         shown = rows.get(top, {}).get(left - 1)
         for line in range(top, bottom + 1):
             cells = rows.setdefault(line, {})

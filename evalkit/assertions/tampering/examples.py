@@ -5,12 +5,15 @@ from itertools import chain, islice
 from typing import Any
 
 from evalkit.assertions import text, values
+from evalkit.assertions.tampering.edits import Edit, Path
+from evalkit.assertions.tampering.pattern_examples import ALPHABET, pattern_examples
 from evalkit.assertions.values import MISSING, OPERATORS, ORDERINGS
-from evalkit.proof.tampering.pattern_examples import ALPHABET, pattern_examples
+from evalkit.model.wording import show
 
 MARK = "tampered"
 _HUGE = 10**9
 _TRIED = 200
+_LONG_TEXT = 100_000
 
 
 def text_examples(matcher: Any) -> Iterator[str]:
@@ -30,6 +33,26 @@ def text_examples(matcher: Any) -> Iterator[str]:
         yield " ; ".join([example] * max(least, 1))
         if most is not None:
             yield " ; ".join([example] * (most + 1))
+
+
+def insertions(phrase: str, reply: str) -> Iterator[tuple[str, str]]:
+    for changed in (f"{reply} {phrase}", f"{phrase}\n{reply}", phrase):
+        yield f"put {show(phrase, 80)} in", changed
+
+
+def rewrites(reply: str) -> Iterator[tuple[str, str]]:
+    yield "blank", ""
+    yield "replace", MARK
+    yield "repeat", f"{reply}\n{reply}"
+    yield "add every kind of character to", f"{reply} {ALPHABET}"
+    yield "lengthen", f"{reply} {MARK}" + f" {MARK}" * (_LONG_TEXT // len(MARK))
+
+
+def value_edits(matcher: Any, path: Path, value: Any) -> Iterator[Edit]:
+    yield from (Edit(path, other) for other in (*operands(matcher), *unlike(value)))
+    if isinstance(matcher, dict) and isinstance(value, dict):
+        for key in (key for key in matcher if key not in OPERATORS):
+            yield from value_edits(matcher[key], (*path, key), value.get(key, MISSING))
 
 
 def value_example(matcher: Any) -> Any:

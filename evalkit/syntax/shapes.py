@@ -1,4 +1,4 @@
-"""The pieces that the schemas are made of. They branch with `if`, which gives clear errors."""
+"""The pieces of editors' schemas. They branch with `if`, which gives clear errors."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

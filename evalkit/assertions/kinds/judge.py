@@ -1,13 +1,18 @@
-"""What a judge is asked, and how its answer is read. The asking is the runner's."""
+"""`judge`: what a model is asked, and how its answer is read. The asking is the runner's."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
+from evalkit.assertions.kind import AskingKind, Outside, Source
 from evalkit.assertions.replies import parse_json
 from evalkit.assertions.view import FIELDS, View
+from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import clip, show, unknown
+from evalkit.syntax import shapes
+from evalkit.syntax.nodes import Node
 
 KEYS = ("rubric", "rejects", "accepts", "sees")
 _SEEABLE = (*FIELDS, "reply")
@@ -24,13 +29,38 @@ Answer with one JSON object and nothing else:
 {{"reason": "<one sentence>", "verdict": "<pass, fail or unsure>"}}"""
 
 
-def faults(spec: dict[str, Any], *, has_item: bool) -> list[str]:
-    found = [] if spec.get("rubric") else ["a judge needs a rubric: what a right reply does"]
-    seeable = [name for name in _SEEABLE if has_item or name != "item"]
-    found += [unknown("field", n, seeable) for n in spec.get("sees", ()) if n not in seeable]
-    if spec.get("sees") and {"text", "reply"}.isdisjoint(spec["sees"]) and examples(spec):
-        found.append("rejects and accepts are replies, so `sees` must include text")
-    return found
+class Rubric(AskingKind):
+    cell = "value"
+    needs_judge = True
+
+    def spec(self, node: Node, source: Source) -> Any:
+        reader = source.reader
+        if not source.has_judge:
+            advice = 'name a model adapter in the configuration, as in judge = "grader"'
+            reader.refuse(node, f"no judge is configured; {advice}", safe=True)
+        is_short = isinstance(node.value, str)
+        fields = {"rubric": node} if is_short else reader.mapping(node, self.name, KEYS)
+        spec: dict[str, Any] = {"rubric": reader.text(fields.get("rubric"), "rubric")}
+        for key in KEYS[1:]:
+            for item in reader.items(fields[key], key) if key in fields else ():
+                is_blank_reply = item.value == "" and key != "sees"
+                spec.setdefault(key, []).append("" if is_blank_reply else reader.text(item, key))
+        return spec
+
+    def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
+        if not spec.get("rubric"):
+            yield "a judge needs a rubric: what a right reply does"
+        seeable = [name for name in _SEEABLE if has_item or name != "item"]
+        yield from (unknown("field", n, seeable) for n in spec.get("sees", ()) if n not in seeable)
+        if spec.get("sees") and {"text", "reply"}.isdisjoint(spec["sees"]) and examples(spec):
+            yield "rejects and accepts are replies, so `sees` must include text"
+
+    def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
+        return read_answer(assertion.spec, outside.ask_judge(*question(assertion.spec, view)))
+
+    def shape(self) -> shapes.Schema:
+        keys = dict.fromkeys(KEYS, shapes.one_or_list(shapes.TEXT)) | {"rubric": shapes.TEXT}
+        return shapes.one_or_list(shapes.text_or(shapes.closed(KEYS, keys, "rubric")))
 
 
 def examples(spec: dict[str, Any]) -> list[tuple[str, bool]]:
@@ -41,10 +71,10 @@ def examples(spec: dict[str, Any]) -> list[tuple[str, bool]]:
 
 def question(spec: dict[str, Any], view: View) -> tuple[str, str]:
     """The instructions, and the data. No reply can get out of its JSON string."""
-    names = spec.get("sees") or ["input", "text", *["expected"] * ("expected" in view.fields)]
+    usual = ["input", "text", "expected"] if "expected" in view.fields else ["input", "text"]
     data = {
         "reply" if name == "text" else name: view.need("text" if name == "reply" else name)
-        for name in names
+        for name in spec.get("sees") or usual
     }
     if "history" in data:
         data["history"] = [{k: v for k, v in t.items() if k != "seconds"} for t in data["history"]]

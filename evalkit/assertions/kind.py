@@ -1,0 +1,145 @@
+"""All that evalkit asks of a kind of assertion."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from evalkit.assertions.view import View
+from evalkit.model.case import Assertion
+from evalkit.model.digest import digest
+from evalkit.model.errors import CannotCheck
+from evalkit.model.trial import Mismatch, Verdict
+from evalkit.model.wording import show
+from evalkit.syntax.nodes import Node
+from evalkit.syntax.reader import Reader
+from evalkit.syntax.shapes import TEXT, Schema, one_or_list
+
+if TYPE_CHECKING:
+    from evalkit.assertions.tampering.edits import Edit
+
+Item = tuple[Node, str, Any]
+"""One assertion as it was read: where it stands, its dotted path if it has one, and its spec."""
+Edits = Iterable["Edit"]
+CellSyntax = Literal["value", "structure", "lines", "text matchers", "actions"]
+
+_LONGEST_LABEL = 40
+
+
+class Source(Protocol):
+    """The case file that is being read, and what a kind may ask of its project."""
+
+    reader: Reader
+    has_judge: bool
+
+    def schema_file(self, node: Node) -> Any:
+        """The data of the file that the node names, or None once that is refused."""
+
+
+class Kind:
+    """A kind needs `decide` and `edits`. Unless it says otherwise, it takes a text or several."""
+
+    cell: CellSyntax = "lines"
+    """How a spreadsheet's cell is read."""
+    is_single = False
+    """The key's whole value is one assertion, even if it is a list."""
+    takes_paths = False
+    """The key maps dotted paths to specs, so `key.path` is a column too."""
+    has_rivals = False
+    """The items of one list compete for what was observed."""
+    stance: Literal["require", "forbid", ""] = ""
+    banned_by = ""
+    """The kind that contradicts this one when their `subjects` meet."""
+    marks = ""
+    """The field in which a report highlights the spec, as a text matcher."""
+    is_about_actions = False
+    is_open = False
+    """It can say anything, so tampering searches for an edit and does not ask `edits`."""
+    needs_judge = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def read(self, node: Node, source: Source) -> list[Item]:
+        reader = source.reader
+        if not self.is_single:
+            nodes = reader.items(node, self.name)
+        elif node.is_empty:
+            reader.refuse_empty(node, self.name, "give it a value")
+            return []
+        else:
+            nodes = [node]
+        found = []
+        for each in nodes:
+            spec = self.spec(each, source)
+            if spec is not NO_SPEC:
+                found.append((each, "", spec))
+        return found
+
+    def spec(self, node: Node, source: Source) -> Any:
+        """One item as plain data, which digests are made of. NO_SPEC once it is refused."""
+        return source.reader.text(node, self.name) or NO_SPEC
+
+    def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
+        """Why it is malformed, or could never fail."""
+        return ()
+
+    def label(self, path: str, spec: Any) -> str:
+        """Names an assertion by what it says, so that its id survives edits around it."""
+        if path:
+            return f"{self.name}.{path}"
+        if self.is_single:
+            return self.name
+        readable = isinstance(spec, str) and len(spec) <= _LONGEST_LABEL and spec.isprintable()
+        return f"{self.name}[{spec if readable else '#' + digest(spec, 8)}]"
+
+    def subjects(self, spec: Any) -> list[str]:
+        """What it speaks of, most exact first, in a form that can be compared."""
+        return [repr(spec)]
+
+    def action_names(self, spec: Any) -> list[str]:
+        """The literal names of actions in a spec, which may be malformed."""
+        return []
+
+    def expression(self, spec: Any) -> str:
+        """The CEL that it evaluates, if any."""
+        return ""
+
+    def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
+        """None is a pass. Raises CannotCheck when the assertion is neither met nor broken."""
+        raise CannotCheck(f"{show(self.name)} cannot be checked from the observation alone")
+
+    def shown_by_part(self, spec: Any) -> Verdict | None:
+        """Part of a conversation can show that something did happen, but never that it did not."""
+        if not self.stance:
+            return None
+        return "pass" if self.stance == "require" else "fail"
+
+    def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
+        """Changes to what was observed that may make it fail. With none it stays unproven."""
+        return ()
+
+    def shape(self) -> Schema:
+        """The key's value, for editors."""
+        return one_or_list(TEXT)
+
+    def definitions(self) -> dict[str, Schema]:
+        """The named shapes that `shape` refers to."""
+        return {}
+
+
+NO_SPEC = object()
+
+
+class Outside(Protocol):
+    """The I/O that the runner does for a kind."""
+
+    def call_function(self, name: str, turn: dict[str, Any]) -> dict[str, Any]:
+        """Whether the user's function `passed`, and its `detail`."""
+
+    def ask_judge(self, instructions: str, data: str) -> str: ...
+
+
+class AskingKind(Kind):
+    """A kind that the observation alone does not decide."""
+
+    def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
+        raise NotImplementedError

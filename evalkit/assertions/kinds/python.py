@@ -1,0 +1,27 @@
+"""`python`: a function of the user's that must return True."""
+
+import re
+from typing import Any
+
+from evalkit.assertions.kind import NO_SPEC, AskingKind, Outside, Source
+from evalkit.assertions.view import View
+from evalkit.model.case import Assertion
+from evalkit.model.trial import Mismatch
+from evalkit.syntax.nodes import Node
+
+FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
+
+
+class Function(AskingKind):
+    is_open = True
+
+    def spec(self, node: Node, source: Source) -> Any:
+        name = super().spec(node, source)
+        if name is not NO_SPEC and not FUNCTION_NAME.fullmatch(name):
+            source.reader.wrong(node, self.name, "module:function")
+        return name
+
+    def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
+        name = assertion.spec
+        answer = outside.call_function(name, view.all_fields())
+        return None if answer["passed"] else Mismatch(f"{name} to return True", answer["detail"])

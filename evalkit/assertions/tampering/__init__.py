@@ -1,0 +1,1 @@
+"""What the kinds make their edits from. Only proving a suite imports this."""
