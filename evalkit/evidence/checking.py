@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from evalkit.evidence.anchors import holds, judge
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
-from evalkit.evidence.documents import read_document
+from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finding import find_citations
-from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target

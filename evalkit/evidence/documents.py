@@ -1,16 +1,19 @@
-"""Chooses and reads the Markdown files to check."""
+"""The Markdown files to check: choosing them, reading them, and rewriting their line numbers."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalkit.evidence.citation import Citation
 from evalkit.evidence.tree import Tree
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, walk
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.syntax.nodes import Span
+from evalkit.syntax.offsets import spliced
 from evalkit.syntax.text_files import check_file, read_text
 
 
@@ -56,3 +59,12 @@ def read_document(path: Path, name: str) -> str:
 
 def _markdown(files: Sequence[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in MARKDOWN_SUFFIXES and file.is_file()]
+
+
+def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:
+    """Only digits change, so a single line stays a single line and a range stays a range."""
+    numbers: dict[Span, int] = {}
+    for citation, (first, last) in fixes:
+        numbers.update(dict.fromkeys(citation.first_at, first))
+        numbers.update(dict.fromkeys(citation.last_at, last))
+    return spliced(text, ((span, str(number)) for span, number in sorted(numbers.items())))

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from evalkit.evidence.offers import anchors_like, anchors_on
 from evalkit.evidence.source import Source
-from evalkit.evidence.structure import steps_of
 from evalkit.model.wording import listed, nearest, show
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
 from evalkit.syntax.code.outline import Outline
@@ -58,6 +57,14 @@ def match(
     if parts != [anchor] and (names := [part.strip() for part in parts if part.strip()]):
         return [found for name in names for found in match(name, source, stated)]
     return [_by_words(anchor, source)]
+
+
+def steps_of(anchor: str) -> list[str]:
+    """`a.b[0].c` and `A::b` as names. Anything with other punctuation is no path."""
+    plain = re.sub(r"\[(\d+)\]", r".\1", anchor.removesuffix(")").removesuffix("(")).replace(
+        "::", "."
+    )
+    return plain.split(".") if re.fullmatch(r"[\w$@/:-]+(\.[\w$@/:-]+){0,100}", plain) else []
 
 
 def distance(place: Range, stated: Range | None) -> int:

@@ -1,16 +1,20 @@
-"""A cited file's text, and where a phrase stands in it."""
+"""A cited file's text, and where a phrase or a nested name stands in it."""
 
 import re
+import tomllib
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-from evalkit.evidence.structure import outline_of
-from evalkit.syntax.code.languages import DEFINITION, SCRIPT_SUFFIXES
+from evalkit.model.errors import Refused
+from evalkit.suite.settings import Key, SettingsFile
+from evalkit.syntax.code.languages import DEFINITION, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.code.lexing import Regions
-from evalkit.syntax.code.outline import Outline
+from evalkit.syntax.code.outline import Outline, python_outline
 from evalkit.syntax.folding import is_unspaced
-from evalkit.syntax.nodes import Span
+from evalkit.syntax.nodes import Node, Span
 from evalkit.syntax.offsets import Lines
+from evalkit.syntax.records import members, nodes_of, strict_json
 from evalkit.syntax.words import run_on, words_of
 
 MAX_BYTES = 10 * 1024 * 1024
@@ -96,3 +100,37 @@ def decode(content: bytes) -> str:
         return re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+
+
+def outline_of(name: str, text: str) -> Outline | None:
+    """None if the language has no outline here, or the file does not parse."""
+    suffix = name.rpartition(".")[2].lower()
+    try:
+        if name.endswith(PYTHON_SUFFIXES):
+            return python_outline(text)
+        if suffix == "toml":
+            return _of_node(_toml_node(tomllib.loads(text), (), SettingsFile(name, text)))
+        if suffix in ("json", "yaml", "yml"):
+            documents = nodes_of(strict_json(text) if suffix == "json" else text, name, [])
+            return _of_node(*documents) if documents else None
+    except (SyntaxError, ValueError, RecursionError, MemoryError, Refused):
+        pass
+    return None
+
+
+def _toml_node(value: Any, key: Key, file: SettingsFile) -> Node:
+    """Its shape and lines alone."""
+    inner = {str(step): _toml_node(item, (*key, step), file) for step, item in members(value)}
+    return Node(list(inner.values()) if isinstance(value, list) else inner, file.line(key))
+
+
+def _of_node(*documents: Node) -> Outline:
+    outline = Outline(documents[0].key_line or documents[0].line)
+    for step, item in (member for node in documents for member in members(node.value)):
+        child = _of_node(item)
+        outline.add(str(step), child)
+        # A path may leave out the index of a list: `steps.run` for `steps.0.run`.
+        for key, found in child.children.items() if isinstance(step, int) else ():
+            if not key.isdecimal():
+                outline.children.setdefault(key, []).extend(found)
+    return outline

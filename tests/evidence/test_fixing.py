@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
+from evalkit.evidence.documents import with_fixes
 from evalkit.evidence.finding import find_citations
-from evalkit.evidence.fixing import with_fixes
 from evalkit.evidence.tree import Tree
 from tests.evidence.samples import report_on, write_samples
 

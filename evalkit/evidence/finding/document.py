@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import DOT, read
+from evalkit.evidence.finding.forms import DOT, PLACEHOLDER, Place, read
 from evalkit.evidence.finding.links import read_link
-from evalkit.evidence.finding.paths import PLACEHOLDER, Place
 from evalkit.evidence.finding.prose import BARRIER, pinned_in
 from evalkit.evidence.tree import Tree
 from evalkit.syntax.markdown.blocks import Piece, fenced_lines, lines_of, passages_of

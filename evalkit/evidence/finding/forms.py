@@ -1,14 +1,20 @@
-"""Reads one piece of text, such as a code span's, as a citation."""
+"""Reads one piece of text, such as a code span's, as a citation, if it starts with a path."""
 
+import posixpath
 import re
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from evalkit.evidence.citation import Citation, Form
-from evalkit.evidence.finding.paths import Place
+from evalkit.evidence.tree import Tree
 from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.nodes import Span
 
+LONGEST_PATH = 1024
+PLACEHOLDER = re.compile(r"<[^<>]+>")
+URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:|//")
+_EXTENSION = re.compile(r"\.[A-Za-z][\w+-]*+$")
+_NOT_IN_A_PATH = re.compile(r"""[\s"`*=|;]|://|::|\]\(|\[[^][]*+$|\([^()]*+$""")
 DOT = re.compile("[·・]")
 COMMIT = "[0-9a-fA-F]{7,40}"
 REPO = re.compile(r"[A-Za-z0-9._-]+")
@@ -19,6 +25,36 @@ _LINES_ALONE = re.compile(rf"\A(?:L|@\s*+L?){RANGE}\Z")
 _LINES_AFTER_ANCHOR = re.compile(rf"(?:\s@|@(?=\s))\s*+L?{RANGE}\Z")
 _COMMIT = re.compile(COMMIT)
 _SYMBOL = re.compile(r"(?!\d)[\w$]++(?:(?:::|\.)[\w$]++)*+(?:\[.*\]|\(\))?")
+
+
+class Place(Struct, frozen=True):
+    """The project, seen from one document."""
+
+    doc: str
+    tree: Tree
+
+    def is_file(self, path: str) -> bool:
+        return len(path) <= LONGEST_PATH and self.tree.is_file(path, self.doc)
+
+    def has_file(self, path: str) -> bool:
+        """A bare name may be in any folder."""
+        return self.is_file(path) or bool(self.tree.named(path))
+
+    def looks_like_path(self, path: str) -> bool:
+        if self.is_file(path):
+            return True
+        filled = PLACEHOLDER.sub("x", path)
+        if len(path) > LONGEST_PATH or _NOT_IN_A_PATH.search(filled):
+            return False
+        folder, slash, _ = posixpath.normpath(filled).partition("/")
+        return bool(
+            _EXTENSION.search(filled)
+            or (folder and slash and self.tree.is_folder(folder, self.doc))
+        )
+
+    def counts_without_anchor(self, path: str) -> bool:
+        """`example.com:443` has the shape of a file and a line."""
+        return "/" in path or self.has_file(path)
 
 
 def read(piece: Piece, place: Place, linked_name: str = "") -> Citation | None:

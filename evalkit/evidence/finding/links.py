@@ -7,10 +7,10 @@ from urllib.parse import unquote
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import RANGE, read, without_lines
-from evalkit.evidence.finding.paths import URL, Place
+from evalkit.evidence.finding.forms import RANGE, URL, Place, read, without_lines
 from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import Link, unescaped
+from evalkit.syntax.offsets import spliced
 
 _FRAGMENT = re.compile(rf"#L{RANGE}\Z")
 _AFTER_PATH = re.compile(r"[?#]")
@@ -56,13 +56,9 @@ def _leading_to(path: str, found: Citation, passage: Piece, link: Link) -> Citat
 
 def _bare_text(passage: Piece, link: Link) -> Piece:
     """The text without its backticks or the emphasis around it."""
-    pieces = []
-    at, end = link.inner
-    for code in link.codes:
-        (start, stop), (inner_start, inner_end) = code.span, code.inner
-        ticks = " " * (inner_start - start)
-        pieces += [passage.text[at:start], ticks, passage.text[inner_start:inner_end], ticks]
-        at = stop
-    whole = Piece(passage.start + link.inner[0], "".join([*pieces, passage.text[at:end]]))
+    start, end = link.inner
+    ticks = [run for c in link.codes for run in ((c.span[0], c.inner[0]), (c.inner[1], c.span[1]))]
+    blanked = (((a - start, b - start), " " * (b - a)) for a, b in ticks)
+    whole = Piece(passage.start + start, spliced(passage.text[start:end], blanked))
     emphasis = _EMPHASIS.fullmatch(whole.text)
     return whole.cut(*emphasis.span(2)) if emphasis else whole.cut(0)

@@ -6,8 +6,15 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import COMMIT, LINES_AFTER_PATH, REPO, parts_of, read
-from evalkit.evidence.finding.paths import LONGEST_PATH, Place
+from evalkit.evidence.finding.forms import (
+    COMMIT,
+    LINES_AFTER_PATH,
+    LONGEST_PATH,
+    REPO,
+    Place,
+    parts_of,
+    read,
+)
 from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import unescaped
 

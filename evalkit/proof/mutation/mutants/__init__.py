@@ -7,9 +7,8 @@ from pathlib import Path
 from evalkit.model.errors import Refusals, Refused
 from evalkit.proof.findings import Mutant
 from evalkit.proof.mutation.mutants.changes import Changes
-from evalkit.proof.mutation.mutants.edits import Edit
+from evalkit.proof.mutation.mutants.edits import Edit, name_mutants
 from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edits
-from evalkit.proof.mutation.mutants.naming import name_mutants
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
 from evalkit.syntax.offsets import Lines

@@ -11,8 +11,7 @@ import yaml
 from msgspec import structs
 
 from evalkit.proof.mutation.mutants.edits import Edit
-from evalkit.proof.mutation.mutants.passage import Passage
-from evalkit.proof.mutation.mutants.prompts import is_prose, rule_edits
+from evalkit.proof.mutation.mutants.prompts import Prompt, is_prose, rule_edits
 from evalkit.syntax.code.lexing import interpolations, string_literals
 from evalkit.syntax.offsets import Lines
 
@@ -60,38 +59,38 @@ def _language(file: Path) -> str | None:
 
 def _text_edits(text: str) -> Iterator[Edit]:
     settings = _FRONT_MATTER.match(text)
-    passage = Passage(text)
-    passage.add_text(settings.end() if settings else 0, len(text))
-    return rule_edits(passage)
+    prompt = Prompt(text)
+    prompt.add_text(settings.end() if settings else 0, len(text))
+    return rule_edits(prompt)
 
 
-def _prose_edits(passage: Passage) -> Iterable[Edit]:
-    return rule_edits(passage) if is_prose(passage) else ()
+def _prose_edits(prompt: Prompt) -> Iterable[Edit]:
+    return rule_edits(prompt) if is_prose(prompt) else ()
 
 
 def _script_edits(text: str, language: str) -> Iterator[Edit]:
     """Strings that are joined by `+` are read as one text."""
-    passage, previous = Passage(text), 0
+    prompt, previous = Prompt(text), 0
     for start, end in string_literals(text, language):
         if not _PLUS.fullmatch(text, previous, start):
-            yield from _prose_edits(passage)
-            passage = Passage(text)
+            yield from _prose_edits(prompt)
+            prompt = Prompt(text)
         previous = end
         at = start + 1
         for hole in interpolations(text, at, end - 1) if text[start] == "`" else ():
-            passage.add_text(at, hole[0], escapes=True)
-            passage.add_placeholder(*hole)
+            prompt.add_text(at, hole[0], escapes=True)
+            prompt.add_placeholder(*hole)
             at = hole[1]
-        passage.add_text(at, end - 1, escapes=True)
-    yield from _prose_edits(passage)
+        prompt.add_text(at, end - 1, escapes=True)
+    yield from _prose_edits(prompt)
 
 
 def _toml_edits(text: str) -> Iterator[Edit]:
     for start, end in string_literals(text, "toml"):
         quotes = 3 if text.startswith(text[start] * 3, start) else 1
-        passage = Passage(text)
-        passage.add_text(start + quotes, end - quotes, escapes=text[start] == '"')
-        for edit in _prose_edits(passage):
+        prompt = Prompt(text)
+        prompt.add_text(start + quotes, end - quotes, escapes=text[start] == '"')
+        for edit in _prose_edits(prompt):
             if edit.operator != "prompt.drop" or _is_toml(edit.applied_within(text, start, end)):
                 yield edit
 
@@ -111,19 +110,19 @@ def _yaml_edits(text: str) -> Iterator[Edit]:
         if not isinstance(token, yaml.ScalarToken) or isinstance(before, yaml.KeyToken):
             continue
         start, end = token.start_mark.index, token.end_mark.index
-        passage = Passage(text)
+        prompt = Prompt(text)
         if token.style in ("|", ">"):
-            passage.add_text(min(lines.bounds(start)[1] or end, end), end)
+            prompt.add_text(min(lines.bounds(start)[1] or end, end), end)
         elif token.plain:
-            passage.add_text(start, end)
+            prompt.add_text(start, end)
         else:
-            passage.add_text(start + 1, end - 1, escapes=token.style == '"')
-        if not is_prose(passage):
+            prompt.add_text(start + 1, end - 1, escapes=token.style == '"')
+        if not is_prose(prompt):
             continue
         # Scanning from the scalar's own line is enough, and keeps a long file quick.
         first = lines.bounds(start)[0]
         shape = _shape(text[first:end])
-        for edit in rule_edits(passage):
+        for edit in rule_edits(prompt):
             if shape and _shape(edit.applied_within(text, first, end)) == shape:
                 yield edit
             elif token.plain:  # what is left would be null, or would start with a brace

@@ -7,30 +7,29 @@ import libcst as cst
 
 from evalkit.proof.mutation.mutants.edits import Edit
 from evalkit.proof.mutation.mutants.layout import Place
-from evalkit.proof.mutation.mutants.passage import Passage
-from evalkit.proof.mutation.mutants.prompts import is_prose, rule_edits
+from evalkit.proof.mutation.mutants.prompts import Prompt, is_prose, rule_edits
 
 
 def prose_edits(code: str, place: Place) -> list[Edit]:
     """The prompt edits of a string, with all that is joined to it. None if it is not prose."""
-    passage = Passage(code)
+    prompt = Prompt(code)
     for part in _parts(place):
         node = part.node
         if not isinstance(node, cst.SimpleString | cst.FormattedString) or "b" in node.prefix:
             return []
         escapes = "r" not in node.prefix
         if isinstance(node, cst.SimpleString):
-            passage.add_text(*_content(part, node), escapes=escapes)
+            prompt.add_text(*_content(part, node), escapes=escapes)
         for child in part.children:
             if isinstance(child.node, cst.FormattedStringText):
-                passage.add_text(child.start, child.end, escapes=escapes)
+                prompt.add_text(child.start, child.end, escapes=escapes)
             elif isinstance(child.node, cst.FormattedStringExpression):
-                passage.add_placeholder(child.start, child.end)
-    if not is_prose(passage):
+                prompt.add_placeholder(child.start, child.end)
+    if not is_prose(prompt):
         return []
     return [
         edit
-        for edit in rule_edits(passage)
+        for edit in rule_edits(prompt)
         # Only a deletion can bring quotes or backslashes together.
         if edit.operator != "prompt.drop"
         or _parses(edit.applied_within(code, place.start, place.end))
