@@ -76,13 +76,9 @@ class _TextSession(Session):
         try:
             data = input.encode() if isinstance(input, str) else msgspec.json.encode(input)
             program.send(data, deadline)
-            program.close_input()
-            output = program.read_all(deadline)
-            while not program.await_exit(deadline.remaining()):
-                pass
-            if program.stop() != 0:
+            if program.run_to_end(deadline) != 0:
                 raise AgentError(f"the program {program.explain_end()}")
-            return output.decode().removesuffix("\n").removesuffix("\r")
+            return program.output.decode().removesuffix("\n").removesuffix("\r")
         except UnicodeDecodeError as error:
             raise AgentError(f"the program's output is not UTF-8: {error}") from None
         except AgentTimeout as error:
@@ -149,7 +145,7 @@ class _JsonSession(Session):
             _refuse_surplus(program)
         outgoing = request_of(self.conversation, input)
         while True:
-            program.send(msgspec.json.encode(outgoing) + b"\n", deadline)
+            program.send_json(outgoing, deadline)
             message = _read_message(program, deadline)
             self.adapter.has_started = True
             if not isinstance(message, dict) or "call" not in message:

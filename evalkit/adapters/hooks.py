@@ -3,10 +3,11 @@
 from typing import Any
 
 from evalkit.adapters.base import HOOKS, CannotStart, Context, Conversation, Session, Settings
-from evalkit.adapters.python.workers import Message, UserCodeError, Worker, Workers
+from evalkit.adapters.python.workers import BorrowedWorker, Workers
 from evalkit.model.errors import AgentError
 from evalkit.model.observation import Observation
 from evalkit.model.wording import show
+from evalkit.system.channel import Message
 
 
 class Hooks:
@@ -32,7 +33,7 @@ class Hooks:
 class TrialHooks:
     def __init__(self, hooks: Hooks, session: Session, conversation: Conversation) -> None:
         self._hooks, self._session, self._conversation = hooks, session, conversation
-        self._worker: Worker | None = None
+        self._worker: BorrowedWorker | None = None
 
     def setup(self) -> None:
         self._run("setup")
@@ -54,7 +55,7 @@ class TrialHooks:
             self._run("teardown")
         finally:
             if self._worker:
-                self._hooks.workers.pool.give_back(self._worker)
+                self._worker.give_back()
 
     def _run(self, hook: str) -> Any:
         if not (name := self._hooks.functions.get(hook)):
@@ -74,11 +75,6 @@ class TrialHooks:
             raise type(error)(f"in {hook} ({name}): {error}") from None
 
     def _in_own_worker(self, request: Message) -> Message:
-        workers = self._hooks.workers
-        worker = self._worker = self._worker or workers.pool.take()
-        try:
-            return workers.ask(worker, request)
-        except BaseException as error:
-            if not isinstance(error, UserCodeError):
-                self._worker = None
-            raise
+        if self._worker is None or self._worker.is_gone:
+            self._worker = self._hooks.workers.borrow()
+        return self._worker.ask(request)

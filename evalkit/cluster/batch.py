@@ -1,135 +1,150 @@
-"""Does one batch of a cluster's work in a process of its own.
+"""Does a batch of work in a process of its own, for this machine's cores or a cluster's worker.
 
-A worker outlives many runs, and its threads cannot be stopped. A process can be, in the middle
-of a call; and it leaves no agent, module or secret behind for the next run.
+A cluster's worker outlives many runs, and its threads cannot be stopped. A process can be, in the
+middle of a call; and it leaves no agent, module or secret behind for the next run.
 """
 
+import math
 import os
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from base64 import b64decode
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeVar, cast
+
+import msgspec
 
 from evalkit.adapters.base import Budget
+from evalkit.model.errors import AgentTimeout
+from evalkit.system.channel import Channel
+from evalkit.system.child import Deadline, Ended
+from evalkit.system.own_process import OwnProcess
+from evalkit.system.pool import Pool
+from evalkit.system.threads import map_unordered
 
 T = TypeVar("T")
 R = TypeVar("R")
 Work = Callable[[Iterator[tuple[int, T]], Budget], Generator[tuple[int, R]]]
 """An item counts as begun once it is taken from the iterator."""
+Kind = Literal["next", "spend", "result", "failure", "silence", "end"]
+"""`next` is answered with an item's place, or None to end; `spend` with whether a call may go."""
 
-BEGIN, SPEND, RESULT, _FAILURE, _NOTHING = range(5)
 _GRACE_SECONDS = 10
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from evalkit.cluster.batch import main; main(int(sys.argv[2]))"
-)
+_EXIT_SECONDS = 30
+_LONGEST_ITEM_SECONDS = 24 * 3600
 
 
-class BatchProcess:
-    """The worker's end. BEGIN and SPEND ask for leave, and wait for an answer."""
+def pack(work: Work[T, R], items: Iterable[tuple[int, T]], *, is_metered: bool = False) -> bytes:
+    return pickle.dumps((work, dict(items), is_metered))
 
-    def __init__(self, parcel: bytes) -> None:
-        self.has_ended = False
-        self._line, theirs = Pipe()
-        with theirs:
-            package = Path(__file__).parents[2]
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, package, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        self.answer(parcel)
 
-    def hear(self, seconds: float) -> tuple[int, int, bytes | None]:
+class BatchProcess(OwnProcess):
+    most_output = math.inf
+
+    @classmethod
+    def of(cls, batch: bytes, *, detached: bool = False) -> Self:
+        process = cls.start(__name__, {}, detached=detached)
+        process.answer([batch, detached])
+        return process
+
+    def hear(self, seconds: float = _LONGEST_ITEM_SECONDS) -> tuple[Kind, int, bytes]:
+        """Raises what the work raised."""
         try:
-            kind, at, content = self._line.recv() if self._line.poll(seconds) else _SILENCE
-        except (EOFError, OSError):
-            self.has_ended = True
-            return _SILENCE
-        if kind == _FAILURE:
-            raise pickle.loads(content or b"")
+            line = self.read_line(Deadline(seconds))
+            kind, at, content = msgspec.json.decode(line, type=tuple[Kind, int, bytes])
+        except AgentTimeout:
+            return "silence", 0, b""
+        except (Ended, msgspec.DecodeError):  # it may die in the middle of a message
+            return "end", 0, b""
+        if kind == "failure":
+            raise pickle.loads(content)
         return kind, at, content
 
-    def answer(self, answer: bool | bytes) -> None:
-        with suppress(OSError):  # `hear` finds that it has died
-            self._line.send(answer)
+    def answer(self, answer: object) -> None:
+        self.send_json(answer, Deadline(_LONGEST_ITEM_SECONDS))
 
     def close(self) -> None:
-        with self._process as process, self._line:
-            try:
-                process.communicate(timeout=_GRACE_SECONDS)  # closes its input, which stops it
-            except subprocess.TimeoutExpired:
-                process.kill()
+        """For a detached one, which ends as after Ctrl-C once its input is closed."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        self.await_exit(_GRACE_SECONDS)
+        self.stop()
 
 
-_SILENCE = (_NOTHING, 0, None)
+def in_processes(work: Work[T, R], items: Sequence[T], width: int) -> Generator[R]:
+    """On this machine, with no limit on calls. `work` must finish an item before it takes one."""
+    batch = pack(work, enumerate(items))
+
+    def do(at: int) -> R:
+        process = pool.take()
+        process.hear()  # it asks for the next
+        process.answer(at)
+        kind, _, content = process.hear()
+        if kind != "result":
+            name = getattr(items[at], "id", at)
+            raise OSError(f"the process that ran {name} {process.explain_end()}")
+        pool.give_back(process)
+        return cast(R, pickle.loads(content))
+
+    with closing(Pool(lambda: BatchProcess.of(batch))) as pool:
+        yield from map_unordered(do, range(len(items)), width)
+        # Left to end by themselves, they clear their files before this command returns.
+        for process in pool.idle:
+            process.answer(None)
+        for process in pool.idle:
+            process.await_exit(_EXIT_SECONDS)
 
 
-class _Worker:
-    """The worker, as the process's threads see it."""
-
-    def __init__(self, line: "Connection[Any, Any]") -> None:
-        self._line, self._lock = line, threading.Lock()
-
-    def tell(self, kind: int, at: int, content: object) -> None:
-        with self._lock:
-            self._line.send((kind, at, pickle.dumps(content)))
-
-    def allows(self, kind: int, at: int = 0) -> bool:
-        with self._lock:
-            self._line.send((kind, at, None))
-            return bool(self._line.recv())
-
-
-class _SharedBudget(Budget):
-    def __init__(self, worker: _Worker) -> None:
-        super().__init__()
-        self._worker = worker
-
-    def spend(self) -> None:
-        if not self._worker.allows(SPEND):
-            self.limit = 0
-        super().spend()
-
-
-def main(descriptor: int) -> None:
-    line: Connection[Any, Any] = Connection(descriptor)
-    worker = _Worker(line)
+def main(channel_fd: int) -> None:
+    channel = Channel(channel_fd, _leave)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with suppress(KeyboardInterrupt, EOFError, OSError):
-        threading.Thread(target=_stop_with_the_worker, daemon=True).start()
+    with suppress(KeyboardInterrupt, EOFError):
         try:
-            _do(worker, *pickle.loads(line.recv()))
+            batch, is_detached = channel.receive()
+            if is_detached:
+                threading.Thread(target=_stop_when_input_ends, daemon=True).start()
+            _do(channel, *pickle.loads(b64decode(batch)))
         except Exception as error:
-            worker.tell(_FAILURE, 0, error)
+            channel.send(_message("failure", 0, error))
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _do(worker: _Worker, work: Work[T, R], items: list[tuple[int, T]], is_metered: bool) -> None:
-    budget = _SharedBudget(worker) if is_metered else Budget()
+def _do(channel: Channel, work: Work[T, R], items: dict[int, T], is_metered: bool) -> None:
+    budget = _SharedBudget(channel) if is_metered else Budget()
 
     def begun() -> Iterator[tuple[int, T]]:
-        for at, item in items:
-            if budget.exhausted or not worker.allows(BEGIN, at):
-                return
-            yield at, item
+        while not budget.exhausted and (at := channel.call(_message("next"))) is not None:
+            yield at, items[at]
 
     with closing(work(begun(), budget)) as results:
         for at, result in results:
-            worker.tell(RESULT, at, result)
+            channel.send(_message("result", at, result))
 
 
-def _stop_with_the_worker() -> None:
-    """Its input ends when the worker stops it, or dies. It then ends as after Ctrl-C."""
+class _SharedBudget(Budget):
+    def __init__(self, channel: Channel) -> None:
+        super().__init__()
+        self._channel = channel
+
+    def spend(self) -> None:
+        if not self._channel.call(_message("spend")):
+            self.limit = 0
+        super().spend()
+
+
+def _message(kind: Kind, at: int = 0, content: Any = None) -> bytes:
+    return msgspec.json.encode((kind, at, pickle.dumps(content)))
+
+
+def _leave() -> NoReturn:
+    raise EOFError
+
+
+def _stop_when_input_ends() -> None:
     os.read(0, 1)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     time.sleep(_GRACE_SECONDS)

@@ -2,7 +2,7 @@
 
 Dask silently runs a task again when its worker dies. So a task reports each item before and
 after it, through a queue on the scheduler, and does nothing when it is run a second time. This
-side keeps the books, and hands out again what was never begun.
+side notes what was begun and done, and hands out again what was never begun.
 """
 
 import logging
@@ -16,8 +16,8 @@ from contextlib import closing, suppress
 from typing import Any, Generic, TypeVar
 
 from evalkit.adapters.base import Budget
-from evalkit.cluster.batch import Work
-from evalkit.cluster.task import Books, forget, serve
+from evalkit.cluster.batch import Work, pack
+from evalkit.cluster.task import Counts, forget, serve
 from evalkit.model.errors import OutOfCalls, Refused
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class _Dispatcher(Generic[T, R]):
         self._client, self._work, self._items = client, work, items
         self._budget, self._repeatable = budget, repeatable
         self._name = f"evalkit-{uuid.uuid4().hex}"
-        self._mail: Any = Queue(self._name, client, _BACKLOG)
+        self._reports: Any = Queue(self._name, client, _BACKLOG)
         self._batches: dict[Any, list[int]] = {}
         self._begun: set[int] = set()
         self._done: set[int] = set()
@@ -96,48 +96,48 @@ class _Dispatcher(Generic[T, R]):
     def results(self) -> Generator[tuple[T, R | None]]:
         limit = self._budget.limit
         allowed = None if limit is None else limit - self._budget.spent
-        books = Books(attempts={}, allowed=allowed, calls=0, refused=False)
-        self._client.set_metadata(self._name, books)
+        counts = Counts(attempts={}, allowed=allowed, calls=0, refused=False)
+        self._client.set_metadata(self._name, counts)
         try:
             self._hand_out(list(range(len(self._items))))
             staffed = time.monotonic()
             while self._batches:
-                # Looked at first, so that all their mail is in before their books are closed.
+                # Looked at first, so that all their reports are in before they are settled.
                 ended = [future for future in self._batches if future.done()]
-                yield from self._read_mail(wait=not ended)
+                yield from self._read_reports(wait=not ended)
                 if self._client.nthreads():
                     staffed = time.monotonic()
                 elif time.monotonic() - staffed > _WORKERLESS_SECONDS:
                     yield from ((self._items[at], None) for at in sorted(self._begun - self._done))
                     raise OSError(f"it has had no worker for {_WORKERLESS_SECONDS} s")
                 for future in ended:
-                    yield from self._close_books(future)
+                    yield from self._settle(future)
         finally:
             if self._client.status == "running":
                 with suppress(OSError):
                     self._budget.spent += self._client.run_on_scheduler(forget, self._name)
-                    self._mail.close()
+                    self._reports.close()
 
     def _hand_out(self, places: list[int]) -> None:
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(math.ceil(len(places) / threads / _BATCHES_PER_THREAD), _LARGEST_BATCH)
-        is_metered = self._budget.limit is not None
+        metered = self._budget.limit is not None
         for start in range(0, len(places), max(size, 1)):
             batch = places[start : start + size]
-            parcel = pickle.dumps((self._work, [(at, self._items[at]) for at in batch], is_metered))
-            self._batches[self._client.submit(serve, self._name, parcel, pure=False)] = batch
+            packed = pack(self._work, ((at, self._items[at]) for at in batch), is_metered=metered)
+            self._batches[self._client.submit(serve, self._name, packed, batch, pure=False)] = batch
 
-    def _read_mail(self, *, wait: bool) -> Iterator[tuple[T, R | None]]:
-        letters = self._mail.get(batch=True)
-        if wait and not letters:
+    def _read_reports(self, *, wait: bool) -> Iterator[tuple[T, R | None]]:
+        reports = self._reports.get(batch=True)
+        if wait and not reports:
             time.sleep(_POLL_SECONDS)  # the scheduler would log each `get` that timed out
-        for at, result in letters:
+        for at, result in reports:
             self._begun.add(at)
             if result is not None and at not in self._done:
                 self._done.add(at)
                 yield self._items[at], pickle.loads(result)
 
-    def _close_books(self, future: Any) -> Iterator[tuple[T, R | None]]:
+    def _settle(self, future: Any) -> Iterator[tuple[T, R | None]]:
         from distributed import KilledWorker
 
         left = [at for at in self._batches.pop(future) if at not in self._done]

@@ -1,4 +1,4 @@
-"""The Dask task that serves one batch, and the books that it keeps on the scheduler.
+"""The Dask task that serves one batch, and the counts that it keeps on the scheduler.
 
 The scheduler has one thread, so each function that runs there is atomic.
 """
@@ -6,13 +6,13 @@ The scheduler has one thread, so each function that runs there is atomic.
 from contextlib import closing, suppress
 from typing import Any, TypedDict
 
-from evalkit.cluster.batch import BEGIN, RESULT, SPEND, BatchProcess
+from evalkit.cluster.batch import BatchProcess
 
 _POLL_SECONDS = 0.1
-_POST_SECONDS = 5
+_REPORT_SECONDS = 5
 
 
-class Books(TypedDict):
+class Counts(TypedDict):
     """Once they are gone, so is the client, and nothing more may be begun or spent."""
 
     attempts: dict[str, int]
@@ -21,7 +21,7 @@ class Books(TypedDict):
     refused: bool
 
 
-def serve(name: str, parcel: bytes) -> None:
+def serve(name: str, batch: bytes, places: list[int]) -> None:
     from distributed import Queue, get_client, get_worker
 
     client: Any = get_client()
@@ -34,10 +34,10 @@ def serve(name: str, parcel: bytes) -> None:
         # Dask cannot stop a running task. It marks it, when the client has gone or been killed.
         return bool(worker.state.tasks[task].state != "cancelled")
 
-    def post(at: int, result: bytes | None) -> bool:
+    def report(at: int, result: bytes | None) -> bool:
         while is_wanted():
             with suppress(TimeoutError):  # the queue is full until the client catches up
-                mail.put((at, result), timeout=_POST_SECONDS)
+                reports.put((at, result), timeout=_REPORT_SECONDS)
                 return True
         return False
 
@@ -45,35 +45,41 @@ def serve(name: str, parcel: bytes) -> None:
         """A worker that was given up for dead may wake, to find its items with another."""
         return bool(client.get_metadata([name, "attempts", task], 0) == 1)
 
-    with closing(Queue(name, client)) as mail, closing(BatchProcess(parcel)) as process:
-        while is_wanted() and not process.has_ended:
+    pending, kind = iter(places), ""
+    with (
+        closing(Queue(name, client)) as reports,
+        closing(BatchProcess.of(batch, detached=True)) as process,
+    ):
+        while is_wanted() and kind != "end":
             kind, at, result = process.hear(_POLL_SECONDS)
-            if kind == BEGIN:
-                process.answer(post(at, None) and is_only_attempt())
-            elif kind == SPEND:
+            if kind == "next":
+                place = next(pending, None)
+                may_begin = place is not None and report(place, None) and is_only_attempt()
+                process.answer(place if may_begin else None)
+            elif kind == "spend":
                 process.answer(client.run_on_scheduler(_spend, name))
-            elif kind == RESULT:
-                post(at, result)
+            elif kind == "result":
+                report(at, result)
 
 
 def forget(name: str, dask_scheduler: Any) -> int:
-    """Closes the books, and gives the number of calls made."""
-    books: Books = dask_scheduler.task_metadata.pop(name)
-    return books["calls"]
+    """Drops the counts, and gives the number of calls made."""
+    counts: Counts = dask_scheduler.task_metadata.pop(name)
+    return counts["calls"]
 
 
 def _is_first_attempt(name: str, task: str, dask_scheduler: Any) -> bool:
-    books: Books | None = dask_scheduler.task_metadata.get(name)
-    if books is None:
+    counts: Counts | None = dask_scheduler.task_metadata.get(name)
+    if counts is None:
         return False
-    books["attempts"][task] = books["attempts"].get(task, 0) + 1
-    return books["attempts"][task] == 1
+    counts["attempts"][task] = counts["attempts"].get(task, 0) + 1
+    return counts["attempts"][task] == 1
 
 
 def _spend(name: str, dask_scheduler: Any) -> bool:
-    books: Books | None = dask_scheduler.task_metadata.get(name)
-    if books is None:
+    counts: Counts | None = dask_scheduler.task_metadata.get(name)
+    if counts is None:
         return False
-    books["refused"] = books["calls"] == books["allowed"]
-    books["calls"] += not books["refused"]
-    return not books["refused"]
+    counts["refused"] = counts["calls"] == counts["allowed"]
+    counts["calls"] += not counts["refused"]
+    return not counts["refused"]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec, Context
-from evalkit.adapters.registry import choose_adapter, settings_of
+from evalkit.adapters.registry import choose_adapter, is_live, settings_of
 from evalkit.adapters.replay import LogAdapter
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Problem, Refused
@@ -47,13 +47,13 @@ class Audit(Struct, frozen=True):
 def log_adapter(project: Project, name: str | None, files: Sequence[str]) -> AdapterSpec:
     """The files, read with the `map` and `error_when` of the project's replay adapter."""
     config = project.config
-    replays = [each for each, table in config.adapters.items() if table.get("type") == "replay"]
+    replays = [each for each, table in config.adapters.items() if not is_live(table.get("type"))]
     name = name or (config.adapter if config.adapter in replays else None)
     if name is None and len(replays) > 1:
         raise Refused(f"say whose map reads these files, with --adapter: {', '.join(replays)}")
     name = name or next(iter(replays), None)
-    spec = choose_adapter(project, name) if name else AdapterSpec("logs", "replay")
-    if spec.type != "replay":
+    spec = choose_adapter(project, name) if name else AdapterSpec("logs", "log")
+    if is_live(spec.type):
         raise Refused(f"audit reads recordings, and adapter {name} is of type {spec.type}")
     found = {given: expand(Path.cwd(), given) for given in files}
     if missing := [given for given, paths in found.items() if not paths]:

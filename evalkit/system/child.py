@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
@@ -44,8 +46,14 @@ class Deadline:
 class Child:
     """It owns its descriptors. One thread talks to it; any thread may `kill` it."""
 
-    def __init__(self, pid: int, write_fd: int, read_fd: int, log_fd: int) -> None:
-        self.pid, self.write_fd = pid, write_fd
+    process: "subprocess.Popen[bytes]"
+    """Not set for a process that another child forked."""
+    most_output: float = MAX_REPLY_BYTES + _PROTOCOL_BYTES
+
+    def __init__(
+        self, pid: int, write_fd: int, read_fd: int, log_fd: int, *, is_swept: bool = True
+    ) -> None:
+        self.pid, self.write_fd, self._is_swept = pid, write_fd, is_swept
         self._read_fd, self._log_fd = read_fd, log_fd
         self._fds = {write_fd, read_fd, log_fd}
         self.output = bytearray()
@@ -60,7 +68,11 @@ class Child:
             os.set_blocking(fd, False)
         self._poll.register(read_fd, select.POLLIN)
         self._poll.register(log_fd, select.POLLIN)
-        cleanup.watch_group(pid)
+        if is_swept:
+            cleanup.watch_group(pid)
+
+    def send_json(self, message: object, deadline: Deadline) -> None:
+        self.send(msgspec.json.encode(message) + b"\n", deadline)
 
     def send(self, data: bytes, deadline: Deadline) -> None:
         """Keeps reading meanwhile, or a child that answers as it reads would block us both."""
@@ -101,14 +113,13 @@ class Child:
         del self.output[: end + 1]
         return line
 
-    def read_all(self, deadline: Deadline, *, keep_tail: bool = False) -> bytes:
-        """Everything up to end of file. Past the limit it is an error, or the start is dropped."""
+    def read_all(self, deadline: Deadline, *, keep_tail: bool = False) -> None:
+        """Fill `output` to end of file. Past the limit it is an error, or the start is dropped."""
         while not self._at_end:
             self._wait(deadline)
             if keep_tail:
                 del self.output[:-MAX_REPLY_BYTES]
             self._check_size()
-        return bytes(self.output)
 
     def drain(self) -> None:
         """Take in what is already waiting."""
@@ -125,6 +136,11 @@ class Child:
     def has_exited(self) -> bool:
         return False
 
+    def await_exit(self, seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.process.returncode is not None
+
     def kill(self) -> None:
         with self._lock, suppress(ProcessLookupError, PermissionError):
             if not self._reaped:
@@ -136,7 +152,8 @@ class Child:
         with self._lock:
             if not self._reaped:
                 self._status, self._reaped = self._collect(), True
-                cleanup.forget_group(self.pid)
+                if self._is_swept:
+                    cleanup.forget_group(self.pid)
         return self._status
 
     def stop(self) -> int | None:
@@ -161,7 +178,7 @@ class Child:
         return f"; it last printed:\n{tail}" if tail else ""
 
     def _collect(self) -> int | None:
-        raise NotImplementedError
+        return self.process.wait()
 
     def _wait(self, deadline: Deadline) -> None:
         events = self._poll.poll(min(_PULSE_MS, deadline.remaining() * 1000))
@@ -199,7 +216,7 @@ class Child:
             del self._log[:-_LOG_BYTES]
 
     def _check_size(self) -> None:
-        if len(self.output) > MAX_REPLY_BYTES + _PROTOCOL_BYTES:
+        if len(self.output) > self.most_output:
             raise AgentError(TOO_LARGE)
 
 
@@ -240,10 +257,10 @@ class Program(Child):
     def has_exited(self) -> bool:
         return self.process.poll() is not None
 
-    def await_exit(self, seconds: float) -> bool:
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(seconds)
-        return self.has_exited()
-
-    def _collect(self) -> int:
-        return self.process.wait()
+    def run_to_end(self, deadline: Deadline, *, keep_tail: bool = False) -> int | None:
+        """Close its input, take in all its output, and return its exit status."""
+        self.close_input()
+        self.read_all(deadline, keep_tail=keep_tail)
+        while not self.await_exit(deadline.remaining()):
+            pass
+        return self.stop()

@@ -38,14 +38,10 @@ def run_command(
         program = Program(command, folder, env, one_stream=True)
     except (OSError, ValueError) as error:
         return Finished(None, cannot_run(command, error))
-    deadline = Deadline(seconds)
     try:
-        program.close_input()
-        program.read_all(deadline, keep_tail=True)
-        while not program.await_exit(deadline.remaining()):
-            pass
+        status = program.run_to_end(Deadline(seconds), keep_tail=True)
     except AgentTimeout as error:
         return Finished(None, str(error), program.output.decode(errors="replace"), timed_out=True)
     finally:
-        status = program.stop()
+        program.stop()
     return Finished(status, f"exited with status {status}", program.output.decode(errors="replace"))

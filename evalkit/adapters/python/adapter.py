@@ -12,9 +12,10 @@ from evalkit.adapters.base import (
     Session,
     Settings,
 )
-from evalkit.adapters.python.workers import Message, UserCodeError, Worker, Workers
+from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers
 from evalkit.model.errors import AgentError
 from evalkit.syntax.json_data import decode
+from evalkit.system.channel import Message
 
 
 class PythonSettings(Settings, frozen=True, kw_only=True):
@@ -31,9 +32,10 @@ class PythonAdapter(Adapter):
         )
 
     def open(self, conversation: Conversation) -> Session:
-        if isinstance(self._agent, Workers):
-            return _WorkerSession(self._agent, conversation)
-        return _InProcessSession(self._agent, conversation)
+        borrowed = self._agent.borrow(conversation.call_tool)
+        if isinstance(borrowed, BorrowedWorker):
+            borrowed.worker.forget_log()
+        return _PythonSession(borrowed, conversation)
 
     def close(self) -> None:
         self._agent.close()
@@ -50,49 +52,38 @@ def _turn_request(conversation: Conversation, input: Any) -> Message:
     }
 
 
-class _WorkerSession(Session):
-    def __init__(self, workers: Workers, conversation: Conversation) -> None:
-        self._workers, self._conversation = workers, conversation
-        self._worker: Worker | None = workers.pool.take()
-        self._worker.forget_log()
+class _PythonSession(Session):
+    def __init__(self, agent: "BorrowedWorker | _InProcess", conversation: Conversation) -> None:
+        self._agent, self._conversation = agent, conversation
         self._needs_closing = False
 
     def send(self, input: Any) -> Any:
         self._conversation.count_call()
         self._needs_closing = True  # if the turn raises, an instance may be left open
-        answer = self._ask(_turn_request(self._conversation, input))
+        answer = self._agent.ask(_turn_request(self._conversation, input))
         self._needs_closing = answer["needs_closing"]
         return answer["reply"]
 
     def run_hook(self, request: Message) -> Message | None:
-        return self._ask(request) if self._worker else None
+        return None if self._agent.is_gone else self._agent.ask(request)
 
     def close(self) -> None:
         try:
-            if self._worker and self._needs_closing:
-                self._ask({"op": "close"})
+            if self._needs_closing and not self._agent.is_gone:
+                self._agent.ask({"op": "close"})
         finally:
-            if self._worker:
-                self._workers.pool.give_back(self._worker)
-
-    def _ask(self, request: Message) -> Message:
-        assert self._worker is not None
-        try:
-            return self._workers.ask(self._worker, request, self._conversation.call_tool)
-        except BaseException as error:
-            if not isinstance(error, UserCodeError):
-                self._worker = None
-            raise
+            self._agent.give_back()
 
 
 class _InProcess:
     """For debuggers: the agent shares evalkit's process and thread, and has no time limit."""
 
+    is_gone = False
+
     def __init__(self, context: Context, path: list[str], target: str) -> None:
         from evalkit.adapters.python.service import Service
 
-        self.conversation: Conversation | None = None
-        self._service = Service(self._call_tool)
+        self._service = Service(lambda name, args: _copy(self._call_tool(_copy(name), _copy(args))))
         self._previous_folder = os.getcwd()
         os.chdir(context.root)
         folders = [str(context.root / folder) for folder in (".", *path)]
@@ -102,6 +93,10 @@ class _InProcess:
             self.close()
             raise CannotStart(f"cannot import {target}: {error}") from None
 
+    def borrow(self, call_tool: CallTool) -> "_InProcess":
+        self._call_tool: CallTool = call_tool
+        return self
+
     def ask(self, request: Message) -> Message:
         from evalkit.adapters.python.target import describe
 
@@ -110,28 +105,11 @@ class _InProcess:
         except (Exception, SystemExit) as error:
             raise AgentError(describe(error)) from None
 
+    def give_back(self) -> None:
+        """It serves one conversation at a time, so nobody is waiting for it."""
+
     def close(self) -> None:
         os.chdir(self._previous_folder)
-
-    def _call_tool(self, name: str, args: Any) -> Any:
-        assert self.conversation is not None
-        return _copy(self.conversation.call_tool(_copy(name), _copy(args)))
-
-
-class _InProcessSession(Session):
-    def __init__(self, agent: _InProcess, conversation: Conversation) -> None:
-        self._agent, self._conversation = agent, conversation
-        agent.conversation = conversation
-
-    def send(self, input: Any) -> Any:
-        self._conversation.count_call()
-        return self._agent.ask(_turn_request(self._conversation, input))["reply"]
-
-    def run_hook(self, request: Message) -> Message | None:
-        return self._agent.ask(request)
-
-    def close(self) -> None:
-        self._agent.ask({"op": "close"})
 
 
 def _copy(value: Any) -> Any:

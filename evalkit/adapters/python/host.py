@@ -1,34 +1,30 @@
-"""The worker's side: a process that serves JSON lines on a socket, and can fork itself."""
+"""The worker's side: a process that answers requests, and can fork itself."""
 
 import importlib
 import os
 import re
-import socket
 import sys
 import threading
 from contextlib import suppress
 from typing import Any, NoReturn
 
-import msgspec
-
 from evalkit.adapters.python.bytecode import distrust_older_bytecode
-from evalkit.adapters.python.service import Message, Service
+from evalkit.adapters.python.service import Service
 from evalkit.adapters.python.target import PACKAGE, describe, encode
+from evalkit.system.channel import Channel, Message
 
 _OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "reap")
 
 
 class Host:
-    def __init__(self, channel: socket.socket) -> None:
-        self._channel = channel
-        self._fds: list[int] = []
-        self._tool_lock = threading.Lock()
+    def __init__(self, channel_fd: int) -> None:
+        self._channel = Channel(channel_fd, _leave)
         self._service = Service(self._call_tool)
         self._pid = os.getpid()
 
     def serve(self) -> NoReturn:
         while True:
-            request = self._receive()
+            request = self._channel.receive()
             try:
                 operation = request["op"]
                 owner = self if operation in _OWN_OPERATIONS else self._service
@@ -39,7 +35,7 @@ class Host:
                 answer = encode({"error": describe(error)})
             if os.getpid() != self._pid:  # the agent forked, and its child came back here
                 os._exit(0)
-            self._send(answer)
+            self._channel.send(answer)
 
     def preload(self, request: Message) -> Message:
         """Import what every child will need. None of it may bring in the project's own code."""
@@ -72,17 +68,16 @@ class Host:
         return {"can_fork": _can_fork(), "patterns": new}
 
     def fork(self, request: Message) -> Message:
-        channel_fd, log_fd = self._fds
-        self._fds = []
+        channel_fd, log_fd = self._channel.fds
+        self._channel.fds.clear()
         if pid := os.fork():
             os.setpgid(pid, pid)
             os.close(channel_fd)
             os.close(log_fd)
             return {"pid": pid}
         self._pid = os.getpid()
-        self._channel.close()
-        self._channel = socket.socket(fileno=channel_fd)
-        self._channel.set_inheritable(False)
+        self._channel.socket.close()
+        self._channel = Channel(channel_fd, _leave)
         os.dup2(log_fd, 1)
         os.dup2(log_fd, 2)
         os.close(log_fd)
@@ -95,28 +90,11 @@ class Host:
         return {"status": os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])}
 
     def _call_tool(self, name: str, args: Any) -> Any:
-        with self._tool_lock:
-            self._send(encode({"call": name, "args": args}))
-            return self._receive()
+        return self._channel.call(encode({"call": name, "args": args}))
 
-    def _send(self, line: bytes) -> None:
-        try:
-            self._channel.sendall(line + b"\n")
-        except OSError:
-            os._exit(0)
 
-    def _receive(self) -> Any:
-        chunks = [b""]
-        while not chunks[-1].endswith(b"\n"):
-            try:
-                chunk, fds, _, _ = socket.recv_fds(self._channel, 65536, 2)
-            except OSError:
-                os._exit(0)
-            if not chunk:
-                os._exit(0)
-            chunks.append(chunk)
-            self._fds += fds
-        return msgspec.json.decode(b"".join(chunks))
+def _leave() -> NoReturn:
+    os._exit(0)
 
 
 class _Forked(BaseException):
@@ -145,6 +123,5 @@ def _native_threads() -> int:
 
 
 def main(channel_fd: int) -> NoReturn:
-    channel = socket.socket(fileno=channel_fd)
-    channel.set_inheritable(False)
-    Host(channel).serve()
+    sys.path.pop()  # the agent gets Python's own path
+    Host(channel_fd).serve()

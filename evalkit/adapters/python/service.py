@@ -13,8 +13,7 @@ from evalkit.adapters.python.target import (
     resolve,
     run_check,
 )
-
-Message = dict[str, Any]
+from evalkit.system.channel import Message
 
 
 class Service:

@@ -1,58 +1,50 @@
 """Starts worker processes, by forking wherever that is safe.
 
 A fork server holds only Python and evalkit's own worker code. A template forks from it and imports
-the agent, and each worker forks from the template. Neither fork server nor template ever calls the
-agent, so no worker inherits another's cache.
+the agent, and each worker forks from the template. Neither of the two ever calls the agent,
+so no worker inherits another's cache.
 """
 
 import atexit
 import os
 import socket
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
-
-import msgspec
+from typing import Any, NoReturn
 
 from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import clip
 from evalkit.syntax.json_data import decode
 from evalkit.system import cleanup
-from evalkit.system.child import Child, Deadline, Ended
+from evalkit.system.channel import Message
+from evalkit.system.child import Deadline, Ended
+from evalkit.system.own_process import OwnProcess
 from evalkit.system.pool import Pool
 
-Message = dict[str, Any]
 CallTool = Callable[[str, Any], Any]
 
 _HOUSEKEEPING_SECONDS = 30
 _PRELOAD_SECONDS = 120
 _LONGEST_ERROR = 2000
-_BOOT = (
-    "import sys; sys.path.append(sys.argv.pop()); from evalkit.adapters.python.host import main; "
-    "sys.path.pop(); main(int(sys.argv.pop()))"
-)
+_HOST = "evalkit.adapters.python.host"
 
 
 class UserCodeError(AgentError):
     """The user's code raised. Its process can be used again."""
 
 
-class Worker(Child):
-    def __init__(self, pid: int, channel: socket.socket, log_fd: int) -> None:
-        fd = channel.detach()
-        super().__init__(pid, fd, fd, log_fd)
+class Worker(OwnProcess):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
         self._parent_lock = threading.Lock()
         self._has_learnt = False
-        self.collect: Callable[[], int | None] = lambda: None
+        self._forked_from: Worker | None = None
 
     def ask(self, request: Message, seconds: float, call_tool: CallTool | None = None) -> Message:
         deadline = Deadline(seconds)
-        self.send(msgspec.json.encode(request) + b"\n", deadline)
+        self.send_json(request, deadline)
         return self._answer(deadline, call_tool)
 
     def fork(self) -> "Worker":
@@ -68,8 +60,9 @@ class Worker(Child):
         finally:
             theirs.close()
             os.close(their_log)
-        child = Worker(pid, ours, log_fd)
-        child.collect = lambda: self._reap_child(pid)
+        fd = ours.detach()
+        child = Worker(pid, fd, fd, log_fd)
+        child._forked_from = self
         return child
 
     def learn_patterns(self, patterns: list[Any]) -> None:
@@ -90,8 +83,7 @@ class Worker(Child):
             while "call" in (answer := decode(self.read_line(deadline), wrappers=1)):
                 if call_tool is None:
                     raise AgentError("call_tool works only during a turn")
-                result = call_tool(str(answer["call"]), answer["args"])
-                self.send(msgspec.json.encode(result) + b"\n", deadline)
+                self.send_json(call_tool(str(answer["call"]), answer["args"]), deadline)
         except ValueError as error:
             raise AgentError(f"the worker's answer cannot be read: {error}") from None
         except AgentTimeout as error:
@@ -100,33 +92,12 @@ class Worker(Child):
             raise UserCodeError(clip(answer["error"], _LONGEST_ERROR))
         return dict(answer)
 
-    def _reap_child(self, pid: int) -> int | None:
-        try:
-            with self._parent_lock:
-                return int(self.ask({"op": "reap", "pid": pid}, _HOUSEKEEPING_SECONDS)["status"])
-        except (AgentError, OSError):
-            return None
-
     def _collect(self) -> int | None:
-        return self.collect()
-
-
-def spawn(env: dict[str, str]) -> Worker:
-    (ours, theirs), (log_fd, their_log) = socket.socketpair(), os.pipe()
-    package_parent = str(Path(__file__).parents[3])
-    with theirs, open(their_log, "wb") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", _BOOT, str(theirs.fileno()), package_parent],
-            env=cleanup.environment(env),
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-    worker = Worker(process.pid, ours, log_fd)
-    worker.collect = process.wait
-    return worker
+        if (parent := self._forked_from) is None:
+            return super()._collect()
+        with suppress(AgentError, OSError), parent._parent_lock:
+            return int(parent.ask({"op": "reap", "pid": self.pid}, _HOUSEKEEPING_SECONDS)["status"])
+        return None
 
 
 _fork_servers: dict[tuple[Any, ...], Worker] = {}
@@ -140,7 +111,7 @@ def fork_server(variant: Variant) -> Worker:
     key = (*env.items(), variant.preload)
     with _fork_server_lock:
         if key not in _fork_servers:
-            _fork_servers[key] = _preloaded(env, variant) or spawn(env)
+            _fork_servers[key] = _preloaded(env, variant) or Worker.start(_HOST, env)
             atexit.register(_fork_servers[key].stop)
         return _fork_servers[key]
 
@@ -155,7 +126,7 @@ def stop_fork_servers(folder: str) -> None:
 def _preloaded(env: dict[str, str], variant: Variant) -> Worker | None:
     if not variant.preload:
         return None
-    worker = spawn(env)
+    worker = Worker.start(_HOST, env)
     request = {"op": "preload", "modules": variant.preload, "root": variant.root}
     with suppress(AgentError):
         if worker.ask(request, _PRELOAD_SECONDS)["can_fork"]:
@@ -183,33 +154,20 @@ class Workers:
         except AgentError as error:
             raise CannotStart(f"cannot import {target}: {error}") from None
         self._spare = [] if self._can_fork else [self._template]
-        self.pool = Pool(self._start)
+        self._pool = Pool(self._start)
 
-    def ask(self, worker: Worker, request: Message, call_tool: CallTool | None = None) -> Message:
-        """After any error but UserCodeError, the worker is gone."""
-        try:
-            return worker.ask(request, self._context.timeout, call_tool)
-        except UserCodeError:
-            raise
-        except BaseException as error:
-            ending = worker.explain_end()
-            self.pool.discard(worker)
-            if isinstance(error, Ended):
-                raise AgentError(f"the process {ending}") from None
-            raise
+    def borrow(self, call_tool: CallTool | None = None) -> "BorrowedWorker":
+        return BorrowedWorker(self._pool, self._context.timeout, call_tool)
 
     def ask_once(self, request: Message) -> Message:
-        worker = self.pool.take()
+        worker = self.borrow()
         try:
-            answer = self.ask(worker, request)
-        except UserCodeError:
-            self.pool.give_back(worker)
-            raise
-        self.pool.give_back(worker)
-        return answer
+            return worker.ask(request)
+        finally:
+            worker.give_back()
 
     def close(self) -> None:
-        self.pool.close()
+        self._pool.close()
         if self._can_fork or self._spare:
             self._template.stop()
 
@@ -220,20 +178,44 @@ class Workers:
             return self._enter()[0]
 
     def _enter(self) -> tuple[Worker, bool]:
-        env = self._context.variant.env
-        try:
-            worker = (
-                fork_server(self._context.variant).fork() if hasattr(os, "fork") else spawn(env)
-            )
-        except (AgentError, OSError):
-            worker = spawn(env)
+        variant, worker = self._context.variant, None
+        if hasattr(os, "fork"):
+            with suppress(AgentError, OSError):
+                worker = fork_server(variant).fork()
+        worker = worker or Worker.start(_HOST, variant.env)
         try:
             answer = worker.ask(self._entry, self._context.start_timeout)
         except BaseException as error:
-            ending = worker.explain_end()
-            if isinstance(error, Ended):
-                raise AgentError(f"the process {ending}") from None
-            raise
+            _end_and_raise(worker, error)
         if answer["patterns"]:
-            fork_server(self._context.variant).learn_patterns(answer["patterns"])
+            fork_server(variant).learn_patterns(answer["patterns"])
         return worker, answer["can_fork"]
+
+
+class BorrowedWorker:
+    """One caller has it until `give_back`. After any error but UserCodeError, it is gone."""
+
+    def __init__(self, pool: Pool[Worker], seconds: float, call_tool: CallTool | None) -> None:
+        self._pool, self._seconds, self._call_tool = pool, seconds, call_tool
+        self.worker, self.is_gone = pool.take(), False
+
+    def ask(self, request: Message) -> Message:
+        try:
+            return self.worker.ask(request, self._seconds, self._call_tool)
+        except UserCodeError:
+            raise
+        except BaseException as error:
+            self.is_gone = True
+            self._pool.discard(self.worker)
+            _end_and_raise(self.worker, error)
+
+    def give_back(self) -> None:
+        if not self.is_gone:
+            self._pool.give_back(self.worker)
+
+
+def _end_and_raise(worker: Worker, error: BaseException) -> NoReturn:
+    ending = worker.explain_end()
+    if isinstance(error, Ended):
+        raise AgentError(f"the process {ending}") from None
+    raise error

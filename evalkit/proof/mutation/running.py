@@ -1,21 +1,19 @@
 """Runs mutants: here, or in processes or cluster workers that each have a scratch copy."""
 
+import gc
 import os
-import pickle
-import sys
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
+from evalkit.cluster.batch import in_processes
 from evalkit.cluster.checkout import Checkout, moved
 from evalkit.cluster.spreading import spread
-from evalkit.model.errors import OutOfCalls, Problem, Refused
+from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Experimenter
@@ -23,18 +21,8 @@ from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import Job
 from evalkit.suite.config import Project
-from evalkit.system import cleanup
-from evalkit.system.child import Deadline, Ended, Program
-from evalkit.system.pool import Pool
-from evalkit.system.threads import map_unordered
 
 _MUTANTS_PER_PROCESS = 8
-_LONGEST_MUTANT_SECONDS = 24 * 3600
-_EXIT_SECONDS = 30
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from evalkit.proof.mutation.running import serve; serve(sys.argv[2])"
-)
 
 
 class Setup(Struct, frozen=True):
@@ -45,11 +33,6 @@ class Setup(Struct, frozen=True):
     editable: list[str]
     control: Control
     preload: tuple[str, ...]
-
-    @contextmanager
-    def experimenter(self, budget: Budget) -> Iterator[Experimenter]:
-        with closing(Sandbox(self.project, self.job, self.editable, budget)) as sandbox:
-            yield Experimenter(sandbox, self.control, self.preload)
 
 
 def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
@@ -85,35 +68,8 @@ def run_mutants(
         yield from (run_mutant(experimenter, mutant) for mutant in mutants)
         return
     job = replace(session.job, concurrency=session.job.concurrency // width)
-    with cleanup.temporary(cleanup.new_folder()) as folder:
-        file = Path(folder, "setup")
-        file.write_bytes(
-            pickle.dumps(Setup(session.project, job, session.editable, session.control, preload))
-        )
-        command = [sys.executable, "-P", "-c", _BOOT, str(Path(__file__).parents[3]), str(file)]
-        with closing(Pool(lambda: Program(command, Path.cwd(), {}))) as pool:
-            yield from map_unordered(lambda mutant: _ask(pool, mutant), mutants, width)
-            # Left to end by themselves, they clear their copies before this command returns.
-            for program in pool.idle:
-                program.close_input()
-            for program in pool.idle:
-                program.await_exit(_EXIT_SECONDS)
-
-
-def serve(setup_file: str) -> None:
-    import gc
-
-    setup: Setup = pickle.loads(Path(setup_file).read_bytes())
-    with setup.experimenter(Budget()) as experimenter:
-        gc.freeze()
-        for line in sys.stdin.buffer:
-            answer: tuple[MutantResult | None, list[Problem]]
-            try:
-                answer = run_mutant(experimenter, msgspec.json.decode(line, type=Mutant)), []
-            except Refused as refusal:
-                answer = None, refusal.problems
-            sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
-            sys.stdout.buffer.flush()
+    setup = Setup(session.project, job, session.editable, session.control, preload)
+    yield from in_processes(partial(_work, None, setup), mutants, width)
 
 
 def _on_cluster(
@@ -131,23 +87,11 @@ def _on_cluster(
 
 
 def _work(
-    checkout: Checkout, setup: Setup, mutants: Iterator[tuple[int, Mutant]], budget: Budget
+    checkout: Checkout | None, setup: Setup, mutants: Iterator[tuple[int, Mutant]], budget: Budget
 ) -> Generator[tuple[int, MutantResult]]:
-    project = checkout.here()
-    here = replace(setup, project=project, job=moved(setup.job, project))
-    with here.experimenter(budget) as experimenter:
+    project = checkout.here() if checkout else setup.project
+    job = moved(setup.job, project) if checkout else setup.job
+    with closing(Sandbox(project, job, setup.editable, budget)) as sandbox:
+        experimenter = Experimenter(sandbox, setup.control, setup.preload)
+        gc.freeze()
         yield from ((at, run_mutant(experimenter, mutant)) for at, mutant in mutants)
-
-
-def _ask(pool: Pool[Program], mutant: Mutant) -> MutantResult:
-    program, deadline = pool.take(), Deadline(_LONGEST_MUTANT_SECONDS)
-    program.send(msgspec.json.encode(mutant) + b"\n", deadline)
-    try:
-        line = program.read_line(deadline)
-    except Ended:
-        raise OSError(f"the process that ran {mutant.id} {program.explain_end()}") from None
-    pool.give_back(program)
-    result, problems = msgspec.json.decode(line, type=tuple[MutantResult | None, list[Problem]])
-    if result is None:
-        raise Refused(problems)
-    return result
