@@ -6,14 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalkit.assertions.difference import Difference
-from evalkit.assertions.pairing import pair
+from evalkit.assertions.pairing import Table, options_in, pair
 from evalkit.assertions.values import NEGATED, Mode, compare
 from evalkit.assertions.view import View
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import clip, count, nearest, show
 
 Action = dict[str, Any]
-Table = list[list[Difference | None]]
 
 LONG_FORM_KEYS = ("is", "order", "others", "among")
 
@@ -33,8 +32,8 @@ def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
     if rank in paired:
         return None
     if doubt := next((cell for cell in table[rank] if cell and cell.undecided), None):
-        certain = _options([table[row] for row in paired], hopeful=False)
-        if len(pair(certain + _options([table[rank]], hopeful=True))) > len(paired):
+        certain = options_in([table[row] for row in paired], hopeful=False)
+        if len(pair(certain + options_in([table[rank]], hopeful=True))) > len(paired):
             raise doubt.error()
     return _lacking(matchers[rank], table[rank], actions, set(paired.values()))
 
@@ -141,18 +140,11 @@ def _is_among(matchers: list[Any], action: Action) -> bool:
 
 def _pair(matchers: Sequence[Any], actions: list[Action]) -> tuple[Any, Table, dict[int, int]]:
     table = [[_compare(matcher, action) for action in actions] for matcher in matchers]
-    return matchers, table, pair(_options(table, hopeful=False))
-
-
-def _options(table: Table, *, hopeful: bool) -> list[list[int]]:
-    return [
-        [at for at, cell in enumerate(row) if cell is None or (hopeful and cell.undecided)]
-        for row in table
-    ]
+    return matchers, table, pair(options_in(table, hopeful=False))
 
 
 def _fits(table: Table, ordered: bool, *, hopeful: bool) -> bool:
-    options = _options(table, hopeful=hopeful)
+    options = options_in(table, hopeful=hopeful)
     if not ordered:
         return len(pair(options)) == len(table)
     last: int | None = -1

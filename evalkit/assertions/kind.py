@@ -21,6 +21,7 @@ Item = tuple[Node, str, Any]
 Edits = Iterable["Edit"]
 CellSyntax = Literal["value", "structure", "lines", "text matchers", "actions"]
 
+NO_SPEC = object()
 _LONGEST_LABEL = 40
 
 
@@ -67,12 +68,7 @@ class Kind:
             return []
         else:
             nodes = [node]
-        found = []
-        for each in nodes:
-            spec = self.spec(each, source)
-            if spec is not NO_SPEC:
-                found.append((each, "", spec))
-        return found
+        return [(one, "", spec) for one in nodes if (spec := self.spec(one, source)) is not NO_SPEC]
 
     def spec(self, node: Node, source: Source) -> Any:
         """One item as plain data, which digests are made of. NO_SPEC once it is refused."""
@@ -124,9 +120,6 @@ class Kind:
     def definitions(self) -> dict[str, Schema]:
         """The named shapes that `shape` refers to."""
         return {}
-
-
-NO_SPEC = object()
 
 
 class Outside(Protocol):

@@ -3,6 +3,18 @@
 from collections import deque
 from collections.abc import Sequence
 
+from evalkit.assertions.difference import Difference
+
+Table = list[list[Difference | None]]
+"""A row for each matcher, and in it how each seen thing differs."""
+
+
+def options_in(table: Table, *, hopeful: bool) -> list[list[int]]:
+    return [
+        [at for at, cell in enumerate(row) if cell is None or (hopeful and cell.undecided)]
+        for row in table
+    ]
+
 
 def pair(options: Sequence[Sequence[int]]) -> dict[int, int]:
     """Give as many rows as possible an option of their own. Earlier rows have priority."""

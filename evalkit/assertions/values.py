@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from evalkit.assertions import numbers
 from evalkit.assertions.difference import MISSING, Difference, hint_for
-from evalkit.assertions.pairing import pair
+from evalkit.assertions.pairing import options_in, pair
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import count, show
 from evalkit.syntax import patterns
@@ -52,17 +52,12 @@ def matches(matcher: Any, value: Any) -> bool:
 
 def lookup(data: Any, dotted_path: str) -> Any:
     """The value there, or MISSING. A key may itself contain dots."""
-    value, rest = descend(data, dotted_path)
+    value, rest = _descend(data, dotted_path.split(".") if dotted_path else [])
     return MISSING if rest else value
 
 
-def descend(data: Any, dotted_path: str) -> tuple[Any, list[str]]:
-    """The deepest value on the path, and the steps that could not be taken from it."""
-    return _descend(data, dotted_path.split(".") if dotted_path else [])
-
-
 def compare_at(matcher: Any, data: Any, root: str, dotted_path: str) -> Mismatch | None:
-    value, rest = descend(data, dotted_path)
+    value, rest = _descend(data, dotted_path.split(".") if dotted_path else [])
     path = _join(root, dotted_path) if dotted_path else root
     found = compare(matcher, MISSING if rest else value, path)
     if found is None:
@@ -197,11 +192,10 @@ def _unordered(wanted: list[Any], value: Any, path: str, mode: Mode) -> Differen
         [compare(matcher, item, _join(path, at), mode) for at, item in enumerate(value)]
         for matcher in wanted
     ]
-    paired = pair([[at for at, cell in enumerate(row) if cell is None] for row in table])
+    paired = pair(options_in(table, hopeful=False))
     if len(paired) == len(wanted):
         return None
-    hopes = [[at for at, cell in enumerate(row) if not cell or cell.undecided] for row in table]
-    if len(hoped := pair(hopes)) == len(wanted):
+    if len(hoped := pair(options_in(table, hopeful=True))) == len(wanted):
         return _all(table[row][at] for row, at in hoped.items())
     left = next(matcher for row, matcher in enumerate(wanted) if row not in paired)
     return Difference(path, relation, wanted, value, f"No item is left for {show(left)}.")
@@ -255,6 +249,7 @@ def _join(path: str, step: object) -> str:
 
 
 def _descend(data: Any, steps: list[str]) -> tuple[Any, list[str]]:
+    """The deepest value on the path, and the steps that could not be taken from it."""
     best = data, steps
     if isinstance(data, dict):
         for taken in range(1, len(steps) + 1):

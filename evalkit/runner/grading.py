@@ -64,9 +64,8 @@ class Grader:
         elif case.invariants_only and not (failures or tallies or any(case.all_assertions())):
             message = "nothing was checked: the case has no assertion, and triggered no invariant"
             place = (len(views), case.file, case.line)
-            failures.append(
-                Failure(NOTHING_CHECKED, "error", message, *place, code="nothing_checked")
-            )
+            idle = Failure(NOTHING_CHECKED, "error", message, *place, code="nothing_checked")
+            failures.append(idle)
         failures.sort(key=lambda failure: failure.turn)
         return Trial(
             case.id,

@@ -59,20 +59,16 @@ class CaseReader:
             else Turn(inputs[index], line=turn["input"].line)
             for index, turn in enumerate(turn_fields)
         )
-        k = reader.whole_number(fields["k"], "k", MAX_K) if "k" in fields else self.default_k
+        k = reader.whole_number(get("k"), "k", MAX_K)
         case = Case(
             id=name,
             turns=turns,
             assertions=self.assertions.read(name, (defaults, own)),
             file=reader.file,
             line=node.line,
-            split=cast(Split, reader.choice(fields["split"], "split", SPLITS))
-            if "split" in fields
-            else self.split,
-            k=k,
-            min_pass=reader.whole_number(fields["min_pass"], "min_pass", MAX_K)
-            if "min_pass" in fields
-            else None,
+            split=cast(Split, reader.choice(get("split"), "split", SPLITS) or self.split),
+            k=k or self.default_k,
+            min_pass=reader.whole_number(get("min_pass"), "min_pass", MAX_K),
             tags=self._tags(get("tags")),
             given=given,
             expected=fields["expected"].data() if "expected" in fields else UNSET,
@@ -145,9 +141,8 @@ class CaseReader:
         if "args" in values:
             for fault in faults("json", values["args"]):
                 self.reader.invalid(fields["args"], "args", f"args: {fault}")
-        status = fields.get("status")
-        name = self.reader.choice(status, "status", STATUSES) if status else "ok"
-        return Stub(cast(Status, name), **values)
+        status = self.reader.choice(fields.get("status"), "status", STATUSES) or "ok"
+        return Stub(cast(Status, status), **values)
 
 
 def _are_content_parts(items: list[Node]) -> bool:

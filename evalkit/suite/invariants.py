@@ -22,7 +22,7 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
         for fault in faults("expr", source, has_item=sees_item) if source else ():
             reader.invalid(fields[key], key, f"{key}: {fault}")
     claims = assertions.read(name, [fields], has_item=has_item)
-    at = reader.choice(fields["at"], "at", ("turn", "end")) if "at" in fields else "turn"
+    at = reader.choice(fields.get("at"), "at", ("turn", "end"))
     rate = fields.get("max_violation_rate")
     max_violation_rate = reader.rate(rate, "max_violation_rate") if rate else None
     says = reader.text(fields.get("says"), "says")

@@ -60,9 +60,9 @@ class Reader:
         self.wrong(node, key, "text")
         return ""
 
-    def choice(self, node: Node, key: str, choices: Collection[str]) -> str:
+    def choice(self, node: Node | None, key: str, choices: Collection[str]) -> str:
         word = self.text(node, key).strip().lower()
-        if word and word not in choices:
+        if node and word and word not in choices:
             self.refuse(node, unknown(key, word, choices), f"unknown {key}")
         return word
 
@@ -81,7 +81,9 @@ class Reader:
             self.wrong(node, key, "true or false")
         return value is True
 
-    def whole_number(self, node: Node, key: str, most: int) -> int:
+    def whole_number(self, node: Node | None, key: str, most: int) -> int | None:
+        if node is None:
+            return None
         value = node.data()
         if type(value) in (int, float) and 1 <= value <= most and value == int(value):
             return int(value)

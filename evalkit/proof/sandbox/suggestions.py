@@ -51,11 +51,8 @@ def _candidates(path: Path, control: Observation, seen: Observation) -> Iterator
             action, key = _at(ours, path[1:2]), path[2]
             inner = path[3] if len(path) > 3 else None
             if isinstance(inner, str) and inner in action[key]:
-                yield (
-                    "require_action",
-                    "",
-                    {"name": action["name"], key: {inner: action[key][inner]}},
-                )
+                part = {inner: action[key][inner]}
+                yield "require_action", "", {"name": action["name"], key: part}
             yield "require_action", "", {"name": action["name"], key: {"$exact": action[key]}}
     elif field == "text":
         yield from _phrases("text", ours, theirs)
