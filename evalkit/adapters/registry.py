@@ -10,7 +10,7 @@ import msgspec
 
 from evalkit.adapters.base import Adapter, AdapterSpec, CannotStart, Context, Settings
 from evalkit.adapters.replies import REPLY_KEYS
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import faults
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from evalkit.assertions import cel_syntax
-from evalkit.assertions.values import MISSING, kind_of, lookup
+from evalkit.assertions.difference import MISSING
+from evalkit.assertions.values import kind_of, lookup
 from evalkit.assertions.view import FIELDS, View
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show

@@ -3,9 +3,13 @@
 import functools
 from collections.abc import Iterable
 from importlib import import_module
+from typing import Any
 
-from evalkit.assertions.kind import Kind
+from evalkit.assertions.kind import AskingKind, Kind, Outside
+from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Suite
+from evalkit.model.errors import CannotCheck
+from evalkit.model.trial import Mismatch
 
 KINDS = {
     "require_text": "text:RequireText",
@@ -44,3 +48,18 @@ def judged(assertions: Iterable[Assertion]) -> set[str]:
 def needs_judge(suite: Suite) -> bool:
     own = (judged(case.all_assertions()) for case in suite.cases)
     return any(own) or any(judged(invariant.assertions) for invariant in suite.invariants)
+
+
+def faults(kind: str, spec: Any, *, has_item: bool = False) -> list[str]:
+    return list(kind_named(kind).faults(spec, has_item))
+
+
+def evaluate(assertion: Assertion, view: View, outside: Outside | None = None) -> Mismatch | None:
+    """None is a pass. Raises CannotCheck when the assertion is neither met nor broken."""
+    kind = kind_named(assertion.kind)
+    if outside and isinstance(kind, AskingKind):
+        return kind.ask(assertion, view, outside)
+    try:
+        return kind.decide(assertion, view)
+    except RecursionError:
+        raise CannotCheck("the data nests too deeply, or the schema refers to itself") from None

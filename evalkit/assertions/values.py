@@ -4,9 +4,11 @@ A comparison has three outcomes: None for a match, a Difference, or an `undecide
 The last arises where a plain "no match" would be negated into a pass that nothing supports.
 """
 
+import json
 import operator
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,11 +16,11 @@ from msgspec.structs import replace
 from evalkit.assertions import numbers
 from evalkit.assertions.difference import MISSING, Difference, hint_for
 from evalkit.assertions.pairing import options_in, pair
+from evalkit.model.errors import CannotCheck
+from evalkit.model.limits import MAX_DEPTH
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import count, show
 from evalkit.syntax import patterns
-
-__all__ = ["MISSING", "compare", "compare_at", "kind_of", "lookup", "matches"]
 
 ORDERINGS = {
     "$gt": (operator.gt, "more than"),
@@ -265,3 +267,35 @@ def _descend(data: Any, steps: list[str]) -> tuple[Any, list[str]]:
         if is_index and -len(data) <= int(step) < len(data):
             return _descend(data[int(step)], steps[1:])
     return best
+
+
+_OPENING_FENCE = re.compile(r"(`{3,}|~{3,})(?:[ \t]*[A-Za-z][\w+-]*[ \t]*\r?\n|(?i:json))?")
+
+
+def parse_json(reply: str) -> Any:
+    """The reply, less one code fence around all of it. Raises ValueError if it is not JSON."""
+    body = reply.removeprefix("\ufeff").strip()
+    if (fence := _OPENING_FENCE.match(body)) and body.endswith(fence[1]):
+        body = body[fence.end() :].rstrip(fence[1][0])
+    too_deep = CannotCheck(f"the JSON passes the nesting limit of {MAX_DEPTH}")
+    try:
+        data = json.loads(body, parse_constant=_refuse)
+    except RecursionError:
+        raise too_deep from None
+    if body.count("[") + body.count("{") > MAX_DEPTH and _depth(data) > MAX_DEPTH:
+        raise too_deep
+    return data
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _depth(data: Any) -> int:
+    depth, level = 0, [data]
+    while level := [node for node in level if isinstance(node, dict | list)]:
+        depth += 1
+        level = [
+            child for node in level for child in (node.values() if isinstance(node, dict) else node)
+        ]
+    return depth

@@ -32,7 +32,8 @@ def gate(
             lambda out: notices.print_verification(out, vouching, reason, project.config.gate.skip),
         )
     receipt, context = workspace.gate(only or ())
-    from evalkit.reporting.terminal.gate import gate_json, print_gate
+    from evalkit.reporting.json.gate import gate_json
+    from evalkit.reporting.terminal.gate import print_gate
     from evalkit.workspace.gathering import joined
 
     runs = [results for _, results in context.runs.values()]
@@ -55,7 +56,8 @@ def evidence(
     fix: Annotated[bool, switch("--fix", "rewrite line numbers that have drifted")] = False,
 ) -> Answer:
     """Check the citations of code in Markdown files."""
-    from evalkit.reporting.terminal.evidence import evidence_json, print_evidence
+    from evalkit.reporting.json.evidence import evidence_json
+    from evalkit.reporting.terminal.evidence import print_evidence
 
     workspace = flags.workspace(needs_settings=False)
     report = workspace.evidence(paths or (), fix)

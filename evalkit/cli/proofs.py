@@ -95,7 +95,8 @@ def fuzz(
     save: Annotated[Path | None, path("FILE", "write the findings as cases, in YAML")] = None,
 ) -> Answer:
     """Search for the shortest conversation that breaks an invariant."""
-    from evalkit.reporting.terminal.fuzz import fuzz_json, print_fuzz
+    from evalkit.reporting.json.fuzz import fuzz_json
+    from evalkit.reporting.terminal.fuzz import print_fuzz
 
     report, saved = flags.workspace().fuzz(examples, max_turns, seed, save)
     return Answer(

@@ -93,7 +93,8 @@ def audit(
     files: Annotated[list[str], Argument(metavar="FILE", help="recordings, as JSON or JSONL")],
 ) -> Answer:
     """Check the invariants on recordings that have no cases."""
-    from evalkit.reporting.terminal.audit import audit_json, print_audit
+    from evalkit.reporting.json.audit import audit_json
+    from evalkit.reporting.terminal.audit import print_audit
 
     found = flags.workspace().audit(files)
     return Answer(found.colour, lambda: audit_json(found), lambda out: print_audit(out, found))

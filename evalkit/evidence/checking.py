@@ -1,6 +1,7 @@
 """The whole of `evalkit evidence`: choose documents, check their citations, and give a verdict."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
@@ -14,7 +15,6 @@ from evalkit.evidence.anchors import holds, judge
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
 from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finding import find_citations
-from evalkit.evidence.moves import new_homes
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree, leaves_root, readings
@@ -23,7 +23,9 @@ from evalkit.model.results import Colour
 from evalkit.model.wording import count
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
-from evalkit.syntax.code.languages import DEFINITION
+from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
+from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.words import words_of
 from evalkit.system.writing import write_whole
 
 REPORT_FILE = "evidence.json"
@@ -188,3 +190,34 @@ def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:
     for path, name in names.items():
         write_whole(path, with_fixes(read_document(path, name), fixes[name]).encode())
     return sum(len(fixes[name]) for name in names.values())
+
+
+_MOST_CHARACTERS = 64 * 1024 * 1024
+_HOMES_NAMED = 3
+
+
+def new_homes(lost: Sequence[Citation], files: CitedFiles, tree: Tree) -> dict[Citation, list[str]]:
+    """One pass over the files of the same types, however many citations are lost."""
+    waiting: dict[str, dict[str, list[Citation]]] = {}
+    for citation in lost:
+        if names := [word for word in words_of(citation.anchor) if word not in KEYWORDS]:
+            by_name = waiting.setdefault(_suffix(citation.path), {})
+            by_name.setdefault(max(names, key=len), []).append(citation)
+    unspaced = [name for by_name in waiting.values() for name in by_name if is_unspaced(name[0])]
+    homes: dict[Citation, list[str]] = {}
+    read = 0
+    for file in tree.files if waiting else ():
+        by_name = waiting.get(_suffix(file), {})
+        source = by_name and read < _MOST_CHARACTERS and files.open(Target("", "", (file,)))
+        if not isinstance(source, Source):
+            continue
+        read += len(source.text)
+        for name in by_name.keys() & {*source.words, *filter(source.has_word, unspaced)}:
+            for citation in by_name[name]:
+                if len(homes.get(citation, ())) < _HOMES_NAMED and holds(citation, source):
+                    homes.setdefault(citation, []).append(file)
+    return homes
+
+
+def _suffix(name: str) -> str:
+    return posixpath.splitext(name)[1]

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec, Budget, Variant
-from evalkit.adapters.registry import choose_adapter
+from evalkit.adapters.registry import choose_adapter, is_live
 from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
@@ -174,7 +174,7 @@ class GateContext:
 
     @property
     def can_mutate(self) -> bool:
-        is_safe_and_live = self.job.adapter.type != "replay" and not self.session.has_real_effects
+        is_safe_and_live = is_live(self.job.adapter.type) and not self.session.has_real_effects
         return bool(self.project.config.sources) and is_safe_and_live
 
     @cached_property

@@ -64,7 +64,7 @@ def of_mutation(report: "MutationReport") -> list[Finding]:
 def of_evidence(report: "EvidenceReport") -> list[Finding]:
     doubtful = [each for each in report.citations if each.status == "unverifiable"]
     return [
-        Finding(c.doc, c.line, f"{c.status}: {c.message}", code=c.status)
+        Finding(c.doc, c.line, f"{c.status}: {c.message}", code=c.code or c.status)
         for c in report.red + doubtful
     ]
 

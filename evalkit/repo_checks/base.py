@@ -51,7 +51,7 @@ class Check(Generic[G]):
 
     def debts(self, gate: G) -> Iterable[Sighting]:
         """What `evalkit ratchet` may adopt."""
-        if self.adopts_findings or getattr(self, "type", "") == "pattern":
+        if self.adopts_findings:
             yield gate.ratchet.sighting(self.name, self.examine(gate))
 
 

@@ -24,6 +24,7 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
     regex: Text
     allow: tuple[Text, ...] = ()
     require: bool = False
+    adopts_findings = True
 
     def faults(self) -> list[tuple[Key, str]]:
         return regex_faults("regex", self.regex)

@@ -16,7 +16,7 @@ from evalkit.adapters.base import (
     TurnedAway,
 )
 from evalkit.adapters.replies import observe
-from evalkit.assertions.evaluate import evaluate
+from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused

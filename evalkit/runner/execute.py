@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ from evalkit.adapters.registry import (
     settings_of,
     start_adapter,
 )
+from evalkit.assertions.registry import needs_judge
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
@@ -80,7 +81,7 @@ def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
         trials=(),
         invariants=suite.invariants,
         holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
-        judge=choose_judge(project) if project.config.judge and _needs_judge(suite) else None,
+        judge=choose_judge(project) if project.config.judge and needs_judge(suite) else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
         root=str(project.root),
@@ -166,14 +167,6 @@ def without_secrets(trial: Trial) -> Trial:
         tolerated=tuple(_hidden_failure(failure) for failure in trial.tolerated),
         fault=trial.fault and _hidden_fault(trial.fault),
     )
-
-
-def _needs_judge(suite: Suite) -> bool:
-    claims = chain(
-        (claim for case in suite.cases for claim in case.all_assertions()),
-        (claim for invariant in suite.invariants for claim in invariant.assertions),
-    )
-    return any(claim.kind == "judge" for claim in claims)
 
 
 def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hooks | None]":

@@ -7,7 +7,6 @@ from evalkit.model.case import SPLITS, Case
 from evalkit.model.reasons import Reason, colour_of, red_first
 from evalkit.model.results import (
     CaseResult,
-    InvariantResult,
     Outcome,
     Results,
     SplitResult,
@@ -127,10 +126,6 @@ def _split_result(cases: Sequence[CaseResult]) -> SplitResult:
         interval=(round(low, _DIGITS), round(high, _DIGITS)),
         pass_k={k: round(chance, _DIGITS) for k, chance in curve.items()},
     )
-
-
-def describe_violation(result: InvariantResult) -> str:
-    return result.reason()
 
 
 def _shortfall(name: str, split: SplitResult, policy: Policy) -> Reason | None:

@@ -1,16 +1,18 @@
 """Builds cases from a file's nodes."""
 
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, cast
 
 from msgspec import UNSET
 
-from evalkit.assertions.validate import faults
-from evalkit.model.case import SPLITS, Case, Split, Stub, Stubs, Turn
+from evalkit.assertions.registry import faults, kind_named
+from evalkit.model.case import SPLITS, Assertion, Case, Split, Stub, Stubs, Turn
+from evalkit.model.errors import Problem
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES, Status
+from evalkit.model.wording import show
 from evalkit.suite.assertions import AssertionReader
-from evalkit.suite.contradictions import contradictions
 from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Fields
@@ -158,3 +160,34 @@ def _with_defaults(own: Fields, defaults: Fields) -> Fields:
     # `input` and `turns` are two spellings of one thing, so either overrides both.
     overridden = ("input", "turns") if "input" in own or "turns" in own else ()
     return {key: node for key, node in defaults.items() if key not in overridden} | own
+
+
+def contradictions(case: Case) -> list[Problem]:
+    problems, everywhere = [], case.assertions
+    for turn in case.turns:
+        if turn.assertions:
+            problems += _between(turn.assertions, turn.assertions)
+            everywhere += turn.assertions
+    return problems + _between(case.assertions, everywhere)
+
+
+def _between(own: Sequence[Assertion], others: Sequence[Assertion]) -> list[Problem]:
+    bans = {
+        (ban.kind, kind.subjects(ban.spec)[0]): ban
+        for ban in own
+        if (kind := kind_named(ban.kind)).stance == "forbid"
+    }
+    return [
+        Problem.in_cell(
+            ban.file,
+            ban.line,
+            ban.cell,
+            f"{ban.kind} forbids {show(ban.spec)}, which "
+            f"{demand.kind} on line {demand.line} requires; no reply can do both",
+            safe=f"{ban.kind} is not valid",
+        )
+        for demand in (others if bans else ())
+        if (kind := kind_named(demand.kind)).banned_by
+        for subject in kind.subjects(demand.spec)
+        if (ban := bans.get((kind.banned_by, subject)))
+    ]

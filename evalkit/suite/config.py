@@ -20,12 +20,6 @@ Folder = Annotated[str, Meta(min_length=1, max_length=255)]
 Command = Annotated[list[str], Meta(min_length=1)]
 
 
-BUILT_IN_CHECKS = (
-    *("cases", "holdout", "baseline", "leak"),
-    *("probes", "mutation", "proof", "evidence"),
-)
-
-
 class PassRates(Struct, frozen=True):
     dev: Rate = 1.0
     holdout: Rate = 1.0

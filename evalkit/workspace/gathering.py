@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.base import AdapterSpec
 from evalkit.evidence import checking
-from evalkit.evidence.checking import EvidenceReport
-from evalkit.gate.receipt import load_receipt
+from evalkit.evidence.checking import EvidenceReport, digest_of_files
+from evalkit.gate.receipt import Content, Receipt, load_receipt
 from evalkit.model.case import SPLITS, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import Comparison, Results, SplitResult
+from evalkit.model.run import Fingerprints, RunHeader
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.mutation.report import MutationReport
 from evalkit.proof.probes import report as probing
@@ -20,12 +22,12 @@ from evalkit.store import holdout_log
 from evalkit.store.baseline import load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.files import load_report
-from evalkit.store.planning import current_commit
+from evalkit.store.planning import current_commit, fingerprints, what_changed
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.sealing import sealed_results
 from evalkit.store.stored_runs import StoredRun, find_run, stored_runs
 from evalkit.suite.config import Project
-from evalkit.workspace.staleness import Present
+from evalkit.suite.load import load_suite
 from evalkit.workspace.values import ProjectResults
 
 _TREND_RUNS = 40
@@ -154,3 +156,49 @@ def joined(parts: Sequence[Results]) -> Results:
         if one and other
         else None,
     )
+
+
+class Present:
+    """A report must render even if today's cases do not load; then `suite` is None."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.suite: Suite | None
+        try:
+            self.suite = load_suite(project, needs_cases=False)
+        except Refused:
+            self.suite = None
+
+    def since_run(self, header: RunHeader) -> str:
+        if header.adapter not in self._project.config.adapters:
+            return f"it tested {header.adapter}, which is not among the configured adapters"
+        return self._since(header.fingerprints, header.split, [header.adapter])
+
+    def since_proof(self, then: Fingerprints) -> str:
+        return self._since(then, "dev", list(self._project.config.adapters))
+
+    def since_gate(self, receipt: Receipt) -> str:
+        is_same = receipt.content == Content(self._project).hash
+        return "" if is_same else "the project has changed since"
+
+    def since_evidence(self, report: EvidenceReport) -> str:
+        is_same = report.digest == digest_of_files(self._project, report.files)
+        return "" if is_same else "the documents, or the files that they cite, have changed since"
+
+    def _since(self, then: Fingerprints, split: str, adapters: list[str]) -> str:
+        if self.suite is None:
+            return "the cases have changed since, and do not load"
+        if not self.suite.cases:
+            return "the cases have been removed since" if adapters else ""
+        changes = []
+        for name in adapters:
+            table = dict(self._project.config.adapters[name])
+            spec = AdapterSpec(name, table.pop("type", ""), table)
+            try:
+                changes.append(
+                    what_changed(then, fingerprints(self._project, self.suite, split, spec))
+                )
+            except (Refused, KeyError):
+                changes.append("the sources")
+        fewest = min(changes, key=len, default="the adapter's settings")
+        return f"{fewest} have changed since" if fewest else ""

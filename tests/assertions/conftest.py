@@ -1,8 +1,7 @@
 import pytest
 
 from evalkit.assertions import expressions
-from evalkit.assertions.evaluate import evaluate
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import evaluate, faults
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck

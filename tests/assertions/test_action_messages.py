@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalkit.assertions.evaluate import evaluate
+from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck

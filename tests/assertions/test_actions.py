@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.evaluate import evaluate
 from evalkit.assertions.pairing import pair
+from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 

@@ -2,7 +2,7 @@
 
 from evalkit.assertions import cel_runtime, expressions
 from evalkit.assertions.expressions import holds, value_of
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import faults
 from evalkit.assertions.view import View
 
 STATE = {"n": 2, "a-b": [5, {"c": 6}], "s": "abc"}

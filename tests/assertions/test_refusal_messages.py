@@ -2,8 +2,7 @@
 
 import pytest
 
-from evalkit.assertions.registry import kind_named
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import faults, kind_named
 
 NAN = float("nan")
 FORMS = "contains, word, equals, number, regex, any"

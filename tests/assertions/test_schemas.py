@@ -1,7 +1,7 @@
 import json
 
 from evalkit.assertions import schemas
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import faults
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"

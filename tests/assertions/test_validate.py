@@ -4,9 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.evaluate import evaluate
-from evalkit.assertions.registry import kind_named
-from evalkit.assertions.validate import faults
+from evalkit.assertions.registry import evaluate, faults, kind_named
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck

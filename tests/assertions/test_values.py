@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.values import MISSING, lookup, matches
+from evalkit.assertions.difference import MISSING
+from evalkit.assertions.values import lookup, matches
 
 NAN = float("nan")
 data = st.recursive(

@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from evalkit.gate.registry import BUILT_IN
 from evalkit.model.errors import Refused
 from evalkit.scaffold import starter
-from evalkit.scaffold.credentials import Credentials
+from evalkit.scaffold.connecting import Credentials
 from evalkit.scaffold.files import created
-from evalkit.suite.config import BUILT_IN_CHECKS
 from tests.support import ECHO, needs
 
 SECRET = "hunter2hunter2"
@@ -38,7 +38,7 @@ def test_the_starter_is_green_before_and_after_its_first_commit(project):
     assert set(project.git("ls-files").split()) == {*made.json["files"], *extra}
     gate = project.cli("gate", "--json")
     verdicts = {check["name"]: check["verdict"] for check in gate.json["checks"]}
-    assert (gate.code, verdicts) == (0, dict.fromkeys(BUILT_IN_CHECKS, "pass")), gate
+    assert (gate.code, verdicts) == (0, dict.fromkeys(BUILT_IN, "pass")), gate
 
 
 def test_with_no_git_a_red_gate_is_called_red(project):

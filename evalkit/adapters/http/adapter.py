@@ -13,8 +13,7 @@ from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, S
 from evalkit.adapters.http.events import Broken
 from evalkit.adapters.http.joining import join
 from evalkit.adapters.http.requests import Request, TurnRequests
-from evalkit.adapters.http.responses import Answer
-from evalkit.adapters.http.sending import Sender
+from evalkit.adapters.http.sending import Answer, Sender
 from evalkit.adapters.http.server import Server, ServerProcess
 from evalkit.adapters.http.settings import PORT, HttpSettings
 from evalkit.adapters.replies import REPLY_KEYS, observe

@@ -5,9 +5,10 @@ from typing import Any
 
 from evalkit.assertions import actions
 from evalkit.assertions.actions import LONG_FORM_KEYS, as_list, is_long_form
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.kind import Edits, Kind, Source
 from evalkit.assertions.kinds.data import operand_faults, read_value, value_faults
-from evalkit.assertions.values import MISSING, OPERATORS
+from evalkit.assertions.values import OPERATORS
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.observation import STATUSES

@@ -3,9 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.kind import NO_SPEC, Edits, Item, Kind, Source
-from evalkit.assertions.replies import parse_json
-from evalkit.assertions.values import MISSING, OPERATORS, ORDERINGS, compare_at, kind_of, lookup
+from evalkit.assertions.values import (
+    OPERATORS,
+    ORDERINGS,
+    compare_at,
+    kind_of,
+    lookup,
+    parse_json,
+)
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.trial import Mismatch

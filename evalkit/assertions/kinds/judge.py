@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.assertions.kind import AskingKind, Outside, Source
-from evalkit.assertions.replies import parse_json
+from evalkit.assertions.values import parse_json
 from evalkit.assertions.view import FIELDS, View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck

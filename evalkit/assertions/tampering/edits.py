@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.assertions.values import MISSING
+from evalkit.assertions.difference import MISSING
 from evalkit.model.wording import show
 
 Fields = dict[str, Any]

@@ -5,9 +5,10 @@ from itertools import chain, islice
 from typing import Any
 
 from evalkit.assertions import text, values
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.tampering.edits import Edit, Path
 from evalkit.assertions.tampering.pattern_examples import ALPHABET, pattern_examples
-from evalkit.assertions.values import MISSING, OPERATORS, ORDERINGS
+from evalkit.assertions.values import OPERATORS, ORDERINGS
 from evalkit.model.wording import show
 
 MARK = "tampered"

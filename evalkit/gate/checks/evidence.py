@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from evalkit.evidence.checking import NO_CITATIONS
 from evalkit.gate.context import GateContext, NothingToCheck
 from evalkit.gate.findings import in_ratchet, of_evidence
 from evalkit.model.check import CheckResult, verdict_of
@@ -16,7 +15,7 @@ class Evidence(Check[GateContext]):
     def examine(self, gate: GateContext) -> CheckResult:
         report = gate.evidence_report
         colour, summary = report.verdict()
-        if summary == NO_CITATIONS:
+        if colour == "inconclusive" and not report.has_citations:
             raise NothingToCheck(summary)
         findings = of_evidence(report)
         if report.counts["exempt"]:

@@ -7,14 +7,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.registry import is_live
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.results import InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
-from evalkit.proof.fuzzing.drawing import draw_scripts, hypothesis_away_from_home
-from evalkit.proof.fuzzing.frontier import Frontier
+from evalkit.proof.fuzzing.drawing import Frontier, draw_scripts, hypothesis_away_from_home
 from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script, Stock
 from evalkit.proof.sandbox.sandbox import Patch
@@ -70,7 +70,7 @@ def _refuse_unfit(session: ProofSession) -> None:
     if not session.suite.invariants:
         message = f"fuzzing checks invariants, and there are none under {project.config.cases}/"
         raise Refused([project.file.problem(("cases",), message)])
-    if adapter.type == "replay":
+    if not is_live(adapter.type):
         message = "recordings cannot answer a new conversation; fuzz through a live adapter"
         raise Refused.at(adapter.file, adapter.line, message)
     if not any(case.turns for case in session.cases):

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import get_args
+from typing import Literal, get_args
 
 from msgspec import Struct
 
+from evalkit.adapters.registry import is_live
 from evalkit.cluster.checkout import is_code
 from evalkit.model.case import Invariant
 from evalkit.model.errors import OutOfCalls, Refused
@@ -68,7 +69,7 @@ def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
     if not project.config.sources:
         advice = 'name the agent\'s code and prompts, as in sources = ["agent"]'
         raise Refused([project.file.problem(("sources",), f"there is nothing to mutate; {advice}")])
-    if adapter.type == "replay":
+    if not is_live(adapter.type):
         message = "recordings do not change when the sources do; mutate through a live adapter"
         raise Refused.at(adapter.file, adapter.line, message)
     session.refuse_real_effects("mutants")
@@ -187,3 +188,31 @@ def _diff(mutant: Mutant, text: str) -> str:
         for sign, middle in sides
         for line in f"{before}{middle}{after}".splitlines() or [""]
     )
+
+
+class Rule(Struct, frozen=True):
+    """Nothing guards an `unknown` rule so far, but its mutants crashed or were not all run."""
+
+    file: str
+    line: int
+    text: str
+    status: Literal["guarded", "unguarded", "unknown"]
+    guarded_by: list[str]
+
+
+def prompt_rules(rows: Sequence[Row]) -> list[Rule]:
+    groups: dict[tuple[str, int], list[Row]] = {}
+    for row in rows:
+        if row.mutant.rule:
+            groups.setdefault((row.mutant.file, row.mutant.rule_start), []).append(row)
+    return [_rule(groups[place]) for place in sorted(groups)]
+
+
+def _rule(rows: Sequence[Row]) -> Rule:
+    mutant = min((row.mutant for row in rows), key=lambda each: each.line)
+    guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
+    has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
+    status: Literal["guarded", "unguarded", "unknown"]
+    is_settled = has_run and not rows[0].rule_is_open
+    status = "guarded" if guards else "unguarded" if is_settled else "unknown"
+    return Rule(mutant.file, mutant.line, mutant.rule, status, guards)

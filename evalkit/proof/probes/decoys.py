@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec
+from evalkit.adapters.registry import is_live
 from evalkit.assertions.kind import AskingKind
 from evalkit.assertions.registry import judged, kind_named
 from evalkit.model.case import Case, Turn
@@ -30,9 +31,7 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
     claims = (claim for case in cases for claim in case.all_assertions())
     asked = {claim.id for claim in claims if isinstance(kind_named(claim.kind), AskingKind)}
     # Python assertions are still imported from the real adapter's folders.
-    path = (
-        session.job.adapter.settings.get("path", []) if session.job.adapter.type != "replay" else []
-    )
+    path = session.job.adapter.settings.get("path", []) if is_live(session.job.adapter.type) else []
     with session.watch("decoys", len(cases) * len(DECOYS)) as progress:
         for decoy in DECOYS:
             job = replace(

@@ -15,8 +15,8 @@ from evalkit.repo_checks.pattern import regex_faults
 from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
 from evalkit.suite.load import data_files
-from evalkit.suite.reader import Reader
 from evalkit.syntax.nodes import Node
+from evalkit.syntax.reader import Reader
 
 GATE_PREFIX = "gate:"
 PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")

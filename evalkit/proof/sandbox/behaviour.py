@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from evalkit.assertions.values import MISSING, kind_of
+from evalkit.assertions.difference import MISSING
+from evalkit.assertions.values import kind_of
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Exchange
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.registry import is_live
 from evalkit.model.case import Case
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Trial
@@ -33,9 +34,7 @@ class Control(Struct, frozen=True):
 
 
 def control_runs(sandbox: Sandbox) -> int:
-    return (
-        1 if sandbox.job.adapter.type == "replay" else max(2, sandbox.project.config.proof.confirm)
-    )
+    return max(2, sandbox.project.config.proof.confirm) if is_live(sandbox.job.adapter.type) else 1
 
 
 def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], None]) -> Control:

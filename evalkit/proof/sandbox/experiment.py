@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.assertions.values import MISSING
+from evalkit.assertions.difference import MISSING
 from evalkit.model.case import Invariant
 from evalkit.model.results import InvariantResult
 from evalkit.model.secrets import hide

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from evalkit.assertions.evaluate import evaluate
-from evalkit.assertions.values import MISSING
+from evalkit.assertions.difference import MISSING
+from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck

@@ -1,19 +1,21 @@
 """Edits the control's observations to see each assertion fail. It calls no agent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec.structs import astuple
 
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import kind_named
+from evalkit.assertions.values import compare, lookup
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck
+from evalkit.model.wording import clip, nearest, show
 from evalkit.proof.findings import Tampering, Unproven
 from evalkit.proof.tampering.blind_spots import Sample, find_blind_spots
 from evalkit.proof.tampering.breaking import EditSearch
 from evalkit.proof.tampering.general import Seen
 from evalkit.proof.tampering.judges import RubricTester
-from evalkit.proof.tampering.reach import misspelling, uncovered, vocabulary
 from evalkit.runner.grading import Grader, subjects_of
 from evalkit.runner.views import turn_views, whole_view
 from evalkit.suite.config import Project
@@ -93,3 +95,44 @@ def _triggers(invariant: Invariant, view: View) -> bool:
         return view.fields["turn"] >= invariant.first_turn and bool(subjects_of(invariant, view))
     except CannotCheck:
         return False
+
+
+def uncovered(project: Project, views: Sequence[View]) -> Iterator[Unproven]:
+    """Where a path holds a list, each of its items counts as reached."""
+    for path, wanted in project.config.coverage.items():
+        field = "action_names" if path == "actions" else path
+        found = [v for view in views if (v := lookup(view.all_fields(), field)) is not MISSING]
+        found += [item for value in found if isinstance(value, list) for item in value]
+        shown = clip(", ".join(dict.fromkeys(show(value, 40) for value in found)))
+        seen = f"it was only {shown}" if found else "no turn has this path"
+        for value in wanted:
+            if all(compare(value, other) for other in found):
+                yield Unproven(
+                    f"coverage:{path}={show(value)}",
+                    "coverage",
+                    project.file.name,
+                    project.file.line(("coverage", path)),
+                    f"{path} never is {show(value)} in a passing dev case ({seen}); "
+                    "add a case that gets there",
+                )
+
+
+def vocabulary(project: Project, cases: Sequence[Case], views: Sequence[View]) -> set[str]:
+    stubbed = [case.tools or {} for case in cases]
+    stubbed += [turn.tools or {} for case in cases for turn in case.turns]
+    taken = (action["name"] for view in views for action in view.fields.get("actions", ()))
+    return {*(project.config.actions or ()), *(name for tools in stubbed for name in tools), *taken}
+
+
+def misspelling(assertion: Assertion, known: Collection[str]) -> str:
+    """Why a `forbid_action` is in doubt, if it names what nothing else knows."""
+    kind = kind_named(assertion.kind)
+    for name in kind.action_names(assertion.spec) if kind.stance == "forbid" else ():
+        if name not in known:
+            guess = nearest(name, sorted(known))
+            offer = f"did you mean {show(guess)}? " if guess else ""
+            return (
+                f"{show(name)} is in no vocabulary, stub or observation, so it may be misspelt; "
+                f"{offer}If the agent does have this action, list it in the setting `actions`"
+            )
+    return ""

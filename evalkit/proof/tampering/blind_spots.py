@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.tampering.edits import Edit, places
 from evalkit.assertions.tampering.examples import unlike
-from evalkit.assertions.values import MISSING
 from evalkit.model.case import Case
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Exchange

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from evalkit.assertions.replies import parse_json
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.tampering.edits import Edit, Fields, Path, in_json_reply, places, steps_to
 from evalkit.assertions.tampering.examples import (
     MARK,
@@ -14,7 +14,7 @@ from evalkit.assertions.tampering.examples import (
     rewrites,
     unlike,
 )
-from evalkit.assertions.values import MISSING, kind_of
+from evalkit.assertions.values import kind_of, parse_json
 from evalkit.assertions.view import OBSERVED
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import STATUSES

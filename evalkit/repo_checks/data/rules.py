@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit.assertions import cel_runtime, cel_syntax, expressions
-from evalkit.assertions.values import MISSING, kind_of, lookup
+from evalkit.assertions.difference import MISSING
+from evalkit.assertions.values import kind_of, lookup
 from evalkit.model.check import Finding
 from evalkit.model.errors import CannotCheck, Problem
 from evalkit.model.wording import clip, show

@@ -14,7 +14,6 @@ from evalkit.model.wording import clip
 from evalkit.reporting.ci.markdown import markdown, refusal_markdown
 from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.terminal.screen import visible
-from evalkit.store.scoreboard import describe_violation
 from evalkit.workspace.values import ProjectResults
 
 _MOST_ANNOTATIONS = 50
@@ -55,7 +54,7 @@ def announce(command: str, results: ProjectResults) -> None:
 def _broken_invariants(contents: ReportContents) -> list[Finding]:
     """Those that are over their rate: no single case is to blame, so none points at them."""
     return [
-        Finding(each.invariant.file, each.invariant.line, describe_violation(each))
+        Finding(each.invariant.file, each.invariant.line, each.reason())
         for each in (contents.results.invariants if contents.results else ())
         if each.broken and each.invariant.max_violation_rate is not None
     ]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from evalkit.adapters.registry import BUILT_IN, ENTRY_POINT, adapter_class
 from evalkit.adapters.replies import REPLY_KEYS
-from evalkit.repo_checks.data_rules import Rule
+from evalkit.repo_checks.data.rules import Rule
 from evalkit.repo_checks.registry import TYPES
 from evalkit.suite.config import Config
 from evalkit.syntax.shapes import Schema, choice, closed, mapping_of

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import kind_named
 from evalkit.assertions.text import spans
-from evalkit.assertions.values import MISSING
 from evalkit.model import secrets
 from evalkit.model.case import Assertion
 from evalkit.model.observation import Observation

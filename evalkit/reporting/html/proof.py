@@ -8,7 +8,7 @@ from msgspec import Struct
 from evalkit.model.results import InvariantResult
 from evalkit.proof.findings import Proof
 from evalkit.proof.ledger import Ledger
-from evalkit.proof.mutation.prompt_map import Rule, prompt_rules
+from evalkit.proof.mutation.report import Rule, prompt_rules
 from evalkit.reporting.contents import ReportContents
 
 _MATRIX_FAULTS = 500

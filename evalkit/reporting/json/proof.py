@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from evalkit.proof.mutation.prompt_map import prompt_rules
-from evalkit.proof.mutation.report import MutationReport, Row
+from evalkit.proof.mutation.report import MutationReport, Row, prompt_rules
 from evalkit.proof.probes.report import ProbeReport
 
 _PROBE_KEYS = (

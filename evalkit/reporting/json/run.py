@@ -84,6 +84,8 @@ def failure_json(failure: Failure, trial: int) -> dict[str, Any]:
         "line": failure.line,
         "message": failure.message,
     }
+    if failure.code:
+        entry["code"] = failure.code
     if failure.invariant:
         entry["invariant"] = failure.invariant
     return entry

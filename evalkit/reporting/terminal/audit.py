@@ -1,31 +1,10 @@
 """An audit of recordings, on the terminal and as JSON."""
 
-from typing import Any
-
-from evalkit.model.reasons import as_data
 from evalkit.model.wording import count
-from evalkit.reporting.json.run import failure_json, invariant_json
 from evalkit.reporting.summary import print_invariants
 from evalkit.reporting.terminal.run import print_conversation
 from evalkit.reporting.terminal.screen import COLOURS, Screen
 from evalkit.store.audit import Audit
-
-
-def audit_json(audit: Audit) -> dict[str, Any]:
-    return {
-        **as_data(audit.reasons),
-        "conversations": audit.conversations,
-        "invariants": [invariant_json(result) for result in audit.invariants],
-        "findings": [
-            {
-                "file": offence.file,
-                "line": offence.line,
-                "conversation": offence.index,
-                "failures": [failure_json(failure, 0) for failure in offence.failures],
-            }
-            for offence in audit.offences
-        ],
-    }
 
 
 def print_audit(screen: Screen, audit: Audit) -> None:

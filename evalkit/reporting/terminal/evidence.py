@@ -2,22 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from evalkit.evidence.checking import EvidenceReport
 from evalkit.model.wording import count
 from evalkit.reporting.terminal.screen import Screen
 
 _STYLES = {"broken": "red", "weak": "red", "drifted": "yellow", "unverifiable": "yellow"}
-
-
-def evidence_json(report: EvidenceReport) -> dict[str, Any]:
-    return {
-        "documents": report.documents,
-        "counts": report.counts,
-        "fixed": report.fixed,
-        "citations": report.citations,
-    }
 
 
 def print_evidence(screen: Screen, report: EvidenceReport, root: Path) -> None:

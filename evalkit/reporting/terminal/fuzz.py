@@ -1,35 +1,12 @@
 """What `evalkit fuzz` found, on the terminal and as JSON."""
 
 from pathlib import Path
-from typing import Any
 
-from evalkit.model import secrets
 from evalkit.model.wording import count
 from evalkit.proof.fuzzing.search import FuzzReport
-from evalkit.reporting.json.run import invariant_json
 from evalkit.reporting.terminal.run import print_conversation
 from evalkit.reporting.terminal.screen import Screen
 from evalkit.syntax.yaml_writing import yaml_block
-
-
-def fuzz_json(report: FuzzReport) -> dict[str, Any]:
-    return {
-        "reasons": report.reasons,
-        "reason_codes": report.reason_codes,
-        "seed": report.seed,
-        "conversations": report.conversations,
-        "shrinks": report.shrinks,
-        "findings": [
-            {
-                "invariant": finding.failure.invariant or None,
-                "message": finding.failure.message,
-                "shortest": finding.is_shortest,
-                "case": secrets.hide_in(report.case_of(finding)),
-            }
-            for finding in report.findings
-        ],
-        "invariants": [invariant_json(result) for result in report.invariants],
-    }
 
 
 def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:

@@ -1,31 +1,18 @@
 """The gate's one screen, and its JSON."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import msgspec
 
 from evalkit.gate.context import REASON
 from evalkit.gate.receipt import Outcome, Receipt
-from evalkit.model import secrets
 from evalkit.model.errors import Problem
 from evalkit.model.results import Results
 from evalkit.model.wording import count
 from evalkit.reporting.summary import print_splits
 from evalkit.reporting.terminal.screen import COLOURS, Screen
-from evalkit.store.comparison import gap_between
 
 _WIDEST_COLUMN = 50
 _FINDINGS_SHOWN = 5
 _FINDINGS_SHOWN_ALONE = 200
-
-
-def gate_json(receipt: Receipt, runs: Sequence[Results]) -> dict[str, Any]:
-    return {
-        **secrets.hide_in(msgspec.to_builtins(receipt)),
-        "splits": {name: split for results in runs for name, split in results.splits.items()},
-        "gap": gap_between(*runs),
-    }
 
 
 def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settings: str) -> None:

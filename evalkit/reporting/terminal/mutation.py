@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evalkit.model.wording import clip, count, listed
-from evalkit.proof.mutation.prompt_map import prompt_rules
-from evalkit.proof.mutation.report import MutationReport, Row
+from evalkit.proof.mutation.report import MutationReport, Row, prompt_rules
 from evalkit.proof.probes.outcomes import INERT_CAUSES
 from evalkit.reporting.terminal.probe import print_changes, print_control
 from evalkit.reporting.terminal.screen import Screen

@@ -1,0 +1,27 @@
+"""The JSON of `evalkit fuzz`."""
+
+from typing import Any
+
+from evalkit.model import secrets
+from evalkit.proof.fuzzing.search import FuzzReport
+from evalkit.reporting.json.run import invariant_json
+
+
+def fuzz_json(report: FuzzReport) -> dict[str, Any]:
+    return {
+        "reasons": report.reasons,
+        "reason_codes": report.reason_codes,
+        "seed": report.seed,
+        "conversations": report.conversations,
+        "shrinks": report.shrinks,
+        "findings": [
+            {
+                "invariant": finding.failure.invariant or None,
+                "message": finding.failure.message,
+                "shortest": finding.is_shortest,
+                "case": secrets.hide_in(report.case_of(finding)),
+            }
+            for finding in report.findings
+        ],
+        "invariants": [invariant_json(result) for result in report.invariants],
+    }
