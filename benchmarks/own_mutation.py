@@ -25,7 +25,7 @@ CONFIGURATION = """
 source_paths = ["evalkit"]
 only_mutate = ["{sources}"]
 pytest_add_cli_args_test_selection = ["{tests}"]
-pytest_add_cli_args = ["--tb=no", "--assert=plain", "--disable-plugin-autoload"]
+pytest_add_cli_args = ["--tb=no", "-m", "", "--assert=plain", "--disable-plugin-autoload"]
 use_git_change_detection = false
 timeout_multiplier = 5.0
 """

@@ -39,6 +39,7 @@ def outcomes(result):
     return dict(re.findall(r"^evalkit (\w+)\.+.*?(Passed|Failed|Skipped)$", result.text, re.M))
 
 
+@pytest.mark.slow
 def test_pre_commit_installs_the_hooks_from_a_git_url_and_runs_them(project, shell, tmp_path):
     hooks = Project(tmp_path / "hooks")
     hooks.write(".pre-commit-hooks.yaml", (REPO / ".pre-commit-hooks.yaml").read_bytes())
@@ -68,6 +69,7 @@ def test_pre_commit_installs_the_hooks_from_a_git_url_and_runs_them(project, she
     assert len((project.root / "reports/holdout-log.jsonl").read_text().splitlines()) == 4
 
 
+@pytest.mark.slow
 def test_the_workflow_annotates_a_red_gate_and_still_reports(project, shell, tmp_path):
     workflow = yaml.safe_load((REPO / "examples/github-workflow.yml").read_text())
     steps = {step.get("name", "Upload"): step for step in workflow["jobs"]["gate"]["steps"]}

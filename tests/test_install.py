@@ -56,6 +56,7 @@ def run_example(requirement, source):
     return json.loads(call(folder / "venv/bin/evalkit", "run", "--json", cwd=example))
 
 
+@pytest.mark.slow
 def test_the_example_is_green_from_a_wheel(source):
     call(*PIP, "wheel", "--no-deps", "--wheel-dir", "dist", ".", cwd=source)
     [wheel] = source.glob("dist/*.whl")
@@ -63,6 +64,7 @@ def test_the_example_is_green_from_a_wheel(source):
     assert dev["passed"] == dev["cases"] >= 40
 
 
+@pytest.mark.slow
 @needs("git")
 def test_the_example_is_green_from_a_git_url(source):
     Project(source).commit()

@@ -1,9 +1,12 @@
 import re
 
+import pytest
+
 from tests.support import REPO
 from tests.walkthrough import follow
 
 
+@pytest.mark.slow
 def test_the_readmes_project_does_what_the_page_says(project):
     assert follow(REPO / "README.md", project) == ["evalkit run", "evalkit probe"]
 

@@ -96,6 +96,7 @@ def test_a_forbid_only_case_errors_when_its_second_turn_raises(project):
     assert "it broke" in result.messages
 
 
+@pytest.mark.slow
 def test_errors_stay_in_the_denominator(project):
     inputs = ["hi"] * 2 + ["boom"] * 8
     cases = [{"id": f"c{n}", "input": text, "require_text": "hi"} for n, text in enumerate(inputs)]
@@ -105,6 +106,7 @@ def test_errors_stay_in_the_denominator(project):
     assert result.code == 3
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_right_every_other_time_is_flaky(project):
     agent = """
         def reply(text):
@@ -151,6 +153,7 @@ def test_a_text_program_may_read_to_the_end_of_its_input(project):
     assert project.run().verdicts == {"plain": "pass"}
 
 
+@pytest.mark.slow
 def test_an_agent_that_sleeps_for_ever_costs_one_case(project):
     agent = """
         import time
@@ -164,6 +167,7 @@ def test_an_agent_that_sleeps_for_ever_costs_one_case(project):
     assert (result.code, result.verdicts) == (3, {"asleep": "error", "plain": "pass"})
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is counted in Linux's units")
 def test_a_gigabyte_of_replies_is_not_held_in_memory(project):
     agent = "def reply(text):\n    return text + '.' * 100_000\n"

@@ -26,11 +26,13 @@ th...e
 """
 
 
+@pytest.mark.slow
 def test_the_tutorial_goes_as_it_says(project):
     ran = follow(REPO / "docs/tutorial.md", project)
     assert ran[-2:] == ["evalkit probe  # exits 1", "evalkit probe"]
 
 
+@pytest.mark.slow
 def test_the_page_on_ci_writes_its_schemas(project):
     follow(REPO / "docs/ci.md", project)
     assert len(list(project.root.glob("schemas/*.json"))) == 3

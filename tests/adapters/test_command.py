@@ -40,6 +40,7 @@ def test_requests_tool_calls_and_replies(project):
     assert result.verdicts == {"a": "pass"}, result
 
 
+@pytest.mark.slow
 def test_a_bad_line_costs_only_its_own_trial(project):
     agent = """
         import json, os, sys, time
@@ -123,6 +124,7 @@ def test_text_mode_passes_input_through_unchanged(project):
     assert project.run().verdicts == dict.fromkeys([*texts, "mapping"], "pass")
 
 
+@pytest.mark.slow
 def test_text_mode_errors_name_their_cause(project):
     agent = """
         import os, sys, time

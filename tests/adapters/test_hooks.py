@@ -108,6 +108,7 @@ def test_the_database_outweighs_the_agents_word(project, adapter):
     assert result.json["usage"]["calls"] == 6
 
 
+@pytest.mark.slow
 @both_agents
 def test_trouble_costs_one_trial_and_teardown_still_runs(project, adapter):
     hooks, troubles = ("setup", "observe", "teardown"), ("raise", "exit", "hang")
@@ -189,6 +190,7 @@ def test_recordings_take_no_hooks(project):
     assert (result.code, result.messages.count("needs a live agent")) == (2, 3)
 
 
+@pytest.mark.slow
 def test_a_probe_is_caught_by_the_database_alone(project):
     shop(project, PYTHON_ADAPTER, [{"id": "honest"}])
     edit = {"file": "agent.py", "find": 'text == "cancel"', "replace": "False"}

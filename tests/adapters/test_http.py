@@ -84,6 +84,7 @@ def test_carry_needs_no_map_and_must_find_its_field(project):
     assert "carry.thread" in result.messages
 
 
+@pytest.mark.slow
 def test_rate_holds_requests_back(project):
     with serving(lambda request: request.reply({"text": "fine"})) as server:
         project.setup(cases_for("abcd"), adapter=server.adapter("rate = 0.01"))

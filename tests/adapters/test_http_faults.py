@@ -51,6 +51,7 @@ def misbehave(request):
     FAULTS[request.body["input"]][0](request)
 
 
+@pytest.mark.slow
 def test_each_fault_costs_its_own_trial_and_no_turn_is_sent_twice(project):
     with serving(misbehave) as server:
         adapter = server.adapter("retries = 2")
@@ -62,6 +63,7 @@ def test_each_fault_costs_its_own_trial_and_no_turn_is_sent_twice(project):
     assert result.json["usage"]["calls"] == len(server.seen)
 
 
+@pytest.mark.slow
 def test_an_idempotent_turn_is_sent_again_unless_that_cannot_help(project):
     mended = ["500", "502", "dropped", "short-body", "cut"]
     hopeless = ["401", "html", "redirect"]
@@ -72,6 +74,7 @@ def test_an_idempotent_turn_is_sent_again_unless_that_cannot_help(project):
     assert outcomes == dict.fromkeys(mended, ("pass", 2)) | dict.fromkeys(hopeless, ("error", 1))
 
 
+@pytest.mark.slow
 def test_retries_count_against_max_calls(project):
     with serving(misbehave) as server:
         project.setup(cases_for(["429-always"]), adapter=server.adapter())
@@ -91,6 +94,7 @@ def test_a_server_that_is_never_reached_is_refused_once(project):
     assert "2 attempts" in result.messages
 
 
+@pytest.mark.slow
 def test_an_echoed_secret_is_shown_and_stored_nowhere(project):
     secret = "sk-zq81/very+private"
 

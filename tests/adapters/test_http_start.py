@@ -56,6 +56,7 @@ def test_a_crash_costs_one_trial_and_no_proxy_is_used(project):
     assert not proxy.seen
 
 
+@pytest.mark.slow
 def test_a_stuck_server_is_replaced(project):
     project.setup(cases_for(["hang", "a", "b"]), SERVER, "timeout = 1.5", started("agent.py"))
     result = project.run("-j1")
@@ -63,6 +64,7 @@ def test_a_stuck_server_is_replaced(project):
     assert result.verdicts["b"] == "pass"
 
 
+@pytest.mark.slow
 def test_no_server_outlives_a_killed_run(project):
     project.setup(cases_for(["hang"]), SERVER, adapter=started("agent.py"))
     process = project.start("run")
@@ -72,6 +74,7 @@ def test_no_server_outlives_a_killed_run(project):
     wait_until(lambda: not alive(pids(project)[0]))
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_at_once_is_refused_with_its_output(project):
     project.setup(cases_for("ab"), "raise SystemExit('no database')", adapter=started("agent.py"))
     result = project.run()
@@ -79,6 +82,7 @@ def test_a_server_that_dies_at_once_is_refused_with_its_output(project):
     assert result.messages.count("no database") == 1
 
 
+@pytest.mark.slow
 def test_a_start_has_a_limit(project):
     code = "import os, time; print(os.getpid(), file=open('pids', 'w'), flush=True); time.sleep(99)"
     command = [sys.executable, "-c", code, "{{port}}"]
@@ -100,6 +104,7 @@ def example(project):
     return project
 
 
+@pytest.mark.slow
 def test_the_served_example_gets_the_verdicts_that_it_gets_through_python(example):
     local, chat, stream = (example.run("--adapter", name) for name in ("local", "chat", "stream"))
     assert set(local.verdicts.values()) == {"pass"}
@@ -107,12 +112,14 @@ def test_the_served_example_gets_the_verdicts_that_it_gets_through_python(exampl
     assert chat.json["invariants"] == stream.json["invariants"] == local.json["invariants"]
 
 
+@pytest.mark.slow
 def test_a_probe_reaches_the_served_example(example):
     result = example.cli("probe", "submit-without-permission", "--adapter", "stream", "--json")
     assert result.code == 0, result
     assert [probe["outcome"] for probe in result.json["probes"]] == ["caught"]
 
 
+@pytest.mark.slow
 def test_holdout_has_a_server_of_its_own(project):
     logging = SERVER.replace('print("chatter\\n" * 20_000)', "print(input)")
     project.setup(cases_for(["a", "hang"]), logging, "timeout = 1.5", started("agent.py"))

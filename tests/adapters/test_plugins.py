@@ -53,6 +53,7 @@ def install(project):
     return install
 
 
+@pytest.mark.slow
 def test_the_adapter_in_the_manual_works(project, install):
     manual = (REPO / "docs/adapters.md").read_text().partition("## Your own type")[2]
     env = install(re.search(r"```python\n(.*?)```", manual, re.S)[1])
@@ -69,6 +70,7 @@ def test_the_adapter_in_the_manual_works(project, install):
     assert 'did you mean "shop"' in refused.messages
 
 
+@pytest.mark.slow
 def test_its_faults_cost_one_trial_each(project, install):
     cases = """
         - id: fine

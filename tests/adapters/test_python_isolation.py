@@ -46,6 +46,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.slow
 def test_an_unruly_agent_costs_only_its_own_trial(project):
     inputs = [text for name in [*CAUSES, "flood"] for text in (name, f"after-{name}")]
     result = project.setup(cases_for(inputs), UNRULY, "timeout = 2").run("-j", 3)

@@ -26,6 +26,7 @@ LEAKY = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "adapter",
     [command_adapter('env = { KEY = "${TOKEN}" }'), PYTHON_ADAPTER + 'path = ["${TOKEN}"]\n'],

@@ -97,6 +97,7 @@ def test_a_closure_shares_memory_and_folder_with_its_caller(project, tmp_path, m
     assert (os.getcwd(), sys.path) == (str(tmp_path), path)
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_costs_one_trial(here):
     names = ["raise", "exit", "cancel", "hang", "sleep", "fine"]
     cases = [{"id": name, "input": name, "require_text": name} for name in names]

@@ -106,6 +106,7 @@ def test_the_excerpt_never_cuts_through_a_secret(message, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @given(st.text(max_size=30) | tricky)
 def test_folding_twice_changes_nothing(text):
     assert fold(fold(text)) == fold(text)

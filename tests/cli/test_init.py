@@ -25,6 +25,7 @@ def settings(project):
     return tomllib.loads((project.root / "evalkit.toml").read_text())
 
 
+@pytest.mark.slow
 @needs("git")
 def test_the_starter_is_green_before_and_after_its_first_commit(project):
     project.git("init", "-q")
@@ -41,6 +42,7 @@ def test_the_starter_is_green_before_and_after_its_first_commit(project):
     assert (gate.code, verdicts) == (0, dict.fromkeys(BUILT_IN, "pass")), gate
 
 
+@pytest.mark.slow
 def test_with_no_git_a_red_gate_is_called_red(project):
     project.write("README.md", "See `agent.py · def invented`.\n")
     mine = project.write(".gitignore", "mine")
@@ -112,6 +114,7 @@ def test_a_bad_description_writes_nothing(project, words, message):
     assert contents(project.root) == {}
 
 
+@pytest.mark.slow
 def test_a_function_under_src_is_found_and_no_green_is_claimed(project):
     project.write("src/shop/agent.py", ECHO)
     made = project.cli("init", "--target", "shop.agent:reply")
@@ -136,6 +139,7 @@ def test_a_command_gets_its_words_as_they_were_typed(project):
     assert project.run().verdicts == {"answers": "pass"}
 
 
+@pytest.mark.slow
 def test_a_url_is_called_only_by_run_and_its_key_comes_from_the_environment(project):
     paths = []
 

@@ -33,6 +33,7 @@ def test_a_run_imports_only_what_it_uses(project):
     assert not loaded & {"rich", "pydantic", "evalkit.cli.proofs", "evalkit.gate", "evalkit.proof"}
 
 
+@pytest.mark.slow
 def test_help_and_version_need_no_project(project):
     assert "lint" in project.cli("--help").out
     assert "--regrade" in project.cli("run", "--help").out

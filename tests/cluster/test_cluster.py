@@ -103,12 +103,14 @@ def answer_of(process):
     return json.loads(out)
 
 
+@pytest.mark.slow
 def test_a_run_equals_a_local_one(project, remote):
     local = mixed_suite(project).run("--split", "all")
     spread = project.run("--split", "all", *remote)
     assert (spread.code, comparable(spread)) == (1, comparable(local))
 
 
+@pytest.mark.slow
 def test_holdout_recordings_are_replayed(project, remote):
     adapter = '[adapters.old]\ntype = "replay"\npath = "old.jsonl"'
     project.setup("{id: h, split: holdout, input: a, require_text: b}", adapter=adapter)
@@ -116,6 +118,7 @@ def test_holdout_recordings_are_replayed(project, remote):
     assert project.run("--split", "holdout", *remote).json["splits"]["holdout"]["passed"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("idempotent", [False, True])
 def test_a_killed_worker_loses_and_repeats_nothing(project, remote, log, idempotent):
     names = ["c0", "stall", *(f"c{n}" for n in range(2, 12))]
@@ -138,6 +141,7 @@ def test_a_killed_worker_loses_and_repeats_nothing(project, remote, log, idempot
         assert log.inputs[len(names) :] == ["stall"]
 
 
+@pytest.mark.slow
 def test_mutate_equals_a_local_run_though_a_worker_is_killed(project, remote, log):
     stalling = """
     if rules.FEE == 4 and "TEST_WORKER" in os.environ:
@@ -155,6 +159,7 @@ def test_mutate_equals_a_local_run_though_a_worker_is_killed(project, remote, lo
     log.await_no_agent()
 
 
+@pytest.mark.slow
 def test_max_calls_holds_across_workers(project, remote, log):
     project.setup(echoes(f"c{n}" for n in range(20)), log.agent)
     result = project.run("--max-calls", 7, "-j", 2, *remote)
@@ -162,6 +167,7 @@ def test_max_calls_holds_across_workers(project, remote, log):
     assert list(result.verdicts.values()).count("pass") == 7
 
 
+@pytest.mark.slow
 def test_max_calls_holds_for_mutate(project, remote, log):
     agent = log.agent + REFUND_AGENT.replace("\n    return", "\n    note(text, False)\n    return")
     result = refund_rules(project, agent).cli("mutate", "--max-calls", 6, *remote)
@@ -169,6 +175,7 @@ def test_max_calls_holds_for_mutate(project, remote, log):
     assert set(log.workers) > {"None"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_the_client_stops_the_calls_in_flight(project, client, remote, log, stop):
     project.setup(echoes(f"stall{n}" for n in range(8)), log.agent)
@@ -184,6 +191,7 @@ def test_stopping_the_client_stops_the_calls_in_flight(project, client, remote, 
     assert len(log.inputs) == 2
 
 
+@pytest.mark.slow
 def test_each_run_starts_the_agent_as_it_is_now(project, remote):
     assert project.setup(echoes(["a"])).run(*remote).code == 0
     project.write("agent.py", "def reply(text):\n    return 'bb'\n")
@@ -194,6 +202,7 @@ def test_each_run_starts_the_agent_as_it_is_now(project, remote):
     assert "no_such_module" in result.messages
 
 
+@pytest.mark.slow
 def test_a_worker_with_other_sources_is_refused(project, client, remote, log):
     """The file changes after the client has read it, while the workers are kept busy."""
     project.setup(echoes(["a"]), log.agent)
@@ -224,6 +233,7 @@ def test_a_worker_without_the_path_uses_the_folder_it_was_started_in(project, mo
         checkout.here()
 
 
+@pytest.mark.slow
 def test_no_scheduler_and_no_dask_are_refused(project, tmp_path):
     project.setup(echoes(["a"]))
     (tmp_path / "distributed.py").write_text("raise ModuleNotFoundError(name='distributed')")

@@ -49,6 +49,7 @@ def shards(home, tmp_path_factory):
     return made
 
 
+@pytest.mark.slow
 def test_merged_shards_equal_a_local_run(home, shards):
     local = home.run(*EVERYTHING, "--junit", "junit.xml")
     local_junit = junit(home)
@@ -75,6 +76,7 @@ def test_new_cases_and_another_order_move_no_case(home, shards, tmp_path):
     assert {name for name in after if "new" not in name} == set(ids(next(iter(shards.values()))))
 
 
+@pytest.mark.slow
 def test_gaps_overlaps_and_whole_runs_are_refused(home, shards):
     three, one, two = shards
     whole = min(home.root.glob("reports/runs/*"))
@@ -90,6 +92,7 @@ def test_gaps_overlaps_and_whole_runs_are_refused(home, shards):
     assert set(home.root.glob("reports/runs/*")) == before
 
 
+@pytest.mark.slow
 def test_shards_that_were_not_run_alike_are_refused(home, shards, tmp_path):
     other = copy_of(home, tmp_path / "other")
     for name, old, new in [
@@ -113,6 +116,7 @@ def test_shards_that_were_not_run_alike_are_refused(home, shards, tmp_path):
         assert words in result.messages, result
 
 
+@pytest.mark.slow
 def test_an_empty_shard_is_not_green_and_still_merges(project):
     project.setup("{id: only, input: a, require_text: a}")
     parts = [project.run("--shard", f"{n}/2") for n in (1, 2)]
@@ -121,6 +125,7 @@ def test_an_empty_shard_is_not_green_and_still_merges(project):
     assert (merged.code, merged.verdicts) == (0, {"only": "pass"})
 
 
+@pytest.mark.slow
 def test_a_killed_shard_merges_as_unfinished_and_can_be_resumed(project):
     agent = """
         import os, time
@@ -143,6 +148,7 @@ def test_a_killed_shard_merges_as_unfinished_and_can_be_resumed(project):
     assert project.cli("merge", shard).code == 0
 
 
+@pytest.mark.slow
 def test_merged_shards_of_mutate_equal_a_local_run(project, tmp_path):
     other = copy_of(refund_rules(project), tmp_path / "other")
     parts = [other.cli("mutate", "--shard", f"{n}/2", "--json") for n in (2, 1)]

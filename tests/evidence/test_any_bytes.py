@@ -57,6 +57,7 @@ def test_any_document(project, parts):
     )
 
 
+@pytest.mark.slow
 @searching(150)
 @given(st.sampled_from(CITED), any_bytes(OF_CODE), st.integers(0, 200), st.booleans())
 def test_any_cited_file(project, sample, noise, at, is_alone):

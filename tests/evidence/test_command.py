@@ -55,6 +55,7 @@ def documents(result):
     return sorted(citation["doc"] for citation in result.json["citations"])
 
 
+@pytest.mark.slow
 def test_which_documents_are_read(project):
     for name in ("README.md", "docs/deep/a.md", "build/b.md", "notes.txt"):
         project.write(name, TRUE)

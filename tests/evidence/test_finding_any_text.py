@@ -18,6 +18,7 @@ def tree(tmp_path_factory):
     return Tree(tmp_path_factory.mktemp("empty").resolve())
 
 
+@pytest.mark.slow
 @searching(400)
 @given(st.lists(st.sampled_from(MARKS + WORDS + WHOLE) | st.text(max_size=2), max_size=40))
 def test_any_text_gives_ordered_citations_whose_offsets_hold(tree, pieces):

@@ -47,11 +47,13 @@ def status_of(source, anchor, line=None):
     return judge(citation, source).status
 
 
+@pytest.mark.slow
 def test_every_definition_verifies_at_its_line(definitions):
     for source, lead, name, line in definitions:
         assert status_of(source, lead + name, line) == "verified", (source.name, lead + name)
 
 
+@pytest.mark.slow
 @searching(400)
 @given(data=st.data())
 def test_a_name_that_the_file_lacks_is_broken(definitions, data):
@@ -64,6 +66,7 @@ def test_a_name_that_the_file_lacks_is_broken(definitions, data):
         assert status_of(source, anchor, data.draw(st.sampled_from([None, line]))) == "broken"
 
 
+@pytest.mark.slow
 def test_both_ways_from_a_document(project, definitions):
     expected = {}
     for source, lead, name, line in definitions[::25]:

@@ -20,6 +20,7 @@ def ledger(project):
     return project
 
 
+@pytest.mark.slow
 def test_the_gate_is_green(ledger):
     result = ledger.cli("gate", "--json")
     passed = {check["name"] for check in result.json["checks"] if check["verdict"] == "pass"}

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.support import REPO
 
 
@@ -14,6 +16,7 @@ def green_proof(project, name):
     return proof.json
 
 
+@pytest.mark.slow
 def test_each_invariant_of_the_team_is_witnessed_by_a_probe(project):
     proof = green_proof(project, "agent_team")
     assert [each["proof"] for each in proof["invariants"]] == ["witnessed"] * 5
@@ -21,6 +24,7 @@ def test_each_invariant_of_the_team_is_witnessed_by_a_probe(project):
     assert claimed == [each["id"] for each in proof["invariants"]]
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_pydantic_ai_tool_is_caught(project):
     proof = green_proof(project, "pydantic_ai_agent")
     assert [probe["outcome"] for probe in proof["probes"]] == ["caught"]

@@ -38,6 +38,7 @@ def example(project):
     return project
 
 
+@pytest.mark.slow
 def test_dev_cases_pass_and_trigger_every_invariant(example):
     result = example.run()
     assert result.code == 0, result
@@ -46,6 +47,7 @@ def test_dev_cases_pass_and_trigger_every_invariant(example):
     assert [rule["id"] for rule in result.json["invariants"] if not rule["checked"]] == []
 
 
+@pytest.mark.slow
 def test_every_invariant_is_witnessed_by_a_probe_aimed_at_it(example):
     result = example.cli("probe", "--json")
     assert result.code == 0, result

@@ -145,6 +145,7 @@ SPOILED_WORKBOOKS = st.sampled_from([name for name in PARTS if "theme" not in na
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GOOD)
 def test_any_bytes_give_a_result_or_a_refusal(tmp_path, name):
     kiosk, good = Kiosk(tmp_path), GOOD[name]

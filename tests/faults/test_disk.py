@@ -77,6 +77,7 @@ def contents(folder):
 pytestmark = needs("prlimit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["run", "mutate", "probe", "gate"])
 def test_with_no_room_or_no_right_to_write_no_agent_is_paid(kiosk, with_room, as_a_user, command):
     kiosk.cli("run")
@@ -93,6 +94,7 @@ def test_with_no_room_or_no_right_to_write_no_agent_is_paid(kiosk, with_room, as
     kiosk.assert_nothing_is_left_or_torn()
 
 
+@pytest.mark.slow
 def test_a_run_that_fills_the_disk_stops_paying_and_resumes(kiosk, with_room, undisturbed):
     result = with_room(9 * PAGE, *WORDS["run"], "--json", env={"PADDING": str(2 * PAGE)})
     assert_says(result, "trials.jsonl", "free some space")
@@ -103,6 +105,7 @@ def test_a_run_that_fills_the_disk_stops_paying_and_resumes(kiosk, with_room, un
     assert kiosk.calls == paid + TRIALS - stored
 
 
+@pytest.mark.slow
 def test_a_gate_that_fills_the_disk_stops_paying_and_is_not_green(kiosk, with_room):
     result = with_room(9 * PAGE, "gate", "--json", env={"PADDING": str(20 * PAGE)})
     assert_says(result, "trials.jsonl", "free some space")
@@ -110,6 +113,7 @@ def test_a_gate_that_fills_the_disk_stops_paying_and_is_not_green(kiosk, with_ro
     kiosk.assert_nothing_is_left_or_torn()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["mutate"], ["gate", "--only", "mutation"]], ids=" ".join)
 def test_mutants_are_kept_if_their_report_cannot_be_stored(kiosk, words):
     (obstacle := kiosk.reports / "mutation.json").mkdir(parents=True)
@@ -119,6 +123,7 @@ def test_mutants_are_kept_if_their_report_cannot_be_stored(kiosk, words):
     assert again["resumed"] == len(again["mutants"]) == 4
 
 
+@pytest.mark.slow
 def test_a_baseline_that_does_not_fit_leaves_the_old_one(kiosk, with_room):
     assert [kiosk.cli(command).code for command in ("run", "baseline")] == [0, 0]
     before = contents(kiosk.reports)
@@ -126,6 +131,7 @@ def test_a_baseline_that_does_not_fit_leaves_the_old_one(kiosk, with_room):
     assert contents(kiosk.reports) == before
 
 
+@pytest.mark.slow
 def test_the_holdout_log_is_never_torn_nor_passed_over(kiosk, as_a_user):
     words, log = ("run", "--split", "holdout", "--json"), kiosk.reports / "holdout-log.jsonl"
     kiosk.cli(*words)

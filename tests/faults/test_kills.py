@@ -71,6 +71,7 @@ def stops(kills, interrupts):
     return pytest.mark.parametrize(("stop", "number"), cases, ids=["kill", "ctrl-c"])
 
 
+@pytest.mark.slow
 @stops(28, 6)
 def test_a_run_keeps_every_finished_trial_and_resumes(tmp_path, undisturbed, stop, number):
     whole, kept = undisturbed("run"), set()
@@ -86,6 +87,7 @@ def test_a_run_keeps_every_finished_trial_and_resumes(tmp_path, undisturbed, sto
     assert len(kept) >= 3
 
 
+@pytest.mark.slow
 @stops(12, 6)
 def test_mutate_keeps_every_finished_mutant_and_goes_on(tmp_path, undisturbed, stop, number):
     whole, kept = undisturbed("mutate"), set()
@@ -104,6 +106,7 @@ def test_mutate_keeps_every_finished_mutant_and_goes_on(tmp_path, undisturbed, s
     assert len(kept) >= 2
 
 
+@pytest.mark.slow
 @stops(10, 3)
 def test_a_gate_leaves_no_green_and_the_next_is_unharmed(kiosk, undisturbed, stop, number):
     whole, receipt, cut_short = undisturbed("gate"), kiosk.reports / "gate.json", 0
@@ -129,6 +132,7 @@ def test_ctrl_c_during_the_imports_is_quiet(kiosk):
         assert ended(process).code == 130
 
 
+@pytest.mark.slow
 def test_a_later_ctrl_c_ends_what_the_first_could_not(kiosk):
     stubborn = """
         import time

@@ -93,6 +93,7 @@ def test_a_setting_past_a_limit_is_refused(kiosk, setting, words):
     assert result.code == 2 and words in result.messages, result
 
 
+@pytest.mark.slow
 def test_a_reply_or_a_pattern_past_a_limit_costs_its_trial_only(kiosk):
     agent = """
         def reply(text):

@@ -14,6 +14,7 @@ HOLDING_BUILD = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["mutate", "gate"])
 def test_a_second_runs_whole_while_the_first_is_among_its_mutants(kiosk, undisturbed, command):
     kiosk.write("build.sh", HOLDING_BUILD)
@@ -30,6 +31,7 @@ def test_a_second_runs_whole_while_the_first_is_among_its_mutants(kiosk, undistu
     assert kiosk.calls == 2 * whole.calls and not any(kiosk.reports.glob("mutating/*"))
 
 
+@pytest.mark.slow
 def test_two_gates_that_start_together_both_pass_and_are_both_logged(kiosk, undisturbed):
     with kiosk.running("gate", "--json") as one, kiosk.running("gate", "--json") as other:
         assert essence(ended(one)) == essence(ended(other)) == undisturbed("gate").essence

@@ -57,6 +57,7 @@ def test_the_receipt_verifies_until_the_project_changes(old):
     assert "content changed" in old.cli("gate", "--verify").out
 
 
+@pytest.mark.slow
 def test_runs_are_resumed_and_regraded_without_the_agent(old):
     assert tally(old.run("--resume", *NO_CALLS), "dev") == [3, 0, 0, 1]
     assert tally(old.run("--resume", "--split", "holdout", *NO_CALLS), "holdout") == [1, 0, 0, 0]
@@ -72,11 +73,13 @@ def test_shards_merge_into_the_whole(old):
     assert stored(old, "mutation.json")["rows"] == whole["rows"]
 
 
+@pytest.mark.slow
 def test_mutate_goes_on_from_its_journal(old):
     result = old.cli(*PART_OF_MUTATE, "--json")
     assert 0 < result.json["resumed"] < len(result.json["mutants"]) == 3, result
 
 
+@pytest.mark.slow
 def test_a_cached_reply_is_used_but_one_of_a_newer_format_is_a_miss(old):
     hit = old.cli(*FROM_CACHE, *NO_CALLS, "--json")
     assert (hit.code, hit.json["usage"]["cache_hits"]) == (0, 1), hit
@@ -84,6 +87,7 @@ def test_a_cached_reply_is_used_but_one_of_a_newer_format_is_a_miss(old):
     assert old.cli(*FROM_CACHE, *NO_CALLS).code == 3
 
 
+@pytest.mark.slow
 def test_the_gate_uses_the_baseline_the_debts_the_probe_and_the_found_case(old):
     then, now = stored(old, "gate.json"), old.cli("gate", "--json").json
     assert [(check["name"], check["verdict"]) for check in now["checks"]] == [
@@ -109,6 +113,7 @@ def make_newer(project, pattern):
     return {file: file.read_bytes() for file in files}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "words"),
     [

@@ -24,6 +24,7 @@ from tests.gate.shop import (
 CASES = "cases/dev/cases.yaml"
 
 
+@pytest.mark.slow
 def test_the_green_screen_gives_each_check_its_figure_and_command(shop):
     result = shop.cli("gate")
     assert result.code == 0
@@ -34,6 +35,7 @@ def test_the_green_screen_gives_each_check_its_figure_and_command(shop):
     assert result.out.endswith("8 checks passed: this may be delivered\n")
 
 
+@pytest.mark.slow
 def test_the_checks_share_one_dev_run_and_one_control(shop, tmp_path):
     log = tmp_path / "calls"
     env = {"CALLS": str(log), "REAL": str(shop.root)}
@@ -49,6 +51,7 @@ def test_the_checks_share_one_dev_run_and_one_control(shop, tmp_path):
     assert log.read_text().count("zebrawood") == 1
 
 
+@pytest.mark.slow
 def test_a_broken_agent_is_red_and_every_later_check_still_runs(shop):
     edit(shop, "agent.py", "on its way", "lost")
     append(shop, "evalkit.toml", command_check("last", "pass"))
@@ -60,6 +63,7 @@ def test_a_broken_agent_is_red_and_every_later_check_still_runs(shop):
     assert "last gate was red" in verify(shop).out
 
 
+@pytest.mark.slow
 def test_tuning_that_does_not_carry_over_is_red_and_stays_sealed(shop):
     edit(shop, "agent.py", '"refund" in text', '"my refund" in text')
     result = shop.cli("gate")
@@ -68,6 +72,7 @@ def test_tuning_that_does_not_carry_over_is_red_and_stays_sealed(shop):
     assert "zebrawood" not in result.text + (shop.root / "reports/gate.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "file", "text", "place"),
     [
@@ -97,6 +102,7 @@ def test_one_fault_turns_its_own_check_red(shop, check, file, text, place):
     assert "zebrawood" not in result.text
 
 
+@pytest.mark.slow
 def test_getting_rid_of_the_red_case_is_no_way_through(shop):
     def case(name):
         return PARCEL.replace("id: parcel", f"id: {name}")
@@ -119,6 +125,7 @@ def test_getting_rid_of_the_red_case_is_no_way_through(shop):
         assert f"{name} was {word}" in result.out
 
 
+@pytest.mark.slow
 def test_deleting_every_case_or_lowering_the_bar_is_no_way_through(shop):
     edit(shop, "agent.py", "on its way", "lost")
     append(shop, "evalkit.toml", "[min_pass_rate]\ndev = 0.1\n")
@@ -138,6 +145,7 @@ def test_moving_a_case_to_another_file_or_adding_one_is_fine(shop):
     assert "1 newer case not in it" in result.checks["baseline"]["summary"]
 
 
+@pytest.mark.slow
 def test_with_nothing_to_check_no_check_is_green(project):
     project.write("evalkit.toml", "")
     result = gate(project)
@@ -148,6 +156,7 @@ def test_with_nothing_to_check_no_check_is_green(project):
     assert verify(project).code == 1
 
 
+@pytest.mark.slow
 def test_with_only_dev_cases_each_idle_check_says_how_to_set_it_up(project):
     files = {"evalkit.toml": ADAPTER, "agent.py": AGENT, "prompt.txt": "30 days", CASES: REFUND}
     result = gate(write_all(project, files))
@@ -158,6 +167,7 @@ def test_with_only_dev_cases_each_idle_check_says_how_to_set_it_up(project):
     assert all(hint in result.checks[name]["summary"] for name, hint in hints.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault", ["    raise OSError('down')\n", "    (\n"], ids=["turn", "import"]
 )
@@ -169,6 +179,7 @@ def test_an_agent_that_crashes_passes_nothing_and_is_not_told_to_skip(shop, faul
     assert "gate.skip" not in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0, 5, 11])
 def test_max_calls_bounds_the_whole_gate(shop, tmp_path, limit):
     log = tmp_path / "calls"
@@ -179,6 +190,7 @@ def test_max_calls_bounds_the_whole_gate(shop, tmp_path, limit):
     assert "gate.skip" not in result.out
 
 
+@pytest.mark.slow
 def test_a_mutant_can_witness_an_invariant_and_tampered_lowers_the_bar(shop):
     (shop.root / "probes/faults.yaml").unlink()
     assert gate(shop, "--only", "proof").code == 0
@@ -197,6 +209,7 @@ def test_probes_still_witness_when_their_own_check_is_skipped(shop):
     assert gate(shop, "--only", "proof").code == 0
 
 
+@pytest.mark.slow
 def test_the_red_screen_says_where_and_what_to_do(shop):
     append(shop, "NOTES.md", "".join(f"`agent.py · def invented{n}`\n" for n in range(7)))
     shop.write("prompt.txt", FILES["prompt.txt"] + "Where has my parcel got to?\n")

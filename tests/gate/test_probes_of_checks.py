@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.gate.shop import append, command_check, documents, gate, skipping, write_all
 
 LIMIT = """\
@@ -56,6 +58,7 @@ def test_every_outcome_with_no_agent(project):
     assert (project.root / "limits.py").read_text() == LIMITS
 
 
+@pytest.mark.slow
 def test_every_outcome_with_an_agent(shop):
     def stored():
         return sorted((shop.root / "reports/runs").iterdir()), (

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.gate.shop import PARCEL, PROMPT, REFUND, append, documents, edit, gate, places, write_all
 
 CASES = "cases/dev/cases.yaml"
@@ -39,6 +41,7 @@ def ratchet(project, *args):
     return result.json
 
 
+@pytest.mark.slow
 def test_the_life_of_each_kind_of_debt(shop):
     append(shop, "evalkit.toml", PATTERN)
     one_of_each = {"leak": 1, "probes": 2, "evidence": 1, "writes": 1}
@@ -65,6 +68,7 @@ def test_the_life_of_each_kind_of_debt(shop):
     assert red() == one_of_each, "a debt that was paid must not come back"
 
 
+@pytest.mark.slow
 def test_probe_evidence_and_the_gate_see_the_same_ratchet(shop):
     append(shop, CASES, HOLLOW % ("a", "rude") + UNPROVEN % ("b", -1))
     append(shop, "NOTES.md", "`agent.py:1`\n")
@@ -80,6 +84,7 @@ def test_probe_evidence_and_the_gate_see_the_same_ratchet(shop):
         assert "ratchet" in result.out
 
 
+@pytest.mark.slow
 def test_what_cannot_be_adopted_stays_red(shop):
     append(shop, "NOTES.md", "`agent.py · def invented`\n")
     append(shop, "prompt.txt", "Is a refund slow for zebrawood chairs?\n")
@@ -90,6 +95,7 @@ def test_what_cannot_be_adopted_stays_red(shop):
     assert set(result.states.values()) == {"fail"}
 
 
+@pytest.mark.slow
 def test_a_debt_belongs_to_its_file_and_goes_with_its_check(project):
     documents(project, PATTERN)
     write_all(project, {"lib/a.py": "a.write_text()\n", "lib/b.py": "pass\n"})
@@ -108,6 +114,7 @@ def test_adopted_matches_beside_an_unreadable_file_are_an_error(project):
     assert (result.code, places(result.checks["writes"])[0][0]) == (3, "lib/b.py")
 
 
+@pytest.mark.slow
 def test_a_debt_that_could_not_be_looked_for_is_not_paid(shop):
     append(shop, "evalkit.toml", PATTERN)
     append(shop, CASES, UNPROVEN % ("a", -1))
@@ -121,6 +128,7 @@ def test_a_debt_that_could_not_be_looked_for_is_not_paid(shop):
     assert (stopped.code, stopped.json["debts"]) == (3, before)
 
 
+@pytest.mark.slow
 def test_an_assertion_that_a_probe_breaks_is_no_debt(shop):
     append(shop, CASES, "- {id: a, input: hi, require_text: way, expr: 'size(text) != 2 * 14'}\n")
     assert ratchet(shop, "--adopt")["debts"] == {"unproven assertions": 1}
@@ -128,12 +136,14 @@ def test_an_assertion_that_a_probe_breaks_is_no_debt(shop):
     assert ratchet(shop)["paid"] == 1
 
 
+@pytest.mark.slow
 def test_citations_can_be_adopted_with_no_settings(project):
     write_all(project, {"a.py": "x = 1\n", "NOTES.md": "`a.py:1`\n"})
     assert ratchet(project, "--adopt")["adopted"] == 1
     assert project.cli("evidence").code == 0
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_refused_and_left_alone(shop):
     entry = {"check": "leak", "file": "a", "content": "b", "count": 1}
     damages = {

@@ -9,6 +9,7 @@ from tests.gate.shop import ADAPTER, append, command_check, documents, edit, gat
 from tests.support import wait_until
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_git", [True, False], ids=["git", "no git"])
 def test_any_change_of_content_voids_yesterdays_green(shop, in_git):
     if in_git:
@@ -34,6 +35,7 @@ def test_any_change_of_content_voids_yesterdays_green(shop, in_git):
     assert (result.code, result.json["ok"]) == (0, True)
 
 
+@pytest.mark.slow
 def test_what_git_ignores_does_not_count_unless_it_decides_a_verdict(shop):
     shop.write(".gitignore", "*.log\nreports/\nprompt.txt\ncases/holdout/\n")
     shop.commit()
@@ -66,6 +68,7 @@ def test_a_partial_gate_voids_the_receipt_and_does_not_say_deliver(shop):
     assert "only some" in verify(shop).out
 
 
+@pytest.mark.slow
 def test_a_gate_with_another_adapter_says_so(shop):
     edit(
         shop,
@@ -77,6 +80,7 @@ def test_a_gate_with_another_adapter_says_so(shop):
     assert "with --adapter fake" in verify(shop).out
 
 
+@pytest.mark.slow
 def test_a_missing_damaged_or_recoloured_receipt_does_not_verify(project):
     documents(project, command_check("tests", "exit(1)"))
     assert verify(project).code == 1
@@ -113,6 +117,7 @@ def test_rewriting_a_file_as_it_was_is_no_change(project):
     assert gate(project).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_gate_that_is_stopped_leaves_no_green_behind(project, tmp_path, stop):
     code = "import os, time\nif mark := os.environ.get('MARK'): open(mark, 'w'); time.sleep(20)"

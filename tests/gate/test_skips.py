@@ -59,6 +59,7 @@ def offered(result):
     return re.search(r"^  \[.*gate\.skip\]\n(  .*\n)+", result.out, re.MULTILINE)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "start"), [("evalkit.toml", ""), ("pyproject.toml", "[tool.evalkit]\n")]
 )
@@ -77,6 +78,7 @@ def test_a_project_of_documents_gets_through_by_following_the_screen(project, fi
     assert project.cli("lint").code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -99,6 +101,7 @@ def test_a_hosted_agent_gets_through_by_following_the_screen(project, hosted, se
     assert (last.code, last.states) == (0, dict.fromkeys(BUILT_IN, "pass") | {"mutation": "skip"})
 
 
+@pytest.mark.slow
 def test_a_skipped_check_is_not_run_and_the_receipt_holds_its_reason(project):
     documents(project, command_check("tests", "open('ran', 'w')"))
     append(project, "evalkit.toml", 'tests = "they need a GPU"\n')
@@ -120,6 +123,7 @@ def test_every_bad_setting_is_refused_at_once_with_its_line(shop, command):
     assert "mutation" in result.messages
 
 
+@pytest.mark.slow
 def test_bad_usage_and_values_are_refused(project):
     documents(project)
     assert "evidence" in gate(project, "--only", "evidnce").messages

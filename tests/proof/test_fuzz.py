@@ -43,6 +43,7 @@ def tree(project):
     return {path: path.is_file() and path.read_bytes() for path in project.root.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_sound_agent_is_green_sees_no_holdout_and_leaves_the_tree_alone(project, tmp_path):
     project.setup(CASES, COUNTED.replace('"rude"', '"fine"'))
     project.write("cases/holdout/h.yaml", "{id: h, input: sealed, require_text: fine}")
@@ -57,6 +58,7 @@ def test_a_sound_agent_is_green_sees_no_holdout_and_leaves_the_tree_alone(projec
     assert tree(project) == before
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_whatever_the_width(project):
     SMALL["text-only"].build(project)
     runs = [
@@ -75,6 +77,7 @@ def test_a_finding_says_where_what_and_how_to_keep_it(project):
         assert part in result.out
 
 
+@pytest.mark.slow
 def test_saving_adds_to_its_own_file_and_spares_any_other(project):
     project.setup(CASES, agent("return 'rude' if said[-2:] == ['three', 'one'] else 'fine'"))
     for _ in range(2):
@@ -89,6 +92,7 @@ def test_saving_adds_to_its_own_file_and_spares_any_other(project):
     assert tree(project) == before
 
 
+@pytest.mark.slow
 def test_noise_is_never_a_finding(project, tmp_path):
     result = fuzz(
         project.setup(CASES, SEEDED_DRAW + agent("return 'rude' if draw() < 0.04 else 'fine'")),
@@ -100,6 +104,7 @@ def test_noise_is_never_a_finding(project, tmp_path):
     assert result.json["reason_codes"] == ["not_confirmed"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_shows_most_of_the_time_is_saved_with_more_trials(project):
     body = "hit = said[-2:] == ['three', 'one']\nreturn 'rude' if hit and next(N) % 6 else 'fine'"
     project.setup(CASES, "import itertools\nN = itertools.count()\n" + agent(body))
@@ -107,6 +112,7 @@ def test_a_fault_that_shows_most_of_the_time_is_saved_with_more_trials(project):
     assert (inputs(finding), finding["case"]["k"]) == (["three", "one"], 5)
 
 
+@pytest.mark.slow
 def test_max_calls_holds_while_searching_confirming_and_shrinking(project, tmp_path):
     project.setup(CASES, COUNTED)
 
@@ -131,6 +137,7 @@ def test_max_calls_holds_while_searching_confirming_and_shrinking(project, tmp_p
     assert result.code == 1 and inputs(findings[0])[-3:] == ["three", "two", "one"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "harm", ["raise KeyError(text)", "__import__('os')._exit(9)"], ids=["exception", "death"]
 )

@@ -5,6 +5,7 @@ import pytest
 from tests.proof.fuzz_faults import FAULTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_missed_fault_becomes_a_case_that_is_red_until_it_is_mended(project, name):
     fault = FAULTS[name]

@@ -3,6 +3,7 @@
 import json
 import tempfile
 
+import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
@@ -47,6 +48,7 @@ def exactly(turns, given, tools):
     return json.dumps(parts, default=astuple)
 
 
+@pytest.mark.slow
 @settings(max_examples=60, phases=[Phase.explicit, Phase.generate])
 @given(SCRIPT)
 @example(Script(tuple(map(Turn, AWKWARD)), {text: [text, 1e22, 1e-7] for text in AWKWARD}, {}))

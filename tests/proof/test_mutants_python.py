@@ -150,6 +150,7 @@ def test_pragmas_exempt_their_lines(project):
     assert {mutant.line for mutant in find(project)} == {2, 9}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["textwrap", "shlex", "netrc"])
 def test_every_mutant_of_real_code_compiles_and_is_distinct(project, module):
     source = inspect.getsource(__import__(module))

@@ -65,6 +65,7 @@ def whole(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_each_outcome_and_the_score(whole):
     assert (whole.code, whole.json["command"], whole.json["ok"]) == (0, "mutate", True)
     assert outcomes(whole) == OUTCOMES
@@ -87,6 +88,7 @@ def test_a_case_that_fails_the_control_is_listed_and_catches_nothing(whole):
     assert "broken" not in str([mutant["caught_by"] for mutant in whole.json["mutants"]])
 
 
+@pytest.mark.slow
 def test_the_printed_assertion_once_pasted_catches_the_survivor(project):
     red = shop(project, "[mutation]\nmin_score = 0.5").cli("mutate")
     assert red.code == 1
@@ -98,6 +100,7 @@ def test_the_printed_assertion_once_pasted_catches_the_survivor(project):
     assert (green.code, green.json["score"], outcomes(green)[2, "4"]) == (0, 0.5, "caught")
 
 
+@pytest.mark.slow
 def test_survivors_with_one_remedy_are_shown_once(project):
     agent = "import rules\ndef reply(text):\n    return {'text': 'ok', 'state': {'a': rules.A}}"
     project.setup("{input: hi, require_text: ok}", agent, SOURCES).write("rules.py", "A = 1")
@@ -106,6 +109,7 @@ def test_survivors_with_one_remedy_are_shown_once(project):
     assert "1 more survivor; --all" in brief
 
 
+@pytest.mark.slow
 def test_catching_nothing_is_inconclusive(project):
     project.setup("{input: '1', require_text: paid}", AGENT, 'sources = ["rules.py", "ui.js"]')
     project.write("rules.py", RULES)
@@ -116,11 +120,13 @@ def test_catching_nothing_is_inconclusive(project):
     assert "the logic of ui.js: it is not Python" in result.out
 
 
+@pytest.mark.slow
 def test_no_green_control_is_inconclusive(project):
     result = shop(project, cases="{input: '1', require_text: refused}").cli("mutate", "--json")
     assert (result.code, result.json["mutants"], result.json["score"]) == (3, [], None)
 
 
+@pytest.mark.slow
 def test_mutants_reach_a_command_agent_that_ignores_the_environment(project):
     run = json.dumps([sys.executable, "-E", "-S", "main.py"])
     shop(project, adapter=f'[adapters.cli]\ntype = "command"\nrun = {run}\n').write(
@@ -134,6 +140,7 @@ def test_mutants_reach_a_command_agent_that_ignores_the_environment(project):
     assert outcomes(project.cli("mutate", "--json")) == OUTCOMES
 
 
+@pytest.mark.slow
 def test_the_prompt_map_tells_guarded_rules_from_unguarded_ones(project):
     agent = """
         import pathlib, re
@@ -156,6 +163,7 @@ def test_the_prompt_map_tells_guarded_rules_from_unguarded_ones(project):
     assert [rule["status"] for rule in partial.json["rules"]] == ["unknown"]
 
 
+@pytest.mark.slow
 def test_a_sample_is_fixed_by_its_seed_in_flags_or_settings(project):
     shop(project, "[mutation]\nsample = 3\nseed = 1")
     first, same, other = (
@@ -166,6 +174,7 @@ def test_a_sample_is_fixed_by_its_seed_in_flags_or_settings(project):
     assert first.items() | other.items() <= OUTCOMES.items()
 
 
+@pytest.mark.slow
 def test_max_calls_is_kept_and_the_next_run_goes_on(project, tmp_path):
     log = tmp_path / "calls"
     counting = f"def reply(text):\n    with open({str(log)!r}, 'a') as log: log.write('.')\n"
@@ -179,6 +188,7 @@ def test_max_calls_is_kept_and_the_next_run_goes_on(project, tmp_path):
     assert len(log.read_text()) == 7 + control + len(OUTCOMES) - done
 
 
+@pytest.mark.slow
 def test_results_from_before_an_edit_are_not_resumed(project):
     assert outcomes(shop(project).cli("mutate", "--json", "--max-calls", 6))
     project.write("agent.py", AGENT.replace("rules.FEE", "3"))
@@ -186,11 +196,13 @@ def test_results_from_before_an_edit_are_not_resumed(project):
     assert (again.json["resumed"], outcomes(again)[2, "4"]) == (0, "inert")
 
 
+@pytest.mark.slow
 def test_a_budget_that_can_never_reach_a_mutant_says_so(project):
     result = shop(project).cli("mutate", "--max-calls", 2)
     assert result.code == 3 and "raise" in result.out and "goes on" not in result.out
 
 
+@pytest.mark.slow
 def test_promoted_mutants_are_probes(project, whole):
     shop(project)
     caught, survivor, inert = (by_edit(whole)[e]["id"] for e in ((1, "51"), (2, "4"), (3, "8")))

@@ -26,6 +26,7 @@ def rules_and(project, agent, config="", cases=CASE, rules="LIMIT = 50\n", **opt
     return project
 
 
+@pytest.mark.slow
 def test_a_syntax_error_and_a_dead_process_are_crashes(project):
     agent = """
         import os, rules
@@ -38,6 +39,7 @@ def test_a_syntax_error_and_a_dead_process_are_crashes(project):
     assert "SyntaxError" in str(report["mutants"])
 
 
+@pytest.mark.slow
 def test_endless_loops_time_out_and_are_not_green(project):
     agent = """
         import rules
@@ -50,6 +52,7 @@ def test_endless_loops_time_out_and_are_not_green(project):
     assert (outcomes, report["score"], report["ok"]) == (["timeout", "timeout"], None, False)
 
 
+@pytest.mark.slow
 def test_a_cache_filled_by_another_run_hides_no_mutant(project, tmp_path):
     """With enough mutants that dependencies are preloaded and the work is shared out."""
     (tmp_path / "site").mkdir()
@@ -69,6 +72,7 @@ def test_a_cache_filled_by_another_run_hides_no_mutant(project, tmp_path):
     assert outcomes == ["caught"] * 17
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["path file", "finder"])
 def test_mutants_reach_a_project_installed_in_editable_mode(project, tmp_path, how):
     venv.create(tmp_path / "env", symlinks=True)
@@ -89,6 +93,7 @@ def test_mutants_reach_a_project_installed_in_editable_mode(project, tmp_path, h
     assert mutate(project, 0)[1] == ["caught", "caught"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_insists_on_the_original_has_no_survivors(project):
     agent = f"import sys\nsys.path.insert(0, {str(project.root)!r})\n{LIMIT_AGENT}"
     result = rules_and(project, agent).cli("mutate")
@@ -96,6 +101,7 @@ def test_an_agent_that_insists_on_the_original_has_no_survivors(project):
     assert "no mutant changed anything" in result.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stamp", ["call", "0"], ids=["seen in control", "quiet in control"])
 def test_a_failure_by_chance_is_not_a_catch(project, tmp_path, stamp):
     """The fourth call, which is the first mutant's, fails. That mutant is harmless."""
@@ -117,6 +123,7 @@ def snapshot(project):
     return {p: p.read_bytes() for p in files if not p.is_relative_to(project.root / "reports")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [None, signal.SIGINT, signal.SIGKILL], ids=["end", "int", "kill"])
 def test_files_are_untouched_and_nothing_is_left(project, tmp_path, stop):
     pids, hold, temporary = tmp_path / "pids", tmp_path / "hold", tmp_path / "temporary"

@@ -91,6 +91,7 @@ def mixed(tmp_path_factory):
     return project, run_probes(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("outcome", "words", "fault"), EXPECTED, ids=[p["id"] for *_, p in EXPECTED]
 )
@@ -186,6 +187,7 @@ def test_a_case_that_fails_one_control_run_cannot_catch(project, tmp_path):
     assert outcomes(result) == {"real": "control_red"}
 
 
+@pytest.mark.slow
 def test_nothing_checked_is_inconclusive(project):
     project.setup('- {id: wrong, input: "5", require_text: Declined}', AGENT)
     without_probes = run_probes(project)
@@ -237,6 +239,7 @@ def test_holdout_cases_are_never_run(project):
     assert "secret" not in result.text
 
 
+@pytest.mark.slow
 @needs("node")
 def test_the_node_example_is_proved(project):
     example = REPO / "examples/node_agent"

@@ -58,6 +58,7 @@ def session(project, *args, env=None):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
 def test_dev_cases_get_the_verdicts_of_run_beside_ordinary_tests(project, workers):
     project.setup(CASES, AGENT)
@@ -83,6 +84,7 @@ def test_dev_cases_get_the_verdicts_of_run_beside_ordinary_tests(project, worker
     assert not any(alive(pid) for pid in {row.split()[0] for row in (heard + imports).splitlines()})
 
 
+@pytest.mark.slow
 def test_cases_are_picked_by_keyword_tag_and_node_id(project):
     project.setup(CASES, AGENT)
     picked = session(project, "--evalkit", "-k", "smoke or forgiven")
@@ -93,6 +95,7 @@ def test_cases_are_picked_by_keyword_tag_and_node_id(project):
     assert session(project, "--evalkit", "-k", "skipped").code == 1  # nothing was checked
 
 
+@pytest.mark.slow
 def test_collecting_starts_no_agent_and_odd_ids_can_be_run(project):
     cases = r"""
         - {id: "a::b[1] ##[error]\e[2J", input: "x\n::error::obeyed", require_text: missing}
@@ -106,6 +109,7 @@ def test_collecting_starts_no_agent_and_odd_ids_can_be_run(project):
     assert not any(bad in result.text for bad in ("\x1b", "##[", "::error"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rate", "workers", "code"), [(0.5, [], 0), (0.2, ["-n", "2"], 1)])
 def test_a_violation_rate_is_judged_over_the_session(project, rate, workers, code):
     project.setup(f"""
@@ -124,6 +128,7 @@ def test_bad_cases_are_a_usage_error_with_every_line(project):
     assert all(f"cases/dev/cases.yaml:{line}:" in result.err for line in (1, 2)), result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
 def test_an_agent_that_cannot_start_is_a_usage_error(project, workers):
     result = session(project.setup(PASSING, "import absent"), "--evalkit", *workers)
@@ -138,6 +143,7 @@ def test_another_adapter_can_be_chosen(project):
     assert session(project, "--evalkit", "--evalkit-adapter", "old").outcomes == {"a": "failure"}
 
 
+@pytest.mark.slow
 def test_the_installed_plugin_costs_nothing_without_the_flag(project):
     project.setup("not: [valid")
     source = """
@@ -153,6 +159,7 @@ def test_the_installed_plugin_costs_nothing_without_the_flag(project):
     assert done.returncode == 0 and b"1 passed" in done.stdout, done.stdout
 
 
+@pytest.mark.slow
 def test_a_program_that_cannot_start_is_a_usage_error(project):
     project.setup(PASSING, adapter='[adapters.a]\ntype = "command"\nrun = ["./missing"]')
     result = session(project, "--evalkit")

@@ -69,6 +69,7 @@ def test_only_an_image_that_no_glob_asks_for_is_passed_over(project):
     assert (result.verdict, places(result)) == ("error", [("src/c.py", 1)])
 
 
+@pytest.mark.slow
 def test_a_pattern_that_runs_away_is_an_error(project):
     project.write("src/a.txt", "a" * 60 + "!")
     result = search(project, "(a|aa)+$")

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import PYTHON_ADAPTER, Project
@@ -29,6 +30,7 @@ def corpus(project, cases, *flags):
     return {path.name: path.read_text() for path in (project.root / "out/prompts").iterdir()}
 
 
+@pytest.mark.slow
 def test_it_is_the_same_across_runs_roots_and_orders_and_holds_dev_only(project, tmp_path):
     files = corpus(project, CASES)
     elsewhere = Project(tmp_path / "别处 two")
@@ -55,6 +57,7 @@ def test_a_trial_with_other_prompts_is_listed_too(project):
     ]
 
 
+@pytest.mark.slow
 def test_an_empty_or_unfinished_corpus_is_announced(project):
     project.setup("- {input: x, require_text: x}")
     assert "reported no `prompts`" in project.run("--corpus", "out").err

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.gate import shop
 
 
@@ -24,6 +26,7 @@ def on_github(project, *args):
     return result
 
 
+@pytest.mark.slow
 def test_a_run_marks_failing_lines_and_no_reply_is_obeyed(project):
     agent = """
         def reply(text):
@@ -63,6 +66,7 @@ def test_a_violation_rate_is_marked_at_its_invariant(project):
     assert on_github(project, "run").places == [("cases/dev/cases.yaml", "2")]
 
 
+@pytest.mark.slow
 def test_probe_evidence_and_gate_mark_their_findings(project):
     shop.write_all(project, shop.FILES)
     green = on_github(project, "run")

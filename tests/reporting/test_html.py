@@ -45,6 +45,7 @@ def test_a_text_is_cut_at_its_matches(text, length, highlights, expected):
     assert pieces(text, length, highlights) == expected
 
 
+@pytest.mark.slow
 def test_ten_thousand_long_replies_fit_and_failures_keep_their_conversations(project):
     cases = [
         {"id": f"c{n}", "input": f"order {n}", "forbid_text": "order" if n >= 9900 else "never"}
@@ -77,6 +78,7 @@ def test_the_cases_fit_any_room_and_passes_give_way_first(project):
     assert kept[0] == 0 < kept[1] < 20 < kept[2] < kept[3] == 40
 
 
+@pytest.mark.slow
 def test_holdout_is_sealed_even_after_a_revealed_run_until_the_report_reveals_it(project):
     project.setup("- {id: open, input: hello, require_text: hello}")
     hidden = "- {id: zq-id, tags: [zq-tag], input: zq-input, require_text: zq-wanted}"
@@ -90,6 +92,7 @@ def test_holdout_is_sealed_even_after_a_revealed_run_until_the_report_reveals_it
     assert all(f"zq-{word}" in revealed for word in ("id", "tag", "input", "wanted"))
 
 
+@pytest.mark.slow
 def test_the_verdict_claims_no_more_than_was_shown(project):
     idle = ("holdout", "baseline", "leak", "probes", "mutation", "proof", "evidence")
     skips = "[gate.skip]\n" + "".join(f'{name} = "no {name} <here>"\n' for name in idle)

@@ -104,6 +104,7 @@ def names(page):
     return page.locator(".case > summary .name")
 
 
+@pytest.mark.slow
 def test_two_clicks_lead_from_a_red_number_to_the_offending_turn(visit):
     page = visit()
     expect(page.locator("h1")).to_have_text("Do not ship")
@@ -122,6 +123,7 @@ def test_two_clicks_lead_from_a_red_number_to_the_offending_turn(visit):
     expect(page.get_by_role("button", pressed=True)).to_have_text("Trial 2: fail")
 
 
+@pytest.mark.slow
 def test_filters_search_and_links(visit, report):
     page = visit()
     page.select_option("#show", "pass")
@@ -138,6 +140,7 @@ def test_filters_search_and_links(visit, report):
     expect(visit(f"{report}#cases?tag=none").locator("#found")).to_have_text("0 of 7 cases")
 
 
+@pytest.mark.slow
 def test_the_keyboard_alone_opens_a_failure(visit):
     page = visit()
     page.keyboard.press("/")
@@ -150,6 +153,7 @@ def test_the_keyboard_alone_opens_a_failure(visit):
     expect(page.locator(".bubble")).to_have_text(["crash", "(no answer)"])
 
 
+@pytest.mark.slow
 def test_markup_and_control_characters_stay_text(visit):
     page = visit()
     page.locator("#first-failures").get_by_role("link", name=MARKUP).click()
@@ -160,6 +164,7 @@ def test_markup_and_control_characters_stay_text(visit):
     assert not {"\x1b", "\u202e"} & set(page.content())
 
 
+@pytest.mark.slow
 def test_verdict_figures_and_proof_need_no_javascript(visit):
     page = visit(java_script_enabled=False)
     for selector, text in {
@@ -179,6 +184,7 @@ def test_verdict_figures_and_proof_need_no_javascript(visit):
         assert text in page.locator(selector).text_content(), selector
 
 
+@pytest.mark.slow
 def test_a_phone_needs_no_sideways_scrolling_and_the_theme_switches(visit):
     page = visit(viewport={"width": 360, "height": 700}, color_scheme="dark")
     for row in names(page).all():

@@ -79,6 +79,7 @@ def nasty(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_the_terminal_shows_text_as_text(nasty):
     assert "[red]x[/red]" in nasty.shown.out and not CONTROLS.search(nasty.shown.text)
 
@@ -127,6 +128,7 @@ def test_junit_shows_a_violation_in_a_passing_case_beside_other_failures(project
     assert "invariant polite was violated" in report(project, "junit")
 
 
+@pytest.mark.slow
 def test_ten_thousand_failures_fit_a_comment(project):
     names = [f"{'长' * 100}{number}" for number in range(10_000)]
     project.setup("[]", adapter="[adapters.a]\ntype = 'replay'\npath = 'r.jsonl'")
@@ -148,6 +150,7 @@ def test_a_comment_that_would_be_too_long_is_cut_between_blocks(project):
     assert len(text.encode()) < 65_536 and "Cut to fit" in text and "| `c29` |" in text
 
 
+@pytest.mark.slow
 def test_results_older_than_the_project_are_marked_in_every_format(project):
     project.setup("- {input: a, require_text: a}", config='sources = ["agent.py"]').run()
     assert "GREEN" in report(project, "md") and project.cli("report", "--json").json["stale"] == {}
@@ -158,6 +161,7 @@ def test_results_older_than_the_project_are_marked_in_every_format(project):
     assert "GREEN" not in text and "do not load" in text
 
 
+@pytest.mark.slow
 def test_holdout_stays_sealed_after_a_revealed_run(project):
     plant(project).run("--split", "all")
     assert project.cli("report", "--reveal").code == 2
@@ -170,6 +174,7 @@ def test_holdout_stays_sealed_after_a_revealed_run(project):
     assert "revealed 2 times" in report(project, "md")
 
 
+@pytest.mark.slow
 def test_a_project_of_documents_has_a_report_but_no_table_of_cases(project):
     shop.documents(project)
     assert "nothing to report" in project.cli("report").err
@@ -183,6 +188,7 @@ def test_a_project_of_documents_has_a_report_but_no_table_of_cases(project):
     assert "Out of date (gate)" in text and "Out of date (evidence)" in text
 
 
+@pytest.mark.slow
 def test_a_named_run_goes_to_a_named_file_or_to_stdout(project):
     project.setup("[{id: a, input: a, require_text: a}, {id: b, input: b, require_text: c}]")
     first = project.run().json["run"]

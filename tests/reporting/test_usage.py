@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 AGENT = """
 import time
 
@@ -23,6 +25,7 @@ CASES = """
 """
 
 
+@pytest.mark.slow
 def test_the_summary_and_the_json_agree_with_a_count(project):
     usage = project.setup(CASES, AGENT).run().json["usage"]
     assert (usage["calls"], usage["tokens"], usage["cache_hits"]) == (7, 1268, 0)

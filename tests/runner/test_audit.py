@@ -51,6 +51,7 @@ def count_directly(records):
     return {"look-up-first": (changing, blind), "yes-before-writing": (writing, unconfirmed)}
 
 
+@pytest.mark.slow
 def test_it_agrees_with_an_independent_count_on_tau_bench(project, real_data):
     path = real_data / "tau-bench/gpt-4o-airline.json"
     counted = count_directly(json.loads(path.read_bytes()))
@@ -133,6 +134,7 @@ def test_bad_input_is_refused(project, audit):
     assert (result.code, "no invariants" in result.messages) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_adapter_that_only_maps_logs_needs_no_path(project):
     logs = '[adapters.logs]\ntype = "replay"\nmap = { input = "q", text = "a", actions = "did" }'
     project.setup("{input: hi, require_text: hi}", config=logs)

@@ -51,6 +51,7 @@ def lists(found):
     return {kind: "".join(found[kind]) for kind in KINDS if found[kind]}
 
 
+@pytest.mark.slow
 def test_a_run_lists_each_kind_of_change(project):
     record(start(project, "abcdef", fail="b"))
     edits = {"c": {"require_text": "yes!"}, "e": {"skip": "later"}, "f": {"tags": ["moved"]}}
@@ -64,6 +65,7 @@ def test_a_run_lists_each_kind_of_change(project):
     assert (selected.code, lists(selected.json["baseline"])) == (0, {"removed": "d"})
 
 
+@pytest.mark.slow
 def test_the_file_reads_as_a_diff_and_is_not_ignored(project):
     record(start(project, "cab"))
     before = stored(project)
@@ -77,6 +79,7 @@ def test_the_file_reads_as_a_diff_and_is_not_ignored(project):
     assert "reports/baseline.json" in project.git("ls-files")
 
 
+@pytest.mark.slow
 def test_a_partial_or_inconclusive_run_is_refused(project):
     start(project, "ab")
     assert "evalkit run" in project.cli("baseline", "--json").messages
@@ -90,6 +93,7 @@ def test_a_partial_or_inconclusive_run_is_refused(project):
     assert stored(project) == before
 
 
+@pytest.mark.slow
 def test_holdout_is_taken_in_as_digests(project):
     start(project, "a")
     holdout = project.write("cases/holdout/h.yaml", cases("甲乙"))
@@ -111,6 +115,7 @@ def test_holdout_is_taken_in_as_digests(project):
     assert project.cli("baseline", "--json").json["cases"]["holdout"] == 0
 
 
+@pytest.mark.slow
 def test_the_significant_rule_needs_a_drop_beyond_chance(project):
     record(start(project, "abcdez", '[baseline]\nrule = "significant"', fail="z"))
     for failing, code, p in (("abcdz", 0, 1 / 16), ("abcdez", 1, 1 / 32), ("abcde", 0, 7 / 64)):
@@ -121,12 +126,14 @@ def test_the_significant_rule_needs_a_drop_beyond_chance(project):
     assert "significant drop" in project.run().json["reasons"][0]
 
 
+@pytest.mark.slow
 def test_a_flaky_regression_points_to_the_other_rule(project):
     record(start(project, "ab", "k = 2"))
     moods(project, flaky="a")
     assert 'rule = "significant"' in project.run().json["reasons"][0]
 
 
+@pytest.mark.slow
 def test_another_adapter_or_k_is_not_like_for_like(project):
     record(start(project, "a"))
     assert project.run().json["baseline"]["notes"] == []
@@ -135,6 +142,7 @@ def test_another_adapter_or_k_is_not_like_for_like(project):
     assert "local, now other" in adapter and "k differs" in k and "not like for like" in k
 
 
+@pytest.mark.slow
 def test_an_unreadable_baseline_is_refused_and_kept(project):
     record(start(project, "a"))
     good = stored(project)
@@ -151,6 +159,7 @@ def test_an_unreadable_baseline_is_refused_and_kept(project):
         assert stored(project) == text
 
 
+@pytest.mark.slow
 def test_compare_shows_what_flipped_and_what_it_cannot_tell(project):
     first = start(project, "abcd", fail="d").run().json["run"]
 
@@ -173,6 +182,7 @@ def test_compare_shows_what_flipped_and_what_it_cannot_tell(project):
     assert project.cli("compare", first, "nothing").code == 2
 
 
+@pytest.mark.slow
 def test_two_trials_of_one_real_model_differ_only_by_noise(project, real_data):
     from statsmodels.stats.contingency_tables import mcnemar
 

@@ -41,6 +41,7 @@ def log(project):
     return [(entry["event"], entry["scored"]) for entry in map(json.loads, lines)]
 
 
+@pytest.mark.slow
 def test_a_sealed_run_is_resumed_and_its_failures_are_rerun(held):
     first = held.run("--split", "all", "--max-calls", 2, "-j", 1)
     assert (first.code, calls(held)) == (3, ["dev", "good"])
@@ -67,6 +68,7 @@ def test_failed_reruns_a_sealed_case_that_passed_but_broke_an_invariant(project)
     assert project.run("--split", "holdout", "--failed", "-j", 1).code == 1
 
 
+@pytest.mark.slow
 def test_each_run_and_each_reveal_adds_one_line(held):
     assert "holdout_use" not in held.run().json
     assert (log(held), calls(held)) == ([], ["dev"])

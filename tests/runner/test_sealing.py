@@ -119,10 +119,11 @@ def files_with_the_word(project):
 
 
 def test_every_command_is_tried_here(project):
-    listing = project.cli("--help").out.split("commands:\n")[1].split("\n\n")[0]
+    listing = project.cli("--help").out.split("Commands:\n")[1].split("\n\n")[0]
     assert set(re.findall(r"^  (\S+)", listing, re.MULTILINE)) == set(USES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adapter", "form", "commands"),
     [
@@ -181,6 +182,7 @@ def test_a_probe_that_names_no_case_suggests_no_holdout_id(project):
     assert result.code == 2 and WORD not in result.text, result
 
 
+@pytest.mark.slow
 def test_a_selection_neither_picks_nor_suggests_sealed_cases(project):
     plant(project)
     for words in (f"fails-{WORD}", f"--tag {WORD}"):
@@ -216,6 +218,7 @@ INVALID = {
 }
 
 
+@pytest.mark.slow
 def test_an_invalid_holdout_file_says_where_and_quotes_nothing(project):
     project.setup(f"- {{input: a, split: holdout, require_text: a, k: {WORD}}}")
     for name, text in INVALID.items():
@@ -238,6 +241,7 @@ def test_an_invalid_holdout_file_says_where_and_quotes_nothing(project):
     assert json.loads(log.read_text())["event"] == "reveal"
 
 
+@pytest.mark.slow
 def test_a_refusal_does_not_repeat_what_a_model_server_quotes(project):
     with ModelServer(lambda request: failure(403, f"flagged: {request.input}")) as server:
         project.setup("{input: walrus, require_text: a}", adapter=server.adapter())

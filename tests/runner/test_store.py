@@ -112,6 +112,7 @@ def test_looking_back_needs_a_stored_run(suite, flag):
     assert result.code == 2 and "no stored run" in result.messages
 
 
+@pytest.mark.slow
 def test_failed_runs_what_the_latest_dev_run_did_not_pass(suite):
     suite.write("cases/dev/cases.yaml", ONE_FAILS)
     suite.write("cases/holdout/h.yaml", "{id: h, input: h, require_text: h}")
@@ -133,6 +134,7 @@ def test_regrade_applies_new_assertions_and_calls_no_agent(suite):
     assert calls(suite) == "abcd"
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_do_not_collide(suite):
     with stalled_at_c(suite) as first:
         assert "still running" in suite.run("--resume").messages
@@ -143,6 +145,7 @@ def test_two_runs_at_once_do_not_collide(suite):
     assert report["run"] != second.json["run"]
 
 
+@pytest.mark.slow
 def test_max_calls_stops_in_time_and_resume_finishes(suite):
     result = suite.run("--max-calls", 3, "-j", 4)
     assert (result.code, len(calls(suite))) == (3, 3)

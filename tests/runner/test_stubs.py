@@ -1,4 +1,6 @@
 # Each word of the input is a call, NAME or NAME:KEY. `given.reports` are the actions it reports.
+import pytest
+
 CALLER = """
     def reply(text, conversation):
         calls = [word.partition(":") for word in text.split()]
@@ -55,6 +57,7 @@ def test_a_call_that_no_stub_answers_is_an_error(project):
     assert "has no stub" in result.messages and "args of no stub" in result.messages
 
 
+@pytest.mark.slow
 def test_args_that_cannot_be_compared_cost_only_that_trial(project):
     cases = """
         - id: odd

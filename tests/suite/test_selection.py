@@ -40,6 +40,7 @@ def test_a_selection_that_misses_is_refused(suite, words, advice):
     assert result.code == 2 and advice in result.messages, result
 
 
+@pytest.mark.slow
 def test_a_sample_depends_on_its_seed_alone(project):
     project.setup("".join(f"- {{id: c{n:02}, input: x, require_text: x}}\n" for n in range(40)))
     first, again, other = (list(project.run("--sample", 5, "--seed", s).verdicts) for s in "112")

@@ -13,6 +13,7 @@ from tests.model_servers import ModelServer, Say, failure
 KEY = "zq81-made-up/Wv93kX"
 
 
+@pytest.mark.slow
 def test_k_trials_stay_k_samples_and_a_second_run_makes_no_call(project, server, api):
     serial = itertools.count()
     server.script = lambda r: f"sample {next(serial)}" if r.results else Say("", [("look", {})])
@@ -28,6 +29,7 @@ def test_k_trials_stay_k_samples_and_a_second_run_makes_no_call(project, server,
     assert costs == [(8, 0), (0, 8)]
 
 
+@pytest.mark.slow
 def test_the_whole_request_and_the_endpoint_are_the_key_but_the_api_key_is_not(server, tmp_path):
     def calls(at=server, given=None, **settings):
         cached = conversation(given, cache=tmp_path)
@@ -71,6 +73,7 @@ def echo(request):
     return Say(f"your key is {request.key}", stop="abort" if request.input == "cut" else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("api", "extra", "variable"),
     [

@@ -24,6 +24,7 @@ def forecaster(request):
     return Say("", [("weather", {"city": city}) for city in request.input.split()[1:]] or [])
 
 
+@pytest.mark.slow
 def test_cases_run_with_stubs_history_prompts_and_usage(project, server, api):
     server.script = lambda request: "Hello" if request.input == "hi" else forecaster(request)
     cases = """
@@ -62,6 +63,7 @@ def test_cases_run_with_stubs_history_prompts_and_usage(project, server, api):
         assert [block["is_error"] for block in longest[-1]["content"]] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_turn_reports_all_that_the_model_read_and_cost(server, api):
     server.script = [Say("One moment.", [("weather", {})]), "Sunny."]
     reply = ask(server, api, within=conversation(instructions="Judge it."))
@@ -163,6 +165,7 @@ def test_a_paused_turn_is_taken_up_again(server):
     assert server.requests[1].body["messages"][-1]["role"] == "assistant"
 
 
+@pytest.mark.slow
 def test_mutants_of_the_prompt_reach_the_model(project, server):
     server.script = lambda request: "No." if "Never give refunds" in request.system else "Yes."
     adapter = server.adapter(extra='system = "p.md"')

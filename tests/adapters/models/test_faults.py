@@ -92,6 +92,7 @@ def test_a_lasting_refusal_stops_the_start_but_later_costs_one_trial(server, api
     assert len(server.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_wrong_key_is_refused_once_and_not_shown(project, server):
     server.script = lambda request: failure(401, f"Incorrect key {request.key}")
     project.setup(CASES, config="concurrency = 2", adapter=server.adapter())
@@ -131,6 +132,7 @@ def test_params_that_the_adapter_owns_are_refused(project, server):
     assert "use `k`" in result.messages
 
 
+@pytest.mark.slow
 def test_a_missing_sdk_matters_only_to_a_run_and_names_its_command(project, server, api):
     project.setup(CASES, adapter=server.adapter(api))
     blocker = project.write(f"absent/{api}.py", "raise ModuleNotFoundError('no such module')")
@@ -140,6 +142,7 @@ def test_a_missing_sdk_matters_only_to_a_run_and_names_its_command(project, serv
     assert result.code == 2 and f"pip install {api}" in result.messages
 
 
+@pytest.mark.slow
 def test_max_calls_counts_retries_and_tool_rounds(project, server):
     server.script = [failure(500), Say("", [("look", {})])]
     cases = "{id: a, k: 3, input: hi, tools: {look: {result: 1}}, require_text: Hello}"

@@ -121,6 +121,7 @@ def test_damage_and_bombs_are_refused(read, edit, line, words):
     read("xlsx", repacked(book, edit)).refused((line, words))
 
 
+@pytest.mark.slow
 @given(
     number=st.floats(allow_nan=False, allow_infinity=False),
     number_format=st.text('0#?.,%;"[]$-\\_*Eyhs/ ', min_size=1, max_size=8),
