@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
+from evalkit.model.case import Assertion, DecimalMark
 from evalkit.model.digest import digest
 from evalkit.model.errors import CannotCheck
 from evalkit.model.trial import Mismatch, Verdict
@@ -30,6 +30,7 @@ class Source(Protocol):
 
     reader: Reader
     has_judge: bool
+    decimal_mark: DecimalMark
 
     def schema_file(self, node: Node) -> Any:
         """The data of the file that the node names, or None once that is refused."""

@@ -10,6 +10,7 @@ from evalkit.model.observation import Status
 
 Split = Literal["dev", "holdout"]
 SPLITS: tuple[Split, ...] = ("dev", "holdout")
+DecimalMark = Literal[".", ","]
 
 
 class Assertion(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -17,6 +18,7 @@ class Assertion(Struct, frozen=True, omit_defaults=True, gc=False):
 
     `path` is the dotted path of a `state` or `trace` assertion. The items of a `require_action`
     list compete for actions, so each knows all of them as `rivals`, and its own `rank` there.
+    It carries the project's `decimal_mark`, so that it means the same wherever it is graded.
     """
 
     id: str
@@ -28,6 +30,7 @@ class Assertion(Struct, frozen=True, omit_defaults=True, gc=False):
     cell: str = ""
     rivals: tuple[Any, ...] = ()
     rank: int = 0
+    decimal_mark: DecimalMark = "."
 
 
 class Stub(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -42,8 +42,9 @@ def fingerprints(
             sources += expand(project.root, pattern)
     config = project.config
     judge = [config.adapters.get(config.judge)] if config.judge else []
+    notation = [] if config.decimal_mark == "." else [config.decimal_mark]
     return Fingerprints(
-        cases=digest([sorted(cases), invariants]),
+        cases=digest([sorted(cases), invariants, *notation]),
         sources=files_digest(project, sources),
         adapter=digest([adapter.type, adapter.settings, *judge]),
     )

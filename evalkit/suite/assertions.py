@@ -21,6 +21,7 @@ class AssertionReader:
     def __init__(self, reader: Reader, project: Project) -> None:
         self.reader, self.project = reader, project
         self.has_judge = project.config.judge is not None
+        self.decimal_mark = project.config.decimal_mark
         self._schemas: dict[str, Any] = {}
 
     def read(
@@ -44,8 +45,9 @@ class AssertionReader:
                         copies += 1
                         name = f"{base}~{copies}"
                     line = node.key_line or node.line
+                    place = (file, line, path, node.cell)
                     found[name] = Assertion(
-                        name, key, spec, file, line, path, node.cell, rivals, rank if rivals else 0
+                        name, key, spec, *place, rivals, rank if rivals else 0, self.decimal_mark
                     )
         return tuple(found.values())
 

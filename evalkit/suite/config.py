@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from evalkit.model.case import DecimalMark
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
 from evalkit.suite.settings import SettingsFile
@@ -66,6 +67,7 @@ class Config(Struct, frozen=True):
     judge: Text | None = None
     sources: list[Text] = []
     actions: list[Text] | None = None
+    decimal_mark: DecimalMark = "."
     columns: dict[str, str] = {}
     adapters: dict[str, dict[str, Any]] = {}
     build: Command | None = None
