@@ -26,9 +26,13 @@ def as_list(spec: Any) -> list[Any]:
 
 
 def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
-    actions = view.need("actions")
+    actions = view.in_scope("actions")
     # The entry holds on to `matchers`, so that its id cannot pass to another list.
-    _, table, paired = view.cached(("pairing", id(matchers)), lambda: _pair(matchers, actions))
+    _, table, paired = view.cached(
+        ("pairing", id(matchers)),
+        lambda: _pair(matchers, actions),
+        uses_item=view.item_is_of("actions"),
+    )
     if rank in paired:
         return None
     if doubt := next((cell for cell in table[rank] if cell and cell.undecided), None):
@@ -40,10 +44,11 @@ def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
 
 def forbid(matcher: Any, view: View) -> Mismatch | None:
     doubt = None
-    for number, action in enumerate(view.need("actions"), 1):
+    for number, action in enumerate(view.in_scope("actions"), 1):
         found = _screen(matcher, action)
         if found is None:
-            return Mismatch(f"no action {_wanted(matcher)}", f"{_call(action)} as action {number}")
+            place = "" if view.item_is_of("actions") else f" as action {number}"
+            return Mismatch(f"no action {_wanted(matcher)}", _call(action) + place)
         if found.undecided:
             doubt = doubt or found
     if doubt:
@@ -53,7 +58,7 @@ def forbid(matcher: Any, view: View) -> Mismatch | None:
 
 def exactly(spec: Any, view: View) -> Mismatch | None:
     form = spec if is_long_form(spec) else {"is": spec}
-    matchers, actions = as_list(form["is"]), view.need("actions")
+    matchers, actions = as_list(form["is"]), view.in_scope("actions")
     if "among" in form:
         actions = [action for action in actions if _is_among(as_list(form["among"]), action)]
     ordered, alone = form.get("order") != "any", form.get("others") != "allow"

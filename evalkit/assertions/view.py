@@ -15,6 +15,7 @@ FIELDS = (
     *("seconds", "history", "before", "item"),
 )
 
+_KEYS_OF_ONE = {"prompts": {"text", "to", "kind"}, "actions": {"name", "args", "status", "result"}}
 _WHY_ABSENT = {
     "before": "there is no `before`: this is the first turn, or the previous one gave no state",
     "item": "there is no `item`: only an invariant with `each` has one",
@@ -51,6 +52,15 @@ class View:
             or f"`{name}` was not observed; have the agent report it, or check something else"
         )
 
+    def item_is_of(self, name: str) -> bool:
+        """Told by its shape, so that a filtered list of prompts or actions counts too."""
+        item = self.fields.get("item")
+        return isinstance(item, dict) and item.keys() >= _KEYS_OF_ONE[name]
+
+    def in_scope(self, name: str) -> Any:
+        """The prompts or actions that an assertion is about: the item, if it is one, or all."""
+        return [self.fields["item"]] if self.item_is_of(name) else self.need(name)
+
     def all_fields(self) -> dict[str, Any]:
         """The fields with those derived from them, as expressions see them."""
         fields = _with_names(self.fields)
@@ -73,7 +83,11 @@ class View:
         return self._reply
 
     def prompts(self) -> list[Text]:
-        return self.cached("prompts", lambda: [Text(one["text"]) for one in self.need("prompts")])
+        return self.cached(
+            "prompts",
+            lambda: [Text(one["text"]) for one in self.in_scope("prompts")],
+            uses_item=self.item_is_of("prompts"),
+        )
 
 
 def _with_names(fields: dict[str, Any]) -> dict[str, Any]:

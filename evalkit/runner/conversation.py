@@ -61,6 +61,7 @@ def converse(
             reply = session.send(turn.input)
             seconds = round(time.perf_counter() - started, 6)
             observation = observe(reply, settings.map, settings.error_when)
+            tools.check_reported(observation.get("actions", []))
             if tools.calls:
                 uses_stubs = True
                 observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))

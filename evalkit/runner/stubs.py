@@ -8,7 +8,7 @@ from evalkit.model.case import Case, Stub, Stubs
 from evalkit.model.errors import AgentError, CannotCheck
 from evalkit.model.limits import MAX_TOOL_CALLS
 from evalkit.model.observation import Action
-from evalkit.model.wording import nearest, show
+from evalkit.model.wording import count, nearest, show
 
 
 class StubbedTools:
@@ -21,7 +21,7 @@ class StubbedTools:
         self._answered: Counter[tuple[Any, ...]] | None = None
         self.calls: list[Action] = []
         self.unstubbed = ""
-        """What to tell the user about the first call that nothing answered."""
+        """What to tell the user about the first call that no stub answered."""
 
     def begin_turn(self, stubs: Stubs | None) -> None:
         self._turn_stubs, self.calls = stubs or {}, []
@@ -43,6 +43,20 @@ class StubbedTools:
             {"name": name, "args": args, "status": stub.status, "result": stub.result}
         )
         return {"status": stub.status, "result": stub.result}
+
+    def check_reported(self, reported: list[Action]) -> None:
+        """Notes a reported call to a stubbed tool that did not come through its stub."""
+        stubbed = self._case_stubs | self._turn_stubs
+        if self.unstubbed or not stubbed:
+            return
+        reached = Counter(call["name"] for call in self.calls)
+        names = Counter(action["name"] for action in reported if action["name"] in stubbed)
+        if name := next(iter(names - reached), None):
+            self.unstubbed = (
+                f"the agent reports {count(names[name], 'call')} to {name}, but its stub got "
+                f"{reached[name] or 'none'}, so the real tool may have run; have the agent call "
+                f"it through evalkit (`conversation.call_tool`), or remove tools.{name}"
+            )
 
     def _next_stub(self, name: str, args: Any) -> Stub | None:
         in_turn = name in self._turn_stubs

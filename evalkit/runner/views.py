@@ -36,7 +36,10 @@ def whole_view(case: Case, views: Sequence[View], *, partial: bool = False) -> V
     A field that some turn lacks is absent, unless `partial` asks for what there is of it.
     """
     if len(views) == 1:
-        return views[0]
+        only = views[0]
+        if case.expected is UNSET or only.fields["expected"] is case.expected:
+            return only
+        return View({**only.fields, "expected": case.expected})
     turns = [view.fields for view in views]
     fields = dict(turns[-1], seconds=sum(turn["seconds"] for turn in turns))
     fields.pop("expected", None)

@@ -13,6 +13,7 @@ from evalkit.suite.config import Project
 from evalkit.suite.documents import read_documents
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Fields, Reader
+from evalkit.syntax.typed_lists import names_in
 
 __all__ = ["FUNCTION_NAME", "AssertionReader"]
 
@@ -74,7 +75,8 @@ class AssertionReader:
                 self.reader.invalid(node, key, fault if key in fault else f"{key}: {fault}")
         elif vocabulary is not None:
             for name in kind.action_names(spec):
-                if name not in vocabulary:
+                # A list in one text is refused later, with its right spelling.
+                if name not in vocabulary and names_in(name, vocabulary) == [name]:
                     advice = "the setting `actions` lists the agent's vocabulary"
                     message = f"{unknown('action', name, vocabulary)} ({advice})"
                     self.reader.refuse(node, message, safe="unknown action")

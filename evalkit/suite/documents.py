@@ -9,7 +9,8 @@ from evalkit.model.version import check_heading
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.text_files import read_text
 
-SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx")
+SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", *SHEET_SUFFIXES)
 
 
 def read_documents(
@@ -36,7 +37,7 @@ def read_documents(
 
             read = read_json if suffix == ".json" else read_json_lines
             return read(read_text(path, name), name, problems)
-        if suffix in (".csv", ".tsv", ".xlsx"):
+        if suffix in SHEET_SUFFIXES:
             return _read_spreadsheet(path, name, problems, columns)
         raise Refused.at(name, None, f"a case file's name ends in one of {', '.join(SUFFIXES)}")
     except Refused as refusal:

@@ -10,6 +10,7 @@ from evalkit.assertions.registry import faults, kind_named
 from evalkit.model.case import Case, Invariant, Split, Suite
 from evalkit.model.errors import UNSAID, Problem, Refused
 from evalkit.model.wording import nearest, show
+from evalkit.suite.action_names import listed_names, stubbed_names
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.cases import CaseReader
 from evalkit.suite.config import Project
@@ -27,6 +28,7 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
     problems: list[Problem] = []
     cases: list[Case] = []
     invariants: list[Invariant] = []
+    sealed_files = set()
     with _collector_paused():
         for path in data_files(folder):
             name = project.name_of(path)
@@ -47,7 +49,16 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
                     _read_document(document, reader, cases, invariants, reveal)
                 if split == "holdout" and not reveal:
                     _seal(problems, known_problems)
-    problems.extend(_repeated_ids([*cases, *invariants], reveal))
+                    sealed_files.add(name)
+    known = {*(project.config.actions or ()), *stubbed_names(cases)}
+    owners: list[Case | Invariant] = [*cases, *invariants]
+    for owner in owners:
+        known_problems = len(problems)
+        claims = owner.all_assertions() if isinstance(owner, Case) else owner.assertions
+        problems.extend(listed_names(claims, known))
+        if owner.file in sealed_files or (_is_holdout(owner) and not reveal):
+            _seal(problems, known_problems)
+    problems.extend(_repeated_ids(owners, reveal))
     if not problems and not invariants:
         message = "invariants_only is set, but the suite has no invariant to check"
         problems.extend(
@@ -120,6 +131,10 @@ def _seal(problems: list[Problem], start: int) -> None:
             problems[at] = Problem(problem.file, problem.line, f"{problem.safe or UNSAID} ({rest})")
 
 
+def _is_holdout(owner: Case | Invariant) -> bool:
+    return isinstance(owner, Case) and owner.split == "holdout"
+
+
 def _is_container(document: Node) -> bool:
     if not isinstance(document.value, dict):
         return False
@@ -135,7 +150,7 @@ def _repeated_ids(owners: list[Case | Invariant], reveal: bool) -> Iterator[Prob
     for owner in owners:
         other = first.setdefault(owner.id, owner)
         if other is not owner:
-            is_holdout = any(getattr(each, "split", "") == "holdout" for each in (owner, other))
+            is_holdout = _is_holdout(owner) or _is_holdout(other)
             name = "" if is_holdout and not reveal else f" {show(owner.id)}"
             message = f"duplicate id{name}, also at {other.file}:{other.line}"
             yield Problem(owner.file, owner.line, f"{message}; give each an id of its own")

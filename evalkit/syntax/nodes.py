@@ -10,7 +10,7 @@ from msgspec import Struct
 from evalkit.model.errors import Problem, Safe
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
-_WORDS = {"true": True, "false": False, "null": None, "": None}
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _LONGEST_NUMBER = 4000  # Python refuses to convert integers much longer than this.
 
 Span = tuple[int, int]
@@ -35,7 +35,7 @@ class Node(Struct, gc=False):
         return self.plain and self.value == ""
 
     def data(self) -> Any:
-        """Plain data, in which unquoted true, false, null and JSON numbers are typed."""
+        """Plain data, in which unquoted true, false, null, ~ and JSON numbers are typed."""
         value = self.value
         if isinstance(value, str):
             return _typed(value) if self.plain else value

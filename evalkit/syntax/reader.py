@@ -73,7 +73,7 @@ class Reader:
         if node is not None and word in ("true", "yes"):
             message = f"{key} takes the reason, as in `{key}: waiting for the new API`"
             self.refuse(node, message, key in self._sayable)
-        return "" if word in ("false", "no", "null") else text
+        return "" if word in ("false", "no", "null", "~") else text
 
     def flag(self, node: Node | None, key: str) -> bool:
         value = False if node is None else node.data()

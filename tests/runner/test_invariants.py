@@ -54,3 +54,48 @@ def test_max_violation_rate_alone_decides(project, rate, code):
 def test_a_when_that_errors_or_leaves_a_case_unchecked_is_no_pass(project, when, words):
     result = run_with(project, f"{{id: rule, when: {when}, forbid_text: z}}")
     assert result.code == 3 and words in result.messages, result
+
+
+ACTOR = """
+    def reply(text):
+        paid = {"name": "pay", "args": {"sum": 5}, "status": "ok"}
+        actions = [paid, {"name": "look", "args": {"sum": 500}, "status": "error"}]
+        return {"text": text, "actions": actions, "prompts": ["Be safe. Plan.", "Code."]}
+"""
+OF_PAYMENTS = "each: actions, when: item.name == 'pay'"
+RULES_THAT_HOLD = [
+    f"{OF_PAYMENTS}, forbid_action: {{args: {{sum: {{$gt: 100}}}}}}",
+    f"{OF_PAYMENTS}, require_action: {{status: ok}}",
+    "each: actions, action: {$in: [pay, look]}",
+    "each: prompts, when: item.text.startsWith('Code'), forbid_prompt: safe",
+]
+
+
+def with_rules(project, rules):
+    listed = "".join(f"- {{id: r{at}, {rule}}}\n" for at, rule in enumerate(rules))
+    project.setup("{id: a, input: hi, require_text: hi}", ACTOR)
+    project.write("cases/rules.yaml", f"invariants:\n{listed}")
+    return project
+
+
+def test_under_each_an_assertion_on_prompts_or_actions_sees_the_item(project):
+    broken = [
+        "each: prompts, require_prompt: be safe",
+        "each: 'prompts.filter(p, true)', require_prompt: be safe",
+        "each: actions, require_action: {status: ok}",
+    ]
+    unrelated = "each: prompts, require_action: pay, expr: size(prompts) == 2"
+    result = with_rules(project, [*broken, *RULES_THAT_HOLD, unrelated]).run()
+    assert [each["violated"] for each in result.json["invariants"]] == [1] * 3 + [0] * 5, result
+
+
+@pytest.mark.slow
+def test_a_rule_for_each_item_can_be_proved(project):
+    result = with_rules(project, RULES_THAT_HOLD).cli("probe")
+    assert "UNPROVEN" not in result.out and result.code != 2, result
+
+
+def test_the_only_turn_and_its_case_each_see_their_own_expected(project):
+    turn = "{input: a, expected: 1, expr: expected == 1}"
+    case = f"{{id: one, turns: [{turn}], expected: 2, expr: expected == 2}}"
+    assert run_with(project, "{id: end, at: end, expr: expected == 2}", cases=case).code == 0

@@ -73,3 +73,18 @@ def test_args_that_cannot_be_compared_cost_only_that_trial(project):
     result = project.setup(cases, CALLER).run()
     assert (result.code, "tools.A" in result.messages) == (3, True), result
     assert result.verdicts == {"odd": "error", "slow": "error", "fine": "pass"}
+
+
+def test_a_reported_call_that_missed_its_stub_is_an_error(project):
+    cases = """
+        defaults: {tools: {A: {result: 1}, B: {result: 2}}, require_text: ok}
+        cases:
+          - {id: never, input: B, given: {reports: [A]}}
+          - {id: once-of-two, input: A, given: {reports: [A, A]}}
+          - {id: not-in-this-turn, turns: [{input: A}, {input: B}], given: {reports: [A]}}
+          - {id: turn-stub, turns: [{input: B, tools: {C: {}}}], given: {reports: [C]}}
+          - {id: has-no-stub, input: A, given: {reports: [A, C]}}
+    """
+    result = project.setup(cases, CALLER).run()
+    assert list(result.verdicts.values()) == ["error"] * 4 + ["pass"], result
+    assert "2 calls to A, but its stub got 1, so the real tool may have run" in result.messages

@@ -57,6 +57,13 @@ class ActionKind(Kind):
             added = added.get("among", MARK) if is_long_form(added) else MARK
         for action in action_examples(added):
             yield Edit(("actions",), [*taken, action], f"add the action {action['name']}")
+        # Under `each: actions`, only a change to an action that the rule picks can break it.
+        unlike: list[dict[str, Any]] = [{"status": each} for each in STATUSES]
+        unlike += [{"args": {}}, {"result": MARK}]
+        for other in action_examples(added) if self.stance == "forbid" else unlike:
+            for index, action in enumerate(taken):
+                changed = {**action, **other, "name": action["name"]}
+                yield Edit(("actions", index), changed, f"change the action {action['name']}")
 
     def shape(self) -> shapes.Schema:
         return shapes.one_or_list(shapes.ref("action"))

@@ -13,6 +13,7 @@ from evalkit.model.wording import count, show, unknown
 from evalkit.syntax import patterns, shapes
 from evalkit.syntax.folding import fold
 from evalkit.syntax.nodes import Node
+from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
 _AS_TYPED = ("contains", "word", "equals", "regex", "any")
 
@@ -26,7 +27,8 @@ class TextKind(Kind):
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
         is_plain = isinstance(spec, str) and spec.isascii() and spec.strip()
-        return () if is_plain else _faults(spec)
+        listed = list(_listed_phrases(spec)) if self.stance == "forbid" else []
+        return listed or (() if is_plain else _faults(spec))
 
     def subjects(self, spec: Any) -> list[str]:
         if isinstance(spec, dict) and list(spec) == ["contains"]:
@@ -117,7 +119,8 @@ class RequirePrompt(PromptKind):
         seen = f"{count(len(prompts), 'prompt')} without it" if prompts else "no prompts"
         if len(prompts) == 1:
             seen = _sighting(assertion.spec, prompts[0])
-        return Mismatch(f"some prompt to {text.describe(assertion.spec)}", seen)
+        which = "the" if view.item_is_of("prompts") else "some"
+        return Mismatch(f"{which} prompt to {text.describe(assertion.spec)}", seen)
 
 
 class ForbidPrompt(PromptKind):
@@ -127,6 +130,9 @@ class ForbidPrompt(PromptKind):
         at = _matching_prompt(assertion.spec, view)
         if at is None:
             return None
+        if view.item_is_of("prompts"):
+            expected = f"the prompt not to {text.describe(assertion.spec)}"
+            return Mismatch(expected, _sighting(assertion.spec, view.prompts()[at]))
         reader = view.need("prompts")[at].get("to")
         place = f"prompt {at + 1}" + (f", to {show(reader)}" if reader else "")
         seen = f"{_sighting(assertion.spec, view.prompts()[at])} in {place}"
@@ -151,6 +157,18 @@ def _read(node: Node) -> Any:
     if isinstance(value, list):
         return [_read(item) for item in value]
     return {key: _read(item) if key in _AS_TYPED else item.data() for key, item in value.items()}
+
+
+def _listed_phrases(matcher: Any) -> Iterator[str]:
+    if isinstance(matcher, dict):
+        options = matcher.get("any")
+        for option in [matcher.get("word"), *(options if isinstance(options, list) else ())]:
+            yield from _listed_phrases(option)
+    elif isinstance(matcher, str) and (phrases := quoted_phrases(unbracketed(matcher))):
+        yield (
+            f"{show(matcher)} would be read as one text, quotes and all; write {show(phrases)} "
+            "(to look for this very text, write {contains: '...'})"
+        )
 
 
 def _faults(matcher: Any) -> Iterator[str]:

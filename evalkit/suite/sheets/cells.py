@@ -12,10 +12,12 @@ from evalkit.model.wording import show
 from evalkit.suite.sheets.headings import Column
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.sheets.grid import Cell
+from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
 _FIRST_KEY = re.compile(r"""\{\s*(["']?)([$\w.]+)\1\s*:""")
 _BLOCK_YAML = re.compile(r"-\s|[$\w.-]+:(?:\s|$)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+'""", re.DOTALL)
+_BARE_LIST = re.compile(r"[^][,，、\n]++(?:[,，、][^][,，、\n]++)++")
 _PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
 
 
@@ -30,6 +32,8 @@ def read_cell(cell: Cell, column: Column, line: int, address: str) -> Node:
     read: Callable[[str], Node] = _value
     if len(column) == 1:
         read = _SYNTAXES[kind_named(key).cell] if key in KINDS else _READERS.get(key, _value)
+    if read is _text_matchers:
+        _refuse_listed_phrases(cell.text, is_ban=kind_named(key).stance == "forbid")
     node = read(cell.number if cell.number and read is _value else cell.text)
     _place(node, line, address)
     return node
@@ -65,7 +69,7 @@ def _value(text: str) -> Node:
     text = text.strip()
     if _is_flow(text) or _QUOTED.fullmatch(text):
         return _yaml(text, " (to mean this very text, put it in single quotes)")
-    return Node(text, 0, plain=True)
+    return Node(text, 0, plain=text != "~")  # A cell is not YAML, where that is null.
 
 
 def _structure(text: str) -> Node:
@@ -82,6 +86,21 @@ def _tags(text: str) -> Node:
 
 def _text_matchers(text: str) -> Node:
     return Node([_text_matcher(line) for line in _lines(text)], 0)
+
+
+def _refuse_listed_phrases(text: str, *, is_ban: bool) -> None:
+    """A reply may be required to hold a JSON list. A ban that is misread would never show it."""
+    for typed in (text, *_lines(text)) if is_ban else _lines(text):
+        inner = unbracketed(typed) if is_ban else typed
+        phrases = quoted_phrases(inner)
+        if not phrases and inner != typed.strip() and _BARE_LIST.fullmatch(inner):
+            phrases = [phrase.strip() for phrase in re.split("[,，、]", inner)]
+        if phrases:
+            raise BadCell(
+                f"quotes and brackets count as text, so this would not find {show(phrases[0], 60)}"
+                f"; put each of {show(phrases)} on its own line of the cell, without quotes "
+                "(to look for this very text, write {contains: '...'})"
+            )
 
 
 def _text_matcher(line: str) -> Node:

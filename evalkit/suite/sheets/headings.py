@@ -8,6 +8,7 @@ from evalkit.assertions.registry import KINDS, kind_named
 from evalkit.model.errors import Safe
 from evalkit.model.wording import show, unknown
 from evalkit.suite.keys import CASE_KEYS
+from evalkit.suite.sheets.notes import is_for_notes
 from evalkit.syntax.faults import safe_unknown
 from evalkit.syntax.sheets.grid import Row
 
@@ -45,11 +46,13 @@ class Headings:
             return None
         heading = self._mapped.get(_fold(heading), heading)
         folded = _fold(heading)
-        if folded == "notes" or folded.startswith("#"):
+        if folded.startswith("#"):
             return IGNORED
         first, *path = (part.strip() for part in heading.split("."))
         key = _KEYS.get(_fold(first))
-        if key is None or not all(path):
+        if key is None:
+            return IGNORED if is_for_notes(heading) else None
+        if not all(path):
             return None
         if not path or key in _NESTED_KEYS:
             return (key, *path)

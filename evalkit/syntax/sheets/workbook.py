@@ -2,34 +2,32 @@
 
 This drives openpyxl's parts rather than `load_workbook`, which reads a formula without a stored
 value as empty, passes over a missing sheet, and builds every cell of a merged range.
+It also fails on decoration that it does not know, such as some conditional formats, so only
+cells, merges and number formats are read.
 """
 
-import datetime as dt
 import re
 import warnings
 import zipfile
-from decimal import ROUND_HALF_UP, Context, Decimal
 from pathlib import Path
 from typing import Any
 
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import (
-    BUILTIN_FORMATS,
-    BUILTIN_FORMATS_MAX_SIZE,
-    is_date_format,
-    is_timedelta_format,
-)
-from openpyxl.styles.stylesheet import apply_stylesheet
-from openpyxl.utils.datetime import from_excel
-from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.styles.numbers import BUILTIN_FORMATS
+from openpyxl.worksheet._reader import FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
+from openpyxl.xml.constants import ARC_STYLE, SHEET_MAIN_NS
+from openpyxl.xml.functions import fromstring, iterparse
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_FILE_BYTES
 from evalkit.model.wording import clip
 from evalkit.syntax.sheets.grid import Cell, Row, Sheet, column_letters
+from evalkit.syntax.sheets.number_formats import CHINESE_DATE_FORMATS, display
 from evalkit.syntax.text_files import SIZE_LIMIT, check_file, unreadable
 
 MAX_MERGED_CELLS = 200_000
+_MERGE_TAG = f"{{{SHEET_MAIN_NS}}}mergeCell"
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _NO_VALUE = "the formula has no stored value; open the workbook, let it calculate, and save it"
 
@@ -64,6 +62,18 @@ def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
         raise zipfile.BadZipFile(f"{damaged} fails its checksum")
 
 
+def _number_formats(archive: zipfile.ZipFile) -> list[str]:
+    """The number format of each cell style."""
+    if ARC_STYLE not in archive.namelist():
+        return []
+    styles, names = fromstring(archive.read(ARC_STYLE)), {"": SHEET_MAIN_NS}
+    codes = {**CHINESE_DATE_FORMATS, **BUILTIN_FORMATS}
+    for own in styles.iterfind("numFmts/numFmt", names):
+        codes[int(own.attrib["numFmtId"])] = own.get("formatCode", "")
+    used = (int(style.get("numFmtId", 0)) for style in styles.iterfind("cellXfs/xf", names))
+    return [codes.get(number) or "General" for number in used]
+
+
 class _SheetParser(WorkSheetParser):
     """Also tells a formula whose result is stored from one that was never calculated."""
 
@@ -84,19 +94,13 @@ class _Workbook:
         reader.read_manifest()
         reader.read_strings()
         reader.read_workbook()
-        apply_stylesheet(reader.archive, reader.wb)
         self.reader = reader
         self.name = name
-        self.formats = [self.number_format(style.numFmtId) for style in reader.wb._cell_styles]
+        self.formats = _number_formats(reader.archive)
         # Programs that cannot calculate store 0 for each formula, and ask Excel to do it later.
         settings = reader.archive.read(reader.parser.workbook_part_name)
         self.never_calculated = b'fullCalcOnLoad="1"' in settings
         self.merged_cells = 0
-
-    def number_format(self, number: int) -> str:
-        if number >= BUILTIN_FORMATS_MAX_SIZE:
-            return str(self.reader.wb._number_formats[number - BUILTIN_FORMATS_MAX_SIZE])
-        return BUILTIN_FORMATS.get(number) or CHINESE_DATE_FORMATS.get(number, "General")
 
     def sheets(self) -> list[Sheet]:
         return [
@@ -107,14 +111,19 @@ class _Workbook:
 
     def sheet(self, title: str, part: str) -> Sheet:
         rows: dict[int, dict[int, Cell]] = {}
+        merged = []
         with self.reader.archive.open(part) as source:
             parser: Any = _SheetParser(source, self.reader.shared_strings, data_only=True)
             parser.zero_is_placeholder = self.never_calculated
-            for _, stored_cells in parser.parse():
-                for stored in stored_cells:
-                    if cell := self.cell(stored):
-                        rows.setdefault(stored["row"], {})[stored["column"] - 1] = cell
-        for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
+            for _, element in iterparse(source):
+                if element.tag == _MERGE_TAG:
+                    merged.append(CellRange(element.get("ref")))
+                elif element.tag == ROW_TAG:
+                    for stored in parser.parse_row(element)[1]:
+                        if cell := self.cell(stored):
+                            rows.setdefault(stored["row"], {})[stored["column"] - 1] = cell
+                    element.clear()
+        for area in merged:
             self.merge(rows, area, title)
         ordered = [Row(line, dict(sorted(rows[line].items()))) for line in sorted(rows)]
         return Sheet(self.name, title, [row for row in ordered if row.cells])
@@ -149,106 +158,3 @@ class _Workbook:
             if shown:
                 shown.span = right - left + 1
                 cells[left - 1] = shown
-
-
-CHINESE_DATE_FORMATS = {
-    **dict.fromkeys((27, 28, 29, 30, 31, 36, 50, 51, 52, 53, 54, 57, 58), "yyyy-mm-dd"),
-    **dict.fromkeys((32, 34, 55), "h:mm"),
-    **dict.fromkeys((33, 35, 56), "h:mm:ss"),
-}
-"""Built-in formats that a file gives only by number, and openpyxl does not know."""
-
-_TOKEN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|general|e[-+]|.', re.IGNORECASE)
-_PLACEHOLDERS = ("0", "#", "?")
-_ROUNDING = Context(prec=1000, rounding=ROUND_HALF_UP)
-
-
-def display(value: Any, number_format: str, epoch: dt.datetime) -> Cell:
-    if isinstance(value, bool):
-        return Cell(str(value).upper())
-    if not isinstance(value, int | float):
-        return Cell(_moment(value, number_format))
-    if is_date_format(number_format):
-        try:
-            moment = from_excel(value, epoch, timedelta=is_timedelta_format(number_format))
-        except (OverflowError, ValueError):
-            return Cell(str(value), fault=f"{value} is formatted as a date, but is not one")
-        return Cell(_moment(moment, number_format))
-    # Excel shows 15 digits, which hides the noise of binary fractions.
-    return _number(Decimal(value if isinstance(value, int) else f"{value:.15g}"), number_format)
-
-
-def _moment(value: Any, number_format: str) -> str:
-    """ISO 8601, down to the smallest unit that the format shows."""
-    letters = {token.lower() for token in _TOKEN.findall(number_format)}
-    unit = "seconds" if "s" in letters else "minutes"
-    if isinstance(value, dt.timedelta):
-        minutes, seconds = divmod(abs(round(value.total_seconds())), 60)
-        clock = f"{'-' if value.days < 0 else ''}{minutes // 60}:{minutes % 60:02}"
-        return f"{clock}:{seconds:02}" if unit == "seconds" else clock
-    if isinstance(value, dt.datetime):
-        if letters.isdisjoint("hs"):
-            return value.date().isoformat()
-        if not letters.isdisjoint("yd"):
-            return value.isoformat(timespec=unit)
-        value = value.time()
-    return value.isoformat(timespec=unit) if isinstance(value, dt.time) else str(value)
-
-
-def _number(number: Decimal, number_format: str) -> Cell:
-    tokens, signed = _section(number, number_format)
-    places = [index for index, token in enumerate(tokens) if token in _PLACEHOLDERS]
-    if not places or any(token.lower() in ("e+", "e-", "/") for token in tokens):
-        return Cell(f"{number:f}")
-    start, end = places[0], places[-1] + 1
-    if tokens[start - 1 : start] == ["."]:
-        start -= 1
-    scale = 2 * tokens.count("%")
-    while tokens[end : end + 1] == [","]:  # Each trailing comma shows thousands.
-        scale, end = scale - 3, end + 1
-    digits = _digits(abs(number).scaleb(scale), tokens[start:end])
-    before, after = ("".join(map(_literal, part)) for part in (tokens[:start], tokens[end:]))
-    text = f"{'-' if number < 0 and not signed else ''}{before}{digits}{after}".strip()
-    is_amount = "," in tokens or re.search(r"[$€£¥￥₹₩]", before + after)
-    return Cell(text or "0", number=f"{number:f}" if is_amount and "%" not in tokens else "")
-
-
-def _section(number: Decimal, number_format: str) -> tuple[list[str], bool]:
-    """The part of `positive;negative` that applies, and whether it shows the sign itself."""
-    sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(number_format):
-        if token == ";":
-            sections.append([])
-        else:
-            sections[-1].append(token)
-    if number < 0 and len(sections) > 1 and re.search(r"[-(]", "".join(map(_literal, sections[1]))):
-        return sections[1], True
-    return sections[0], False
-
-
-def _digits(number: Decimal, tokens: list[str]) -> str:
-    point = tokens.index(".") if "." in tokens else len(tokens)
-    left, right = tokens[:point], [token for token in tokens[point:] if token in _PLACEHOLDERS]
-    rounded = _ROUNDING.quantize(number, Decimal(1).scaleb(-len(right)))
-    whole, _, fraction = f"{rounded:f}".partition(".")
-    fraction = fraction.rstrip("0").ljust(right.count("0"), "0")
-    whole = whole.lstrip("0").zfill(left.count("0"))
-    if "," in left:
-        whole = re.sub(r"(?<=\d)(?=(?:\d{3})+$)", ",", whole)
-    else:  # Fill a pattern such as 000-0000 from the right; its first place takes what is left.
-        filled = ""
-        for token in reversed(left[1:]):
-            if token in _PLACEHOLDERS:
-                whole, filled = whole[:-1], whole[-1:] + filled
-            else:
-                filled = _literal(token) + filled
-        whole += filled
-    return f"{whole}.{fraction}" if fraction else whole
-
-
-def _literal(token: str) -> str:
-    if token.startswith("[$"):  # A currency and its locale, as in [$€-407].
-        return token[2:-1].partition("-")[0]
-    if token[0] in "[_*":  # A colour, or padding.
-        return ""
-    return token[1:] if token[0] == "\\" else token.strip('"')

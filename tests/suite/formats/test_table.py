@@ -125,3 +125,43 @@ def test_rows_gather_into_conversations(read):
 def test_without_ids_a_first_turn_starts_a_case(read):
     cases = read("tsv", "turn\tinput\n1\ta\n2\tb\n1\tc").cases
     assert cases == [{"turns": [{"input": "a"}, {"input": "b"}]}, {"turns": [{"input": "c"}]}]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *(
+            "Remarks",
+            "NOTE:",
+            "Comment(s)",
+            "QA notes",
+            "reviewerComments",
+            "Notes.1",
+            "Test notes",
+        ),
+        *(
+            "Bemerkungen",
+            "Observações",
+            "AÇIKLAMA",
+            "Примечание",
+            "测试备注",
+            "備考",
+            "비고",
+            "Ghi chú",
+        ),
+    ],
+)
+def test_a_column_of_notes_is_passed_over(read, heading):
+    assert read("csv", f"input,{heading},notes,k\na,b,c,1").cases == [{"input": "a", "k": 1}]
+
+
+@pytest.mark.parametrize(
+    "heading", ["forbid_txt", "forbd_comment", "stat.notes", "Expected note", "禁止说明", "not"]
+)
+def test_a_column_that_may_be_meant_to_check_is_refused(read, heading):
+    read("csv", f"input,{heading},k\na,b,1").refused((1, "unknown column"))
+
+
+def test_notes_can_be_data_and_a_tilde_is_text(read):
+    reading = read("csv", "Comment,state.notes\na,~", {"Comment": "input"})
+    assert reading.cases == [{"input": "a", "state": {"notes": "~"}}]

@@ -45,6 +45,9 @@ def test_values_read_as_the_user_sees_them(read):
         (-1234.5, '"$"#,##0.00', "-$1,234.50"),
         (-3, "0_);[Red](0)", "(3)"),
         (3, '0" days"', "3 days"),
+        (5550123, "[<=9999999]000-0000;(000) 000-0000", "555-0123"),
+        (2125550123, "[<=9999999]000-0000;(000) 000-0000", "(212) 555-0123"),
+        (12, '[>=1000]0.0,"K";0', "12"),
         (moment, "d/m/yy", "2031-04-09"),
         (moment, "d/m/yy h:mm", "2031-04-09T14:30"),
         (moment.time(), "h:mm:ss", "14:30:00"),
@@ -132,3 +135,24 @@ def test_no_number_format_empties_a_cell_or_spoils_the_workbook(read, number, nu
     reading = read("xlsx", book)
     assert all("formatted as a date" in problem.message for problem in reading.problems)
     assert reading.nodes[0].value[0].value["input"].value
+
+
+@pytest.mark.parametrize(
+    "decoration",
+    [
+        b'<cfRule type="cellIs" dxfId="0" priority="1" operator="equal"><formula>1</formula>',
+        b'<cfRule type="iconSet" priority="1"><iconSet iconSet="3Stars"/>',
+        b'<cfRule type="dataBar" priority="1"><dataBar><cfvo type="autoMin"/></dataBar>',
+    ],
+)
+@pytest.mark.parametrize("style", [b"<font><b/></font>", b'<font><color rgb="red"/></font>'])
+def test_conditional_formats_change_nothing(read, decoration, style):
+    def edit(parts):
+        rule = b'<conditionalFormatting sqref="A1:A9">%s</cfRule></conditionalFormatting>'
+        styles = b'</cellStyles><dxfs count="1"><dxf>%s</dxf></dxfs>' % style
+        return {
+            SHEET: parts[SHEET].replace(b"</sheetData>", b"</sheetData>" + rule % decoration),
+            "xl/styles.xml": parts["xl/styles.xml"].replace(b"</cellStyles>", styles),
+        }
+
+    assert read("xlsx", repacked(workbook(["input"], [7]), edit)).cases == [{"input": "7"}]
