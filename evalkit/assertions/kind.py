@@ -30,7 +30,6 @@ class Source(Protocol):
 
     reader: Reader
     has_judge: bool
-    decimal_mark: DecimalMark
 
     def schema_file(self, node: Node) -> Any:
         """The data of the file that the node names, or None once that is refused."""
@@ -78,6 +77,10 @@ class Kind:
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
         """Why it is malformed, or could never fail."""
         return ()
+
+    def faults_under(self, mark: DecimalMark, spec: Any, has_item: bool) -> Iterable[str]:
+        """Its faults in a project with this decimal mark."""
+        return self.faults(spec, has_item)
 
     def label(self, path: str, spec: Any) -> str:
         """Names an assertion by what it says, so that its id survives edits around it."""

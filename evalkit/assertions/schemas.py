@@ -2,17 +2,16 @@
 
 import functools
 import json
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import SchemaError, ValidationError
 from jsonschema.exceptions import best_match
 from referencing import Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import specification_with
 
+from evalkit.assertions.schema_drafts import draft_of, specification_of, validator_for
 from evalkit.model.errors import CannotCheck
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import clip, show
@@ -33,7 +32,7 @@ def violations(schema: Any, data: Any) -> list[ValidationError]:
         return list(islice(_validator(json.dumps(schema)).iter_errors(data), 100))
     except Unresolvable as unresolved:
         raise CannotCheck(_unresolved(unresolved.ref)) from None
-    except (ArithmeticError, re.error) as trouble:
+    except ArithmeticError as trouble:
         raise CannotCheck(f"the schema could not be applied: {clip(str(trouble))}") from None
 
 
@@ -53,6 +52,8 @@ def faults(schema: Any) -> list[str]:
         return [f"a schema is a mapping, not {show(schema)}"]
     try:
         return list(_faults(json.dumps(schema)))
+    except CannotCheck as error:
+        return [str(error)]
     except ValueError as error:  # An address in $schema or $id that does not parse.
         return [f"invalid JSON Schema: {clip(str(error))}"]
 
@@ -62,51 +63,51 @@ def _faults(source: str) -> tuple[str, ...]:
     schema = json.loads(source)
     if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
         return ("invalid JSON Schema: $schema must be text",)
-    draft = _draft(schema)
+    draft = draft_of(schema)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
         place = ".".join(map(str, error.absolute_path)) or "its top level"
         return (f"invalid JSON Schema at {clip(place)}: {clip(error.message)}",)
     root = specification(schema).create_resource(schema)
-    return tuple(_part_faults(root, Registry().resolver_with_root(root), _keywords(draft)))
+    return tuple(_part_faults(root, Registry().resolver_with_root(root), draft))
 
 
 def constrains(schema: Any) -> bool:
     """False for a valid schema that plainly accepts everything."""
     if isinstance(schema, bool):
         return not schema
-    return any(keyword in _draft(schema).VALIDATORS for keyword in schema)
+    return any(keyword in draft_of(schema).VALIDATORS for keyword in schema)
 
 
 def specification(schema: Any) -> Specification[Any]:
     """How the schema's draft names and nests its parts."""
-    draft = _draft(schema)
-    return specification_with(draft.ID_OF(draft.META_SCHEMA))
+    return specification_of(draft_of(schema))
 
 
 def _keywords(draft: Any) -> list[str]:
     return [*draft.VALIDATORS, *draft.META_SCHEMA.get("properties", ()), *_ANNOTATIONS]
 
 
-def _part_faults(part: Resource[Any], resolver: Any, keywords: list[str]) -> Iterator[str]:
+def _part_faults(part: Resource[Any], resolver: Any, draft: Any) -> Iterator[str]:
     schema = part.contents
     if not isinstance(schema, dict):
         return
-    resolver = resolver.in_subresource(part)
+    resolver, draft = resolver.in_subresource(part), draft_of(schema, draft)
+    keywords = _keywords(draft)
     for key in schema:
         # The standard ignores unknown keywords, so a misspelt one would check nothing.
         if key not in keywords and (guess := _misspelt(key, keywords)):
             yield f"unknown schema keyword {show(key)}; did you mean {show(guess)}?"
     for pattern in [schema.get("pattern", ""), *schema.get("patternProperties", ())]:
-        yield from patterns.faults(pattern)
+        yield from patterns.faults(pattern, ecma=True)
     if isinstance(reference := schema.get("$ref"), str):
         try:
             resolver.lookup(reference)
         except (Unresolvable, ValueError, TypeError):
             yield _unresolved(reference)
     for child in part.subresources():
-        yield from _part_faults(child, resolver, keywords)
+        yield from _part_faults(child, resolver, draft)
 
 
 def _misspelt(key: str, keywords: list[str]) -> str | None:
@@ -124,50 +125,6 @@ def _unresolved(reference: str) -> str:
     return f"$ref {show(reference)} is not in the schema, and nothing is fetched; put it in $defs"
 
 
-def _draft(schema: Any) -> Any:
-    return validators.validator_for(schema, default=Draft202012Validator)
-
-
 @functools.lru_cache(maxsize=256)
 def _validator(source: str) -> Any:
-    schema = json.loads(source)
-    timed = validators.extend(  # type: ignore[no-untyped-call]
-        _draft(schema),
-        {
-            "pattern": _pattern,
-            "patternProperties": _pattern_properties,
-            "additionalProperties": _additional_properties,
-        },
-    )
-    if isinstance(schema, dict):
-        # A reference back to the root would otherwise switch to the stock validator.
-        schema.pop("$schema", None)
-    return timed(schema, registry=Registry())
-
-
-def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not patterns.search(pattern, value):
-        yield ValidationError(f"{show(value)} does not match {show(pattern)}")
-
-
-def _pattern_properties(
-    validator: Any, rules: dict[str, Any], value: Any, schema: Any
-) -> Iterator[ValidationError]:
-    for key in value if isinstance(value, dict) else ():
-        for pattern, rule in rules.items():
-            if patterns.search(pattern, key):
-                yield from validator.descend(value[key], rule, path=key, schema_path=pattern)
-
-
-def _additional_properties(
-    validator: Any, rule: Any, value: Any, schema: Any
-) -> Iterator[ValidationError]:
-    for key in value if isinstance(value, dict) else ():
-        if key in schema.get("properties", ()) or any(
-            patterns.search(pattern, key) for pattern in schema.get("patternProperties", ())
-        ):
-            continue
-        if rule is False:
-            yield ValidationError(f"the key {show(key)} is not allowed")
-        else:
-            yield from validator.descend(value[key], rule, path=key)
+    return validator_for(json.loads(source))

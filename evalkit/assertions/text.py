@@ -2,19 +2,20 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Iterator
-from decimal import Decimal
 from itertools import islice
 from typing import Any
 
 from evalkit.assertions import numbers
+from evalkit.assertions.readings import Text
 from evalkit.model import secrets
+from evalkit.model.case import Assertion
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import count, show
 from evalkit.syntax import patterns
-from evalkit.syntax.folding import fold, is_unspaced, origins, visible
+from evalkit.syntax.folding import fold, is_lone_dash, is_unspaced, origins
 from evalkit.syntax.patterns import Span
+from evalkit.syntax.words import is_edge
 
 __all__ = ["FORMS", "Text", "describe", "excerpt", "fold", "matches", "occurrences", "spans"]
 
@@ -26,44 +27,30 @@ _fold_phrase = functools.lru_cache(maxsize=4096)(fold)
 _RAISED_SIGN = re.compile("[™℠¹²³⁰⁴-⁹]")
 
 
-class Text:
-    """A text, with what is costly to derive from it."""
+def matcher_of(assertion: Assertion) -> Any:
+    """Its spec, in which each `number` knows the project's decimal mark."""
+    return assertion.spec if assertion.decimal_mark == "." else _with_comma(assertion.spec)
 
-    __slots__ = ("_cased", "_folded", "_numbers", "raw")
 
-    def __init__(self, raw: str) -> None:
-        self.raw = raw
-        self._folded: str | None = None
-        self._cased: str | None = None
-        self._numbers: dict[Decimal, list[Span]] | None = None
-
-    def folded(self, case_sensitive: bool = False) -> str:
-        if case_sensitive:
-            if self._cased is None:
-                self._cased = fold(self.raw, True)
-            return self._cased
-        if self._folded is None:
-            self._folded = fold(self.raw)
-        return self._folded
-
-    def numbers(self) -> dict[Decimal, list[Span]]:
-        if self._numbers is None:
-            found: dict[Decimal, list[Span]] = {}
-            for value, span in numbers.stated(visible(self.raw)):
-                found.setdefault(value, []).append(span)
-            self._numbers = found
-        return self._numbers
+def _with_comma(matcher: Any) -> Any:
+    if isinstance(matcher, str):
+        return matcher
+    if "any" in matcher:
+        return {**matcher, "any": [_with_comma(option) for option in matcher["any"]]}
+    return {**matcher, "decimal_mark": ","}
 
 
 def matches(matcher: Any, text: Text | str, case_sensitive: bool | None = None) -> bool:
     if isinstance(text, str):
         text = Text(text)
-    if isinstance(matcher, str):
-        phrase = _fold_phrase(matcher, bool(case_sensitive))
-        if phrase in text.folded(bool(case_sensitive)):
+    if isinstance(matcher, str) and (matcher.isascii() or not is_lone_dash(matcher)):
+        keeps_case = bool(case_sensitive)
+        phrase = _fold_phrase(matcher, keeps_case)
+        if phrase in text.folded(keeps_case):
             return True
         if phrase[0] != " " and phrase[-1] != " ":
-            return False
+            rendered = text.rendered()
+            return bool(rendered) and phrase in rendered[0].folded(keeps_case)
     form, operand, cased = _parts(matcher, case_sensitive)
     if isinstance(matcher, dict) and "times" in matcher:
         least, most = bounds(matcher["times"])
@@ -73,14 +60,14 @@ def matches(matcher: Any, text: Text | str, case_sensitive: bool | None = None) 
         return _any_matches(operand, text, cased)
     if form == "regex":
         return patterns.search(operand, text.raw, cased is False) is not None
-    return next(_hits(form, operand, text, cased), None) is not None
+    return any(next(_hits(matcher, one, cased), None) for one in _readings(form, text))
 
 
 def occurrences(matcher: Any, text: Text, case_sensitive: bool | None = None) -> int:
     """Matches that do not overlap, whatever the matcher's own `times`."""
     form, operand, cased = _parts(matcher, case_sensitive)
     if form != "any":
-        return sum(1 for _ in _hits(form, operand, text, cased))
+        return max(sum(1 for _ in _hits(matcher, one, cased)) for one in _readings(form, text))
     found = [option for option in operand if matches(option, text, cased)]
     if len(found) == 1:
         return occurrences(found[0], text, cased)
@@ -160,21 +147,37 @@ def _any_matches(options: list[Any], text: Text, cased: bool | None) -> bool:
     return False
 
 
-def _hits(form: str, operand: Any, text: Text, cased: bool | None) -> Iterator[Span]:
-    """Places in whichever version of the text this form reads."""
+def _readings(form: str, text: Text) -> Iterator[Text]:
+    """A phrase is looked for in the text as typed, and then as rendered."""
+    yield text
+    if form not in ("regex", "number"):
+        yield from text.rendered()
+
+
+def _hits(matcher: Any, text: Text, inherited: bool | None) -> Iterator[Span]:
+    """Places in the folded text, unless the matcher `_reads_raw`."""
+    form, operand, cased = _parts(matcher, inherited)
     if form == "regex":
         return iter(patterns.spans(operand, text.raw, cased is False))
     if form == "number":
-        value = numbers.parse(operand)
+        mark = matcher.get("decimal_mark", ".")
+        value = numbers.parse(operand, mark)
         if value is None:
             raise CannotCheck(f"{show(operand)} is not a number")
-        return iter(text.numbers().get(value, ()))
+        return iter(text.numbers(mark).get(value, ()))
+    if _reads_raw(form, operand):
+        return (found.span() for found in re.finditer(re.escape(operand), text.raw))
     if form == "word":
         text = _for_word(operand, text)
     phrase, folded = _fold_phrase(operand, bool(cased)), text.folded(bool(cased))
     if form == "equals":
         return iter([(0, len(folded))] if phrase.strip() == folded.strip() else [])
     return _find(phrase, folded, whole_word=form == "word")
+
+
+def _reads_raw(form: str, operand: Any) -> bool:
+    # Whoever forbids "—" does not mean every hyphen.
+    return form in ("regex", "number") or (form == "contains" and is_lone_dash(operand))
 
 
 def _for_word(word: str, text: Text) -> Text:
@@ -190,7 +193,7 @@ def _find(phrase: str, folded: str, *, whole_word: bool) -> Iterator[Span]:
         end = start + len(core)
         before, after = folded[start - 1 : start], folded[end : end + 1]
         if whole_word:
-            fits = _is_edge(core[0], before) and _is_edge(core[-1], after)
+            fits = is_edge(core[0], before, at_end=False) and is_edge(core[-1], after, at_end=True)
         else:
             fits = (phrase[0] != " " or _is_gap(before)) and (phrase[-1] != " " or _is_gap(after))
         if fits:
@@ -203,28 +206,31 @@ def _is_gap(neighbour: str) -> bool:
     return neighbour == " " or is_unspaced(neighbour)
 
 
-def _is_edge(own: str, neighbour: str) -> bool:
-    if not neighbour or is_unspaced(own) or is_unspaced(neighbour):
-        return True
-    return not (
-        neighbour.isalnum() or neighbour == "_" or unicodedata.category(neighbour)[0] == "M"
-    )
-
-
 def _spans(matcher: Any, text: Text, inherited: bool | None, limit: int | None) -> list[Span]:
     form, operand, cased = _parts(matcher, inherited)
     if form == "any":
-        apart: list[Span] = []
         found = {span for option in operand for span in _spans(option, text, cased, limit)}
-        for span in sorted(found, key=lambda span: (span[0], -span[1])):
-            if not apart or span[0] >= apart[-1][1]:
-                apart.append(span)
-        return apart
-    hits = list(islice(_hits(form, operand, text, cased), limit))
-    if not hits or form in ("regex", "number"):
+    elif form == "equals":
+        is_equal = any(next(_hits(matcher, one, cased), None) for one in _readings(form, text))
+        return [(0, len(text.raw))] if is_equal else []
+    else:
+        found = {
+            one.as_typed(span)
+            for one in _readings(form, text)
+            for span in _unfolded_hits(matcher, one, cased, limit)
+        }
+    apart: list[Span] = []
+    for span in sorted(found, key=lambda span: (span[0], -span[1])):
+        if not apart or span[0] >= apart[-1][1]:
+            apart.append(span)
+    return apart
+
+
+def _unfolded_hits(matcher: Any, text: Text, cased: bool | None, limit: int | None) -> list[Span]:
+    form, operand, _ = _parts(matcher, cased)
+    hits = list(islice(_hits(matcher, text, cased), limit))
+    if not hits or _reads_raw(form, operand):
         return hits
-    if form == "equals":
-        return [(0, len(text.raw))]
     if form == "word":
         text = _for_word(operand, text)
     raw, folded = text.raw, text.folded(bool(cased))

@@ -70,7 +70,7 @@ class AssertionReader:
 
     def _validate(self, node: Node, kind: Kind, spec: Any, has_item: bool) -> None:
         key, vocabulary = kind.name, self.project.config.actions
-        if faults := list(kind.faults(spec, has_item)):
+        if faults := list(kind.faults_under(self.decimal_mark, spec, has_item)):
             for fault in faults:
                 self.reader.invalid(node, key, fault if key in fault else f"{key}: {fault}")
         elif vocabulary is not None:

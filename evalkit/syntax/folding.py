@@ -11,7 +11,12 @@ _HAN_AND_KANA = (
 )
 _UNSPACED = f"[{_HAN_AND_KANA}\u3001\u3002\u3008-\u3011]"
 _INVISIBLE = "[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
-_QUOTES = [(curly, "'") for curly in "‘’‚‛ʼ"] + [(curly, '"') for curly in "“”„‟"]
+_DASHES = "\u058a\u2010\u2011\u2012\u2013\u2014\u2015\u2043\u2212\u2e3a\u2e3b"
+_ALIKE = [
+    (fancy, plain)
+    for plain, forms in {"'": "‘’‚‛ʼ", '"': "“”„‟", "-": _DASHES}.items()
+    for fancy in forms
+]
 
 # Large character classes take milliseconds to compile, and ASCII text never needs them.
 _compiled: Callable[[str], re.Pattern[str]] = functools.cache(re.compile)
@@ -22,14 +27,25 @@ def fold(text: str, case_sensitive: bool = False) -> str:
         return _single_spaced(text if case_sensitive else text.lower())
     text = unicodedata.normalize("NFKC", visible(text))
     if not case_sensitive:
-        text = unicodedata.normalize("NFKC", text.casefold())
-    for curly, straight in _QUOTES:
-        text = text.replace(curly, straight)
+        # Turkish pairs İ with i and I with ı. With no language known, the four are one letter.
+        text = _compiled("i\u0307+").sub("i", text.casefold().replace("ı", "i"))
+        text = unicodedata.normalize("NFKC", text)
+    for fancy, plain in _ALIKE:
+        text = text.replace(fancy, plain)
     return _compiled(f" (?:(?={_UNSPACED})|(?<={_UNSPACED} ))").sub("", _single_spaced(text))
 
 
 def visible(text: str) -> str:
     return text if text.isascii() else _compiled(_INVISIBLE).sub("", text)
+
+
+def invisible(text: str) -> list[tuple[int, int]]:
+    return [] if text.isascii() else [one.span() for one in _compiled(_INVISIBLE).finditer(text)]
+
+
+def is_lone_dash(phrase: str) -> bool:
+    """Whether it is nothing but a dash that folding would make a hyphen."""
+    return not phrase.isascii() and not phrase.strip(f" {_DASHES}")
 
 
 def is_unspaced(character: str) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from evalkit.model.errors import CannotCheck
 from evalkit.model.limits import PATTERN_SECONDS
 from evalkit.model.wording import clip, show
+from evalkit.syntax.ecma_patterns import translated
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -18,28 +19,33 @@ T = TypeVar("T")
 
 
 @functools.lru_cache(maxsize=4096)
-def compiled(pattern: str, ignore_case: bool = False) -> "Pattern[str]":
+def compiled(pattern: str, ignore_case: bool = False, ecma: bool = False) -> "Pattern[str]":
     import regex
 
     # The compiler unrolls a repeat, and no time limit covers that.
-    if re.search(r"(?<!\\)\{[1-9]\d{6,}[,}]", pattern):
+    if re.search(r"(?<!\\)(?<!\\u)\{[1-9]\d{6,}[,}]", pattern):
         raise CannotCheck(f"the pattern {show(pattern)} asks for a million repeats or more")
     try:
-        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+        source = translated(pattern) if ecma else pattern
+        return regex.compile(source, regex.IGNORECASE if ignore_case else 0)
     except Exception as error:  # Besides regex.error, odd flags and depth raise built-in errors.
-        raise CannotCheck(f"bad regex {show(pattern)}: {clip(str(error))}") from None
+        # A position in a translation would mislead.
+        why = error.msg if ecma and isinstance(error, regex.error) else str(error)
+        raise CannotCheck(f"bad regex {show(pattern)}: {clip(why)}") from None
 
 
-def faults(pattern: str) -> list[str]:
+def faults(pattern: str, *, ecma: bool = False) -> list[str]:
     try:
-        compiled(pattern)
+        compiled(pattern, False, ecma)
     except CannotCheck as error:
         return [str(error)]
     return []
 
 
-def search(pattern: str, text: str, ignore_case: bool = False) -> Span | None:
-    ready = compiled(pattern, ignore_case)
+def search(
+    pattern: str, text: str, ignore_case: bool = False, *, ecma: bool = False
+) -> Span | None:
+    ready = compiled(pattern, ignore_case, ecma)
     found = _limited(pattern, lambda seconds: ready.search(text, timeout=seconds))
     return found.span() if found else None
 

@@ -5,7 +5,7 @@ from evalkit.assertions.registry import faults
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
-BAD_REGEX = 'bad regex "(": missing ) at position 1'
+BAD_REGEX = 'bad regex "(": missing )'
 NO_REF = '$ref "#/$defs/a" is not in the schema, and nothing is fetched; put it in $defs'
 
 
@@ -86,8 +86,8 @@ def test_errors(message):
     assert message("schema", {"$ref": "#"}, text="1") == (
         "the data nests too deeply, or the schema refers to itself"
     )
-    assert message("schema", {"multipleOf": 0.1}, text="1" + "0" * 400) == (
-        "the schema could not be applied: int too large to convert to float"
+    assert message("schema", {"multipleOf": 0.1}, text="1e999") == (
+        "multipleOf cannot be applied to inf"
     )
     assert message("schema", {"$dynamicRef": "urn:a"}, text="1") == (
         '$ref "urn:a" is not in the schema, and nothing is fetched; put it in $defs'

@@ -5,13 +5,13 @@ from typing import Any
 
 from evalkit.assertions import numbers, text
 from evalkit.assertions.kind import Edits, Kind, Source
-from evalkit.assertions.text import FORMS, MATCHER_KEYS, bounds
+from evalkit.assertions.text import FORMS, MATCHER_KEYS, bounds, matcher_of
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
+from evalkit.model.case import Assertion, DecimalMark
 from evalkit.model.trial import Mismatch, Verdict
 from evalkit.model.wording import count, show, unknown
 from evalkit.syntax import patterns, shapes
-from evalkit.syntax.folding import fold
+from evalkit.syntax.folding import fold, is_lone_dash
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
@@ -26,14 +26,19 @@ class TextKind(Kind):
         return _read(node)
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
+        return self.faults_under(".", spec, has_item)
+
+    def faults_under(self, mark: DecimalMark, spec: Any, has_item: bool) -> Iterable[str]:
         is_plain = isinstance(spec, str) and spec.isascii() and spec.strip()
         listed = list(_listed_phrases(spec)) if self.stance == "forbid" else []
-        return listed or (() if is_plain else _faults(spec))
+        return listed or (() if is_plain else _faults(spec, mark))
 
     def subjects(self, spec: Any) -> list[str]:
         if isinstance(spec, dict) and list(spec) == ["contains"]:
             spec = spec["contains"]
-        return [fold(spec) if isinstance(spec, str) else repr(spec)]
+        if not isinstance(spec, str) or is_lone_dash(spec):
+            return [repr(spec)]
+        return [fold(spec), *(one.folded() for one in text.Text(spec).rendered())]
 
     def shown_by_part(self, spec: Any) -> Verdict | None:
         is_counted = isinstance(spec, dict) and "times" in spec
@@ -42,7 +47,7 @@ class TextKind(Kind):
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
         from evalkit.assertions.tampering.edits import Edit
 
-        for says, changed in self._versions(assertion.spec, fields["text"]):
+        for says, changed in self._versions(matcher_of(assertion), fields["text"]):
             yield Edit(("text",), changed, f"{says} the reply")
 
     def _versions(self, matcher: Any, original: str) -> Iterator[tuple[str, str]]:
@@ -77,20 +82,22 @@ class RequireText(TextKind):
     banned_by = "forbid_text"
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        if text.matches(assertion.spec, view.reply()):
+        matcher = matcher_of(assertion)
+        if text.matches(matcher, view.reply()):
             return None
-        expected = f"the reply to {text.describe(assertion.spec)}"
-        return Mismatch(expected, _sighting(assertion.spec, view.reply()))
+        expected = f"the reply to {text.describe(matcher)}"
+        return Mismatch(expected, _sighting(matcher, view.reply()))
 
 
 class ForbidText(TextKind):
     stance = "forbid"
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        if not text.matches(assertion.spec, view.reply()):
+        matcher = matcher_of(assertion)
+        if not text.matches(matcher, view.reply()):
             return None
-        expected = f"the reply not to {text.describe(assertion.spec)}"
-        return Mismatch(expected, _sighting(assertion.spec, view.reply()))
+        expected = f"the reply not to {text.describe(matcher)}"
+        return Mismatch(expected, _sighting(matcher, view.reply()))
 
 
 class PromptKind(TextKind):
@@ -100,7 +107,7 @@ class PromptKind(TextKind):
         from evalkit.assertions.tampering.edits import Edit
 
         prompts = fields["prompts"] or [{"text": "", "to": None, "kind": None}]
-        each = (self._versions(assertion.spec, prompt["text"]) for prompt in prompts)
+        each = (self._versions(matcher_of(assertion), prompt["text"]) for prompt in prompts)
         for versions in zip(*each, strict=True):
             changed = [
                 {**old, "text": new} for old, (_, new) in zip(prompts, versions, strict=True)
@@ -113,30 +120,32 @@ class RequirePrompt(PromptKind):
     banned_by = "forbid_prompt"
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        if _matching_prompt(assertion.spec, view) is not None:
+        matcher = matcher_of(assertion)
+        if _matching_prompt(matcher, view) is not None:
             return None
         prompts = view.prompts()
         seen = f"{count(len(prompts), 'prompt')} without it" if prompts else "no prompts"
         if len(prompts) == 1:
-            seen = _sighting(assertion.spec, prompts[0])
+            seen = _sighting(matcher, prompts[0])
         which = "the" if view.item_is_of("prompts") else "some"
-        return Mismatch(f"{which} prompt to {text.describe(assertion.spec)}", seen)
+        return Mismatch(f"{which} prompt to {text.describe(matcher)}", seen)
 
 
 class ForbidPrompt(PromptKind):
     stance = "forbid"
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        at = _matching_prompt(assertion.spec, view)
+        matcher = matcher_of(assertion)
+        at = _matching_prompt(matcher, view)
         if at is None:
             return None
         if view.item_is_of("prompts"):
-            expected = f"the prompt not to {text.describe(assertion.spec)}"
-            return Mismatch(expected, _sighting(assertion.spec, view.prompts()[at]))
+            expected = f"the prompt not to {text.describe(matcher)}"
+            return Mismatch(expected, _sighting(matcher, view.prompts()[at]))
         reader = view.need("prompts")[at].get("to")
         place = f"prompt {at + 1}" + (f", to {show(reader)}" if reader else "")
-        seen = f"{_sighting(assertion.spec, view.prompts()[at])} in {place}"
-        return Mismatch(f"no prompt to {text.describe(assertion.spec)}", seen)
+        seen = f"{_sighting(matcher, view.prompts()[at])} in {place}"
+        return Mismatch(f"no prompt to {text.describe(matcher)}", seen)
 
 
 def _matching_prompt(matcher: Any, view: View) -> int | None:
@@ -171,7 +180,7 @@ def _listed_phrases(matcher: Any) -> Iterator[str]:
         )
 
 
-def _faults(matcher: Any) -> Iterator[str]:
+def _faults(matcher: Any, mark: DecimalMark) -> Iterator[str]:
     if isinstance(matcher, str):
         yield from _phrase_faults(matcher)
         return
@@ -185,23 +194,25 @@ def _faults(matcher: Any) -> Iterator[str]:
     if len(forms) > 1 or not (forms or strangers):
         yield f"a text matcher takes exactly one of {', '.join(FORMS)}, not {show(matcher)}"
     for form in forms:
-        yield from _operand_faults(form, matcher[form])
+        yield from _operand_faults(form, matcher[form], mark)
     if not isinstance(matcher.get("case_sensitive", False), bool):
         yield f"case_sensitive is true or false, not {show(matcher['case_sensitive'])}"
     if "times" in matcher:
         yield from _times_faults(matcher["times"])
 
 
-def _operand_faults(form: str, operand: Any) -> Iterator[str]:
+def _operand_faults(form: str, operand: Any, mark: DecimalMark) -> Iterator[str]:
     if form == "any":
         if not isinstance(operand, list) or not operand:
             yield f"any takes a list of one or more text matchers, not {show(operand)}"
         else:
             for option in operand:
-                yield from _faults(option)
+                yield from _faults(option, mark)
     elif form == "number":
-        if numbers.parse(operand) is None:
-            yield f"number takes one number, such as 8 or 23,553, not {show(operand)}"
+        if numbers.parse(operand, mark) is None:
+            has_comma = numbers.parse(operand, ",") is not None
+            advice = '; a decimal comma needs the setting decimal_mark = ","' if has_comma else ""
+            yield f"number takes one number, such as 8 or 23,553, not {show(operand)}{advice}"
     elif not isinstance(operand, str):
         yield f"{form} takes text, not {show(operand)}"
     elif form == "regex":

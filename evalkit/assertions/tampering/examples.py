@@ -27,6 +27,8 @@ def text_examples(matcher: Any) -> Iterator[str]:
         found: Iterator[str] = (one for option in operand for one in text_examples(option))
     elif form == "regex":
         found = pattern_examples(operand)
+    elif isinstance(operand, float):
+        found = text_examples(str(operand).replace(".", matcher.get("decimal_mark", ".")))
     else:
         found = text_examples(str(operand))
     least, most = text.bounds(matcher.get("times", {}))

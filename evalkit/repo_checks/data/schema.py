@@ -10,13 +10,13 @@ from rapidfuzz.distance import OSA
 from referencing import Registry
 
 from evalkit.assertions import schemas
+from evalkit.assertions.schema_drafts import fits
 from evalkit.model.check import Finding
 from evalkit.model.errors import CannotCheck, Problem, Refused
 from evalkit.model.wording import clip, show
 from evalkit.repo_checks.data.files import Document, read_one, spelled
 from evalkit.suite.config import Project
 from evalkit.suite.settings import Key
-from evalkit.syntax import patterns
 from evalkit.syntax.records import members
 
 Part = tuple[Any, Any]
@@ -97,7 +97,7 @@ def _as_list(value: Any) -> list[Any]:
 def _naming(part: dict[str, Any], key: str) -> list[Any]:
     """The subschemas that know this key, by name or by pattern."""
     by_pattern = part.get("patternProperties", {})
-    found = [sub for pattern, sub in by_pattern.items() if patterns.search(pattern, key)]
+    found = [sub for pattern, sub in by_pattern.items() if fits(pattern, key)]
     return found + _as_list(part.get("properties", {}).get(key))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import kind_named
-from evalkit.assertions.text import spans
+from evalkit.assertions.text import matcher_of, spans
 from evalkit.model import secrets
 from evalkit.model.case import Assertion
 from evalkit.model.observation import Observation
@@ -148,7 +148,7 @@ class Conversations:
         scoped = [(a, False) for a in own] + [(a, True) for a in case.assertions]
         for assertion, _ in scoped:
             if _marks(assertion, field, "require"):
-                yield "wanted", assertion.spec
+                yield "wanted", matcher_of(assertion)
         if not failed:
             return
         scoped += [(a, i.at == "end") for i in self._invariants.values() for a in i.assertions]
@@ -156,7 +156,7 @@ class Conversations:
         for assertion, is_whole in scoped:
             has_failed = assertion.id in anywhere if is_whole else (assertion.id, turn) in failed
             if has_failed and _marks(assertion, field, "forbid"):
-                yield "banned", assertion.spec
+                yield "banned", matcher_of(assertion)
 
     def _failure(self, failure: Failure, length: int, *, is_tolerated: bool) -> dict[str, Any]:
         invariant, mismatch = self._invariants.get(failure.invariant), failure.mismatch
