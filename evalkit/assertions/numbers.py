@@ -64,9 +64,9 @@ def parse(wanted: Any, mark: DecimalMark = ".") -> Decimal | None:
 
 def stated(text: str, mark: DecimalMark = ".") -> Iterator[tuple[Decimal, Span]]:
     search, end = _compiled(_WITH_POINT).search, 0
-    may_have_comma = mark == "," or _compiled(r",\d(?<=\d,\d)").search(text)
+    may_use_comma = mark == "," or _compiled(r",(?<=\d,)\d\d?(?!\d)").search(text)
     while found := search(text, end):
-        other = _compiled(_WITH_COMMA).match(text, found.start()) if may_have_comma else None
+        other = _compiled(_WITH_COMMA).match(text, found.start()) if may_use_comma else None
         if other and (mark == "," or _is_price(other)):
             value, (start, end) = _value(other[0], ","), other.span()
         else:

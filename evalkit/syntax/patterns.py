@@ -30,7 +30,7 @@ def compiled(pattern: str, ignore_case: bool = False, ecma: bool = False) -> "Pa
         return regex.compile(source, regex.IGNORECASE if ignore_case else 0)
     except Exception as error:  # Besides regex.error, odd flags and depth raise built-in errors.
         # A position in a translation would mislead.
-        why = error.msg if ecma and isinstance(error, regex.error) else str(error)
+        why = str(getattr(error, "msg", error) if ecma else error)
         raise CannotCheck(f"bad regex {show(pattern)}: {clip(why)}") from None
 
 

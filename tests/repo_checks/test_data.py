@@ -177,6 +177,13 @@ def test_misspelt_keys_are_found_wherever_the_schema_leads(project, schema, wrap
     assert len(fitted(project, schema, wrap({"stauts": 1})).findings) == 1
 
 
+def test_a_schema_is_read_as_specified(project):
+    price = {"multipleOf": 0.01, "properties": {"status": {}}}
+    schema = {"patternProperties": {r"^\d+$": {"$ref": "#/$defs/p"}}, "$defs": {"p": price}}
+    assert fitted(project, schema, {"1": 19.99, "١": {"stauts": 1}, "1\n": 0.001}).verdict == "pass"
+    assert len(fitted(project, schema, {"1": 19.999, "2": {"stauts": 1}}).findings) == 2
+
+
 def test_holdout_is_not_quoted(project):
     file = "cases/holdout/t.json"
     schema = {"items": {"properties": {"zebras": {}}, "additionalProperties": False}}
