@@ -18,7 +18,8 @@ _GROUPED = rf"(?!0) \d{{1,3}} (?: [{_GROUPERS}] \d{{3}} (?!\d) )+"
 _EXPONENT = r"(?: [eE] [-+]? \d{1,3} (?![\dA-Za-z]) )?"
 _WITH_POINT = rf"""
     (?=[\d.])
-    (?: \d{{1,3}} (?: (?: , | (?<=[０-９])， ) \d{{3}} (?!\d) )+
+    (?: \d++ (?![,，{_GROUPERS}])  # most numbers, so it is tried first
+      | \d{{1,3}} (?: (?: , | (?<=[０-９])， ) \d{{3}} (?!\d) )+
       | (?<!\d,) [1-9]\d? (?: ,\d\d ){{1,6}} ,\d{{3}} (?!,?\d)  # lakhs and crores
       | {_GROUPED} | \d+ | (?<![\w.)]) (?=\.\d) )
     (?: [.．\u066b] \d+ )* {_EXPONENT}
