@@ -8,10 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.runner.execute import Job
 from evalkit.suite.config import Project, find_project
-from evalkit.suite.files import files_digest, source_files, walk
+from evalkit.suite.files import file_digest, relative_name, source_files, walk
+from evalkit.suite.outside import outside_files
 
 _CODE = re.compile(r"\.(?:pyw?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|sh)")
 
@@ -24,7 +26,8 @@ class Checkout(Struct, frozen=True):
     def of(cls, project: Project) -> "Checkout":
         """Where no `sources` are named, any code might be the agent's."""
         files = source_files(project) or code_files(project)
-        return cls(str(project.root), files_digest(project, files))
+        named = [(relative_name(project, file), file_digest(file)) for file in files]
+        return cls(str(project.root), digest(named))
 
     def here(self) -> Project:
         """At the same path, or else where the worker was started."""
@@ -45,7 +48,8 @@ def is_code(file: Path) -> bool:
 
 
 def code_files(project: Project) -> Iterator[Path]:
-    return (file for file in walk(project.root) if is_code(file) and file.is_file())
+    files = (*walk(project.root), *sorted(outside_files(project)))
+    return (file for file in files if is_code(file) and file.is_file())
 
 
 def moved(job: Job, project: Project) -> Job:

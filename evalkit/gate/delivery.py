@@ -24,13 +24,18 @@ _FILES = {
 }
 
 
-def run_gate(gate: GateContext, content: Content, only: Sequence[str] = ()) -> Receipt:
-    """`content` is from before the context read its files, so no edit can fall between them."""
-    project = gate.project
+def checks_to_run(gate: GateContext, only: Sequence[str] = ()) -> list[str]:
+    """Refuses all that can be refused before anything runs."""
     every = list(gate.checks)
     names = [name for name in every if name in (only or every)]
-    _refuse_bad_setup(gate, every, only, set(names) - set(project.config.gate.skip))
-    require_room(project, FILE)
+    _refuse_bad_setup(gate, every, only, set(names) - set(gate.project.config.gate.skip))
+    require_room(gate.project, FILE)
+    return names
+
+
+def run_gate(gate: GateContext, content: Content, names: list[str]) -> Receipt:
+    """`content` is from before the context read its files, so no edit can fall between them."""
+    project = gate.project
     checks = []
     stored: set[str] = set()
     for name in names:
@@ -55,7 +60,7 @@ def run_gate(gate: GateContext, content: Content, only: Sequence[str] = ()) -> R
         colour=colour_of(reasons),
         reasons=[*map(str, reasons)],
         reason_codes=[reason.code for reason in reasons],
-        whole=names == every,
+        whole=names == list(gate.checks),
         content=content.hash,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=current_commit(project),

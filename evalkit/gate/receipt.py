@@ -1,6 +1,8 @@
 """The receipt: what the last gate found, and for exactly which content."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,9 +18,10 @@ from evalkit.repo_checks import ratchet
 from evalkit.store import baseline
 from evalkit.store.files import read_json
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, unignored_files
+from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, relative_name, unignored_files
 from evalkit.suite.load import data_files
-from evalkit.system.writing import writing
+from evalkit.suite.outside import outside_files
+from evalkit.system.writing import write_whole, writing
 
 FILE = "gate.json"
 
@@ -55,12 +58,22 @@ class Receipt(Struct, frozen=True, kw_only=True):
     runs: dict[str, str] = {}
 
 
-def void_receipt(project: Project) -> None:
+@contextmanager
+def receipt_voided(project: Project) -> Iterator[None]:
+    """Around the start of a gate. A refusal means that nothing ran, and puts the receipt back."""
     if project.root.is_relative_to(project.reports.resolve()):
         message = "reports must be a folder of its own, since the gate does not hash it"
         raise Refused([project.file.problem(("reports",), message)])
-    with writing(project.reports / FILE):
-        (project.reports / FILE).unlink(missing_ok=True)
+    path = project.reports / FILE
+    with writing(path):
+        last = path.read_bytes() if path.is_file() else None
+        path.unlink(missing_ok=True)
+    try:
+        yield
+    except Refused:
+        if last is not None and not path.exists():
+            write_whole(path, last)
+        raise
 
 
 def load_receipt(project: Project) -> Receipt | None:
@@ -115,10 +128,16 @@ class Content:
         names = (name for name in unignored_files(root) if TOOL_FOLDERS.isdisjoint(name.split("/")))
         files = {root / name for name in (*names, project.file.name)}
         files.update(data_files(root / config.cases), data_files(root / config.probes))
-        files.update(*(expand(root, pattern) for pattern in config.sources))
+        sources = {file for pattern in config.sources for file in expand(root, pattern)}
+        files.update(file for file in sources if file.is_relative_to(root))
         files = {file for file in files if not file.is_relative_to(reports)}
         files.update(reports / name for name in (baseline.FILE, ratchet.FILE))
-        return {project.name_of(f): self._describe(f) for f in files if os.path.lexists(f)}
+        named = {project.name_of(file): file for file in files}
+        if outside := outside_files(project):
+            outside -= {Path(os.path.realpath(file)) for file in files}
+        outside.update(f for f in sources - files if not f.is_relative_to(reports))
+        named |= {relative_name(project, file): file for file in outside}
+        return {name: self._describe(f) for name, f in named.items() if os.path.lexists(f)}
 
     def _describe(self, file: Path) -> str:
         link = ascii(os.readlink(file)) if file.is_symlink() else ""

@@ -23,7 +23,9 @@ def is_dependency_folder(folder: Path) -> bool:
     )
 
 
-def walk(folder: Path, *, is_wary: bool = False) -> Iterator[Path]:
+def walk(
+    folder: Path, *, is_wary: bool = False, with_linked_folders: bool = False
+) -> Iterator[Path]:
     """Every file under a folder, in a stable order, less dependencies and tools' caches.
 
     A wary walk, like git's, enters no link and passes over what it may not read.
@@ -36,15 +38,21 @@ def walk(folder: Path, *, is_wary: bool = False) -> Iterator[Path]:
             continue
         visited.add(real)
         here = Path(parent)
-        folders[:] = sorted(name for name in folders if not _is_foreign(here / name))
+        folders[:] = sorted(name for name in folders if not is_foreign(here / name))
+        if with_linked_folders:
+            names += [name for name in folders if (here / name).is_symlink()]
         yield from (here / name for name in sorted(names))
 
 
-def unignored_files(root: Path) -> list[str]:
-    """The names of all files that git does not ignore; outside a repository, those of `walk`."""
+def unignored_files(root: Path, *, with_linked_folders: bool = False) -> list[str]:
+    """The names of all files that git does not ignore; outside a repository, those of `walk`.
+
+    To git, a link to a folder is always a file.
+    """
     listed = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if not listed:
-        return [file.relative_to(root).as_posix() for file in walk(root, is_wary=True)]
+        files = walk(root, is_wary=True, with_linked_folders=with_linked_folders)
+        return [file.relative_to(root).as_posix() for file in files]
     names = []
     for name in sorted(set(listed.split("\0")[:-1])):
         path = os.path.join(root, name)
@@ -66,7 +74,7 @@ def expand(root: Path, pattern: str) -> list[Path]:
             root / match
             for match in sorted(glob.glob(pattern, root_dir=root, recursive=True))
             if not any(
-                _is_foreign(root / folder) and folder.name not in named
+                is_foreign(root / folder) and folder.name not in named
                 for folder in (Path(match), *Path(match).parents[:-1])
             )
         ]
@@ -88,6 +96,11 @@ def source_files(project: Project) -> list[Path]:
     return sorted(file for file in found if not any(map(file.is_relative_to, ours)))
 
 
+def relative_name(project: Project, path: Path) -> str:
+    """From the root, through `..` if need be, so that it is the same in every checkout."""
+    return os.path.relpath(path, project.root)
+
+
 def files_digest(project: Project, files: Iterable[Path]) -> str:
     return digest([(project.name_of(file), file_digest(file)) for file in files])
 
@@ -97,7 +110,7 @@ def file_digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _is_foreign(folder: Path) -> bool:
+def is_foreign(folder: Path) -> bool:
     return folder.name in TOOL_FOLDERS or is_dependency_folder(folder)
 
 

@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from evalkit.system import git
 from evalkit.system.sweeper import remove
 
 MARK_VARIABLE = "EVALKIT_PROCESS_MARK"
+COPY_VARIABLE = "EVALKIT_SCRATCH"
+"""Set for a child in a scratch copy, whose git must not reach the repository of a hook."""
 _SWEEP_SECONDS = 30
 
 _lock = threading.Lock()
@@ -22,7 +25,8 @@ _mark = os.urandom(12).hex()
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
     """The environment for a child, marked so that the sweeper can find its descendants."""
     start()
-    return {**os.environ, **(extra or {}), MARK_VARIABLE: _mark}
+    inherited = git.clean(os.environ) if COPY_VARIABLE in (extra or {}) else os.environ
+    return {**inherited, **(extra or {}), MARK_VARIABLE: _mark}
 
 
 def watch_group(pid: int) -> None:

@@ -1,15 +1,22 @@
 """The one caller of git."""
 
 import os
+import re
 import subprocess
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 SECONDS = 60
 _CHUNK = 1024 * 1024
 # A hook's environment names its own repository, which would override the folder asked about.
-_OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_OF_THE_CALLER = re.compile(
+    "GIT_(DIR|COMMON_DIR|(IMPLICIT_)?WORK_TREE|(INDEX|GRAFT|SHALLOW)_FILE|(INTERNAL_SUPER_)?PREFIX"
+    "|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|QUARANTINE_PATH|NAMESPACE|CONFIG"
+    "|NO_REPLACE_OBJECTS|REPLACE_REF_BASE|DIFF_OPTS|[A-Z]+_PATHSPECS)"
+)
 
 
 class NoAnswer(Exception):
@@ -18,6 +25,15 @@ class NoAnswer(Exception):
 
 class SaidNo(Exception):
     """Git ended with an error. The text is git's own."""
+
+
+class Unsafe(SaidNo):
+    """Git refuses a repository that another user owns."""
+
+
+def clean(env: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which git finds its repository from the folder that it starts in."""
+    return {name: value for name, value in env.items() if not _OF_THE_CALLER.fullmatch(name)}
 
 
 def run(folder: Path, *words: str) -> bytes:
@@ -29,6 +45,10 @@ def run(folder: Path, *words: str) -> bytes:
         finally:
             process.kill()
     if process.returncode:
+        # Git has no exit code for this. In every language, its advice names the setting.
+        if advice := re.search(rb"git config .*safe\.directory.*", said):
+            cause = "git refuses this repository as unsafe, since another user owns it"
+            raise Unsafe(f"{cause}; if you trust it, run: {advice[0].decode(errors='replace')}")
         raise SaidNo(said.decode(errors="replace").strip())
     return printed
 
@@ -37,8 +57,25 @@ def ask(folder: Path, *words: str) -> str | None:
     """What git prints, or None if it is missing or says no."""
     try:
         return os.fsdecode(run(folder, *words)).removesuffix("\n")
+    except Unsafe as refusal:
+        _warn(f"{refusal}\nUntil then, evalkit sees neither its commits nor what it ignores.")
+        return None
     except (NoAnswer, SaidNo):
         return None
+
+
+def folders_of(checkout: Path) -> tuple[Path, Path] | None:
+    """Git's folder for this checkout, and the one that all its worktrees share."""
+    own, shared = (ask(checkout, "rev-parse", flag) for flag in ("--git-dir", "--git-common-dir"))
+    return ((checkout / own).resolve(), (checkout / shared).resolve()) if own and shared else None
+
+
+@cache
+def _warn(message: str) -> None:
+    """Once, on stderr unless the calling program has set logging up."""
+    import logging
+
+    logging.getLogger("evalkit").warning(message)
 
 
 class ObjectReader:
@@ -78,8 +115,7 @@ class ObjectReader:
 def _start(
     folder: Path, words: tuple[str, ...], stdin: int, stderr: int
 ) -> "subprocess.Popen[bytes]":
-    env = {name: value for name, value in os.environ.items() if name not in _OF_THE_CALLER}
-    env |= {"GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
+    env = clean(os.environ) | {"GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONAL_LOCKS": "0"}
     try:
         return subprocess.Popen(
             ["git", *words], cwd=folder, env=env, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -151,15 +151,17 @@ class Workspace:
 
     def gate(self, only: Sequence[str] = ()) -> tuple[Receipt, GateContext]:
         """The receipt, and the finished context, which holds the runs and reports behind it."""
-        from evalkit.gate.receipt import Content, void_receipt
+        from evalkit.gate.receipt import Content, receipt_voided
 
-        # Before the slow imports, so that a gate killed at once leaves no old green behind.
-        void_receipt(self.project)
-        content = Content(self.project)
-        from evalkit.gate.delivery import run_gate
+        with ExitStack() as stack:
+            # Before the slow imports, so that a gate killed at once leaves no old green behind.
+            with receipt_voided(self.project):
+                content = Content(self.project)
+                from evalkit.gate.delivery import checks_to_run, run_gate
 
-        with self.gate_context() as context:
-            return run_gate(context, content, only), context
+                context = stack.enter_context(self.gate_context())
+                names = checks_to_run(context, only)
+            return run_gate(context, content, names), context
 
     def verify(self) -> tuple[Receipt | None, Reason | None]:
         """The receipt that vouches for the project as it is now, or else why there is none."""

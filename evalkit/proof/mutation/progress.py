@@ -14,6 +14,7 @@ from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.store.journal import Journal
 from evalkit.suite.files import files_digest, source_files, walk
+from evalkit.suite.outside import outside_files
 
 _JOURNALS = "mutating"
 _WORTH_PRELOADING = 10
@@ -74,8 +75,10 @@ def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
     ):
         return ()
     root = session.project.root
-    own = (path.relative_to(root) for path in walk(root))
-    modules = outside_imports(source_files(session.project), own)
+    sources = source_files(session.project)
+    files = (*walk(root), *sources, *outside_files(session.project))
+    own = (path.relative_to(root) if path.is_relative_to(root) else path for path in files)
+    modules = outside_imports(sources, own)
     experimenter = Experimenter(session.sandbox, session.control, modules)
     effect = experimenter.try_fault(Patch(), confirms=False)
     return () if effect.errors or effect.failed or experimenter.changes(effect) else modules

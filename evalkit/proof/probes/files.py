@@ -1,8 +1,9 @@
 """Reads probes: faults written down on purpose."""
 
 import os
-from collections.abc import Collection, Mapping
-from pathlib import PurePosixPath
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from evalkit.repo_checks.pattern import regex_faults
 from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
 from evalkit.suite.load import data_files
+from evalkit.suite.outside import named_places
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
 
@@ -59,6 +61,7 @@ def load_probes(project: Project, suite: Suite, checks: Mapping[str, Check[Any]]
     breakable = dict.fromkeys(
         [*(i.id for i in suite.invariants), *(c.id for c in suite.cases if c.split == "dev")]
     )
+    may_edit = partial(_may_edit, project.root, cache(partial(named_places, project)))
     folder = project.root / project.config.probes
     if project.config.probes != Config().probes and not folder.exists():
         message = f"probes: {show(project.config.probes)} does not exist"
@@ -69,7 +72,7 @@ def load_probes(project: Project, suite: Suite, checks: Mapping[str, Check[Any]]
         reader = Reader(project.name_of(path), problems)
         for document in read_documents(path, reader.file, problems):
             for node in document.value if isinstance(document.value, list) else [document]:
-                probe = _read_probe(node, reader, breakable, checks)
+                probe = _read_probe(node, reader, breakable, checks, may_edit)
                 other = probes.setdefault(probe.id, probe)
                 if probe.id and other is not probe:
                     also = f"also at {other.file}:{other.line}"
@@ -84,7 +87,11 @@ def edited_files(probes: list[Probe]) -> list[str]:
 
 
 def _read_probe(
-    node: Node, reader: Reader, breakable: Collection[str], checks: Mapping[str, Check[Any]]
+    node: Node,
+    reader: Reader,
+    breakable: Collection[str],
+    checks: Mapping[str, Check[Any]],
+    may_edit: Callable[[str], bool],
 ) -> Probe:
     fields = reader.mapping(node, "a probe", PROBE_KEYS)
     if isinstance(node.value, dict):
@@ -117,7 +124,7 @@ def _read_probe(
         file=reader.file,
         line=node.line,
         says=reader.text(fields.get("says"), "says").strip(),
-        edits=[_read_edit(edit, reader) for edit in edits],
+        edits=[_read_edit(edit, reader, may_edit) for edit in edits],
         env={name: _any_text(value, reader, f"env.{name}") for name, value in env.items()},
         breaks=breaks,
         output=output,
@@ -138,15 +145,27 @@ def _check_fault(name: str, checks: Mapping[str, Check[Any]], has_output: bool) 
     return ""
 
 
-def _read_edit(node: Node, reader: Reader) -> Edit:
+def _may_edit(root: Path, places: Callable[[], list[Path]], name: str) -> bool:
+    if os.path.isabs(name) or "\0" in name:
+        return False
+    file = Path(os.path.normpath(root / name))
+    if file.is_relative_to(root):
+        return True
+    real = Path(os.path.realpath(file))
+    linked = (each for each in root.iterdir() if each.is_symlink())
+    return any(real.is_relative_to(os.path.realpath(place)) for place in (*places(), *linked))
+
+
+def _read_edit(node: Node, reader: Reader, may_edit: Callable[[str], bool]) -> Edit:
     fields = reader.mapping(node, "an edit", EDIT_KEYS)
     if missing := [key for key in EDIT_KEYS if key not in fields]:
         if isinstance(node.value, dict):
             reader.refuse(node, f"this edit has no {' and no '.join(missing)}")
         return Edit("", "", "", node.line)
     file = os.path.normpath(reader.text(fields["file"], "file"))
-    if PurePosixPath(file).is_absolute() or file.split("/")[0] == ".." or "\0" in file:
-        reader.wrong(fields["file"], "file", "a path from the project root, and inside it")
+    if not may_edit(file):
+        where = "inside it, `sources` or an adapter's `path`"
+        reader.wrong(fields["file"], "file", f"a path from the project root, and {where}")
     find = _any_text(fields["find"], reader, "find")
     if fields["find"].value == "":
         reader.wrong(fields["find"], "find", "the text to replace")

@@ -8,14 +8,19 @@ from importlib.machinery import PathFinder
 from itertools import takewhile
 from pathlib import Path
 
+from evalkit.proof.sandbox.scratch import Scratch
+
 
 def python_environment(
-    origin: Path, copy: Path, files: Iterable[str], inherited: Mapping[str, str]
+    origin: Path, scratch: Scratch, files: Iterable[str], inherited: Mapping[str, str]
 ) -> dict[str, str]:
     """`files` are those that may be edited. PYTHONPATH comes before any installed package."""
     listed = [entry for entry in inherited.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    moved = [_moved(entry, origin, copy) for entry in listed]
-    tops = dict.fromkeys(top for name in files for top in _import_roots(copy, name))
+    moved, copy = [str(scratch.moved(entry)) for entry in listed], scratch.root
+    # A linked file may be imported by either of its names.
+    paths = (each for name in files for each in (origin / name, os.path.realpath(origin / name)))
+    names = dict.fromkeys(os.path.relpath(path, origin) for path in paths)
+    tops = dict.fromkeys(top for name in names for top in _import_roots(copy, name))
     # What the usual roots share with an installed package is the project itself, installed.
     usual = (copy / "src", copy)
     installed = [entry for entry in sys.path if entry.endswith("-packages")]
@@ -49,14 +54,12 @@ def outside_imports(sources: Iterable[Path], project_files: Iterable[Path]) -> t
     return tuple(sorted(name for name in names if name.partition(".")[0] not in own))
 
 
-def _moved(entry: str, origin: Path, copy: Path) -> str:
-    real = Path(os.path.realpath(origin / entry))
-    return str(copy / real.relative_to(origin) if real.is_relative_to(origin) else real)
-
-
 def _import_roots(copy: Path, name: str) -> list[Path]:
     """The folders from which the file's package could be imported, the innermost first."""
-    inward = (copy / folder for folder in reversed(Path(name).parents[:-1]))
+    folders = [*reversed(Path(name).parents)]
+    # Of the folders above the project, only the one that holds both it and the file.
+    first = Path(name).parts.count("..") or 1
+    inward = (Path(os.path.normpath(copy / folder)) for folder in folders[first:])
     return [*takewhile(lambda folder: not _is_package(folder), inward)][::-1]
 
 

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.base import Budget, Variant
+from evalkit.adapters.base import AdapterSpec, Budget, Variant
 from evalkit.adapters.python.workers import stop_fork_servers
-from evalkit.adapters.registry import settings_of
+from evalkit.adapters.registry import BUILT_IN, settings_of
 from evalkit.model.case import Case
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import Trial
@@ -17,9 +17,11 @@ from evalkit.proof.sandbox.imports import python_environment
 from evalkit.proof.sandbox.scratch import Scratch
 from evalkit.runner.execute import Job, NotStarted, execute
 from evalkit.suite.config import Project
+from evalkit.system.cleanup import COPY_VARIABLE
 from evalkit.system.commands import run_command
 
 _TIMEOUTS_TO_GIVE_UP = 2
+_PATHS = ("path", "system", "tools")
 
 
 class Patch(Struct, frozen=True):
@@ -34,9 +36,12 @@ class Sandbox:
 
     def __init__(self, project: Project, job: Job, editable: Sequence[str], budget: Budget) -> None:
         self.project, self.budget = project, budget
-        self.scratch = Scratch(project)
+        self.scratch = Scratch(project, editable)
         inherited = os.environ | getattr(settings_of(job.adapter), "env", {})
-        self.env = python_environment(project.root, self.scratch.root, editable, inherited)
+        self.env = python_environment(project.root, self.scratch, editable, inherited) | {
+            COPY_VARIABLE: str(self.scratch.home),
+            "GIT_CEILING_DIRECTORIES": str(self.scratch.home.parent),
+        }
         self.job = job
 
     def close(self) -> None:
@@ -69,7 +74,8 @@ class Sandbox:
         """With `gives_up`, an endless loop is not waited for again in every case."""
         done: list[Trial] = []
         timeouts = 0
-        with closing(execute(replace(job, trials=trials), self.budget)) as running:
+        job = replace(job, trials=trials, adapter=self._from_the_root(job.adapter))
+        with closing(execute(job, self.budget)) as running:
             for trial in running:
                 done.append(trial)
                 if advance:
@@ -84,3 +90,20 @@ class Sandbox:
                 if len(done) == len(trials):
                     return done
         raise OutOfCalls("stopped by --max-calls")
+
+    def _from_the_root(self, adapter: AdapterSpec) -> AdapterSpec:
+        """Made relative, a path leads to the copy for the agent and to the original for graders."""
+
+        def relative(value: object) -> object:
+            if isinstance(value, list):
+                return [*map(relative, value)]
+            if isinstance(value, str) and os.path.isabs(name := os.path.expandvars(value)):
+                place = self.scratch.moved(name)
+                if place.is_relative_to(self.scratch.home):
+                    return os.path.relpath(place, self.scratch.root)
+            return value
+
+        if adapter.type not in BUILT_IN:
+            return adapter
+        paths = {key: relative(value) for key, value in adapter.settings.items() if key in _PATHS}
+        return replace(adapter, settings=adapter.settings | paths)

@@ -1,54 +1,69 @@
 """A throw-away copy of the project, in which faults are planted."""
 
 import os
-import re
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalkit.model.errors import Refused
+from evalkit.proof.sandbox.mirror import Mirror
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, is_dependency_folder
-from evalkit.system import cleanup
+from evalkit.suite.files import TOOL_FOLDERS
+from evalkit.system import cleanup, git
 
-Stamp = tuple[int, int, int, int]
-_FOLDER: Stamp = (0, 0, 0, 0)
+Stamp = tuple[int, ...] | str
+"""A file's identity, size, time and mode, or where a link leads."""
+_FOLDER: Stamp = ()
+_OF_A_REPOSITORY = ("packed-refs", "shallow", "refs", "reftable", "info", "config")
+_OF_A_CHECKOUT = ("HEAD", "index", "sharedindex.*")
 
 
 class Scratch:
-    """Dependency folders are linked. All else is copied, so nothing can write to the original."""
+    """`home` stands for `/`. `editable` names the files in which faults may be planted."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, editable: Iterable[str] = ()) -> None:
         self._origin = project.root
-        self._runs = project.reports / "runs"
-        self._home = cleanup.new_folder()
-        self.root = self._home / (project.root.name or "project")
-        self._module_links: set[Path] = set()
+        self.home = cleanup.new_folder()
+        self._mirror = Mirror(project, self.home)
+        self.root = self._mirror.place_of(project.root)
         try:
-            self._copy(self._origin, self.root)
-            self._borrow_git()
-            self._link_neighbours(project.file.text)
-            self._pristine = dict(self._stamps(str(self.root)))
+            self._mirror.lay_out(editable)
+            self._repositories = [
+                _Repository(self._mirror.place_of(folder) / ".git", *found)
+                for folder in self._mirror.checkouts
+                if (found := git.folders_of(folder))
+            ]
+            self._pristine = dict(_stamps(self.home))
         except BaseException:
             self.close()
             raise
+        self._module_links = [
+            Path(name)
+            for name, stamp in self._pristine.items()
+            if isinstance(stamp, str) and name.endswith(".py")
+        ]
 
     def close(self) -> None:
-        shutil.rmtree(self._home, ignore_errors=True)
-        cleanup.forget_folder(self._home)
+        shutil.rmtree(self.home, ignore_errors=True)
+        cleanup.forget_folder(self.home)
+
+    def moved(self, name: str) -> Path:
+        """Where a path, absolute or from the root, is in the copy. If it is not, the original."""
+        real = Path(os.path.realpath(self._origin / name))
+        place = self._mirror.place_of(real)
+        is_copied = real.is_relative_to(self._origin) or os.path.realpath(place) == str(place)
+        return place if is_copied and (place.exists() or not real.exists()) else real
 
     @contextmanager
     def patched(self, files: Mapping[str, bytes]) -> Iterator[None]:
         """Afterwards the copy is pristine again, whatever a build or the agent wrote in it."""
         try:
             for name, content in files.items():
-                path = (self.root / name).resolve()
+                path = self.moved(name)
                 if str(path) not in self._pristine:
-                    message = (
-                        "this is a dependency, a cache or outside the project: it is not copied"
-                    )
+                    message = "this is a dependency or a cache: it is not copied"
                     raise Refused.at(name, None, f"{message}, so no fault can be planted in it")
                 mode = path.stat().st_mode
                 self._remove(path)
@@ -57,85 +72,28 @@ class Scratch:
             yield
         finally:
             self._restore()
+            for repository in self._repositories:
+                repository.restore()
 
     def _restore(self) -> None:
-        now = dict(self._stamps(str(self.root)))
+        now = dict(_stamps(self.home))
         if now == self._pristine:
             return
-        for name, stamp in now.items():
+        # Backwards, and before any link is laid again, so that nothing is removed through one.
+        for name, stamp in reversed(now.items()):
             if self._pristine.get(name) != stamp:
                 self._remove(Path(name))
         for name, stamp in self._pristine.items():
-            if now.get(name) != stamp and not os.path.lexists(name):
-                self._copy(self._origin / Path(name).relative_to(self.root), Path(name))
-        self._pristine = dict(self._stamps(str(self.root)))
-
-    def _copy(self, source: Path, target: Path) -> None:
-        if source.is_symlink():
-            real = Path(os.path.realpath(source))
-            if real.is_relative_to(self._origin):
-                target.symlink_to(self.root / real.relative_to(self._origin))
-                if target.suffix == ".py":
-                    self._module_links.add(target)
-            elif real.is_file():
-                shutil.copy2(real, target)
+            if now.get(name) == stamp or os.path.lexists(name):
+                continue
+            if isinstance(stamp, str):
+                os.symlink(stamp, name)
+            elif stamp == _FOLDER:
+                os.mkdir(name)
             else:
-                target.symlink_to(real)
-        elif source.is_file():
-            shutil.copy2(source, target)
-        elif source.is_dir() and source != self._origin and is_dependency_folder(source):
-            target.symlink_to(source)
-        elif source.is_dir():
-            target.mkdir()
-            for child in source.iterdir():
-                if child.name not in TOOL_FOLDERS and child not in (self._runs, self._home):
-                    with suppress(FileNotFoundError):  # such as another command's draft
-                        self._copy(child, target / child.name)
-
-    def _borrow_git(self) -> None:
-        """A repository of its own, which reads the original's objects and never writes them."""
-        source, target = self._origin / ".git", self.root / ".git"
-        if not (source / "objects").is_dir():
-            return
-        (target / "objects/info").mkdir(parents=True)
-        (target / "objects/info/alternates").write_bytes(os.fsencode(source / "objects") + b"\n")
-        for name in (
-            "HEAD",
-            "index",
-            "packed-refs",
-            "shallow",
-            "refs",
-            "reftable",
-            "info",
-            "config",
-        ):
-            self._copy(source / name, target / name)
-
-    def _link_neighbours(self, settings: str) -> None:
-        """What the settings reach through `..`, and Node's packages from further up."""
-        neighbours = [
-            self._origin.parent / name for name in re.findall(r"\.\./([\w.-]+)", settings)
-        ]
-        neighbours += [folder / "node_modules" for folder in self._origin.parents]
-        for neighbour in neighbours:
-            link = self._home / neighbour.name
-            if neighbour.exists() and not os.path.lexists(link):
-                link.symlink_to(neighbour)
-
-    def _stamps(self, folder: str) -> Iterator[tuple[str, Stamp]]:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name in TOOL_FOLDERS:
-                    continue
-                about = entry.stat(follow_symlinks=False)
-                if stat.S_ISDIR(about.st_mode):
-                    yield entry.path, _FOLDER
-                    yield from self._stamps(entry.path)
-                else:
-                    yield (
-                        entry.path,
-                        (about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode),
-                    )
+                with suppress(FileNotFoundError):
+                    shutil.copy2(self._mirror.original_of(Path(name)), name)
+        self._pristine = dict(_stamps(self.home))
 
     def _remove(self, path: Path) -> None:
         if path.is_dir() and not path.is_symlink():
@@ -149,3 +107,44 @@ class Scratch:
                 for name in os.listdir(cache):
                     if name.startswith(f"{module.stem}."):
                         (cache / name).unlink(missing_ok=True)
+
+
+class _Repository:
+    """A repository of the copy's own, which reads the original's objects and never writes them."""
+
+    def __init__(self, folder: Path, own: Path, shared: Path) -> None:
+        self._folder, self._own, self._shared = folder, own, shared
+        self._lay_out()
+
+    def restore(self) -> None:
+        if not self._folder.is_dir() or dict(_stamps(self._folder)) != self._pristine:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        folder = self._folder
+        (folder / "objects/info").mkdir(parents=True)
+        objects = os.fsencode(self._shared / "objects")
+        (folder / "objects/info/alternates").write_bytes(objects + b"\n")
+        for source, patterns in ((self._shared, _OF_A_REPOSITORY), (self._own, _OF_A_CHECKOUT)):
+            for path in (path for pattern in patterns for path in source.glob(pattern)):
+                (shutil.copytree if path.is_dir() else shutil.copy2)(path, folder / path.name)
+        # A submodule's settings name its checkout, and those of a worktree's owner may be bare.
+        with (folder / "config").open("a") as config:
+            config.write("\n[core]\n\tbare = false\n\tworktree = ..\n")
+        self._pristine = dict(_stamps(folder))
+
+
+def _stamps(folder: Path | str) -> Iterator[tuple[str, Stamp]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name in TOOL_FOLDERS:
+                continue
+            about = entry.stat(follow_symlinks=False)
+            if stat.S_ISDIR(about.st_mode):
+                yield entry.path, _FOLDER
+                yield from _stamps(entry.path)
+            elif stat.S_ISLNK(about.st_mode):
+                yield entry.path, os.readlink(entry.path)
+            else:
+                yield entry.path, (about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode)

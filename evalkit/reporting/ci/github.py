@@ -14,6 +14,7 @@ from evalkit.model.wording import clip
 from evalkit.reporting.ci.markdown import markdown, refusal_markdown
 from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.terminal.screen import visible
+from evalkit.system import git
 from evalkit.workspace.values import ProjectResults
 
 _MOST_ANNOTATIONS = 50
@@ -62,7 +63,11 @@ def _broken_invariants(contents: ReportContents) -> list[Finding]:
 
 def _mark_lines(root: Path, command: str, found: Sequence[Finding | Problem]) -> None:
     """On stdout, which with --json has become stderr: the runner reads both."""
-    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or root).resolve()
+    # GitHub links a path from the repository's top, wherever the job checked that out.
+    top = git.ask(root, "rev-parse", "--show-superproject-working-tree", "--show-toplevel")
+    workspace = Path(
+        top.split("\n")[0] if top else os.environ.get("GITHUB_WORKSPACE") or root
+    ).resolve()
     for each in found[:_MOST_ANNOTATIONS]:
         place = os.path.relpath(root / each.file, workspace) if each.file else None
         named = {"file": place, "line": each.line, "title": f"evalkit {command}"}

@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from evalkit.model.errors import Refusals, Refused
@@ -12,7 +13,7 @@ from evalkit.proof.findings import Mutant
 from evalkit.proof.mutation.mutants.edits import Edit, name_mutants
 from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edits
 from evalkit.suite.config import Project
-from evalkit.suite.files import source_files
+from evalkit.suite.files import relative_name, source_files
 from evalkit.syntax.offsets import Lines
 from evalkit.system import git
 
@@ -34,7 +35,7 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
             if changes and not changes.include(file):
                 continue
             with refusals.collect():
-                name = project.name_of(file)
+                name = relative_name(project, file)
                 text = _read(file, name)
                 # Named before they are filtered, so that `since` does not affect an id.
                 mutants = name_mutants(name, text, _edits(file, name, text), taken)
@@ -97,16 +98,21 @@ class Changes:
         top = self._git("rev-parse", "--show-toplevel").removesuffix(b"\n")
         self._top = Path(os.fsdecode(top)).resolve()
         self._commit = self._resolve(ref)
+        self._submodules: dict[Path, Changes | None] = {}
         self._tracked = self._paths("ls-files", "-z")
         self._differing = self._paths(*_DIFF, "--name-only", "-z", self._commit, "--")
 
     def include(self, file: Path) -> bool:
         real = file.resolve()
+        if inner := self._submodule_of(real):
+            return inner.include(real)
         return real in self._differing or real not in self._tracked
 
     def lines_of(self, file: Path) -> set[int] | None:
         """The changed lines, numbered as they are now. None means all: git does not track it."""
         real = file.resolve()
+        if inner := self._submodule_of(real):
+            return inner.lines_of(real)
         if real not in self._tracked:
             return None
         options = ("--text", "--unified=0", "--inter-hunk-context=0")
@@ -117,6 +123,18 @@ class Changes:
             # A pure deletion has no lines of its own: it lies between `first` and the next.
             lines.update(range(first, first + (count or 2)))
         return lines
+
+    def _submodule_of(self, real: Path) -> "Changes | None":
+        """Its changes since the commit that the ref recorded for it, if that is at hand."""
+        folder = next((each for each in real.parents if each in self._tracked), None)
+        if folder and folder not in self._submodules:
+            name = f"{self._commit}:{folder.relative_to(self._top)}"
+            self._submodules[folder] = None
+            with suppress(Refused):
+                self._submodules[folder] = Changes(
+                    folder, self._git("rev-parse", name).decode().strip()
+                )
+        return self._submodules[folder] if folder else None
 
     def _resolve(self, ref: str) -> str:
         unknown = "git knows no such commit. Name a branch, tag or commit that has been fetched"
@@ -136,7 +154,7 @@ class Changes:
     def _git(self, *arguments: str, failure: str = "") -> bytes:
         try:
             return git.run(self._top, "--literal-pathspecs", *arguments)
-        except git.NoAnswer as error:
+        except (git.NoAnswer, git.Unsafe) as error:
             raise self._refusal(str(error)) from None
         except git.SaidNo as no:
             raise self._refusal(failure or f"needs a git repository, and git said: {no}") from None
