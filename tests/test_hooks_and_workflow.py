@@ -88,3 +88,20 @@ def test_the_workflow_annotates_a_red_gate_and_still_reports(project, shell, tmp
     kept = {path.suffix: path for path in project.root.glob(steps["Upload"]["with"]["path"])}
     assert set(kept) == {".html", ".md", ".xml"}
     assert ElementTree.parse(kept[".xml"]).find(".//failure") is not None
+
+
+@pytest.mark.slow
+def test_a_hook_follows_links_into_a_project_in_a_folder(tmp_path):
+    repo = Project(tmp_path / "repo")
+    evals = Project(repo.root / "evals").setup("{input: hello, require_text: goodbye}")
+    repo.write("docs/a.md", "[agent.py · def reply](../evals/agent.py)")
+    repo.write("README.md", "`evals/agent.py · def reply`")
+    evals.write("NOTES.md", "[agent.py · def reply](/evals/agent.py)")
+    repo.commit()
+    hook = {"GIT_DIR": ".git", "GIT_INDEX_FILE": ".git/index", "GITHUB_ACTIONS": "true"}
+    files = ("docs/a.md", "README.md", "evals/NOTES.md")
+    result = repo.cli("evidence", "-C", "evals", *files, env=hook)
+    assert result.code == 0 and "3 verified" in result.out, result
+    assert (
+        "::error file=evals/cases/dev/cases.yaml," in repo.cli("run", "-C", "evals", env=hook).out
+    )

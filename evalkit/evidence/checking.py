@@ -136,7 +136,7 @@ def _verdicts(
         groups: dict[Target, list[Citation]] = {}
         for citation in citations:
             if not citation.exempt:
-                groups.setdefault(files.settled(Target.of(citation)), []).append(citation)
+                groups.setdefault(files.settled(Target.of(citation, tree)), []).append(citation)
         for target, group in groups.items():
             verdicts |= _judge_group(files, target, group)
         lost = [c for c, verdict in verdicts.items() if _may_have_moved(c, verdict)]

@@ -67,4 +67,9 @@ class History:
 
     @cached_property
     def _is_repository(self) -> bool:
-        return git.ask(self.folder, "rev-parse", "--git-dir") is not None
+        try:
+            return bool(git.run(self.folder, "rev-parse", "--git-dir"))
+        except git.Unsafe as refusal:
+            raise NoHistory(f"cannot be read ({refusal})") from None
+        except (git.NoAnswer, git.SaidNo):
+            return False

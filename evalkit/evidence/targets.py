@@ -29,9 +29,10 @@ class Target(Struct, frozen=True):
     link_from: str | None = None
 
     @classmethod
-    def of(cls, citation: Citation) -> "Target":
+    def of(cls, citation: Citation, tree: Tree) -> "Target":
         doc = "" if citation.repo else citation.doc
-        names = readings(citation.path, doc, is_link=citation.is_link)
+        read = readings if citation.repo else tree.readings
+        names = read(citation.path, doc, is_link=citation.is_link)
         link_from = posixpath.dirname(doc) if citation.is_link else None
         return cls(citation.repo, citation.commit, tuple(names), link_from)
 

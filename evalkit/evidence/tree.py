@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.suite.files import unignored_files
+from evalkit.system import git
 
 
 class Tree:
@@ -24,11 +25,20 @@ class Tree:
         """The files of this name, in any folder and any letter case."""
         return self._by_name.get(file_name.casefold(), [])
 
+    def readings(self, path: str, doc: str, *, is_link: bool = False) -> list[str]:
+        """Also for a root below the repository's top, and for a document outside the root."""
+        names = readings(path, doc, is_link=is_link)
+        if is_link and path.startswith("/"):
+            return list(dict.fromkeys([*names, names[0].removeprefix(self._prefix)]))
+        if doc.startswith("/") and not path.startswith("/"):
+            return [name.removeprefix(f"{self.root}/") for name in names]
+        return names
+
     def is_file(self, path: str, doc: str) -> bool:
-        return any(self.kind(name) == "file" for name in readings(path, doc))
+        return any(self.kind(name) == "file" for name in self.readings(path, doc))
 
     def is_folder(self, path: str, doc: str) -> bool:
-        return any(self.kind(name) == "folder" for name in readings(path, doc))
+        return any(self.kind(name) == "folder" for name in self.readings(path, doc))
 
     def kind(self, name: str) -> str:
         """One of "file", "folder", "outside", "missing", "odd" (such as a pipe) and "closed"."""
@@ -61,6 +71,10 @@ class Tree:
             except OSError:
                 self._listings[folder] = frozenset()
         return self._listings[folder]
+
+    @cached_property
+    def _prefix(self) -> str:
+        return git.ask(self.root, "rev-parse", "--show-prefix") or ""
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
