@@ -102,6 +102,8 @@ class Context:
     timeout: float
     in_process: bool = False
     start_limit: float | None = None
+    python: str | None = None
+    """The interpreter for users' Python code, as configured, if it is not evalkit's own."""
 
     @property
     def root(self) -> Path:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
+from evalkit.adapters.environment import agent_variables, remove_doubtful_bytecode
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import show
 from evalkit.suite.config import Command
@@ -38,6 +39,7 @@ class CommandAdapter(Adapter):
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         super().__init__(settings, context)
+        remove_doubtful_bytecode(context)
         self.pool = Pool(self._start_program)
         self.has_started = False
         """Whether any process got as far as reading a request."""
@@ -56,7 +58,7 @@ class CommandAdapter(Adapter):
         self.pool.close()
 
     def _start_program(self) -> Program:
-        env = {**self.settings.env, **self.context.variant.env}
+        env = agent_variables(self.context, self.settings.env)
         try:
             return Program(self.settings.run, self.context.root, env)
         except (OSError, ValueError) as error:

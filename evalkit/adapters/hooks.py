@@ -1,8 +1,10 @@
 """Runs an adapter's `setup`, `observe` and `teardown` functions around each trial."""
 
+from dataclasses import replace
 from typing import Any
 
 from evalkit.adapters.base import HOOKS, CannotStart, Context, Conversation, Session, Settings
+from evalkit.adapters.python.adapter import PythonSettings
 from evalkit.adapters.python.workers import BorrowedWorker, Workers
 from evalkit.model.errors import AgentError
 from evalkit.model.observation import Observation
@@ -15,7 +17,8 @@ class Hooks:
 
     def __init__(self, settings: Settings, context: Context) -> None:
         self.functions = {hook: name for hook in HOOKS if (name := getattr(settings, hook))}
-        self.workers = Workers(context, settings.folders)
+        python = settings.python if isinstance(settings, PythonSettings) else None
+        self.workers = Workers(replace(context, python=python), settings.folders)
         for hook, name in self.functions.items():
             try:
                 self.workers.ask_once({"op": "find", "function": name})

@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.python.target import describe, encode
+from evalkit.adapters.python.encoding import encode
+from evalkit.adapters.python.target import describe
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE

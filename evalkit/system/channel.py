@@ -4,14 +4,21 @@ Each message is one line of JSON on a socket. The child sends nothing until it h
 may then make calls, each of which the parent answers before the next.
 """
 
+from __future__ import annotations
+
 import socket
 import threading
+from array import array
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, Dict, NoReturn
 
-import msgspec
+try:
+    from msgspec.json import decode
+except ImportError:  # in an agent's own environment
+    from json import loads as decode  # type: ignore[no-redef]
 
-Message = dict[str, Any]
+Message = Dict[str, Any]
+_ROOM_FOR_FDS = socket.CMSG_SPACE(2 * array("i").itemsize)
 
 
 class Channel:
@@ -34,12 +41,12 @@ class Channel:
         chunks = [b""]
         while not chunks[-1].endswith(b"\n"):
             try:
-                chunk, fds, _, _ = socket.recv_fds(self.socket, 65536, 2)
+                chunk, attached, _, _ = self.socket.recvmsg(65536, _ROOM_FOR_FDS)
             except OSError:
                 self._leave()
             chunks.append(chunk or self._leave())
-            self.fds += fds
-        return msgspec.json.decode(b"".join(chunks))
+            self.fds += [fd for _, _, fds in attached for fd in array("i", fds)]
+        return decode(b"".join(chunks))
 
     def call(self, json: bytes) -> Any:
         with self._calling:

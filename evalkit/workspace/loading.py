@@ -23,7 +23,7 @@ def suite_and_job(
     with Refusals() as refusals:
         with refusals.collect():
             spec = choose_adapter(project, options.adapter)
-            if warm_up and spec.type == "python":
+            if warm_up and spec.type == "python" and "python" not in spec.settings:
                 from evalkit.adapters.python.workers import fork_server
 
                 fork_server(Variant(str(project.root)))

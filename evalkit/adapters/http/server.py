@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 
 from evalkit.adapters.base import CannotStart, Context
+from evalkit.adapters.environment import agent_variables, remove_doubtful_bytecode
 from evalkit.adapters.http.settings import PORT, HttpSettings
 from evalkit.adapters.retrying import STOPPED
 from evalkit.model.errors import AgentError, AgentTimeout
@@ -30,7 +31,7 @@ class ServerProcess:
             self.port: int = vacancy.getsockname()[1]
         command = [part.replace(PORT, str(self.port)) for part in settings.start or ()]
         own = {name: text.replace(PORT, str(self.port)) for name, text in settings.env.items()}
-        env = {"PYTHONUNBUFFERED": "1", **own, **context.variant.env}
+        env = agent_variables(context, {"PYTHONUNBUFFERED": "1", **own})
         try:
             self._program = Program(command, context.root, env, one_stream=True)
         except (OSError, ValueError) as error:
@@ -97,6 +98,7 @@ class Server:
         self._settings, self._context, self._host = settings, context, host
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._failures: list[str] = []
+        remove_doubtful_bytecode(context)
         try:
             self._process = self._start()
         except AgentError as error:

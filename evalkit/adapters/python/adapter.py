@@ -1,6 +1,8 @@
 """The `python` adapter: a function or class, imported from the project."""
 
 import os
+import sys
+from dataclasses import replace
 from typing import Any
 
 from evalkit.adapters.base import (
@@ -12,14 +14,16 @@ from evalkit.adapters.base import (
     Session,
     Settings,
 )
-from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers
+from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers, interpreter
 from evalkit.model.errors import AgentError
+from evalkit.suite.config import Text
 from evalkit.syntax.json_data import decode
 from evalkit.system.channel import Message
 
 
 class PythonSettings(Settings, frozen=True, kw_only=True):
     target: FunctionName
+    python: Text | None = None
 
 
 class PythonAdapter(Adapter):
@@ -28,7 +32,7 @@ class PythonAdapter(Adapter):
     def __init__(self, settings: PythonSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._agent = (_InProcess if context.in_process else Workers)(
-            context, settings.folders, settings.target
+            replace(context, python=settings.python), settings.folders, settings.target
         )
 
     def open(self, conversation: Conversation) -> Session:
@@ -81,15 +85,26 @@ class _InProcess:
     is_gone = False
 
     def __init__(self, context: Context, path: list[str], target: str) -> None:
+        from evalkit.adapters.python import bytecode
+        from evalkit.adapters.python.checkout import Checkout
         from evalkit.adapters.python.service import Service
 
+        if os.path.dirname(interpreter(context)) != os.path.dirname(sys.executable):
+            raise CannotStart(
+                f"--in-process cannot use {context.python}; leave the flag out, "
+                "or install evalkit in that environment and run it from there"
+            )
         self._service = Service(lambda name, args: _copy(self._call_tool(_copy(name), _copy(args))))
         self._previous_folder = os.getcwd()
         os.chdir(context.root)
         folders = [str(context.root / folder) for folder in (".", *path)]
+        self._checkout = Checkout(str(context.root))
+        self._checkout.enter()
+        bytecode.check_by_content()
         try:
+            self._checkout.refuse_what_is_loaded()
             self.ask({"op": "load", "path": folders, "target": target})
-        except AgentError as error:
+        except (AgentError, ImportError) as error:
             self.close()
             raise CannotStart(f"cannot import {target}: {error}") from None
 
@@ -109,10 +124,14 @@ class _InProcess:
         """It serves one conversation at a time, so nobody is waiting for it."""
 
     def close(self) -> None:
+        from evalkit.adapters.python import bytecode
+
+        bytecode.check_as_usual()
+        self._checkout.leave()
         os.chdir(self._previous_folder)
 
 
 def _copy(value: Any) -> Any:
-    from evalkit.adapters.python.target import encode
+    from evalkit.adapters.python.encoding import encode
 
     return decode(encode(value), wrappers=1)

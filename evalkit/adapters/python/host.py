@@ -1,16 +1,23 @@
-"""The worker's side: a process that answers requests, and can fork itself."""
+"""The worker's side: a process that answers requests, and can fork itself.
+
+It may be the agent's own Python, so all that this file imports needs only Python 3.8.
+"""
+
+from __future__ import annotations
 
 import importlib
 import os
 import re
 import sys
-import threading
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from evalkit.adapters.python.bytecode import distrust_older_bytecode
+from evalkit.adapters.python import bytecode
+from evalkit.adapters.python.checkout import Checkout
+from evalkit.adapters.python.encoding import encode
+from evalkit.adapters.python.forking import can_fork, held
 from evalkit.adapters.python.service import Service
-from evalkit.adapters.python.target import PACKAGE, describe, encode
+from evalkit.adapters.python.target import describe
 from evalkit.system.channel import Channel, Message
 
 _OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "reap")
@@ -39,16 +46,13 @@ class Host:
 
     def preload(self, request: Message) -> Message:
         """Import what every child will need. None of it may bring in the project's own code."""
+        held_before, known = held(), set(sys.modules)
         for name in request["modules"]:
             with suppress(Exception):
                 importlib.import_module(name)
-        files = (getattr(module, "__file__", None) or "" for module in list(sys.modules.values()))
-        root = request["root"] + os.sep
-        is_clean = not any(
-            file.startswith(root) and "site-packages" not in file and not file.startswith(PACKAGE)
-            for file in files
-        )
-        return {"can_fork": is_clean and _can_fork()}
+        files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - known)
+        is_clean = all(bytecode.is_installed(file) for file in files if file and os.sep in file)
+        return {"can_fork": is_clean and can_fork(held_before)}
 
     def compile(self, request: Message) -> Message:
         """Compiling an agent's patterns is often most of its import, and gives no state away."""
@@ -61,11 +65,11 @@ class Host:
         os.chdir(request["root"])
         os.environ.clear()
         os.environ.update(request["env"])
-        distrust_older_bytecode()
-        inherited = _compiled_patterns()
+        Checkout(request["root"]).enter()
+        held_before, inherited = held(), _compiled_patterns()
         self._service.load(request)
         new = _compiled_patterns() - inherited if request["lists_patterns"] else ()
-        return {"can_fork": _can_fork(), "patterns": new}
+        return {"can_fork": can_fork(held_before), "patterns": new}
 
     def fork(self, request: Message) -> Message:
         channel_fd, log_fd = self._channel.fds
@@ -87,7 +91,7 @@ class Host:
         raise _Forked
 
     def reap(self, request: Message) -> Message:
-        return {"status": os.waitstatus_to_exitcode(os.waitpid(request["pid"], 0)[1])}
+        return {"status": os.waitpid(request["pid"], 0)[1]}
 
     def _call_tool(self, name: str, args: Any) -> Any:
         return self._channel.call(encode({"call": name, "args": args}))
@@ -106,22 +110,6 @@ def _compiled_patterns() -> set[tuple[str, int]]:
     return {key[1:] for key in keys if key[0] is str and not re.search("[\ud800-\udfff]", key[1])}
 
 
-def _can_fork() -> bool:
-    """A fork keeps one thread only, so the others' work would silently stop."""
-    if not hasattr(os, "fork") or threading.active_count() > 1:
-        return False
-    if _native_threads() > 1:
-        # Some libraries, such as NumPy's BLAS, stop their threads when a fork comes.
-        if (pid := os.fork()) == 0:
-            os._exit(0)
-        os.waitpid(pid, 0)
-    return _native_threads() == 1
-
-
-def _native_threads() -> int:
-    return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 1
-
-
 def main(channel_fd: int) -> NoReturn:
-    sys.path.pop()  # the agent gets Python's own path
+    bytecode.check_by_content()
     Host(channel_fd).serve()

@@ -99,8 +99,8 @@ class _AwaitingAgent(Agent):
     def close(self) -> None:
         self._finish(self._call.close())
 
-    def _invoke(self, passing: str, *args: Any) -> Any:
-        return self._finish(super()._invoke(passing, *args))
+    def _invoke(self, asking: inspect.Parameter | None, *args: Any) -> Any:
+        return self._finish(super()._invoke(asking, *args))
 
     def _finish(self, result: Any) -> Any:
         if not inspect.isawaitable(result):

@@ -1,5 +1,7 @@
 """Answers the requests that concern users' code, in a worker or in evalkit's own process."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable
 from typing import Any

@@ -1,24 +1,24 @@
 """Imports and calls a user's function or class. This runs beside the user's code."""
 
+from __future__ import annotations
+
 import importlib
 import inspect
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Dict
 
-import msgspec
-
-from evalkit.model.limits import MAX_DEPTH
+from evalkit.adapters.python.parameters import conversation_parameter
 
 _OWN_FOLDER = os.path.dirname(__file__)
 PACKAGE = os.path.dirname(os.path.dirname(_OWN_FOLDER)) + os.sep
 _NOT_THE_USERS = (_OWN_FOLDER, PACKAGE + "system", "<", os.path.dirname(inspect.__file__))
 _SHOWN_FRAMES = 3
-_runner: Any = None
+_run: Any = None
 
 
-class Record(dict[str, Any]):
+class Record(Dict[str, Any]):
     """A mapping whose keys are attributes too."""
 
     def __getattr__(self, name: str) -> Any:
@@ -52,8 +52,8 @@ class Target:
         call = function.__call__ if self.is_class else function
         if inspect.iscoroutinefunction(call):
             importlib.import_module("asyncio")  # once, before the workers fork
-        self.builds = _how_to_pass(function, 0) if self.is_class else "not"
-        self.answers = _how_to_pass(call, 2 if self.is_class else 1)
+        self.builds = conversation_parameter(function, 0) if self.is_class else None
+        self.answers = conversation_parameter(call, 2 if self.is_class else 1)
 
 
 class Agent:
@@ -76,12 +76,12 @@ class Agent:
         if self.needs_closing:
             finish(self._call.close())
 
-    def _invoke(self, passing: str, *args: Any) -> Any:
-        if passing == "position":
+    def _invoke(self, asking: inspect.Parameter | None, *args: Any) -> Any:
+        if asking is None:
+            return self._call(*args)
+        if asking.kind is asking.POSITIONAL_ONLY:
             return self._call(*args, self.conversation)
-        if passing == "keyword":
-            return self._call(*args, conversation=self.conversation)
-        return self._call(*args)
+        return self._call(*args, **{asking.name: self.conversation})
 
 
 def resolve(name: str) -> Any:
@@ -119,18 +119,29 @@ def as_record(turn: dict[str, Any]) -> Record:
 
 def finish(result: Any) -> Any:
     """Await a result if need be, on one loop, since clients stay bound to their first."""
-    global _runner
+    global _run
     if not inspect.isawaitable(result):
         return result
-    if _runner is None:
+    if _run is None:
         import asyncio
 
-        _runner = asyncio.Runner()
+        # Before Python 3.10, a lock or queue made by the import is bound to the default loop.
+        runner = getattr(asyncio, "Runner", None)
+        _run = runner().run if runner else _default_loop().run_until_complete
 
     async def wait() -> Any:
         return await result
 
-    return _runner.run(wait())
+    return _run(wait())
+
+
+def _default_loop() -> Any:
+    import asyncio
+
+    try:
+        return asyncio.get_event_loop()
+    except RuntimeError:  # the import called asyncio.run
+        return asyncio.new_event_loop()
 
 
 def describe(error: BaseException) -> str:
@@ -156,46 +167,5 @@ def describe(error: BaseException) -> str:
 
 
 def _short(path: str) -> str:
-    return path.removeprefix(sys.path[0] + os.sep)
-
-
-def _as_data(value: Any) -> Any:
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if hasattr(value, "items"):
-        return dict(value.items())
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, str):
-        return "".join(value)
-    if isinstance(value, int | float):
-        return value.real
-    if type(value).__name__ == "deque":
-        return list(value)
-    raise TypeError(f"{type(value).__name__} cannot become JSON; return text or plain data")
-
-
-_encoder = msgspec.json.Encoder(enc_hook=_as_data)
-
-
-def encode(value: Any) -> bytes:
-    try:
-        return _encoder.encode(value)
-    except RecursionError:
-        cause = f"the reply holds itself, or is nested over the limit of {MAX_DEPTH} levels"
-        raise ValueError(cause) from None
-
-
-def _how_to_pass(function: Any, position: int) -> str:
-    """An optional parameter such as `temperature=0` is not asking for the conversation."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())[position:]
-    except ValueError:
-        return "not"
-    if parameters and parameters[0].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
-        first = parameters[0]
-        if first.default is first.empty or first.name.lstrip("_").startswith("conv"):
-            return "position"
-    return "keyword" if any(each.name == "conversation" for each in parameters) else "not"
+    root = sys.path[0] + os.sep
+    return path[len(root) :] if path.startswith(root) else path

@@ -8,18 +8,20 @@ so no worker inherits another's cache.
 import atexit
 import os
 import socket
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
 from evalkit.adapters.base import CannotStart, Context, Variant
+from evalkit.adapters.environment import agent_variables
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import clip
 from evalkit.syntax.json_data import decode
 from evalkit.system import cleanup
 from evalkit.system.channel import Message
-from evalkit.system.child import Deadline, Ended
+from evalkit.system.child import Deadline, Ended, cannot_run
 from evalkit.system.own_process import OwnProcess
 from evalkit.system.pool import Pool
 
@@ -96,7 +98,8 @@ class Worker(OwnProcess):
         if (parent := self._forked_from) is None:
             return super()._collect()
         with suppress(AgentError, OSError), parent._parent_lock:
-            return int(parent.ask({"op": "reap", "pid": self.pid}, _HOUSEKEEPING_SECONDS)["status"])
+            answer = parent.ask({"op": "reap", "pid": self.pid}, _HOUSEKEEPING_SECONDS)
+            return os.waitstatus_to_exitcode(answer["status"])
         return None
 
 
@@ -104,14 +107,14 @@ _fork_servers: dict[tuple[Any, ...], Worker] = {}
 _fork_server_lock = threading.Lock()
 
 
-def fork_server(variant: Variant) -> Worker:
+def fork_server(variant: Variant, python: str = sys.executable) -> Worker:
     """Call this early, and Python starts up while the cases are still loading."""
     # Python reads these when it starts, so a fork server serves only those who agree on them.
     env = {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
-    key = (*env.items(), variant.preload)
+    key = (*env.items(), variant.preload, python)
     with _fork_server_lock:
         if key not in _fork_servers:
-            _fork_servers[key] = _preloaded(env, variant) or Worker.start(_HOST, env)
+            _fork_servers[key] = _preloaded(env, variant, python) or _spawn(env, python)
             atexit.register(_fork_servers[key].stop)
         return _fork_servers[key]
 
@@ -123,11 +126,27 @@ def stop_fork_servers(folder: str) -> None:
             _fork_servers.pop(key).stop()
 
 
-def _preloaded(env: dict[str, str], variant: Variant) -> Worker | None:
+def _spawn(env: dict[str, str], python: str) -> Worker:
+    try:
+        return Worker.start(_HOST, env, python=python)
+    except OSError as error:
+        cause = cannot_run([python], error)
+        raise AgentError(f"{cause}; create that environment, or correct `python`") from None
+
+
+def interpreter(context: Context) -> str:
+    """Links are not followed: a virtual environment's Python is a link out of it."""
+    if context.python is None:
+        return sys.executable
+    name = os.path.expanduser(context.python)
+    return os.path.normpath(context.root / name) if os.sep in name else name
+
+
+def _preloaded(env: dict[str, str], variant: Variant, python: str) -> Worker | None:
     if not variant.preload:
         return None
-    worker = Worker.start(_HOST, env)
-    request = {"op": "preload", "modules": variant.preload, "root": variant.root}
+    worker = _spawn(env, python)
+    request = {"op": "preload", "modules": variant.preload}
     with suppress(AgentError):
         if worker.ask(request, _PRELOAD_SECONDS)["can_fork"]:
             return worker
@@ -139,20 +158,20 @@ class Workers:
     """Workers that have entered one project, and imported its target if there is one."""
 
     def __init__(self, context: Context, path: Sequence[str], target: str | None = None) -> None:
-        self._context = context
+        self._context, self._python = context, interpreter(context)
         root = context.root
         self._entry = {
             "op": "enter",
             "root": str(root),
             "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
-            "env": cleanup.environment({"PWD": str(root), **context.variant.env}),
+            "env": cleanup.environment(agent_variables(context)),
             "target": target,
             "lists_patterns": bool(context.variant.preload),
         }
         try:
             self._template, self._can_fork = self._enter()
         except AgentError as error:
-            raise CannotStart(f"cannot import {target}: {error}") from None
+            raise CannotStart(f"cannot import {target or 'Python code'}: {error}") from None
         self._spare = [] if self._can_fork else [self._template]
         self._pool = Pool(self._start)
 
@@ -175,20 +194,27 @@ class Workers:
         try:
             return self._template.fork() if self._can_fork else self._spare.pop()
         except (IndexError, AgentError, OSError):
+            return self._import_again()
+
+    def _import_again(self) -> Worker:
+        try:
             return self._enter()[0]
+        except UserCodeError as error:
+            advice = "if only one process can hold what the import opens, set concurrency = 1"
+            raise AgentError(f"a further worker's import failed ({advice}): {error}") from None
 
     def _enter(self) -> tuple[Worker, bool]:
         variant, worker = self._context.variant, None
         if hasattr(os, "fork"):
             with suppress(AgentError, OSError):
-                worker = fork_server(variant).fork()
-        worker = worker or Worker.start(_HOST, variant.env)
+                worker = fork_server(variant, self._python).fork()
+        worker = worker or _spawn(variant.env, self._python)
         try:
             answer = worker.ask(self._entry, self._context.start_timeout)
         except BaseException as error:
             _end_and_raise(worker, error)
         if answer["patterns"]:
-            fork_server(variant).learn_patterns(answer["patterns"])
+            fork_server(variant, self._python).learn_patterns(answer["patterns"])
         return worker, answer["can_fork"]
 
 
