@@ -20,8 +20,8 @@ def listed_names(assertions: Iterable[Assertion], known: set[str]) -> Iterator[P
         for name in kind_named(each.kind).action_names(each.spec):
             if name not in known and (meant := names_in(name, known)) != [name]:
                 message = (
-                    f"{each.kind}: {show(name)} would be read as one name, and match nothing; "
-                    f"write {_spelling(meant, each)}. If it is one name, list it in the "
+                    f"{each.kind}: {show(name)} would be read as one name, exactly as typed; "
+                    f"write {_spelling(meant, each)}. If that is its name, list it in the "
                     "setting `actions`"
                 )
                 safe = f"{each.kind} is not valid"

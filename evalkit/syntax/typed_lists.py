@@ -1,6 +1,7 @@
 """Finds the items of a list that was typed as one text, such as `A, B` or `"a", "b"`."""
 
 import re
+import string
 from collections.abc import Collection
 
 _MARKS = ",;，；、､،؛|｜\n\t"
@@ -13,6 +14,7 @@ _QUOTED = re.compile(
 _BETWEEN_PHRASES = re.compile(rf"(?:[\s{_MARKS}/／&+和或与]|\b(?i:{_CONJUNCTIONS})\b)*+")
 _BETWEEN_NAMES = re.compile(rf"[{_MARKS}]|\s[/／&+]\s")
 _AROUND_A_NAME = " \r\u00a0\u3000\u200b\ufeff•" + "".join(_PAIRS) + "'‘’"
+_FULL_WIDTH_LETTERS = {ord(c) + 0xFEE0: c for c in f"{string.ascii_letters}_"}
 _LOOSE_GAP = re.compile(rf"\s++(?:(?i:{_CONJUNCTIONS})\s++)?|[/／&+和或与・]")
 _CONJUNCTION = re.compile(rf"\s(?:{_CONJUNCTIONS}|AND|OR)\s")
 _OPENING_CONJUNCTION = re.compile(r"^(?:and|or) ")
@@ -36,7 +38,8 @@ def quoted_phrases(text: str) -> list[str]:
 
 def names_in(text: str, known: Collection[str] = ()) -> list[str]:
     """The names that were meant. A single name, typed cleanly, gives itself."""
-    parts = quoted_phrases(text) or _BETWEEN_NAMES.split(unbracketed(text))
+    typed = text.translate(_FULL_WIDTH_LETTERS).rstrip(".。")
+    parts = quoted_phrases(typed) or _BETWEEN_NAMES.split(unbracketed(typed))
     names = (_OPENING_CONJUNCTION.sub("", part.strip()).strip(_AROUND_A_NAME) for part in parts)
     return [name for part in names if part for name in _loosely_parted(part, known)] or [text]
 

@@ -138,3 +138,9 @@ def test_a_tilde_is_null_in_data_and_no_reason_to_skip(project):
     [case] = load_suite(load_project(project.root)).cases
     assert (case.given, case.skip) == ([None, "~", "~5"], "")
     assert (case.turns[0].input, case.assertions[0].spec) == ("~", "~")
+
+
+@pytest.mark.parametrize("text", ["PAY.", "PAY,", " PAY\n", "“PAY”", "ＰＡＹ"])
+def test_a_name_with_something_stuck_to_it_is_refused(project, text):
+    [message] = typed(project, "json", "forbid_action", text)
+    assert "write PAY." in message
