@@ -136,12 +136,13 @@ def signature(exchanges: Sequence[Exchange]) -> bytes:
 
 @contextmanager
 def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
-    context = Context(Variant(job.root), job.grading_timeout or job.timeout)
-    folders, judge = settings_of(job.adapter).folders, None
+    settings, judge = settings_of(job.adapter), None
+    python = settings.python if job.adapter.type == "python" else None
+    context = Context(Variant(job.root), job.grading_timeout or job.timeout, python=python)
     if job.judge:
         with _refusing(job.judge):
             judge = Judge(job.judge, start_adapter(job.judge, context))
-    with closing(Decider(context, folders, judge, budget)) as decider:
+    with closing(Decider(context, settings.folders, judge, budget)) as decider:
         yield Grader(job.invariants, decider, Path(job.cache) if job.cache else None)
 
 

@@ -31,14 +31,21 @@ AGENT = """
         return f"{conversation.call_tool('look')['result']} {LIMIT}"
     async def observe(conversation):
         return {"prefix": sys.prefix[-5:]}
+    def is_apart(turn):
+        return sys.prefix.endswith(".venv")
 """
 CASE = """
-    - {id: a, input: hi, tools: {look: {result: é}}, require_text: é 100, state: {prefix: .venv}}
+    - id: a
+      input: hi
+      tools: {look: {result: é}}
+      require_text: é 100
+      state: {prefix: .venv}
+      python: agent:is_apart
 """
 
 
 @pytest.mark.slow
-def test_an_agent_runs_and_is_mutated_in_an_environment_without_evalkit(project):
+def test_an_agent_runs_and_is_probed_in_an_environment_without_evalkit(project):
     project.setup(CASE, AGENT, 'sources = ["agent.py"]', APART + 'observe = "agent:observe"\n')
     missing = project.run()
     assert missing.code == 2 and "create that environment" in missing.messages
