@@ -22,8 +22,10 @@ from evalkit.model.observation import FIELDS
 from evalkit.model.trial import Exchange
 from evalkit.model.wording import count, nearest, show
 from evalkit.suite.files import expand
-from evalkit.syntax.json_data import decode
-from evalkit.traffic.messages import read_conversation
+from evalkit.syntax.json_data import DuplicateKey, decode
+from evalkit.traffic.endings import refuse_if_cut, require_finished
+from evalkit.traffic.keys import key_with_calls
+from evalkit.traffic.messages import overlay, read_conversation
 
 _BOM = b"\xef\xbb\xbf"
 _FINAL_FIELDS = ("state", "trace", "usage")
@@ -55,8 +57,7 @@ class Recording:
             record = decode(raw)
         except ValueError as error:
             raise AgentError(f"not one conversation as JSON: {error}") from None
-        own = record if isinstance(record, dict) else {"messages": record}
-        return own | pick(settings.map, record) if settings.map else own
+        return _mapped(record, settings)
 
     def exchanges(self, settings: Settings) -> list[Exchange]:
         try:
@@ -124,7 +125,11 @@ class ReplayAdapter(Adapter):
         return problems
 
     def _case_of(self, recording: Recording) -> str:
-        case = recording.fields(self.settings).get("case")
+        try:
+            case = recording.fields(self.settings).get("case")
+        except DuplicateKey as error:  # it costs only its own trial, if the case is not in doubt
+            if (case := _mapped(error.rest, self.settings).get("case")) is None:
+                raise
         if type(case) not in (str, int):
             raise AgentError('this recording has no `case`; add one, or map = { case = "..." }')
         return str(case)
@@ -202,7 +207,15 @@ def _damaged_line(data: bytes) -> int:
     return 1
 
 
+def _mapped(record: Any, settings: Settings) -> dict[str, Any]:
+    own = record if isinstance(record, dict) else {"messages": record}
+    return own | pick(settings.map, record) if settings.map else own
+
+
 def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
+    refuse_if_cut(record)
+    if record.get("incomplete_details"):
+        require_finished(record, record)
     if record.get("actions") and (record.get("turns") or record.get("messages")):
         advice = 'put each in its turn, or drop them with map = { actions = "`null`" }'
         raise AgentError(f"the actions beside its turns or messages would go unseen; {advice}")
@@ -225,8 +238,18 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
         raise AgentError(f"no turns or messages among {keys}; {advice}")
     if not pairs:
         raise AgentError("the agent never answers in this recording")
-    pairs[-1][1].update({key: record[key] for key in _FINAL_FIELDS if record.get(key) is not None})
+    key = None if "actions" in record else key_with_calls(record)
+    if key and all(seen.get("actions") == [] for _, seen in pairs):
+        raise AgentError(f"the calls under {show(key)} would go unseen; put each in its turn")
+    final = {key: record[key] for key in _FINAL_FIELDS if record.get(key) is not None}
+    input, last = pairs[-1]
+    pairs[-1] = input, overlay(last, final) if _has_only_reasoning(last) else last | final
     return [Exchange(input, observation) for input, observation in pairs]
+
+
+def _has_only_reasoning(observation: dict[str, Any]) -> bool:
+    trace = observation.get("trace")
+    return isinstance(trace, dict) and trace.keys() == {"reasoning"}
 
 
 def _without(mapping: dict[str, Any], key: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Turns whatever an agent answered into an observation."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from evalkit.model.errors import AgentError
@@ -8,6 +9,7 @@ from evalkit.model.observation import FIELDS, STATUSES, Action, Observation, Pro
 from evalkit.model.wording import show, unknown
 
 REPLY_KEYS = (*FIELDS, "messages")
+_OWN_KEYS = frozenset(REPLY_KEYS)
 _MAP_ADVICE = 'to read another shape, give the adapter a map, such as map = { text = "answer" }'
 
 
@@ -26,8 +28,11 @@ def pick(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
 def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) -> Observation:
     if isinstance(reply, str):
         return {"text": reply}
+    is_foreign = isinstance(reply, dict) and not expressions and not reply.keys() <= _OWN_KEYS
+    if is_foreign and (read := _from_model(reply, error_when)):
+        return read
     if expressions and reply is not None:
-        fields = pick(expressions, reply)
+        fields = _mapped(expressions, reply)
         if all(value is None for value in fields.values()):
             raise AgentError(f"the adapter's map finds nothing in the reply {show(reply)}")
     elif isinstance(reply, dict):
@@ -50,10 +55,53 @@ def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) 
     if "prompts" in observation:
         observation["prompts"] = [_prompt(item) for item in _list(observation, "prompts")]
     if "messages" in observation:
-        from evalkit.traffic.messages import read_turn
+        from evalkit.traffic.messages import overlay, read_turn
 
-        observation = read_turn(observation.pop("messages"), error_when) | observation
+        observation = overlay(read_turn(observation.pop("messages"), error_when), observation)
     return observation
+
+
+def without_reasoning(fields: dict[str, Any]) -> dict[str, Any]:
+    """For fields whose text is a model's raw output."""
+    from evalkit.traffic.content import read_text
+    from evalkit.traffic.messages import observe_messages, overlay
+    from evalkit.traffic.parts import Message
+
+    if not isinstance(fields.get("text"), str):
+        return fields
+    read = observe_messages([Message("assistant", read_text(fields["text"]))], None)
+    del read["actions"]
+    return overlay(read, {k: v for k, v in fields.items() if k != "text" and v is not None})
+
+
+def _from_model(reply: dict[str, Any], error_when: str | None) -> Observation | None:
+    """The reply, if it is a model API's own body."""
+    from evalkit.traffic.messages import observe_reply, overlay
+    from evalkit.traffic.registry import api_of_reply
+    from evalkit.traffic.wire import read_reply
+
+    if (api := api_of_reply(reply)) is None:
+        return None
+    own = {key: reply[key] for key in ("state", "actions", "prompts", "trace") if key in reply}
+    body = {key: value for key, value in reply.items() if key not in own}
+    return overlay(observe_reply(read_reply(api, body), error_when), observe(own, {}, None))
+
+
+def _mapped(expressions: Mapping[str, str], reply: Any) -> dict[str, Any]:
+    """A map says where the fields are. It cannot make a reply whole that was cut off."""
+    from evalkit.traffic.endings import refuse_if_cut
+    from evalkit.traffic.parts import Unreadable
+    from evalkit.traffic.registry import api_of_reply
+    from evalkit.traffic.wire import read_reply
+
+    fields = pick(expressions, reply)
+    if isinstance(reply, dict):
+        refuse_if_cut(reply)
+    if api := api_of_reply(reply):
+        with suppress(Unreadable):
+            read_reply(api, reply)
+        return without_reasoning(fields)
+    return fields
 
 
 def _list(observation: Observation, key: str) -> list[Any]:

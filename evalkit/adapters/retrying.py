@@ -4,7 +4,7 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
@@ -15,6 +15,7 @@ RETRIES = 4
 FIRST_WAIT_SECONDS = 0.25
 LONGEST_WAIT_SECONDS = 60.0
 STOPPED = "the run was stopped"
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 T = TypeVar("T")
 
@@ -30,6 +31,14 @@ class Transient(Exception):
     ) -> None:
         super().__init__(cause)
         self.asked_wait, self.timed_out = _seconds_asked(retry_after), timed_out
+
+    @classmethod
+    def after(cls, cause: str, headers: Mapping[str, str]) -> "Transient":
+        """With the wait that a response asks for. `retry-after-ms` is the more exact."""
+        failure = cls(cause, headers.get("retry-after"))
+        if _NUMBER.fullmatch(milliseconds := headers.get("retry-after-ms", "").strip()):
+            failure.asked_wait = float(milliseconds) / 1000
+        return failure
 
 
 class Retrier:
@@ -74,7 +83,7 @@ class Retrier:
 def _seconds_asked(header: str | None) -> float:
     """Retry-After holds seconds or a date. Anything else asks for no wait."""
     text = (header or "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+    if _NUMBER.fullmatch(text):
         return float(text)
     try:
         date = parsedate_to_datetime(text)

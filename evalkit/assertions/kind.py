@@ -132,7 +132,7 @@ class Outside(Protocol):
     def call_function(self, name: str, turn: dict[str, Any]) -> dict[str, Any]:
         """Whether the user's function `passed`, and its `detail`."""
 
-    def ask_judge(self, instructions: str, data: str) -> str: ...
+    def ask_judge(self, instructions: str, data: str | list[Any]) -> str: ...
 
 
 class AskingKind(Kind):

@@ -4,11 +4,10 @@ A comparison has three outcomes: None for a match, a Difference, or an `undecide
 The last arises where a plain "no match" would be negated into a pass that nothing supports.
 """
 
-import json
 import operator
 import re
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from evalkit.model.limits import MAX_DEPTH
 from evalkit.model.trial import Mismatch
 from evalkit.model.wording import count, show
 from evalkit.syntax import patterns
+from evalkit.syntax.json_data import DuplicateKey, load_unique
 
 ORDERINGS = {
     "$gt": (operator.gt, "more than"),
@@ -272,23 +272,24 @@ def _descend(data: Any, steps: list[str]) -> tuple[Any, list[str]]:
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})(?:[ \t]*[A-Za-z][\w+-]*[ \t]*\r?\n|(?i:json))?")
 
 
-def parse_json(reply: str) -> Any:
-    """The reply, less one code fence around all of it. Raises ValueError if it is not JSON."""
+def parse_json(reply: str, *, strict: bool = True) -> Any:
+    """The reply, less one code fence around all of it. Raises ValueError if it is not JSON.
+
+    Unless it is `strict`, a string may hold a raw line break.
+    """
     body = reply.removeprefix("\ufeff").strip()
     if (fence := _OPENING_FENCE.match(body)) and body.endswith(fence[1]):
         body = body[fence.end() :].rstrip(fence[1][0])
     too_deep = CannotCheck(f"the JSON passes the nesting limit of {MAX_DEPTH}")
     try:
-        data = json.loads(body, parse_constant=_refuse)
+        data = load_unique(body, strict=strict)
+    except DuplicateKey as error:
+        raise ValueError(str(error)) from None
     except RecursionError:
         raise too_deep from None
     if body.count("[") + body.count("{") > MAX_DEPTH and _depth(data) > MAX_DEPTH:
         raise too_deep
     return data
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not JSON")
 
 
 def _depth(data: Any) -> int:

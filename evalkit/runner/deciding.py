@@ -89,7 +89,7 @@ class Decider:
         except AgentError as error:
             raise CannotCheck(f"{name}: {error}") from None
 
-    def ask_judge(self, instructions: str, data: str) -> str:
+    def ask_judge(self, instructions: str, data: str | list[Any]) -> str:
         if self.judge is None:
             raise CannotCheck("no judge is configured")
         cost = self.cost

@@ -164,13 +164,15 @@ def joined(body, is_framed=False, stream_end=None, map=None):
     ],
 )
 def test_deltas_are_joined(body, options, text):
-    assert joined(body, **options) == {"text": text}
+    observed = {"actions": []} if "choices" in body else {}
+    assert joined(body, **options) == {"text": text, **observed}
 
 
 def test_chat_chunks_give_actions_and_usage():
     parts = [call_part(name="FIND", arguments='{"id"'), call_part(arguments=": 1}")]
     assert joined(events(*parts, {"choices": [], "usage": {"total_tokens": 3}}, "[DONE]")) == {
-        "actions": [{"name": "FIND", "args": {"id": 1}, "status": "unknown"}],
+        "text": "",
+        "actions": [{"name": "FIND", "args": {"id": 1}, "status": "unknown", "result": None}],
         "usage": {"total_tokens": 3},
     }
 

@@ -44,6 +44,7 @@ def test_verdicts():
         ("**PASS.**\n", None),
         (' <think>"verdict": fail</think>```json\n{"verdict": "pass"}\n```', None),
         ('<think></think>{"reason": "no </think> in it", "verdict": "pass"}', None),
+        ('It fits.</think>{"reason": "Short.\nApt.", "verdict": "pass"}', None),
         ("fail", FAILED),
         ('{"verdict": "Fail"}', FAILED),
         ('{"reason": "rude", "verdict": "fail"}', f"{FAILED}: rude"),
@@ -68,3 +69,15 @@ def test_anything_but_one_whole_verdict_is_an_error():
         assert str(caught.value) == (
             f"the judge {what}: it answered {quoted}; sharpen the rubric, or use a stronger model"
         )
+
+
+def test_images_are_shown_as_images():
+    url = "data:image/png;base64,QUJD"
+    block = {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": "QUJD"},
+    }
+    for input in (url, block, {"type": "input_image", "image_url": url}):
+        _, (text, image) = judge.question(SPEC, View({"input": [input], "text": "A cat."}))
+        assert json.loads(text["text"]) == {"input": ["[image 1]"], "reply": "A cat."}
+        assert image == {"type": "image_url", "image_url": {"url": url}}

@@ -10,7 +10,6 @@ import jmespath
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.http.events import Broken
 from evalkit.adapters.http.joining import join
 from evalkit.adapters.http.requests import Request, TurnRequests
 from evalkit.adapters.http.sending import Answer, Sender
@@ -21,6 +20,9 @@ from evalkit.adapters.retrying import LONGEST_WAIT_SECONDS, Retrier, Transient
 from evalkit.model import secrets
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
 from evalkit.model.wording import clip, show
+from evalkit.syntax.json_data import mend
+from evalkit.traffic.parts import Broken
+from evalkit.traffic.registry import api_of_event, api_of_reply
 
 _SHORTEST_PATIENCE_SECONDS = 5.0
 
@@ -76,13 +78,13 @@ class _HttpSession(Session):
         pieces: list[Any] = []
         while True:
             answer = self._deliver(request)
-            calls = [piece["call"] for piece in answer.pieces if _is_call(piece)]
+            calls = [mend(piece["call"]) for piece in answer.pieces if _is_call(piece)]
             pieces += [self._carry_from(piece) for piece in answer.pieces if not _is_call(piece)]
             if not calls:
                 break
             request = requests.answering(self._call_tool(calls))
         if answer.is_stream or len(pieces) > 1:
-            return join(pieces, self._settings.map)
+            return join(pieces, self._settings.map, self._settings.error_when)
         return observe(pieces[0], self._settings.map, self._settings.error_when)
 
     def _call_tool(self, calls: list[Any]) -> dict[str, Any]:
@@ -100,10 +102,10 @@ class _HttpSession(Session):
         for name, expression in carry.items():
             try:
                 if (value := jmespath.search(expression, piece)) is not None:
-                    self._carried[name] = value
+                    self._carried[name] = mend(value)
             except (ValueError, TypeError, ArithmeticError) as error:
                 raise AgentError(f"carry.{name} = {show(expression)} failed: {error}") from None
-        if not self._settings.map:
+        if not (self._settings.map or api_of_reply(piece) or api_of_event(piece)):
             for key in {each.partition(".")[0] for each in carry.values()}.difference(REPLY_KEYS):
                 piece.pop(key, None)
         return piece

@@ -1,110 +1,86 @@
-"""Reads a stream of server-sent events, and decides whether it is whole."""
+"""Collects the events of an agent's stream, and decides whether it is whole."""
 
-import codecs
-import io
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from evalkit.model.errors import AgentError
-from evalkit.model.wording import show
-from evalkit.syntax.json_data import decode
+from evalkit.traffic.framing import DONE, Event, Framer
+from evalkit.traffic.keys import is_harmless
+from evalkit.traffic.parts import Broken
+from evalkit.traffic.registry import CHAT, api_of_event
 
-Piece = str | dict[str, Any]
-
-_DONE = "[DONE]"
 _CLOSE = "close"
-_LAST_EVENTS = ("done", "end", "message_stop", "response.completed")
-_FAILURES = ("error", "response.failed", "response.incomplete")
-_KEEP_ALIVES = ("ping", "heartbeat", "keepalive", "keep-alive")
+_LAST_EVENTS = ("done", "end", "message_stop", "response.completed", "response.incomplete")
 _TEXT_EVENTS = ("", "message", "token", "delta", "text", "chunk", "content", "answer")
+_ASIDES = (
+    *("status", "progress", "typing", "start", "open", "connected", "session", "close"),
+    *("log", "debug", "info", "thinking", "reasoning"),
+)
 
 
-class Broken(AgentError):
-    """The request may have reached the agent, and no whole answer came back."""
+class Stray(NamedTuple):
+    """An event that is no JSON object, under a name that may or may not mean text."""
 
-
-class EventStream:
-    """httpx2's EventSource drops a half-sent last event in silence; here that is a fault."""
-
-    def __init__(self, stream_end: str | None) -> None:
-        self.pieces: list[Piece] = []
-        self.has_ended = False
-        self._stream_end = stream_end
-        utf8 = codecs.getincrementaldecoder("utf-8-sig")()
-        self._decoder = io.IncrementalNewlineDecoder(utf8, translate=True)
-        self._line: list[str] = []
-        self._name = ""
-        self._data: list[str] = []
-
-    def feed(self, chunk: bytes, *, final: bool = False) -> None:
-        *whole, rest = self._decoder.decode(chunk, final).split("\n")
-        for part in whole:
-            self._read_line("".join([*self._line, part]))
-            self._line = []
-            if self.has_ended:
-                return
-        self._line.append(rest)
-
-    def finish(self, *, is_framed: bool) -> None:
-        """The body is over. `is_framed` if HTTP itself showed that nothing is missing."""
-        self.feed(b"", final=True)
-        if not self.has_ended and (rest := "".join(self._line)):
-            self._read_line(rest)
-        if self.has_ended or self._data == [self._stream_end or _DONE]:
-            return
-        if self._data or self._name:
-            raise Broken("the stream was cut short in the middle of an event")
-        if self._stream_end == _CLOSE:
-            return
-        choices = [choice for piece in self.pieces if (choice := first_choice(piece))]
-        is_whole = any(each.get("finish_reason") for each in choices) if choices else is_framed
-        if self._stream_end or not is_whole:
-            advice = "" if self._stream_end else "; if this server ends otherwise, set stream_end"
-            raise Broken(f"the stream was cut short before {self._stream_end or _DONE}{advice}")
-
-    def _read_line(self, line: str) -> None:
-        field, _, value = line.partition(":")
-        if field == "data":
-            self._data.append(value.removeprefix(" "))
-        elif field == "event":
-            self._name = value.strip()
-        elif not line:
-            if self._data or self._name:
-                self._dispatch(self._name, "\n".join(self._data))
-            self._name, self._data = "", []
-
-    def _dispatch(self, name: str, data: str) -> None:
-        record = _record(data)
-        fields = record or {}
-        kinds = (name, fields.get("type"), fields.get("event"))
-        if fields.get("error") or any(kind in _FAILURES for kind in kinds):
-            raise Broken(f"the stream reported an error: {show(record or data, 400)}")
-        if any(kind in _KEEP_ALIVES for kind in kinds):
-            return
-        if self._stream_end in (None, _CLOSE):
-            is_last = any(kind in _LAST_EVENTS for kind in kinds) or fields.get("done") is True
-            self.has_ended = is_last or data.strip() == _DONE
-        else:
-            self.has_ended = self._stream_end in (*kinds, data.strip())
-        if record is not None:
-            self.pieces.append(LastEvent(record) if self.has_ended else record)
-        elif name in _TEXT_EVENTS and not self.has_ended:
-            self.pieces.append(data)
+    name: str
+    data: str
 
 
 class LastEvent(dict[str, Any]):
     """The event that ends a stream. It may repeat in full what came in parts."""
 
 
-def first_choice(piece: Piece) -> dict[str, Any] | None:
-    """Of a chunk in OpenAI's style."""
-    choices = piece.get("choices") if isinstance(piece, dict) else None
-    if isinstance(choices, list) and choices and isinstance(choices[0], dict):
-        return None if choices[0].get("index") else choices[0]
-    return None
+Piece = str | dict[str, Any] | Stray
 
 
-def _record(data: str) -> dict[str, Any] | None:
-    try:
-        return (decode(data) or None) if data.lstrip().startswith("{") else None
-    except ValueError:
-        return None
+class EventStream:
+    def __init__(self, stream_end: str | None, *, is_lines: bool = False) -> None:
+        self.pieces: list[Piece] = []
+        self.has_ended = False
+        self._stream_end = stream_end
+        self._framer = Framer(is_lines=is_lines)
+        self._says_more_follows = False
+
+    def feed(self, chunk: bytes) -> None:
+        self._take(self._framer.feed(chunk))
+
+    def finish(self, *, is_framed: bool) -> None:
+        """The body is over. `is_framed` if HTTP itself showed that nothing is missing."""
+        self._take(self._framer.finish(self._stream_end or DONE))
+        if self.has_ended or self._stream_end == _CLOSE:
+            return
+        if self._stream_end or self._says_more_follows or not self._is_whole(is_framed):
+            advice = "" if self._stream_end else "; if this server ends otherwise, set stream_end"
+            raise Broken(f"the stream was cut short before {self._stream_end or DONE}{advice}")
+
+    def _is_whole(self, is_framed: bool) -> bool:
+        """A model's stream must show its own end, since a relay may frame a part of it."""
+        records = [piece for piece in self.pieces if isinstance(piece, dict)]
+        if not any(map(api_of_event, records)):
+            return is_framed
+        choices = [
+            each for record in records if CHAT.owns_event(record) for each in record["choices"]
+        ]
+        return any(isinstance(each, dict) and each.get("finish_reason") for each in choices)
+
+    def _take(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._add(event)
+            if self.has_ended:
+                return
+
+    def _add(self, event: Event) -> None:
+        name, data, record = event
+        done = (record or {}).get("done")
+        self._says_more_follows |= done is False
+        if self._stream_end in (None, _CLOSE):
+            is_last = any(kind in _LAST_EVENTS for kind in event.kinds) or done is True
+            self.has_ended = is_last or data.strip() == DONE
+        else:
+            self.has_ended = self._stream_end in (*event.kinds, data.strip())
+        if record is not None:
+            self.pieces.append(LastEvent(record) if self.has_ended else record)
+        elif self.has_ended:
+            return
+        elif name in _TEXT_EVENTS:
+            self.pieces.append(data)
+        elif data.strip() not in ("", "{}", "[]") and name not in _ASIDES and not is_harmless(name):
+            self.pieces.append(Stray(name, data))

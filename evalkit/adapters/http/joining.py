@@ -4,62 +4,91 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
-from evalkit.adapters.http.events import LastEvent, Piece, first_choice
-from evalkit.adapters.replies import pick
-from evalkit.model.errors import AgentError
+from evalkit.adapters.http.events import LastEvent, Piece, Stray
+from evalkit.adapters.replies import REPLY_KEYS, pick, without_reasoning
 from evalkit.model.wording import show
-from evalkit.syntax.json_data import decode
+from evalkit.syntax.json_data import decode, mend
+from evalkit.traffic.endings import refuse_if_cut
+from evalkit.traffic.messages import observe_reply, overlay
+from evalkit.traffic.parts import Unreadable
+from evalkit.traffic.wire import StreamedReply
 
 _GROWING = {"text": str, "actions": list, "prompts": list, "messages": list}
 _ENVELOPE = ("type", "event", "done", "error")
 
 
-class _Function(msgspec.Struct):
-    name: str | None = None
-    arguments: str | None = None
-
-
-class _ToolCall(msgspec.Struct):
-    index: int = 0
-    function: _Function = msgspec.field(default_factory=_Function)
-
-
-class _Delta(msgspec.Struct):
-    content: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Choice(msgspec.Struct):
-    delta: _Delta | None = None
-    finish_reason: str | None = None
-
-
-def join(pieces: list[Piece], expressions: Mapping[str, str]) -> dict[str, Any]:
+def join(
+    pieces: list[Piece], expressions: Mapping[str, str], error_when: str | None = None
+) -> dict[str, Any]:
     """Text and lists grow with each event. Of any other field, the last value stands."""
     records = [piece for piece in pieces if isinstance(piece, dict)]
     plain = [piece for piece in pieces if isinstance(piece, str)]
-    reply = _chat_reply(records) | _merged(records, expressions)
+    strays = [piece for piece in pieces if isinstance(piece, Stray)]
+    if strays and "text" not in expressions:
+        name, data = strays[0]
+        advice = "name it `message` if it is text, or `status` if it is not"
+        raise Unreadable(f"the event {show(name)} may hold a call or text: {show(data)}; {advice}")
+    try:
+        read, others = _from_model(records, error_when)
+    except Unreadable:
+        if "text" not in expressions:
+            raise
+        read, others = {}, []  # the map says where the text is, and calls stay unobserved
+    own = mend(_merged(records if expressions else others, expressions))
+    is_unread = strays or (expressions and any(_is_unread(each, expressions) for each in others))
+    if is_unread and read.get("actions") == []:
+        del read["actions"]  # an event that the map passes over may be a call
+    if read.get("actions") and "actions" in own:
+        named = [each.get("name") if isinstance(each, dict) else each for each in own["actions"]]
+        own["actions"] += [each for each in read["actions"] if each["name"] not in named]
+    reply = overlay(read, without_reasoning(own) if len(others) < len(records) else own)
     if "text" in reply or "text" in expressions:
         if stray := next(filter(None, plain), None):
-            raise AgentError(f"the stream holds {show(stray)} where a JSON object was expected")
+            raise Unreadable(f"the stream holds {show(stray)} where a JSON object was expected")
     elif plain:
         reply["text"] = _plain_text(plain)
     if not reply:
         found = f"the adapter's map finds nothing in its events, such as {show(records[:1])}"
-        raise AgentError(f"the stream holds no reply{f': {found}' if records else ''}")
+        raise Unreadable(f"the stream holds no reply{f': {found}' if records else ''}")
     return reply
+
+
+def _from_model(
+    records: list[dict[str, Any]], error_when: str | None
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """What the events of a model API amount to, and the events that are the agent's own."""
+    stream = StreamedReply()
+    others = [
+        each for each in records if (not stream.api and _is_own(each)) or not stream.add(each)
+    ]
+    if stream.api is None:
+        return {}, others
+    reply = stream.reply(has_ended=True)
+    for call in reply.calls:
+        if isinstance(call.args, str) and not call.is_free_text:
+            raise Unreadable(f"the arguments of {call.name} are not JSON: {show(call.args)}")
+    return observe_reply(reply, error_when), others
+
+
+def _is_own(record: dict[str, Any]) -> bool:
+    """An agent's own event may borrow an API's `type`."""
+    return record.keys() <= {*REPLY_KEYS, *_ENVELOPE}
+
+
+def _is_unread(record: dict[str, Any], expressions: Mapping[str, str]) -> bool:
+    is_empty = record.keys() <= set(_ENVELOPE)
+    return not is_empty and all(value is None for value in pick(expressions, record).values())
 
 
 def _merged(records: list[dict[str, Any]], expressions: Mapping[str, str]) -> dict[str, Any]:
     parts: dict[str, list[Any]] = {}
     for record in records:
+        refuse_if_cut(record)
         for name, value in _fields(record, expressions).items():
             if value is None:
                 continue
             if not isinstance(value, _GROWING.get(name, object)):
-                raise AgentError(f"an event's {name} cannot be {show(value)}")
+                raise Unreadable(f"an event's {name} cannot be {show(value)}")
             earlier = parts.setdefault(name, [])
             if not (isinstance(record, LastEvent) and earlier and value == _whole(name, earlier)):
                 earlier.append(value)
@@ -69,8 +98,6 @@ def _merged(records: list[dict[str, Any]], expressions: Mapping[str, str]) -> di
 def _fields(record: dict[str, Any], expressions: Mapping[str, str]) -> dict[str, Any]:
     if expressions:
         return pick(expressions, record)
-    if "choices" in record:
-        return {}
     return {name: value for name, value in record.items() if name not in _ENVELOPE}
 
 
@@ -82,40 +109,7 @@ def _whole(name: str, values: list[Any]) -> Any:
 
 def _plain_text(deltas: list[str]) -> str:
     """Some servers send each delta as a JSON string."""
-    with suppress(msgspec.DecodeError):
-        return "".join(msgspec.json.decode(delta, type=str) for delta in deltas)
+    with suppress(ValueError):
+        if all(delta.lstrip().startswith('"') for delta in deltas):
+            return str(mend("".join(decode(delta, keep_halves=True) for delta in deltas)))
     return "".join(deltas)
-
-
-def _chat_reply(records: list[dict[str, Any]]) -> dict[str, Any]:
-    """What the chunks in OpenAI's style amount to, if there are any."""
-    texts: list[str] = []
-    calls: dict[int, list[_Function]] = {}
-    reply: dict[str, Any] = {}
-    for record in records:
-        if "choices" in record and record.get("usage"):
-            reply["usage"] = record["usage"]
-        try:
-            choice = msgspec.convert(first_choice(record) or {}, _Choice)
-        except msgspec.ValidationError as error:
-            raise AgentError(f"the chunk {show(record)} is malformed: {error}") from None
-        if choice.finish_reason in ("length", "content_filter"):
-            raise AgentError(f"the reply was cut off: its finish_reason is {choice.finish_reason}")
-        delta = choice.delta or _Delta()
-        texts += [] if delta.content is None else [delta.content]
-        for call in delta.tool_calls or ():
-            calls.setdefault(call.index, []).append(call.function)
-    if texts:
-        reply["text"] = "".join(texts)
-    if calls:
-        reply["actions"] = [_action(parts) for parts in calls.values()]
-    return reply
-
-
-def _action(parts: list[_Function]) -> dict[str, Any]:
-    name = next((part.name for part in parts if part.name), None)
-    arguments = "".join(part.arguments or "" for part in parts)
-    try:
-        return {"name": name, "args": decode(arguments or "{}"), "status": "unknown"}
-    except ValueError:
-        raise AgentError(f"the arguments of {name} are not JSON: {show(arguments)}") from None

@@ -18,7 +18,8 @@ from typing import Any
 import httpx2
 
 from evalkit.adapters.base import CannotStart
-from evalkit.adapters.http.events import Broken, EventStream
+from evalkit.adapters.http import cookies
+from evalkit.adapters.http.events import EventStream
 from evalkit.adapters.http.requests import Request
 from evalkit.adapters.http.settings import PORT, HttpSettings
 from evalkit.adapters.retrying import STOPPED, Transient
@@ -26,6 +27,8 @@ from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.model.wording import clip, excerpt, show
 from evalkit.syntax.json_data import decode
+from evalkit.traffic.framing import EVENTS, JSON_LINES
+from evalkit.traffic.parts import Broken
 
 _TURNED_AWAY = (429, 503)
 _PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
@@ -44,8 +47,8 @@ async def read_answer(
 ) -> Answer:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
-        if response.is_success and kind == "text/event-stream":
-            return await _read_stream(response, EventStream(stream_end))
+        if response.is_success and kind in (EVENTS, *JSON_LINES):
+            return await _read_stream(response, EventStream(stream_end, is_lines=kind != EVENTS))
         body = b"".join([chunk async for chunk in _chunks(response)])
         if not response.is_success:
             raise _failure(response, body)
@@ -95,7 +98,7 @@ def _failure(response: httpx2.Response, body: bytes) -> Exception:
     if said := _readable(body.decode(errors="replace")):
         message += f": {said}"
     if status in _TURNED_AWAY:
-        return Transient(message, response.headers.get("retry-after"))
+        return Transient.after(message, response.headers)
     return Broken(message) if response.is_server_error else AgentError(message)
 
 
@@ -186,6 +189,8 @@ class Sender:
                 content=request.content,
                 extensions={"trace": self._trace},
             ) as response:
+                if response.url.host in _LOCAL_HOSTS:
+                    cookies.keep_local(client.cookies, response)
                 wants_json = bool(settings.map)
                 return await read_answer(response, settings.stream_end, wants_json=wants_json)
         except (httpx2.ConnectError, httpx2.ProxyError) as error:

@@ -9,24 +9,18 @@ from evalkit.adapters.models.core import Message, ModelAdapter, Step, ToolResult
 from evalkit.adapters.models.endpoint import usable_key
 from evalkit.adapters.models.settings import secret_in
 from evalkit.adapters.models.tools import Function
+from evalkit.traffic import images
+from evalkit.traffic.parts import Reply
+from evalkit.traffic.registry import MESSAGES
 
 MAX_TOKENS = 4096
 """The API needs a limit, and has no default."""
 
-_FINISHED = ("end_turn", "tool_use", "stop_sequence", "pause_turn", None)
-_CAUSES = {
-    "max_tokens": "the reply was cut off by the token limit; raise max_tokens in the adapter's "
-    "params",
-    "model_context_window_exceeded": "the reply was cut off by the model's context window; "
-    "shorten the prompt or the conversation",
-    "refusal": "the provider's content filter stopped the reply",
-}
-# The API counts the input that its own prompt cache read or wrote apart from the rest.
-_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-
 
 class AnthropicAdapter(ModelAdapter):
     package = "anthropic"
+    api = MESSAGES
+    limit_params = "max_tokens"
 
     def connect(self, sdk: ModuleType, **options: Any) -> Any:
         variable, url = "ANTHROPIC_API_KEY", options["base_url"]
@@ -48,22 +42,26 @@ class AnthropicAdapter(ModelAdapter):
         )
         return response
 
-    def read(self, reply: Any) -> Step:
-        blocks = reply["content"]
-        if (reason := reply.get("stop_reason")) not in _FINISHED:
-            text = "".join(block.get("text", "") for block in blocks)
-            raise core.unfinished(reason, _CAUSES, text)
+    def content(self, parts: list[Message]) -> list[Message]:
+        return [images.for_anthropic(part) for part in parts]
+
+    def step(self, body: Any, reply: Reply) -> Step:
         calls = [
-            core.tool_call(block["id"], block["name"], block["input"])
-            for block in blocks
-            if block["type"] == "tool_use"
+            core.tool_call(call.id or "", call.name, call.args)
+            for call in reply.calls
+            if not call.is_hosted
         ]
-        usage = core.tokens(reply.get("usage"), _INPUTS, ("output_tokens",))
         # Thinking blocks are signed, and must go back unchanged.
-        kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        kept = [block for block in body["content"] if not _is_blank(block)]
         echo = [{"role": "assistant", "content": kept}] if kept else []
-        message = {"role": "assistant", "content": blocks}
-        return Step(message, echo, calls, usage, paused=reason == "pause_turn")
+        return Step(reply, echo, calls, self._same_container(body.get("container")))
+
+    def _same_container(self, container: Any) -> dict[str, Any]:
+        """Without its id, the next request runs code in a new container, with no files."""
+        if not isinstance(container, dict) or not (id := container.get("id")):
+            return {}
+        configured = self.settings.params.get("container")
+        return {"container": configured | {"id": id} if isinstance(configured, dict) else id}
 
     def answers(self, results: list[ToolResult]) -> list[Message]:
         blocks = [
@@ -76,3 +74,7 @@ class AnthropicAdapter(ModelAdapter):
             for r in results
         ]
         return [{"role": "user", "content": blocks}]
+
+
+def _is_blank(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") == "text" and not block["text"].strip()

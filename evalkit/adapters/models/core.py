@@ -5,7 +5,7 @@ import threading
 from abc import abstractmethod
 from collections import Counter
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar
@@ -20,7 +20,10 @@ from evalkit.model.digest import digest
 from evalkit.model.errors import AgentError, Refused
 from evalkit.model.wording import as_text, count, listed, show
 from evalkit.syntax.text_files import read_text
-from evalkit.traffic.messages import read_turn
+from evalkit.traffic.format import Api
+from evalkit.traffic.messages import observe_messages
+from evalkit.traffic.parts import Misshapen, Reply, Unfinished
+from evalkit.traffic.wire import read_reply
 
 Message = dict[str, Any]
 
@@ -43,13 +46,15 @@ class ToolResult:
 
 @dataclass(frozen=True)
 class Step:
-    """One reply of the model. `echo` is what later requests send back: neither API takes blanks."""
+    """One reply of the model. `echo` is what later requests send back: neither API takes blanks.
 
-    message: Message
+    `calls` are those that need a result, and `carried` are fields for the requests that follow.
+    """
+
+    reply: Reply
     echo: list[Message]
     calls: list[ToolCall]
-    usage: dict[str, int]
-    paused: bool = False
+    carried: dict[str, Any] = field(default_factory=dict)
 
 
 class ModelAdapter(Adapter):
@@ -57,6 +62,8 @@ class ModelAdapter(Adapter):
     is_model = True
     settings: ModelSettings
     package: ClassVar[str]
+    api: ClassVar[Api]
+    limit_params: ClassVar[str]
 
     def __init__(self, settings: ModelSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -87,10 +94,15 @@ class ModelAdapter(Adapter):
         """The SDK's response, not yet read."""
 
     @abstractmethod
-    def read(self, reply: Any) -> Step: ...
+    def step(self, body: Any, reply: Reply) -> Step:
+        """How the conversation goes on from a reply, which `body` was read into."""
 
     @abstractmethod
     def answers(self, results: list[ToolResult]) -> list[Message]: ...
+
+    def content(self, parts: list[Message]) -> list[Message]:
+        """An input's parts, as this API takes them."""
+        return parts
 
     def open(self, conversation: Conversation) -> Session:
         return _Chat(self, conversation)
@@ -98,9 +110,15 @@ class ModelAdapter(Adapter):
     def close(self) -> None:
         self.endpoint.close()
 
-    def ask(self, system: str, messages: list[Message], conversation: Conversation) -> Step:
+    def ask(
+        self,
+        system: str,
+        messages: list[Message],
+        conversation: Conversation,
+        carried: dict[str, Any],
+    ) -> Step:
         body = {"model": self.settings.model, **self.request(system, messages)}
-        body |= self.settings.params | ({"tools": self.tools} if self.tools else {})
+        body |= self.settings.params | carried | ({"tools": self.tools} if self.tools else {})
         if conversation.cache is None:
             return self._step(self.endpoint.call(self.post, body, conversation))
         # As text, because the order of a schema's properties is part of what the model reads.
@@ -121,12 +139,18 @@ class ModelAdapter(Adapter):
             cache.save(entry, reply)
             return step
 
-    def _step(self, reply: Any) -> Step:
+    def _step(self, body: Any) -> Step:
         try:
-            return self.read(reply)
-        except (LookupError, TypeError, AttributeError):
-            found = f"the reply is not in the form of the {self.package} API: {show(reply, 400)}"
+            return self.step(body, read_reply(self.api, body))
+        except Misshapen:
+            found = f"the reply is not in the form of the {self.package} API: {show(body, 400)}"
             raise AgentError(f"{found}; check base_url and the adapter's type") from None
+        except Unfinished as error:
+            if not error.at_token_limit:
+                raise
+            raise AgentError(
+                f"{error}; raise {self.limit_params} in the adapter's params"
+            ) from None
 
 
 class _Chat(Session):
@@ -135,30 +159,36 @@ class _Chat(Session):
         self._messages, facts = _split_given(conversation.given)
         parts = (adapter.system, conversation.instructions, facts)
         self._system = "\n\n".join(part.strip() for part in parts if part.strip())
+        self._carried: dict[str, Any] = {}
 
     def send(self, input: Any) -> dict[str, Any]:
         adapter, messages = self._adapter, self._messages
-        content = input if _is_content(input) else as_text(input)
+        content = adapter.content(input) if _is_content(input) else as_text(input)
         messages.append({"role": "user", "content": content})
         tools = json.dumps(adapter.tools, ensure_ascii=False, indent=2) if adapter.tools else ""
         read = [("system", self._system), ("tools", tools), ("user", as_text(input))]
-        said: list[Message] = []
+        said: list[Reply] = []
         usage: Counter[str] = Counter()
         while True:
-            step = adapter.ask(self._system, messages, self._conversation)
-            usage.update(step.usage)
-            said.append(step.message)
+            step = adapter.ask(self._system, messages, self._conversation, self._carried)
+            self._carried |= step.carried
+            usage.update(step.reply.tokens)
+            said.append(step.reply)
             messages += step.echo
-            if not step.calls and not step.paused:
+            if not step.calls and not step.reply.is_paused:
                 break
             if len(said) > adapter.settings.max_rounds:
                 raise _endless(step, adapter.settings.max_rounds)
             if results := [self._answer(call) for call in step.calls]:
                 messages += adapter.answers(results)
                 read += [("tool", result.text) for result in results]
-        observation = read_turn(said, adapter.settings.error_when)
+        heard = [message for reply in said for message in reply.messages]
+        observation = observe_messages(heard, adapter.settings.error_when)
         if not observation["text"].strip() and not observation["actions"]:
-            raise AgentError(f"the model's reply is empty, with no text or tool call: {show(said)}")
+            thought = (
+                f", only reasoning: {show(step.reply.reasoning)}" if step.reply.reasoning else ""
+            )
+            raise AgentError(f"the model's reply is empty, with no text or tool call{thought}")
         model = adapter.settings.model
         prompts = [{"text": text, "to": model, "kind": kind} for kind, text in read if text]
         return {**observation, "prompts": prompts, "usage": dict(usage) or None}
@@ -170,26 +200,10 @@ class _Chat(Session):
         return ToolResult(call.id, text, failed=outcome["status"] == "error")
 
 
-def tool_call(id: str, name: Any, args: Any) -> ToolCall:
-    if not isinstance(name, str):
-        raise TypeError(name)
+def tool_call(id: str, name: str, args: Any) -> ToolCall:
     if not isinstance(args, dict):
         raise AgentError(f"the model called {name} with {show(args)}, which is not a JSON object")
     return ToolCall(id, name, args)
-
-
-def tokens(usage: Any, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> dict[str, int]:
-    """A count that the server left out stays out: it is not zero."""
-    counts = {}
-    for name, keys in (("input_tokens", inputs), ("output_tokens", outputs)):
-        if found := [usage[key] for key in keys if type((usage or {}).get(key)) is int]:
-            counts[name] = sum(found)
-    return counts
-
-
-def unfinished(reason: Any, causes: dict[str, str], content: Any) -> AgentError:
-    cause = causes.get(reason, "the model did not finish its reply")
-    return AgentError(f"{cause} (it stopped with {show(reason)}, having said {show(content)})")
 
 
 def _import_sdk(package: str) -> ModuleType:

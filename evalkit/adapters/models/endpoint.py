@@ -23,6 +23,7 @@ Post = Callable[[Any, dict[str, Any]], AbstractContextManager[Any]]
 
 _PASSING = (408, 409, 429)
 _NO_MODEL = re.compile(r"model[ _]not[ _](found|exist)|(invalid|unknown) model\b", re.IGNORECASE)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low", re.IGNORECASE)
 _LASTING = {
     401: "check api_key",
     402: "check the account's credit",
@@ -102,7 +103,7 @@ class Endpoint:
         status, text = response.status_code, _text_of(response)
         what, said = f"{self._name} answered HTTP {status}", excerpt(text)
         cause = f"{what}: {said}"
-        if status == 429 and "insufficient_quota" in text:
+        if status in (400, 429) and _NO_CREDIT.search(text):
             status = 402
         elif status == 400 and _NO_MODEL.search(text):
             status = 404
@@ -110,7 +111,7 @@ class Endpoint:
             lasting = TurnedAway(what, said, advice)
             return AgentError(str(lasting)) if self._has_replied else lasting
         if status in _PASSING or status >= 500:
-            return Transient(cause, response.headers.get("Retry-After"))
+            return Transient.after(cause, response.headers)
         return AgentError(cause)
 
 

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions API, which most other model servers also speak."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
@@ -8,22 +8,18 @@ from evalkit.adapters.models import core
 from evalkit.adapters.models.core import Message, ModelAdapter, Step, ToolCall, ToolResult
 from evalkit.adapters.models.endpoint import usable_key
 from evalkit.adapters.models.tools import Function
-from evalkit.syntax.json_data import decode
+from evalkit.model.errors import AgentError
+from evalkit.traffic.parts import Call, Misshapen, Reply
+from evalkit.traffic.registry import CHAT
 
-# Compatible servers have their own words for a whole reply, and some give none.
-_FINISHED = ("stop", "tool_calls", "eos", "eos_token", "end_turn", "stop_sequence", "", None)
-_CAUSES = {
-    "length": "the reply was cut off by the token limit; raise max_completion_tokens or "
-    "max_tokens in the adapter's params",
-    "content_filter": "the provider's content filter stopped the reply",
-    "function_call": "the model used params.functions; list them in a `tools` file instead",
-}
 # Servers that show a model's reasoning want it back beside the tool calls that it led to.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
 
 
 class OpenAIAdapter(ModelAdapter):
     package = "openai"
+    api = CHAT
+    limit_params = "max_completion_tokens or max_tokens"
 
     def connect(self, sdk: ModuleType, **options: Any) -> Any:
         key = usable_key(self.settings.key("OPENAI_API_KEY"), "OPENAI_API_KEY", options["base_url"])
@@ -45,34 +41,28 @@ class OpenAIAdapter(ModelAdapter):
         )
         return response
 
-    def read(self, reply: Any) -> Step:
-        choice = reply["choices"][0]
-        said = choice["message"]
-        if (reason := choice.get("finish_reason")) not in _FINISHED:
-            raise core.unfinished(reason, _CAUSES, said.get("content"))
-        message = {"role": "assistant", "content": said.get("content") or said.get("refusal")}
-        calls = [
+    def step(self, body: Any, reply: Reply) -> Step:
+        said = body["choices"][0].get("message") or {}
+        if said.get("function_call"):
+            raise AgentError("the model used params.functions; list them in a `tools` file instead")
+        sent = [
             {"type": "function", **call, "id": call.get("id") or f"call_{number}"}
             for number, call in enumerate(said.get("tool_calls") or (), 1)
         ]
-        if calls:
+        asked = [call for call in reply.calls if not call.is_hosted]
+        if len(asked) != len(sent):
+            raise Misshapen("a call is not under tool_calls")
+        message = {"role": "assistant", "content": said.get("content") or reply.text or None}
+        if sent:
             message |= {key: said[key] for key in _REASONING if said.get(key) is not None}
-            message["tool_calls"] = calls
-        usage = core.tokens(reply.get("usage"), ("prompt_tokens",), ("completion_tokens",))
-        echo = [message] if calls or message["content"] else []
-        return Step(message, echo, [_call(call) for call in calls], usage)
+            message["tool_calls"] = sent
+        echo = [message] if sent or message["content"] else []
+        return Step(reply, echo, [_call(*pair) for pair in zip(sent, asked, strict=True)])
 
     def answers(self, results: list[ToolResult]) -> list[Message]:
         return [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in results]
 
 
-def _call(call: dict[str, Any]) -> ToolCall:
-    if call["type"] == "custom":  # its input is free text
-        return core.tool_call(
-            call["id"], call["custom"]["name"], {"input": call["custom"]["input"]}
-        )
-    args = call["function"].get("arguments") or {}
-    if isinstance(args, str):
-        with suppress(ValueError):
-            args = decode(args)
-    return core.tool_call(call["id"], call["function"]["name"], args)
+def _call(sent: dict[str, Any], call: Call) -> ToolCall:
+    args = {"input": sent["custom"].get("input")} if call.is_free_text else call.args
+    return core.tool_call(sent["id"], call.name, args)

@@ -176,3 +176,27 @@ def test_mutants_of_the_prompt_reach_the_model(project, server):
         1: True,
         3: False,
     }
+
+
+def test_the_container_is_carried_within_a_conversation_only(server):
+    server.script = [Raw(Say("Made.").anthropic(1) | {"container": {"id": "box"}}), "Read."]
+    with started(server, "anthropic") as adapter:
+        session = adapter.open(conversation())
+        for text in ("make", "read", "again"):
+            session.send(text)
+        adapter.open(conversation()).send("new")
+    assert [r.body.get("container") for r in server.requests] == [None, "box", "box", None]
+
+
+def test_reasoning_in_tags_is_the_trace(server, api):
+    server.script = ["<think>Say approved?</think>No."]
+    reply = ask(server, api)
+    assert (reply["text"], reply["trace"]) == ("No.", {"reasoning": "Say approved?"})
+
+
+def test_an_image_takes_the_form_of_each_api(server, api):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,QUJD"}}
+    ask(server, api, [image])
+    source = {"type": "base64", "media_type": "image/png", "data": "QUJD"}
+    sent = image if api == "openai" else {"type": "image", "source": source}
+    assert server.requests[0].input == [sent]

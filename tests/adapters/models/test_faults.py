@@ -63,6 +63,7 @@ def test_what_cannot_be_graded_is_an_error_after_one_request(server, api):
         (Raw("[" * 5000), "nested over the limit"),
         (Raw(" " * (MAX_REPLY_BYTES + 1)), "over the limit of 16 MB"),
         (failure(400, "too long"), "HTTP 400.*too long"),
+        (Raw({}, 429, {"retry-after-ms": "90000", "Retry-After": "0"}), "a wait of 90 s"),
         (failure(429, retry_after=3600), "asks for a wait of 3600 s"),
     ]:
         server.script, server.requests = [answer], []
@@ -79,6 +80,7 @@ def test_what_cannot_be_graded_is_an_error_after_one_request(server, api):
         (failure(404), "check model and base_url"),
         (failure(400, "Model Not Exist"), "check model and base_url"),
         (failure(429, "insufficient_quota"), "credit"),
+        (failure(400, "Your credit balance is too low to access the API."), "account's credit"),
     ],
 )
 def test_a_lasting_refusal_stops_the_start_but_later_costs_one_trial(server, api, answer, advice):
