@@ -67,8 +67,8 @@ def refuse_if_cut(record: Json) -> None:
     """Of a record in the user's own shape. At its top, only words known to mean a cut count."""
     choices = record.get("choices")
     inner = [record.get("delta"), *(choices if isinstance(choices, list) else ())]
-    for part in inner:
-        for key in REASON_KEYS if isinstance(part, dict) else ():
+    for part in (each for each in inner if isinstance(each, dict)):
+        for key in REASON_KEYS:
             require_complete(part.get(key), part)
     for key in REASON_KEYS:
         if key in record and snake(str(record[key])) in (*_CAUSES, "error"):

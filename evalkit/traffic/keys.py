@@ -14,7 +14,8 @@ _HARMLESS = re.compile(
     |source|provider|channel|phase|lang|language|locale|tags|labels|feedback|rating|caller
     |annotations|citations|sources|cache_control|created_by|service_tier|system_fingerprint
     |obfuscation|stop_sequence|stop_details|container|context_management|diagnostics
-    |input_transformations|content_filter_(results?|offsets)|parsed|parsed_(arguments|output)""",
+    |input_transformations|content_filter_(results?|offsets)|parsed|parsed_(arguments|output)
+    |prompt_cache_breakpoint""",
     re.VERBOSE,
 )
 _BAGS = re.compile(

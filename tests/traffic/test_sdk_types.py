@@ -44,7 +44,7 @@ def sample(annotation, depth=0):
         return next((word for word in ("completed", "assistant") if word in words), words[0])
     if typing.get_origin(shape) is list:
         return [sample(typing.get_args(shape)[0], depth + 1)] if depth < 2 else []
-    if (hasattr(shape, "model_fields") or hasattr(shape, "__total__")) and depth < 3:
+    if (hasattr(shape, "model_fields") or hasattr(shape, "__total__")) and depth < 4:
         return {name: sample(kind, depth + 1) for name, kind in fields(shape).items()}
     return {str: "x", int: 0, bool: False}.get(shape, {})
 
@@ -101,7 +101,8 @@ def test_anthropic_events_and_deltas():
     wrapped = [{"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas]
     for event in [*samples(RawMessageStreamEvent, beta.BetaRawMessageStreamEvent), *wrapped]:
         stream = StreamedReply(MESSAGES)
-        stream.add({"type": "content_block_start", "index": 0, "content_block": {"type": "text"}})
+        if event["type"] != "message_start":
+            stream.add({"type": "content_block_start", "index": 0, "content_block": {}})
         assert stream.add(event), event
     with pytest.raises(Unreadable, match="new_delta"):
         stream.add({"type": "content_block_delta", "index": 0, "delta": {"type": "new_delta"}})
