@@ -32,6 +32,7 @@ def snake(key: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", key).lower()
 
 
+@lru_cache(maxsize=1024)
 def is_harmless(key: str) -> bool:
     return bool(_HARMLESS.fullmatch(snake(key)) or _BAGS.fullmatch(snake(key)))
 
@@ -50,13 +51,17 @@ def check_all(data: Json, read: Container[str], what: str) -> None:
 def check_envelope(data: Json, read: Container[str], what: str) -> None:
     """For what surrounds it, where each server adds its own: no key is named like calls or text."""
     for key, value in data.items():
-        is_telling = key in _TEXTS or _CALLS.fullmatch(snake(key))
-        if is_telling and key not in read and _has_words(value):
+        if key not in read and (key in _TEXTS or _names_calls(key)) and _has_words(value):
             raise _unread(key, value, what)
 
 
 def key_with_calls(data: Json) -> str | None:
-    return next((k for k, v in data.items() if _CALLS.fullmatch(snake(k)) and _has_words(v)), None)
+    return next((k for k, v in data.items() if _names_calls(k) and _has_words(v)), None)
+
+
+@lru_cache(maxsize=1024)
+def _names_calls(key: str) -> bool:
+    return bool(_CALLS.fullmatch(snake(key)))
 
 
 def _check_bag(value: Any, what: str) -> None:

@@ -49,6 +49,14 @@ def test_templates_cookies_and_carry_stay_within_a_conversation(project):
         assert second.body["history"] == [{"input": AWKWARD, "text": "fine"}]
 
 
+def test_a_cookie_for_localhost_comes_back(project):
+    cookie = "session=1; Domain=localhost; Secure"
+    with serving(lambda request: request.reply({"text": "fine"}, Set_Cookie=cookie)) as server:
+        adapter = server.adapter().replace("127.0.0.1", "localhost")
+        project.setup(json.dumps([conversation("a", "one", "two")]), adapter=adapter).run()
+    assert [request.headers["Cookie"] for request in server.seen] == [None, "session=1"]
+
+
 def test_an_input_stays_data_in_a_path_and_a_query(project):
     with serving(lambda request: request.reply({"text": "fine"})) as server:
         adapter = server.adapter('method = "GET"\nbody = { q = "{{input}}" }', "/a/{{input}}?v=1")
