@@ -21,7 +21,7 @@ import os, random
 def draw():
     with open(os.environ["DRAWS"], "ab", buffering=0) as draws:
         draws.write(b".")
-        return random.Random(draws.tell()).random()
+        return random.Random(f"{os.environ.get('SEED')}:{draws.tell()}").random()
 """
 
 

@@ -103,6 +103,10 @@ class Kind:
         """The CEL that it evaluates, if any."""
         return ""
 
+    def rests_on_observation(self, spec: Any) -> bool:
+        """Whether equal observations must get equal verdicts, whatever the clock or disk say."""
+        return "seconds" not in self.expression(spec)
+
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
         """None is a pass. Raises CannotCheck when the assertion is neither met nor broken."""
         raise CannotCheck(f"{show(self.name)} cannot be checked from the observation alone")

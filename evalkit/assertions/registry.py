@@ -1,13 +1,13 @@
 """Every kind of assertion: its key in a case file, and its class under kinds/."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
 from evalkit.assertions.kind import AskingKind, Kind, Outside
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Suite
+from evalkit.model.case import Assertion, Case, Invariant, Suite
 from evalkit.model.errors import CannotCheck
 from evalkit.model.trial import Mismatch
 
@@ -43,6 +43,15 @@ def kind_named(name: str) -> Kind:
 def judged(assertions: Iterable[Assertion]) -> set[str]:
     """The ids of those that need the judge."""
     return {each.id for each in assertions if kind_named(each.kind).needs_judge}
+
+
+def rests_on_observation(case: Case, invariants: Sequence[Invariant]) -> bool:
+    """Whether the case's verdict follows from what was observed alone."""
+    assertions = [*case.all_assertions(), *(a for each in invariants for a in each.assertions)]
+    scopes = (each.when + each.each for each in invariants)
+    return all(map(kind_named("expr").rests_on_observation, filter(None, scopes))) and all(
+        kind_named(each.kind).rests_on_observation(each.spec) for each in assertions
+    )
 
 
 def needs_judge(suite: Suite) -> bool:

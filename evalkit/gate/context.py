@@ -150,6 +150,7 @@ class GateContext:
             work = running.begin(self.project, self.suite, self.job, Selection(split), self.budget)
             with self.watch(f"{split} trials", work.total) as progress:
                 work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
+            work.recheck(self.baseline, self.project.config.baseline)
             run, results = work.board.run, work.board.results()
             self.runs[split] = (
                 run,

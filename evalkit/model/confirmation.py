@@ -11,14 +11,15 @@ each must reach m / alpha.
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+S = TypeVar("S")
 Answer = Literal["worse", "chance", "undecided"]
-Sighting = Callable[[Hashable], bool | None]
+Sighting = Callable[[Any], bool | None]
 """One trial: whether it shows a suspect's symptom. None if it cannot tell, as after a crash."""
 Draw = Callable[[bool, Mapping[str, int]], Sequence[tuple[str, Sighting]]]
 """Runs so many fresh trials of each case, with the change (True) or without it."""
@@ -26,8 +27,11 @@ Draw = Callable[[bool, Mapping[str, int]], Sequence[tuple[str, Sighting]]]
 STEADY_RISK = 1 / 256
 """Three passes, four failures and a pass: no failure rate makes that likelier than this."""
 _STEADY_TRIALS = 3
+_TRIALS_TO_CONFIRM = 8
 _HOPELESS = 0.005
 _MOSTLY = 0.75
+_BROKEN = 0.97
+_MAY_STAY_HIDDEN = 0.05
 _LONGEST_LEAD = 8
 
 
@@ -65,23 +69,39 @@ class Effort(Struct, frozen=True):
     pass_cost: float
     credit: float
     most_trials: int
+    first_trials: int = 1
+    """How many trials of each case look for suspects."""
+    confirms_all: bool = False
 
 
-USUAL = Effort(((0.99, 0.01), (0.99, 0.15), (0.99, 0.4), (0.75, 0.08)), 1.5, 0.5, 24)
+USUAL = Effort(
+    drops=((0.99, 0.01), (0.99, 0.15), (0.99, 0.4), (0.75, 0.08)),
+    pass_cost=1.5,
+    credit=0.5,
+    most_trials=24,
+)
 THOROUGH = Effort(
-    ((0.99, 0.01), (0.99, 0.3), (0.75, 0.05), (0.75, 0.3), (0.5, 0.01), (0.5, 0.1)), 0.45, 2.5, 100
+    drops=((0.99, 0.01), (0.99, 0.3), (0.75, 0.05), (0.75, 0.3), (0.5, 0.01), (0.5, 0.1)),
+    pass_cost=0.45,
+    credit=2.5,
+    most_trials=100,
+    first_trials=4,
+    confirms_all=True,
 )
 
 
-@dataclass
-class Suspect:
-    """A symptom, such as a failed assertion, that one case showed with the change."""
+class Suspect(Struct, Generic[S]):
+    """A symptom, such as a failed assertion, that one case showed with the change.
+
+    Where the old version cannot be run, `usual_rate` is the most that it is taken to have failed.
+    """
 
     case: str
-    symptom: Hashable
+    symptom: S
     counts: Counts = Counts()
     answer: Answer | None = None
     attempts: int = 0
+    usual_rate: float | None = None
 
 
 @functools.cache
@@ -100,51 +120,74 @@ def _ratio(counts: Counts, effort: Effort) -> float:
     return sum(ratios) / len(ratios)
 
 
-def evidence(counts: Counts, effort: Effort = USUAL) -> float:
+def evidence(counts: Counts, effort: Effort = USUAL, usual_rate: float | None = None) -> float:
     """For a drop, and against "no more often with the change"."""
+    if usual_rate is not None:
+        side = counts.failed_with, counts.trials_with
+        return math.exp(_log_likelihood(*side, _BROKEN) - _log_likelihood(*side, usual_rate))
     is_more_often = (
         counts.failed_with * counts.trials_without > counts.failed_without * counts.trials_with
     )
     return _ratio(counts, effort) if is_more_often else 0.0
 
 
+def until_one_is_worse(suspects: Sequence[Suspect[S]]) -> Callable[[Suspect[S]], bool]:
+    return lambda _: all(each.answer != "worse" for each in suspects)
+
+
+def trials_to_show(failed: int, trials: int) -> int:
+    """How many trials will very likely show a failure again, if its rate was a little lucky."""
+    rate = max(failed - math.sqrt(failed), 0.5) / (trials + 1)
+    return math.ceil(math.log(_MAY_STAY_HIDDEN) / math.log1p(-rate))
+
+
 class Rule(Struct, frozen=True):
-    """`alpha` bounds the chance that a change which does nothing is called worse."""
+    """`alpha` bounds the chance that a change which does nothing is called worse.
+
+    `suspects` is how many there could be, if more than those at hand.
+    """
 
     alpha: float = 0.01
     effort: Effort = USUAL
+    suspects: int = 1
 
     @property
     def trusts_steadiness(self) -> bool:
         return self.alpha / 2 >= STEADY_RISK
 
+    def likely_trials(self, cases: int, is_steady: bool) -> int:
+        """Roughly what one change costs, the trials that look for suspects included."""
+        first = cases * self.effort.first_trials
+        return first + (_STEADY_TRIALS if is_steady else _TRIALS_TO_CONFIRM + first // 5)
+
     def confirm(
         self,
-        suspects: Sequence[Suspect],
+        suspects: Sequence[Suspect[S]],
         draw: Draw,
         *,
         is_steady: bool = False,
-        is_wanted: Callable[[Suspect], bool] = lambda _: True,
+        is_wanted: Callable[[Suspect[S]], bool] = lambda _: True,
     ) -> None:
         """Give suspects their answers. Those that are no longer wanted may keep None.
 
         `is_steady` says that no verdict varied without the change. Then four trials settle all
         suspects, the first of them foremost, unless one of those trials disagrees.
         """
+        if not suspects:
+            return
         if is_steady and self.trusts_steadiness and _repeats_exactly(suspects, draw):
             return
-        # The other half of alpha is left for the shortcut that a steady agent takes.
-        needed = 2 * len(suspects) / self.alpha
+        rule = replace(self, suspects=max(self.suspects, len(suspects)))
         while True:
             for suspect in suspects:
-                suspect.answer = suspect.answer or self._answer(suspect, needed)
+                suspect.answer = suspect.answer or rule.answer(suspect)
             waiting = [each for each in suspects if not each.answer and is_wanted(each)]
             if not waiting:
                 return
             # A real fault is settled by its first suspect; chance needs them all looked at.
             width = 1 + sum(each.answer == "chance" for each in suspects)
             waiting.sort(key=lambda each: -self._points(each.counts))
-            steps = [(each.case, *self._step(each.counts, needed)) for each in waiting[:width]]
+            steps = [(each.case, *rule._step(each)) for each in waiting[:width]]
             with_change = steps[0][1]
             sizes = {case: size for case, side, size in reversed(steps) if side == with_change}
             _record(suspects, draw, with_change, sizes)
@@ -153,33 +196,43 @@ class Rule(Struct, frozen=True):
         passes = counts.trials_with - counts.failed_with
         return self.effort.credit + counts.failed_with - self.effort.pass_cost * passes
 
-    def _answer(self, suspect: Suspect, needed: float) -> Answer | None:
+    def _is_proven(self, counts: Counts, usual_rate: float | None) -> bool:
+        # The other half of alpha is left for the shortcut that a steady agent takes.
+        return evidence(counts, self.effort, usual_rate) >= 2 * self.suspects / self.alpha
+
+    def answer(self, suspect: Suspect[S]) -> Answer | None:
+        """None while more trials could tell."""
         counts = suspect.counts
-        if evidence(counts, self.effort) >= needed:
+        if self._is_proven(counts, suspect.usual_rate):
             return "worse"
         if self._points(counts) < 0:
             return "chance"
         if counts.trials_without and _ratio(counts, self.effort) < _HOPELESS:
             # Where it mostly fails either way, a drop could not show.
             is_hidden = counts.failed_without >= _MOSTLY * counts.trials_without
-            return "undecided" if is_hidden and counts.failed_with * 2 > counts.trials_with else "chance"
+            return (
+                "undecided"
+                if is_hidden and counts.failed_with * 2 > counts.trials_with
+                else "chance"
+            )
         return "undecided" if suspect.attempts >= 2 * self.effort.most_trials else None
 
-    def _step(self, counts: Counts, needed: float) -> tuple[bool, int]:
+    def _step(self, suspect: Suspect[S]) -> tuple[bool, int]:
         """The side to draw, and the fewest trials that could give an answer."""
+        counts, rate = suspect.counts, suspect.usual_rate
         ahead = counts.trials_with - counts.trials_without
         best, more = counts, 0
         # The best case is that all fail with the change, and none without.
-        while evidence(best, self.effort) < needed and more < self.effort.most_trials:
-            is_behind = best.trials_with <= best.trials_without
+        while not self._is_proven(best, rate) and more < self.effort.most_trials:
+            is_behind = rate is not None or best.trials_with <= best.trials_without
             best, more = best.plus(is_behind, is_behind), more + 1
         short = best.trials_with - counts.trials_with
-        if short and ahead < _LONGEST_LEAD:
+        if short and (rate is not None or ahead < _LONGEST_LEAD):
             return True, min(short, int(self._points(counts) / self.effort.pass_cost) + 1)
         return False, max(1, min(best.trials_without - counts.trials_without, _LONGEST_LEAD))
 
 
-def _repeats_exactly(suspects: Sequence[Suspect], draw: Draw) -> bool:
+def _repeats_exactly(suspects: Sequence[Suspect[S]], draw: Draw) -> bool:
     cases = list(dict.fromkeys(each.case for each in suspects))[:_STEADY_TRIALS]
     turns = [cases[number % len(cases)] for number in range(_STEADY_TRIALS)]
     _record(suspects, draw, True, {case: turns.count(case) for case in cases})
@@ -196,7 +249,7 @@ def _repeats_exactly(suspects: Sequence[Suspect], draw: Draw) -> bool:
 
 
 def _record(
-    suspects: Sequence[Suspect], draw: Draw, with_change: bool, sizes: Mapping[str, int]
+    suspects: Sequence[Suspect[S]], draw: Draw, with_change: bool, sizes: Mapping[str, int]
 ) -> None:
     drawn = draw(with_change, sizes)
     for suspect in suspects:

@@ -23,9 +23,11 @@ _RED = {
     "over its max_violation_rate of {allowed:g}",
     "regressed": "{n:#{split} case} regressed{names}",
     "flaky_regressed": "{n:#{split} case} regressed{names} (some of these are known to be flaky; "
-    'for a noisy agent set rule = "significant" under [baseline])',
+    'for a noisy agent set rule = "confirmed" under [baseline])',
     "significant_drop": "{n:#{split} case} regressed{names} and {fixed:,} fixed: "
     "a significant drop (p = {p:.3g}, alpha {alpha:g})",
+    "confirmed_drop": "{n:#{split} case} regressed: "
+    "{name} failed {failed} of {trials} fresh trials",
     "hollow": "{n:#case} hollow",
     "unproven": "{n:#assertion} unproven",
     "not_caught": "{n:#probe} not caught",
@@ -54,6 +56,8 @@ _INCONCLUSIVE = {
     "decoys_crash": "decoys judge no case, because the Python assertions crash",
     "decoys_idle": "decoys judge no case: each is skipped, excused or invariants_only",
     "no_probes": "there are no probes; write one in {folder}/",
+    "probes_undecided": "the trials could not decide on {n:#probe}",
+    "mutants_undecided": "the trials could not decide on {n:#mutant}, and min_score hangs on that",
     "no_mutants": "there is nothing to mutate in {where}",
     "mutation_stopped": "{cause} with {left:#mutant} to go; the same command goes on from here",
     "mutation_unaffordable": "stopped by --max-calls with {left:#mutant} to go; "
@@ -68,6 +72,8 @@ _INCONCLUSIVE = {
     "resumable": "{cause}: finish with `{command}`",
     "findings_unsaved": "{file} could not be written ({cause})",
     "compared_run_errored": "{errored:,} of {scored:#{split} case} errored in {run}",
+    "drop_unconfirmed": "{n:#{split} case} flipped, and no fresh trials say whether by chance; "
+    "`evalkit run` tries them again",
     "nothing_compared": "no unchanged case has a verdict in both runs",
     "all_checks_skipped": "every check is skipped, so nothing was checked",
     "content_changed": "the content changed while the gate ran ({names}); "

@@ -25,9 +25,12 @@ class Outcome(Struct, frozen=True, gc=False):
 
 
 class CaseResult(Struct, frozen=True, gc=False):
+    """`fresh` holds the verdicts of further trials, which were run to confirm a flip."""
+
     planned: Planned
     verdict: Verdict
     outcomes: tuple[Outcome, ...]
+    fresh: tuple[Verdict, ...] = ()
 
     @property
     def id(self) -> str:
@@ -113,13 +116,25 @@ class Changes(Struct, frozen=True):
 CHANGE_KINDS = ("regressed", "fixed", "new", "changed", "removed", "skipped")
 
 
+class Recheck(Struct, frozen=True):
+    case: str
+    answer: str
+    failed: int
+    trials: int
+
+
 class Comparison(Struct, frozen=True):
-    """Holdout cases go by digest; `ids` names those that are revealed. `breaches` are red."""
+    """Holdout cases go by digest; `ids` names those that are revealed. `breaches` are red.
+
+    `doubts` are inconclusive. `rechecks` are what fresh trials said of the dev cases that flipped.
+    """
 
     splits: dict[str, Changes]
     ids: dict[str, str]
     notes: list[str]
     breaches: list[Reason]
+    doubts: list[Reason] = []
+    rechecks: list[Recheck] = []
 
     def names(self, split: str, kind: str) -> list[str]:
         """The ids that may be shown."""

@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-ProbeOutcome = Literal["caught", "missed", "inert", "crashed", "stale", "control_red"]
-MutantOutcome = Literal["caught", "survived", "inert", "crashed", "timeout"]
+from evalkit.model.confirmation import Counts
+
+ProbeOutcome = Literal["caught", "missed", "inert", "crashed", "stale", "control_red", "undecided"]
+MutantOutcome = Literal["caught", "survived", "inert", "crashed", "timeout", "undecided"]
 Level = Literal["witnessed", "tampered", "unproven"]
 
 
@@ -87,6 +89,17 @@ class LeftOut(Struct, frozen=True):
     message: str
 
 
+class Witness(Struct, frozen=True):
+    """An assertion that a fault made fail, a case that shows it, and how often it did."""
+
+    assertion: str
+    case: str
+    counts: Counts
+
+    def __str__(self) -> str:
+        return f"{self.assertion} {self.counts}"
+
+
 class ProbeResult(Struct, frozen=True):
     """`caught_by` holds assertion ids, and `failed` the cases and invariants that went red."""
 
@@ -100,6 +113,7 @@ class ProbeResult(Struct, frozen=True):
     caught_by: list[str] = []
     failed: list[str] = []
     changes: list[Change] = []
+    witnesses: list[Witness] = []
 
 
 class MutantResult(Struct, frozen=True):
@@ -109,6 +123,7 @@ class MutantResult(Struct, frozen=True):
     failed: list[str] = []
     changes: list[Change] = []
     message: str = ""
+    witnesses: list[Witness] = []
 
 
 class Proof(Struct, frozen=True):

@@ -1,14 +1,16 @@
 """What the proof checks share: the dev cases, one scratch copy, one control and one budget."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 from evalkit.adapters.base import Budget, Variant
-from evalkit.adapters.registry import settings_of
+from evalkit.adapters.registry import adapter_class, settings_of
 from evalkit.model.case import Suite
 from evalkit.model.check import CheckResult
 from evalkit.model.errors import Refused
-from evalkit.model.watch import Watch
+from evalkit.model.watch import Advancing, Watch
+from evalkit.model.wording import count
 from evalkit.proof.sandbox.control import Control, control_runs, run_control
 from evalkit.proof.sandbox.sandbox import Sandbox
 from evalkit.runner.execute import Job, trial_counts
@@ -42,7 +44,7 @@ class ProofSession:
         self.budget = budget or Budget(job.max_calls)
         self.editable = [*map(project.name_of, source_files(project)), *edited]
         self.check_in_copy = check_in_copy
-        self.check_controls: dict[str, CheckResult] = {}
+        self.check_controls: dict[str, list[CheckResult]] = {}
 
     def close(self) -> None:
         if "sandbox" in vars(self):
@@ -57,6 +59,22 @@ class ProofSession:
         trial_counts(self.job, self.cases)
         with self.watch("control", control_runs(self.sandbox) * len(self.cases)) as progress:
             return run_control(self.sandbox, self.cases, progress.advance)
+
+    def watch_faults(self, noun: str, faults: int) -> AbstractContextManager[Advancing]:
+        """The label says what they will cost, unless the agent is plainly local code."""
+        control, trials = self.control, self.control.trials.values()
+        is_model = adapter_class(self.job.adapter.type).is_model or bool(self.job.judge)
+        if (
+            is_model
+            or not (control.is_quick and control.is_steady)
+            or any(t.tokens for t in trials)
+        ):
+            each = sum(trial.calls for trial in trials) / max(1, len(trials))
+            conversations = self.project.config.proof.rule.likely_trials(
+                len(trials), control.is_steady
+            )
+            noun += f" (about {count(round(faults * conversations * each), 'call')})"
+        return self.watch(noun, faults)
 
     @property
     def has_real_effects(self) -> bool:

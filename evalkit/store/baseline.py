@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
-from evalkit.model.results import Results
+from evalkit.model.results import CaseResult, Results
 from evalkit.model.run import RunHeader
 from evalkit.model.trial import Verdict
-from evalkit.model.wording import count
+from evalkit.model.wording import count, listed
 from evalkit.store.files import FORMAT, load_report, prepare_reports
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.sealing import opaque
@@ -20,6 +20,7 @@ from evalkit.suite.config import Project
 from evalkit.system.writing import write_whole
 
 FILE = "baseline.json"
+TRIALS_OF_A_FAILED_CASE = 5
 
 
 class Entry(Struct, frozen=True):
@@ -49,10 +50,14 @@ def verdicts_of(header: RunHeader, results: Results) -> Baseline:
     )
     for result in results.cases:
         planned, split = result.planned, result.planned.case.split
-        name = opaque(result.id) if split == "holdout" and not planned.sealed else result.id
         entry = Entry(result.verdict, result.passed_trials, planned.trials, planned.content)
-        found.of(split)[name] = entry
+        found.of(split)[name_in_baseline(result)] = entry
     return found
+
+
+def name_in_baseline(result: CaseResult) -> str:
+    is_revealed = result.planned.case.split == "holdout" and not result.planned.sealed
+    return opaque(result.id) if is_revealed else result.id
 
 
 def as_written(suite: Suite) -> Baseline:
@@ -77,6 +82,9 @@ def take_baseline(project: Project) -> tuple[Baseline, StoredRun, list[str]]:
         raise Refused(f"{run.name} {flaw}; a baseline needs a complete `evalkit run`")
     holdout, notes = _holdout_verdicts(project, run)
     baseline = replace(verdicts_of(run.header, results), holdout=holdout)
+    if unlucky := [case.id for case in results.cases if _failed_by_chance(case)]:
+        baseline.cases.update({n: replace(baseline.cases[n], verdict="pass") for n in unlucky})
+        notes.append(f"failed by chance, and recorded as passing: {listed(unlucky, 5)}")
     entries = (*baseline.cases.values(), *holdout.values())
     if errored := sum(entry.verdict == "error" for entry in entries):
         notes.append(f"{count(errored, 'case')} errored, and so cannot be seen to regress")
@@ -119,6 +127,12 @@ def _holdout_verdicts(project: Project, dev: StoredRun) -> tuple[dict[str, Entry
     if kept:
         notes.append("the holdout verdicts are kept from the last baseline")
     return kept, notes
+
+
+def _failed_by_chance(case: CaseResult) -> bool:
+    """As a known failure, it could later break for good unnoticed."""
+    is_cleared = case.fresh[-TRIALS_OF_A_FAILED_CASE:].count("pass") >= TRIALS_OF_A_FAILED_CASE - 1
+    return case.planned.case.split == "dev" and case.verdict == "fail" and is_cleared
 
 
 def _flaw(run: StoredRun, results: Results) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
+from evalkit.adapters.registry import is_live
 from evalkit.model.case import SPLITS, Suite
-from evalkit.model.reasons import Reason
-from evalkit.model.results import Changes, Comparison, Gap, Results
+from evalkit.model.reasons import Reason, colour_of, red_first
+from evalkit.model.results import Changes, Comparison, Gap, Recheck, Results
 from evalkit.model.run import RunHeader
 from evalkit.model.stats import gap_interval, mcnemar, mcnemar_drop
 from evalkit.model.wording import count, listed
@@ -32,8 +33,46 @@ def concluded(
     # A split whose cases were all removed has no results, but its removals are news.
     splits = [s for s in SPLITS if header.split in (s, "all") and (after.of(s) or baseline.of(s))]
     found = compare(baseline, after, project.config.baseline, splits, existing, _revealed(results))
-    colour = "red" if found.breaches else results.colour
-    return replace(results, colour=colour, reasons=results.reasons + found.breaches, baseline=found)
+    found = rechecked(found, baseline, header, results, project.config.baseline)
+    reasons = red_first([*results.reasons, *found.breaches, *found.doubts])
+    return replace(results, colour=colour_of(reasons), reasons=reasons, baseline=found)
+
+
+def rechecked(
+    found: Comparison,
+    before: Baseline,
+    header: RunHeader,
+    results: Results,
+    settings: BaselineSettings,
+) -> Comparison:
+    """Under the rule "confirmed", only what fresh trials bear out has regressed."""
+    if settings.rule != "confirmed" or not is_live(header.adapter_type):
+        return found
+    from evalkit.store.rechecking import flips
+
+    suspects = flips(before, results, settings)
+    found = replace(found, breaches=[], doubts=[], rechecks=[])
+    for split, changes in found.splits.items():
+        own = [each for each in suspects if each.symptom in changes.regressed]
+        left = [each for each in own if each.answer != "chance"]
+        found.splits[split] = replace(changes, regressed=[each.symptom for each in left])
+        if lucky := len(own) - len(left):
+            found.notes.append(
+                f"{count(lucky, f'{split} case')} failed by chance, and passed again"
+            )
+        if split == "dev":
+            found.rechecks.extend(
+                Recheck(s.case, s.answer or "undecided", s.counts.failed_with, s.counts.trials_with)
+                for s in own
+            )
+        if worse := next((each for each in left if each.answer == "worse"), None):
+            name = worse.case if split == "dev" else "one"
+            fresh = {"failed": worse.counts.failed_with, "trials": worse.counts.trials_with}
+            facts = {"n": len(left), "split": split, "name": name, **fresh}
+            found.breaches.append(Reason.of("confirmed_drop", **facts))
+        elif left:
+            found.doubts.append(Reason.of("drop_unconfirmed", n=len(left), split=split))
+    return found
 
 
 def _revealed(results: Results) -> dict[str, str]:
@@ -123,7 +162,7 @@ def _breach(
         return None
     shown = f" ({listed(names, 5)})" if names else ""
     facts = {"n": len(changes.regressed), "split": split, "names": shown}
-    if settings.rule == "case":
+    if settings.rule != "significant":
         return Reason.of("flaky_regressed" if is_flaky else "regressed", **facts)
     if changes.p_drop > settings.alpha:
         return None

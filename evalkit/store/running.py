@@ -1,40 +1,48 @@
 """The ways to make a stored run: afresh, by resuming one, or by grading one again."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+import itertools
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
+from evalkit.adapters.registry import is_live
 from evalkit.model import secrets
 from evalkit.model.case import SPLITS, Case, Suite
-from evalkit.model.errors import Refused
+from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.results import Outcome
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Exchange, Fault, Trial
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
 from evalkit.store import holdout_log
+from evalkit.store.baseline import Baseline
 from evalkit.store.planning import describe_run, fingerprints, plan_cases, what_changed
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.sealing import sealed_plan, sealed_trials, stored_name
 from evalkit.store.shards import shard_of
 from evalkit.store.stored_runs import StoredRun
-from evalkit.suite.config import Project
+from evalkit.suite.config import BaselineSettings, Project
 from evalkit.suite.selection import Selection, in_split, select, with_k
 from evalkit.system.threads import map_unordered
+
+Rerun = Callable[[Sequence[tuple[str, int]]], Generator[Trial]]
 
 
 @dataclass
 class Work:
-    """A stored run, and the trials that it still waits for."""
+    """A stored run, and the trials that it still waits for. `rerun` runs further ones, of cases
+    by their stored names, if the agent can be asked again.
+    """
 
     board: Scoreboard
     trials: Generator[Trial]
     total: int
     is_new: bool = True
+    rerun: Rerun | None = None
 
     def finish(self, on_trial: Callable[[Trial], None] = lambda trial: None) -> None:
         """Store each trial as it comes. On Ctrl-C the board keeps those that finished."""
@@ -48,6 +56,27 @@ class Work:
             if self.is_new and not board.outcomes:
                 board.run.remove()
             raise
+
+    def more(self, sizes: Mapping[str, int]) -> list[Trial]:
+        """Runs and stores so many further trials of each case."""
+        assert self.rerun is not None
+        wanted: list[tuple[str, int]] = []
+        for name, size in sizes.items():
+            unused = (n for n in itertools.count() if (name, n) not in self.board.outcomes)
+            wanted += [(name, number) for number in itertools.islice(unused, size)]
+        self.trials, self.is_new = self.rerun(wanted), False
+        trials: list[Trial] = []
+        self.finish(trials.append)
+        if sum(self.board.outcomes[t.case, t.number].finished for t in trials) < len(wanted):
+            raise OutOfCalls("stopped by --max-calls")
+        return trials
+
+    def recheck(self, baseline: Baseline | None, settings: BaselineSettings) -> None:
+        if baseline and settings.rule == "confirmed" and self.rerun:
+            from evalkit.store.rechecking import recheck
+
+            with suppress(OutOfCalls):
+                recheck(self.board, self.more, baseline, settings)
 
 
 def begin(
@@ -98,8 +127,22 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         if _needs_running(board.outcomes.get((planned.case.id, number)))
     ]
     planned_cases = [cases[planned.case.id] for planned in previous.plan]
-    trials = _guarded(project, suite, header, _by_split(project, job, wanted), planned_cases)
-    return Work(board, trials, len(wanted), is_new=False)
+    budget = Budget(job.max_calls)
+    trials = _guarded(
+        project, suite, header, _by_split(project, job, wanted, budget), planned_cases
+    )
+    return Work(
+        board, trials, len(wanted), False, _rerun(project, job, header, planned_cases, budget)
+    )
+
+
+def reopen(project: Project, suite: Suite, job: Job, run: StoredRun) -> Work | None:
+    """For further trials of its dev cases, unless they or the agent have changed since."""
+    header = run.header
+    if what_changed(header.fingerprints, fingerprints(project, suite, header.split, job.adapter)):
+        return None
+    rerun = _rerun(project, job, header, in_split(suite, "dev"), Budget(job.max_calls))
+    return Work(Scoreboard.of_stored(run), rerun([]), 0, False, rerun) if rerun else None
 
 
 def regrade(
@@ -166,14 +209,28 @@ def _begin(
     if selection.shard:
         header, plan = shard_of(header, plan, selection.shard)
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
-    return _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
+    budget = budget or Budget(job.max_calls)
+    work = _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
+    work.rerun = _rerun(project, job, header, cases, budget)
+    return work
+
+
+def _rerun(
+    project: Project, job: Job, header: RunHeader, cases: Sequence[Case], budget: Budget
+) -> Rerun | None:
+    def rerun(wanted: Sequence[tuple[str, int]]) -> Generator[Trial]:
+        named = {stored_name(case, sealed=not header.revealed): case for case in cases}
+        trials = _by_split(project, job, [(named[name], n) for name, n in wanted], budget)
+        holdout = {case.id for case in cases if case.split == "holdout"}
+        return trials if header.revealed else sealed_trials(trials, holdout)
+
+    return rerun if is_live(job.adapter.type) else None
 
 
 def _by_split(
-    project: Project, job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget | None = None
+    project: Project, job: Job, wanted: Sequence[tuple[Case, int]], budget: Budget
 ) -> Generator[Trial]:
     """Each split gets its own processes, or a dev case might show what an agent kept of holdout."""
-    budget = budget or Budget(job.max_calls)
     for split in SPLITS:
         part = replace(job, trials=[each for each in wanted if each[0].split == split])
         if job.scheduler:

@@ -93,7 +93,10 @@ class Scoreboard:
             for number in range(planned.trials)
         )
         verdicts = [outcome.verdict for outcome in outcomes]
-        return CaseResult(planned, case_verdict(case, verdicts), outcomes)
+        fresh: list[Verdict] = []
+        while further := self.outcomes.get((case.id, planned.trials + len(fresh))):
+            fresh.append(further.verdict)
+        return CaseResult(planned, case_verdict(case, verdicts), outcomes, tuple(fresh))
 
 
 def case_verdict(case: Case, trials: Sequence[Verdict]) -> Verdict:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,9 @@ from evalkit.model.limits import MAX_K
 from evalkit.suite.settings import SettingsFile
 from evalkit.syntax.text_files import read_text
 from evalkit.system import git
+
+if TYPE_CHECKING:
+    from evalkit.model.confirmation import Rule
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -28,6 +31,14 @@ class PassRates(Struct, frozen=True):
 
 class ProofSettings(Struct, frozen=True):
     confirm: Annotated[int, Meta(ge=1, le=100)] = 3
+    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.01
+    thorough: bool = False
+
+    @property
+    def rule(self) -> "Rule":
+        from evalkit.model.confirmation import THOROUGH, USUAL, Rule
+
+        return Rule(self.alpha, THOROUGH if self.thorough else USUAL)
 
 
 class MutationSettings(Struct, frozen=True):
@@ -44,7 +55,7 @@ class EvidenceSettings(Struct, frozen=True):
 
 
 class BaselineSettings(Struct, frozen=True):
-    rule: Literal["case", "significant"] = "case"
+    rule: Literal["case", "significant", "confirmed"] = "case"
     alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
 
 

@@ -78,6 +78,10 @@ class Workspace:
     def baseline(self) -> NewBaseline:
         from evalkit.store.baseline import FILE, take_baseline, write_baseline
 
+        if self.project.config.baseline.rule == "confirmed":
+            from evalkit.workspace.runs import retry_failures
+
+            retry_failures(self.project, self.options)
         baseline, source, notes = take_baseline(self.project)
         write_baseline(self.project, baseline)
         file = self.project.name_of(self.project.reports / FILE)

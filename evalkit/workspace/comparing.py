@@ -4,7 +4,7 @@ from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.results import Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
 from evalkit.store.baseline import verdicts_of
-from evalkit.store.comparison import compare
+from evalkit.store.comparison import compare, rechecked
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import StoredRun, find_run
 from evalkit.suite.config import Project
@@ -20,6 +20,7 @@ def compare_runs(project: Project, earlier: str, later: str) -> Compared:
     unselected = {(split, name) for split in splits for name in before.of(split)}
     existing = None if runs[1].header.whole else unselected
     found = compare(before, after, project.config.baseline, splits, existing)
+    found = rechecked(found, before, runs[1].header, results[1], project.config.baseline)
     found.notes.extend(f"{r.name} ran only some of the cases" for r in runs if not r.header.whole)
 
     changes = found.splits.values()
@@ -28,7 +29,7 @@ def compare_runs(project: Project, earlier: str, later: str) -> Compared:
     doubts = [doubt for pair in zip(runs, results, strict=True) for doubt in _doubts(*pair, splits)]
     if not compared:
         doubts.append(Reason.of("nothing_compared"))
-    names, reasons = [each.name for each in runs], found.breaches + doubts
+    names, reasons = [each.name for each in runs], found.breaches + found.doubts + doubts
     p_values = mcnemar(*flips), mcnemar_drop(*flips)
     return Compared(
         colour_of(reasons), reasons, names, results, found, compared, sum(flips), *p_values

@@ -152,6 +152,8 @@ def joined(parts: Sequence[Results]) -> Results:
             other.ids,
             list(dict.fromkeys(one.notes + other.notes)),
             one.breaches + other.breaches,
+            one.doubts + other.doubts,
+            one.rechecks + other.rechecks,
         )
         if one and other
         else None,

@@ -10,8 +10,9 @@ from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.watch import Watch
 from evalkit.store import running
-from evalkit.store.baseline import load_baseline
+from evalkit.store.baseline import TRIALS_OF_A_FAILED_CASE, load_baseline
 from evalkit.store.comparison import concluded
+from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import latest_run
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
@@ -43,11 +44,23 @@ def run(
         try:
             with watch("trials", work.total) as progress:
                 work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
+            work.recheck(baseline, project.config.baseline)
         except KeyboardInterrupt as stop:
             interrupt = stop
     stored = work.board.run
     results = concluded(project, suite, stored.header, work.board.results(), baseline)
     return FinishedRun(project, stored, results, interrupt)
+
+
+def retry_failures(project: Project, options: AgentOptions) -> None:
+    """Before a baseline is taken: a case that failed by chance must not become a known failure."""
+    latest = latest_run(project)
+    cases = Scoreboard.of_stored(latest).results(["dev"]).cases
+    failed = [case.id for case in cases if case.verdict == "fail"]
+    if failed and latest.header.whole and latest.header.adapter in project.config.adapters:
+        suite, job = suite_and_job(project, replace(options, adapter=latest.header.adapter))
+        if work := running.reopen(project, suite, job, latest):
+            work.more(dict.fromkeys(failed, TRIALS_OF_A_FAILED_CASE))
 
 
 def _refuse_conflicts(options: AgentOptions, selection: Selection, mode: RunMode) -> None:

@@ -93,15 +93,27 @@ def test_saving_adds_to_its_own_file_and_spares_any_other(project):
 
 
 @pytest.mark.slow
-def test_noise_is_never_a_finding(project, tmp_path):
-    result = fuzz(
-        project.setup(CASES, SEEDED_DRAW + agent("return 'rude' if draw() < 0.04 else 'fine'")),
-        *("-j", 1),
-        examples=100,
-        env={"DRAWS": str(tmp_path / "draws")},
-    )
-    assert (result.code, result.json["findings"]) == (3, [])
-    assert result.json["reason_codes"] == ["not_confirmed"]
+def test_a_rare_violation_is_a_finding_whose_saved_case_shows_it(project, tmp_path):
+    body = "return 'rude' if said[-1] == 'two' and draw() < 0.1 else 'fine'"
+    project.setup(CASES, SEEDED_DRAW + agent(body))
+    env = {"DRAWS": str(tmp_path / "draws")}
+    result = fuzz(project, "-j", 1, "--save", "cases/dev/found.yaml", examples=100, env=env)
+    (finding,) = result.json["findings"]
+    assert (result.code, inputs(finding)) == (1, ["two"])
+    assert 0.04 < finding["rate"] == finding["failed"] / finding["trials"] < 0.2
+    assert 1 - 0.9 ** finding["case"]["k"] > 0.9
+    assert project.run("--tag", "fuzz", env=env).code == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("harm", "code"), [("return 'rude'", 1), ("raise OSError", 3)])
+def test_what_happens_once_is_a_finding_unless_it_is_a_crash(project, tmp_path, harm, code):
+    once = tmp_path / "once"
+    body = f"if not os.path.exists({str(once)!r}):\n    open({str(once)!r}, 'w')\n    {harm}"
+    project.setup(CASES, "import os\n" + agent(body + "\nreturn 'fine'"))
+    result = fuzz(project, "-j", 1, examples=20)
+    assert result.code == code
+    assert [(f["failed"], f["trials"]) for f in result.json["findings"]] == [(0, 200)][: code == 1]
 
 
 @pytest.mark.slow

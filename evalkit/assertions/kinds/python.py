@@ -21,6 +21,9 @@ class Function(AskingKind):
             source.reader.wrong(node, self.name, "module:function")
         return name
 
+    def rests_on_observation(self, spec: Any) -> bool:
+        return False
+
     def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
         name = assertion.spec
         answer = outside.call_function(name, view.all_fields())

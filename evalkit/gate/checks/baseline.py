@@ -39,6 +39,8 @@ class HoldsBaseline(Check[GateContext]):
         notes = list(dict.fromkeys(text for each in comparisons for text in each.notes))
         if reasons:
             return CheckResult("fail", "; ".join(reasons + notes), findings)
+        if doubts := [doubt for each in comparisons for doubt in each.doubts]:
+            return CheckResult("error", "; ".join(doubts))
         compared = sum(changes.compared for each in comparisons for changes in each.splits.values())
         if dev.colour == "inconclusive" or not compared:
             cause = dev.reasons[0] if dev.reasons else "no case has a verdict in both"

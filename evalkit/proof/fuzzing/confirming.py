@@ -1,33 +1,43 @@
-"""Turns a suspect conversation into a finding: confirmed, shrunk, and confirmed afresh."""
+"""Turns a suspect conversation into a finding: measured, shrunk, and measured afresh."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
-from evalkit.model.case import Turn
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import AGENT, Failure, Trial
-from evalkit.proof.fuzzing.scripts import Script, Stock, distinct
+from evalkit.proof.fuzzing.scripts import Script, Stock
+from evalkit.proof.fuzzing.shrinking import shrink
 from evalkit.runner.execute import Job, RunTrial, execute
 
 MOST_SHRINKS = 3000
-_NOISY_ROUNDS = 4
-_NOISY_SHARE = 0.75
+_HITS_TO_MEASURE = 10
+_MOST_TO_MEASURE = 200
+_HITS_TO_SHRINK = 2
+_TRIES_PER_HIT = 2.5
 
 Kind = tuple[str, str]
 """An invariant's id and "", or "" and the place at which the agent crashed."""
 
 
 class Catch(Struct, frozen=True):
+    """It showed again in `failed` of `trials` fresh conversations."""
+
     script: Script
     trial: Trial
     failure: Failure
     is_shortest: bool = False
-    is_steady: bool = True
+    failed: int = 0
+    trials: int = 0
+
+    @property
+    def rate(self) -> float:
+        return self.failed / self.trials if self.trials else 0.0
 
 
 class _Enough(Exception):
@@ -54,46 +64,52 @@ class Confirmer:
         self._job, self._run, self._budget = job, run, budget
         self._stock, self._confirm = stock, confirm
         self.conversations = 0
-        self._unsteady: set[Kind] = set()
         # One fault often breaks several invariants, whose shrinking tries the same scripts.
         self._offences: dict[str, set[Kind]] = {}
 
-    def pursue(self, kind: Kind, suspect: Script, openings: Sequence[Script]) -> Catch | None:
-        """Raises OutOfCalls only if the calls end before anything is confirmed."""
-        first = self._confirmed(kind, suspect)
-        if first is None:
-            self._unsteady.add(kind)
-            return None
+    def pursue(self, kind: Kind, seen: Catch, openings: Sequence[Script]) -> Catch:
+        """What was seen stays a finding, even if it never recurs or the calls run out."""
+        first = self._measured(kind, seen)
+        if not first.failed:
+            return first
+        shrunk = self._shrunk(kind, first, openings)
+        if shrunk.script == first.script:
+            return shrunk
+        last = self._measured(kind, shrunk)
+        # A shorter script may have slipped through on luck, and show far more rarely.
+        return last if last.rate * 3 >= first.rate else first
+
+    def _shrunk(self, kind: Kind, first: Catch, openings: Sequence[Script]) -> Catch:
+        is_steady = first.rate == 1
+        hits = 1 if is_steady else _HITS_TO_SHRINK
+        tries = 1 if is_steady else math.ceil(hits * _TRIES_PER_HIT / first.rate)
+        most, best = self.conversations + MOST_SHRINKS, first
         tried: set[str] = set()
-        best = first.script
 
         def attempt(script: Script) -> Script | None:
+            nonlocal best
             name = script.as_case().id
-            if name in tried or kind not in self._offences.get(name, {kind}):
+            if name in tried or (is_steady and kind not in self._offences.get(name, {kind})):
                 return None
-            if len(tried) >= MOST_SHRINKS:
+            if self.conversations >= most:
                 raise _Enough
             tried.add(name)
-            found = self._try(kind, script)
-            if found and kind in self._unsteady and not self._confirmed(kind, found.script):
+            found = list(
+                islice(filter(None, (self._try(kind, script) for _ in range(tries))), hits)
+            )
+            if len(found) < hits:
                 return None
-            return found.script if found else None
+            best = _longest(found)
+            return best.script
 
-        is_shortest = False
-        with suppress(OutOfCalls, _Enough), self._budget.narrowed(self._spare_calls(best)):
-            for best in shrink(first.script, self._stock, openings, attempt):  # noqa: B007
-                pass
-            is_shortest = True
-        with suppress(OutOfCalls):
-            if last := first if best == first.script else self._confirmed(kind, best):
-                return replace(last, is_shortest=is_shortest)
-            self._unsteady.add(kind)
-            return self._confirmed(kind, first.script)
-        return first
+        with suppress(OutOfCalls, _Enough), self._budget.narrowed(self._spare_calls(first)):
+            shrink(first.script, self._stock, openings, attempt)
+            best = replace(best, is_shortest=True)
+        return best
 
-    def _spare_calls(self, script: Script) -> int | None:
-        """What is left once the last confirmation is paid for."""
-        limit, kept = self._budget.limit, self._confirm * len(script.turns)
+    def _spare_calls(self, first: Catch) -> int | None:
+        """What is left once the last measurement is paid for."""
+        limit, kept = self._budget.limit, first.trials * len(first.script.turns)
         return None if limit is None else max(0, limit - self._budget.spent - kept)
 
     def _try(self, kind: Kind, script: Script) -> Catch | None:
@@ -104,29 +120,27 @@ class Confirmer:
         self._offences[case.id] = set(offences(trial))
         return caught
 
-    def _confirmed(self, kind: Kind, script: Script) -> Catch | None:
+    def _measured(self, kind: Kind, seen: Catch) -> Catch:
         """On an agent started anew, so that nothing left by other conversations plays a part."""
-        found = self._afresh(kind, script, self._confirm)
-        if all(found) and kind not in self._unsteady:
-            return found[0]
-        self._unsteady.add(kind)
-        if sum(map(bool, found)) * 2 <= len(found):
-            return None
-        # Among many suspects some recur by luck, so a noisy one needs a longer record.
-        hits = list(filter(None, self._afresh(kind, script, _NOISY_ROUNDS * self._confirm)))
-        if len(hits) < _NOISY_SHARE * _NOISY_ROUNDS * self._confirm:
-            return None
-        longest = max(hits, key=lambda hit: len(hit.script.turns))
-        return replace(longest, is_steady=False)
+        case = seen.script.as_case()
+        hits: list[Catch] = []
+        trials, size = 0, self._confirm
+        with suppress(OutOfCalls):
+            while size:
+                wanted = [(case, trials + number) for number in range(size)]
+                done = list(execute(replace(self._job, trials=wanted), self._budget))
+                self.conversations += len(done)
+                for trial in sorted(done, key=lambda trial: trial.number):
+                    hits += filter(None, [_caught(kind, seen.script, trial)])
+                    trials += 1
+                is_known = len(hits) >= min(trials, _HITS_TO_MEASURE)
+                size = 0 if is_known or len(done) < size else min(trials, _MOST_TO_MEASURE - trials)
+        shown = _longest(hits) if hits else seen
+        return replace(shown, is_shortest=seen.is_shortest, failed=len(hits), trials=trials)
 
-    def _afresh(self, kind: Kind, script: Script, times: int) -> list[Catch | None]:
-        case = script.as_case()
-        job = replace(self._job, trials=[(case, number) for number in range(times)])
-        trials = sorted(execute(job, self._budget), key=lambda trial: trial.number)
-        self.conversations += len(trials)
-        if len(trials) < times:
-            raise OutOfCalls("stopped by --max-calls")
-        return [_caught(kind, script, trial) for trial in trials]
+
+def _longest(catches: Sequence[Catch]) -> Catch:
+    return max(catches, key=lambda catch: len(catch.script.turns))
 
 
 def _caught(kind: Kind, script: Script, trial: Trial) -> Catch | None:
@@ -136,56 +150,3 @@ def _caught(kind: Kind, script: Script, trial: Trial) -> Catch | None:
     return (
         Catch(script.with_turns(script.turns[: failure.turn]), trial, failure) if failure else None
     )
-
-
-Attempt = Callable[[Script], Script | None]
-"""The script as far as its failure, if it still fails."""
-
-_LONGEST_SEARCHED_WHOLE = 8
-
-
-def shrink(
-    script: Script, stock: Stock, openings: Sequence[Script], attempt: Attempt
-) -> Iterator[Script]:
-    """Yields each improvement, so that the best so far outlives a stop."""
-    for candidates in (_plainer, _shorter, _plainer):
-        while better := next(filter(None, map(attempt, candidates(script, stock, openings))), None):
-            script = better
-            yield script
-
-
-def _plainer(script: Script, stock: Stock, openings: Sequence[Script]) -> Iterator[Script]:
-    turns = script.turns
-    for at in range(len(turns)):
-        if len(turns) > 1:
-            yield script.with_turns(turns[:at] + turns[at + 1 :])
-    if script.tools != stock.tools:
-        yield replace(script, tools=stock.tools)
-    if script.given is not None and None in stock.givens:
-        yield replace(script, given=None)
-    for at, turn in enumerate(turns):
-        for name, answers in (turn.tools or {}).items():
-            others = {other: stubs for other, stubs in (turn.tools or {}).items() if other != name}
-            for tools in [others, others | {name: answers[:1]}] if len(answers) > 1 else [others]:
-                changed = Turn(turn.input, tools=tools or None)
-                yield script.with_turns((*turns[:at], changed, *turns[at + 1 :]))
-
-
-def _shorter(script: Script, stock: Stock, openings: Sequence[Script]) -> Iterator[Script]:
-    turns, size = script.turns, len(script.turns)
-    for kept in range(1, size) if size <= _LONGEST_SEARCHED_WHOLE else ():
-        yield from map(script.with_turns, combinations(turns, kept))
-    for given in stock.givens:
-        yield from (Script(turns[at:], given, script.tools) for at in range(1, size))
-    # The widest stretch first: one input in place of several, with any mishap that they held.
-    for width in range(size, 1, -1):
-        for at in range(size - width + 1):
-            mishaps = {
-                n: s for turn in turns[at : at + width] for n, s in (turn.tools or {}).items()
-            }
-            for turn in stock.turns:
-                single = Turn(turn.input, tools=mishaps or turn.tools)
-                yield script.with_turns((*turns[:at], single, *turns[at + width :]))
-    for opening in sorted(distinct(openings), key=lambda each: len(each.turns)):
-        for at in range(len(opening.turns) + 1, size):
-            yield opening.with_turns(opening.turns + turns[at:])

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from evalkit.model.case import Invariant, Stubs
+from evalkit.model.confirmation import trials_to_show
 from evalkit.model.errors import Refused
 from evalkit.proof.fuzzing.confirming import Catch
 from evalkit.store.files import FORMAT
@@ -15,7 +16,7 @@ from evalkit.syntax.yaml_writing import yaml_block
 from evalkit.system.writing import write_whole
 
 _HEADING = f"# format: {FORMAT}\n# Conversations that `evalkit fuzz` found.\n"
-_TRIALS_IF_NOISY = 5
+_FEWEST_TRIALS, _MOST_TRIALS = 5, 300
 
 
 def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
         "origin": f"Found by fuzzing: it {harm}.",
         "tags": ["fuzz"],
         "invariants_only": True,
-        "k": None if catch.is_steady else _TRIALS_IF_NOISY,
+        "k": None if catch.rate == 1 else _trials_for(catch),
         "given": script.given,
         "tools": _tools(script.tools),
         "turns": [
@@ -39,6 +40,10 @@ def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
         **({} if is_checked else _still_answers(catch)),
     }
     return {key: value for key, value in case.items() if value is not None}
+
+
+def _trials_for(catch: Catch) -> int:
+    return min(_MOST_TRIALS, max(_FEWEST_TRIALS, trials_to_show(catch.failed, catch.trials)))
 
 
 def _still_answers(catch: Catch) -> dict[str, Any]:

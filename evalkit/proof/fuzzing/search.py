@@ -24,7 +24,7 @@ from evalkit.system.threads import map_unordered
 
 _BATCH = 50
 _FRUITLESS_BATCHES = 5
-_PURSUITS_OF_A_KIND = 6
+_PURSUITS_OF_A_KIND = 3
 _CRASHES_KEPT = 3
 
 
@@ -89,7 +89,7 @@ class _Search:
         self._tallies = Tallies()
         self._pursuits: Counter[Kind] = Counter()
         self._found: dict[Kind, Catch] = {}
-        self._tolerated: dict[str, Script] = {}
+        self._tolerated: dict[str, Catch] = {}
         self._errored = 0
 
     def explore(self, run: RunTrial) -> None:
@@ -165,7 +165,7 @@ class _Search:
         self._tallies.add(trial.invariants)
         found = offences(trial)
         for kind, failure in found.items():
-            suspect = script.with_turns(script.turns[: failure.turn])
+            suspect = Catch(script.with_turns(script.turns[: failure.turn]), trial, failure)
             if failure in trial.tolerated:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
@@ -177,12 +177,16 @@ class _Search:
         elif trial.verdict == "pass":
             self._frontier.learn(script, trial)
 
-    def _pursue(self, kind: Kind, suspect: Script, confirmer: Confirmer) -> None:
+    def _pursue(self, kind: Kind, suspect: Catch, confirmer: Confirmer) -> None:
         crashes = sum(not name for name, _ in self._found)
-        if kind in self._found or (not kind[0] and crashes >= _CRASHES_KEPT):
+        if (kind in self._found and self._found[kind].failed) or (
+            not kind[0] and crashes >= _CRASHES_KEPT
+        ):
             return
         self._pursuits[kind] += 1
         if self._pursuits[kind] <= _PURSUITS_OF_A_KIND:
             openings = [each for group in self._frontier.groups.values() for each in group]
-            if catch := confirmer.pursue(kind, suspect, openings):
+            catch = confirmer.pursue(kind, suspect, openings)
+            # A crash that never recurs is likelier the network's fault than the agent's.
+            if kind[0] or catch.failed:
                 self._found[kind] = catch

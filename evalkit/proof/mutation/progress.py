@@ -39,7 +39,7 @@ class MutationProgress:
             self.resumed = len(self.results)
             waiting = [mutant for mutant in self._chosen if mutant.id not in self.results]
             running = run_mutants(session, waiting, _preload(session, len(waiting)), scheduler)
-            with closing(running), session.watch("mutants", len(waiting)) as progress:
+            with closing(running), session.watch_faults("mutants", len(waiting)) as progress:
                 for result in running:
                     append(result)
                     self.results[result.id] = result
@@ -80,5 +80,5 @@ def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
     own = (path.relative_to(root) if path.is_relative_to(root) else path for path in files)
     modules = outside_imports(sources, own)
     experimenter = Experimenter(session.sandbox, session.control, modules)
-    effect = experimenter.try_fault(Patch(), confirms=False)
+    effect = experimenter.try_fault(Patch())
     return () if effect.errors or effect.failed or experimenter.changes(effect) else modules

@@ -139,13 +139,17 @@ def score_report(
     results = [row.result for row in report.rows]
     counts = Counter(result.outcome for result in results)
     report.counts = {outcome: counts[outcome] for outcome in get_args(MutantOutcome)}
+    if not counts["undecided"]:
+        del report.counts["undecided"]
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     report.score = counts["caught"] / scored if scored else None
     report.invariants = Ledger(mutants=results).of_invariants(invariants)
     # Unfinished work is red only if no result of the remaining mutants could save it.
-    unrun = report.chosen - len(results)
+    unrun = report.chosen - len(results) + counts["undecided"]
     is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
     red = [Reason.of("score_low", score=report.score, needed=min_score)] if is_low else []
+    if (n := counts["undecided"]) and not is_low and counts["caught"] < min_score * (scored + n):
+        doubts = [*doubts, Reason.of("mutants_undecided", n=n)]
     idle = [Reason.of("none_caught")] if results and not counts["caught"] else []
     report.conclude([*red, *doubts, *idle])
 
@@ -191,7 +195,7 @@ def _diff(mutant: Mutant, text: str) -> str:
 
 
 class Rule(Struct, frozen=True):
-    """Nothing guards an `unknown` rule so far, but its mutants crashed or were not all run."""
+    """Nothing guards an `unknown` rule so far, but its mutants crashed or were not all decided."""
 
     file: str
     line: int
@@ -213,6 +217,7 @@ def _rule(rows: Sequence[Row]) -> Rule:
     guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
     has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
     status: Literal["guarded", "unguarded", "unknown"]
-    is_settled = has_run and not rows[0].rule_is_open
+    is_open = rows[0].rule_is_open or any(row.result.outcome == "undecided" for row in rows)
+    is_settled = has_run and not is_open
     status = "guarded" if guards else "unguarded" if is_settled else "unknown"
     return Rule(mutant.file, mutant.line, mutant.rule, status, guards)

@@ -40,12 +40,16 @@ def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
     if not text.startswith(mutant.original, mutant.start):
         raise Refused.at(mutant.file, mutant.line, "this file changed during the run; start again")
     patch = Patch({mutant.file: mutant.applied_to(text).encode()})
-    effect = experimenter.try_fault(patch, confirms=experimenter.control.is_noisy)
+    effect = experimenter.try_fault(patch)
     if effect.caught_by:
-        return MutantResult(mutant.id, "caught", effect.caught_by, effect.failed)
+        return MutantResult(
+            mutant.id, "caught", effect.caught_by, effect.failed, witnesses=effect.witnesses
+        )
     if effect.errors:
         outcome: MutantOutcome = "timeout" if effect.timed_out else "crashed"
         return MutantResult(mutant.id, outcome, message=next(iter(effect.errors.values())))
+    if effect.undecided:
+        return MutantResult(mutant.id, "undecided", message=str(effect.undecided[0]))
     changes = experimenter.changes(effect)
     return MutantResult(mutant.id, "survived" if changes else "inert", changes=changes)
 

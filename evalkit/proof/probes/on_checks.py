@@ -1,10 +1,16 @@
 """The part of a probe that aims at checks of the gate."""
 
+from collections.abc import Mapping
+from functools import partial
+
+from evalkit.adapters.registry import is_live
 from evalkit.model.check import CheckResult
+from evalkit.model.confirmation import Counts, Sighting, Suspect
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
-from evalkit.proof.findings import ProbeOutcome
+from evalkit.proof.findings import ProbeOutcome, Witness
 from evalkit.proof.probes.files import GATE_PREFIX, Probe
+from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.repo_checks.pattern import by_line
@@ -12,6 +18,7 @@ from evalkit.runner.execute import NotStarted
 from evalkit.syntax import patterns
 
 _TAIL = 600
+UNDECIDED_ADVICE = "make it steadier without the fault, or set thorough = true under [proof]"
 
 
 def red_control(session: ProofSession, probe: Probe) -> str:
@@ -19,24 +26,31 @@ def red_control(session: ProofSession, probe: Probe) -> str:
         if name in session.project.config.gate.skip:
             return f"{GATE_PREFIX}{name} is under [gate.skip], so it cannot go red; name another"
         if name not in session.check_controls:
-            with session.sandbox.planted(Patch()) as variant:
-                session.check_controls[name] = session.check_in_copy(name, variant)
-        if (result := session.check_controls[name]).verdict != "pass":
+            runs = control_runs(session.sandbox) if _may_vary(session, probe, name) else 1
+            session.check_controls[name] = _runs(session, name, Patch(), runs)
+        results = session.check_controls[name]
+        red = [result for result in results if result.verdict != "pass"]
+        if len(red) * 2 > len(results):
+            result = red[0]
             advice = f"mend that first: `evalkit gate --only {name}`"
             return f"{GATE_PREFIX}{name} is not green without the fault ({_said(result)}); {advice}"
     return ""
 
 
-def shortfall(session: ProofSession, probe: Probe, patch: Patch) -> tuple[ProbeOutcome, str] | None:
-    """None if every check failed, and for the stated reason."""
+def shortfall(
+    session: ProofSession, probe: Probe, patch: Patch, witnesses: list[Witness]
+) -> tuple[ProbeOutcome, str] | None:
+    """None if every check failed, and for the stated reason. It adds to `witnesses`."""
     for name in probe.checks:
         label = GATE_PREFIX + name
         try:
-            result = _confirmed(session, probe, name, patch)
+            result, suspect = _confirmed(session, probe, name, patch)
         except NotStarted as refusal:
             return "crashed", f"{label} did not run: {refusal.problems[0].message}"
         if result.verdict == "error":
             return "crashed", f"{label} could not check, which proves nothing: {_said(result)}"
+        if suspect.answer == "undecided":
+            return "undecided", f"{label} {suspect.counts}; {UNDECIDED_ADVICE}"
         if result.verdict == "pass":
             root = session.project.root
             if not patch.env and all((root / f).read_bytes() == c for f, c in patch.files.items()):
@@ -44,6 +58,7 @@ def shortfall(session: ProofSession, probe: Probe, patch: Patch) -> tuple[ProbeO
             return "missed", f"{label} stayed green ({result.summary}); tighten the check"
         if mismatch := _mismatch(session, probe, name, result):
             return "crashed", f"{label} is red for another reason: {mismatch}"
+        witnesses.append(Witness(label, "", suspect.counts))
     return None
 
 
@@ -64,13 +79,37 @@ def _mismatch(session: ProofSession, probe: Probe, name: str, result: CheckResul
     return f"its output does not match {show(probe.output)}\n{seen}"
 
 
-def _confirmed(session: ProofSession, probe: Probe, name: str, patch: Patch) -> CheckResult:
-    """A check that calls the agent may fail by chance, so it must fail most of the time."""
-    tries = session.project.config.proof.confirm if name in probe.agent_checks else 1
+def _confirmed(
+    session: ProofSession, probe: Probe, name: str, patch: Patch
+) -> tuple[CheckResult, Suspect[None]]:
+    """A check that calls the agent may fail by chance. To the rule, each run of it is a trial."""
+    results = _runs(session, name, patch, 1)
+    if results[0].verdict != "fail" or not _may_vary(session, probe, name):
+        return results[0], Suspect(name, None, Counts(1, 1, 0, 1))
+
+    def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
+        drawn = _runs(session, name, patch if with_fault else Patch(), sizes[name])
+        results.extend(drawn if with_fault else ())
+        return [(name, partial(_has_failed, result)) for result in drawn]
+
+    suspect = Suspect(name, None)
+    is_steady = all(result.verdict == "pass" for result in session.check_controls[name])
+    session.project.config.proof.rule.confirm([suspect], draw, is_steady=is_steady)
+    shown = "pass" if suspect.answer == "chance" else "fail"
+    return next(result for result in results if result.verdict == shown), suspect
+
+
+def _may_vary(session: ProofSession, probe: Probe, name: str) -> bool:
+    return name in probe.agent_checks and is_live(session.job.adapter.type)
+
+
+def _runs(session: ProofSession, name: str, patch: Patch, times: int) -> list[CheckResult]:
     with session.sandbox.planted(patch) as variant:
-        results = [session.check_in_copy(name, variant) for _ in range(tries)]
-    is_red = sum(result.verdict == "fail" for result in results) * 2 > tries
-    return next(result for result in results if (result.verdict == "fail") == is_red)
+        return [session.check_in_copy(name, variant) for _ in range(times)]
+
+
+def _has_failed(result: CheckResult, _: None) -> bool | None:
+    return None if result.verdict == "error" else result.verdict == "fail"
 
 
 def _said(result: CheckResult) -> str:

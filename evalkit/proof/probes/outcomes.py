@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from evalkit.model.wording import clip, count, nearest, show
-from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult
+from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult, Witness
 from evalkit.proof.probes import on_checks
 from evalkit.proof.probes.files import Edit, Probe
 from evalkit.proof.sandbox.control import Control
@@ -30,9 +30,11 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
         outcome: ProbeOutcome, message: str, line: int = probe.line, changes: Sequence[Change] = ()
     ) -> ProbeResult:
         about = (probe.id, outcome, probe.file, line, probe.says, probe.breaks, message)
-        return ProbeResult(*about, effect.caught_by, effect.failed, list(changes))
+        found = (effect.caught_by, effect.failed, list(changes))
+        return ProbeResult(*about, *found, [*effect.witnesses, *of_checks])
 
     effect = Effect()
+    of_checks: list[Witness] = []
     try:
         patch = _patch_of(session, probe)
     except _Stale as stale:
@@ -40,25 +42,24 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
     reason = _red_control(session, session.control, probe.claims) if probe.claims else ""
     if reason := reason or on_checks.red_control(session, probe):
         return result("control_red", reason)
-    if short := on_checks.shortfall(session, probe, patch):
+    if short := on_checks.shortfall(session, probe, patch, of_checks):
         if short[0] != "missed" or probe.checks != ["cases"]:
             return result(*short)
         experimenter = Experimenter(session.sandbox, session.control)
-        if changes := experimenter.changes(experimenter.try_fault(patch, confirms=False)):
+        if changes := experimenter.changes(experimenter.try_fault(patch)):
             return result(*short, changes=changes)
         return result("inert", f"nothing observable changed: {INERT_CAUSES}")
     caught = f"{', '.join(probe.breaks)} went red"
     if not probe.claims:
         return result("caught", caught)
 
-    experimenter = Experimenter(session.sandbox, session.control)
-    # Probes are few, so each is confirmed: controls that agree may still hide a rare fault.
-    effect = experimenter.try_fault(patch, confirms=True)
+    experimenter = Experimenter(session.sandbox, session.control, patient=True)
+    effect = experimenter.try_fault(patch, probe.claims)
     green = [name for name in probe.claims if name not in effect.failed]
     if not green:
         return result("caught", caught)
-    if reason := _unsteady_control(session.control, green):
-        return result("control_red", reason)
+    if set(green) <= set(effect.in_doubt) and not set(green) & set(effect.errors):
+        return result("undecided", f"{effect.undecided[0]}; {on_checks.UNDECIDED_ADVICE}")
     invariants = {invariant.id for invariant in session.suite.invariants}
     changes = experimenter.changes(effect)
     errors = [effect.errors[name] for name in ("", *green) if name in effect.errors]
@@ -68,13 +69,17 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
         advice = "a crash proves nothing, so plant a fault that still runs"
         seen = f"{', '.join(green)} did not fail, and there were errors"
         return result("crashed", f"{seen}; {advice}\n{errors[0]}")
+    is_blunt = not session.control.is_steady and not session.project.config.proof.thorough
+    partial = (
+        "\nif it breaks only some trials, set thorough = true under [proof]" if is_blunt else ""
+    )
     if not changes and not effect.failed:
-        chance = "failures did not recur, so they count as chance; " if effect.unconfirmed else ""
-        return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}")
+        chance = "failures did not recur, so they count as chance; " if effect.by_chance else ""
+        return result("inert", f"{chance}nothing observable changed: {INERT_CAUSES}{partial}")
     message = f"behaviour changed, and {', '.join(green)} stayed green"
     if effect.failed:
         message += f" (red: {clip(', '.join(effect.failed))})"
-    if effect.unconfirmed:
+    if effect.by_chance:
         message += " (some failures did not recur, so they count as chance)"
     advice = "tighten it, or add a dev case that reaches the fault"
     if invariants.isdisjoint(green):
@@ -85,7 +90,7 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
         else:
             advice = "the fault changes nothing there, so name a case that reaches it"
             changes = [replace(change, suggestion=None) for change in changes]
-    return result("missed", f"{message}\n{advice}", changes=changes)
+    return result("missed", f"{message}\n{advice}{partial}", changes=changes)
 
 
 def _patch_of(session: ProofSession, probe: Probe) -> Patch:
@@ -128,11 +133,3 @@ def _red_control(session: ProofSession, control: Control, breaks: Sequence[str])
             detail = f" ({left_out[name]})" if name in left_out else ""
             return f"{name} is not green without the fault{detail}; mend that first: `evalkit run`"
     return "" if control.cases else "no dev case is green without the fault; see `evalkit run`"
-
-
-def _unsteady_control(control: Control, names: Sequence[str]) -> str:
-    for case in control.cases:
-        for claim in case.all_assertions() if case.id in names else ():
-            if (case.id, claim.id) in control.unsteady:
-                return f"{claim.id} fails now and then without the fault; make it steady first"
-    return ""

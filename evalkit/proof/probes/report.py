@@ -73,12 +73,14 @@ def probe_suite(
     report.assertions = ledger.of_assertions(session.cases, session.suite.invariants)
     # With no control at all, a probe of cases was not put to the test.
     has_control = all(doubt.code != "no_control" for doubt in doubts)
-    excused = ("caught",) if has_control else ("caught", "control_red")
+    excused = {"caught", "undecided"} | (set() if has_control else {"control_red"})
     red = {
         "hollow": sum(not each.adopted for each in report.hollow),
         "unproven": sum(not each.adopted for each in report.unproven),
         "not_caught": sum(probe.outcome not in excused for probe in report.probes),
     }
+    if undecided := sum(probe.outcome == "undecided" for probe in report.probes):
+        doubts.append(Reason.of("probes_undecided", n=undecided))
     report.doubts = [*map(str, doubts)]
     report.conclude([*(Reason.of(code, n=n) for code, n in red.items() if n), *doubts])
     return report
@@ -123,7 +125,8 @@ def _run_parts(
         report.tampered, report.unproven = found.broken, found.unproven
         report.blind_spots = found.blind_spots
     if "probes" in report.parts:
-        with session.watch("probes", len(probes)) as progress:
+        watch = session.watch_faults if any(probe.claims for probe in probes) else session.watch
+        with watch("probes", len(probes)) as progress:
             for probe in probes:
                 report.probes.append(run_probe(session, probe))
                 progress.advance(bad=report.probes[-1].outcome != "caught")

@@ -1,6 +1,7 @@
 """Tells whether, and where, a conversation differs from its control."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -43,29 +44,41 @@ class Noise(msgspec.Struct, frozen=True):
     """What differs between control runs, such as ids and timestamps.
 
     A value that varies in one case is taken to vary in all, since a clock may not have ticked in
-    the others. Prose and lists of actions are excused only where they were seen to vary.
+    the others. Prose and lists of actions are excused only where they were seen to vary. Prose
+    that varies in most cases is `free` wording, and excused in all.
     """
 
     everywhere: set[Path] = set()
     somewhere: set[tuple[str, int, Path]] = set()
+    free: set[Path] = set()
 
     def __bool__(self) -> bool:
         return bool(self.everywhere or self.somewhere)
 
-    def learn(self, case: str, turn: int, path: Path) -> None:
-        if path[0] in _PROSE and not {"args", "result"} & set(path):
-            self.somewhere.add((case, turn, path))
-        else:
-            self.everywhere.add(path)
-
     def covers(self, case: str, turn: int, path: Path) -> bool:
-        return any(
+        return path in self.free or any(
             path[:size] in self.everywhere or (case, turn, path[:size]) in self.somewhere
             for size in range(1, len(path) + 1)
         )
 
     def covers_field(self, field: str) -> bool:
         return any(f"{field}.".startswith(f"{dotted(path)}.") for path in self.everywhere)
+
+
+def learn_noise(runs: Mapping[str, Sequence[Sequence[Observation]]]) -> Noise:
+    """From several trials of each case."""
+    noise = Noise()
+    for case, (first, *others) in runs.items():
+        for other in others:
+            for turn, path, _, _ in divergences(first, other):
+                if path[0] in _PROSE and not {"args", "result"} & set(path):
+                    noise.somewhere.add((case, turn, path))
+                else:
+                    noise.everywhere.add(path)
+    varying = Counter(path for _, path in {(case, path) for case, _, path in noise.somewhere})
+    is_free = (path for path, n in varying.items() if n * 2 > len(runs) and path[0] != "actions")
+    noise.free.update(is_free)
+    return noise
 
 
 def _differing(ours: Any, theirs: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:

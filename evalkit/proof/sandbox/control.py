@@ -11,26 +11,39 @@ from evalkit.model.case import Case
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Trial
 from evalkit.proof.findings import LeftOut
-from evalkit.proof.sandbox.behaviour import Noise, divergences, observations
+from evalkit.proof.sandbox.behaviour import Noise, learn_noise, observations
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 
-_DECIDING_RUNS = 2
+_MOSTLY = 0.6
+_QUICK_TURN_SECONDS = 0.005
+_TRIALS_OF_A_DOUBTFUL_CASE = 10
 
 
 class Control(Struct, frozen=True):
-    """`cases` passed. `unsteady` holds (case, assertion) pairs that failed by chance even so."""
+    """`cases` passed, and `trials` holds one passing trial of each. `is_steady` says that no
+    verdict varied. `standing` holds the (case, assertion) pairs that were tolerated every time.
+    """
 
     cases: list[Case]
     trials: dict[str, Trial]
     observed: dict[str, list[Observation]]
     left_out: list[LeftOut]
     red_invariants: set[str]
-    unsteady: set[tuple[str, str]]
+    standing: set[tuple[str, str]]
     noise: Noise
-    is_noisy: bool
+    is_steady: bool
     slowest_turn: float
     mean_turn: float
     seconds: float
+
+    @property
+    def is_noisy(self) -> bool:
+        return bool(self.noise) or not self.is_steady
+
+    @property
+    def is_quick(self) -> bool:
+        """Too quick to be waiting for anything."""
+        return self.mean_turn < _QUICK_TURN_SECONDS
 
 
 def control_runs(sandbox: Sandbox) -> int:
@@ -39,48 +52,67 @@ def control_runs(sandbox: Sandbox) -> int:
 
 def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], None]) -> Control:
     """Each run starts the agent anew, so that a value drawn at import shows as noise too."""
-    runs: list[dict[str, Trial]] = []
-    slowest_run = 0.0
-    for number in range(control_runs(sandbox)):
+    seen: dict[str, list[Trial]] = {case.id: [] for case in cases}
+
+    def run(wanted: list[tuple[Case, int]], advance: Callable[[], None] | None = None) -> float:
         with sandbox.planted(Patch()) as variant:
             started = time.monotonic()
-            wanted = [(case, number) for case in cases]
-            trials = sandbox.run(replace(sandbox.job, variant=variant), wanted, advance)
-            slowest_run = max(slowest_run, time.monotonic() - started)
-        runs.append({trial.case: trial for trial in trials})
+            for trial in sandbox.run(replace(sandbox.job, variant=variant), wanted, advance):
+                seen[trial.case].append(trial)
+            return time.monotonic() - started
 
+    runs = control_runs(sandbox)
+    slowest_run = max(run([(case, number) for case in cases], advance) for number in range(runs))
+    is_steady = all(len({_failed(trial) for trial in trials}) == 1 for trials in seen.values())
+    if not is_steady and (doubtful := [c for c in cases if not _is_green(c, seen[c.id])]):
+        run([(case, n) for case in doubtful for n in range(runs, _TRIALS_OF_A_DOUBTFUL_CASE)])
+
+    passed = [case for case in cases if _is_green(case, seen[case.id])]
+    trials = {c.id: next(t for t in seen[c.id] if t.verdict == "pass") for c in passed}
+    failures = {name: [f for trial in own for f in trial.failures] for name, own in seen.items()}
     root = str(sandbox.scratch.root)
-    noise = Noise(set(), set())
-    passed, left_out, observed, unsteady = [], [], {}, set()
-    red_invariants = set()
-    is_flaky = False
-    for case in cases:
-        trials = [run[case.id] for run in runs]
-        first, *others = (observations(trial.exchanges, root) for trial in trials)
-        for other in others:
-            for turn, path, _, _ in divergences(first, other):
-                noise.learn(case.id, turn, path)
-        is_flaky |= len({trial.verdict for trial in trials}) > 1
-        red_invariants |= {failure.invariant for trial in trials for failure in trial.failures}
-        deciding = [t for n, t in enumerate(trials) if n < _DECIDING_RUNS or t.verdict == "error"]
-        if failure := next((f for trial in deciding for f in trial.failures), None):
-            left_out.append(LeftOut(case.id, failure.file, failure.line, failure.message))
-            continue
-        passed.append(case)
-        observed[case.id] = first
-        unsteady |= {(case.id, f.assertion) for t in trials for f in t.failures + t.tolerated}
-
-    turns = [e.seconds for run in runs for case in passed for e in run[case.id].exchanges]
+    turns = [e.seconds for case in passed for trial in seen[case.id] for e in trial.exchanges]
     return Control(
         cases=passed,
-        trials={case.id: runs[0][case.id] for case in passed},
-        observed=observed,
-        left_out=left_out,
-        red_invariants=red_invariants - {""},
-        unsteady=unsteady,
-        noise=noise,
-        is_noisy=bool(noise) or is_flaky,
+        trials=trials,
+        observed={name: observations(trial.exchanges, root) for name, trial in trials.items()},
+        left_out=[
+            LeftOut(name, own[0].file, own[0].line, own[0].message)
+            for name, own in failures.items()
+            if name not in trials
+        ],
+        red_invariants={
+            failure.invariant
+            for name, own in failures.items()
+            for failure in own
+            if failure.invariant and (failure.verdict == "fail" or name not in trials)
+        },
+        standing={
+            (name, assertion)
+            for name in trials
+            for assertion in frozenset.intersection(*map(_failed, seen[name]))
+        },
+        noise=learn_noise({name: _alike(own, root) for name, own in seen.items()}),
+        is_steady=is_steady,
         slowest_turn=max(turns, default=0.0),
         mean_turn=sum(turns) / max(len(turns), 1),
         seconds=slowest_run,
     )
+
+
+def _failed(trial: Trial) -> frozenset[str]:
+    return frozenset(failure.assertion for failure in trial.failures + trial.tolerated)
+
+
+def _is_green(case: Case, trials: Sequence[Trial]) -> bool:
+    """It passes as often as its `min_pass` asks, or mostly: chance is allowed for later."""
+    needed = min(_MOSTLY, (case.min_pass or case.k) / case.k)
+    return sum(trial.verdict == "pass" for trial in trials) / len(trials) >= needed
+
+
+def _alike(trials: Sequence[Trial], root: str) -> list[list[Observation]]:
+    """The most trials that were graded alike. What sets a failure apart is not idle variation."""
+    groups: dict[frozenset[str], list[list[Observation]]] = {}
+    for trial in sorted(trials, key=lambda trial: trial.verdict != "pass"):
+        groups.setdefault(_failed(trial), []).append(observations(trial.exchanges, root))
+    return max(groups.values(), key=len)

@@ -1,150 +1,230 @@
 """Plants one fault, runs the cases that passed the control, and says what came of it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Collection, Sequence
+from contextlib import closing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.assertions.difference import MISSING
+from evalkit.adapters.registry import is_live
+from evalkit.assertions.registry import rests_on_observation
 from evalkit.model.case import Invariant
+from evalkit.model.confirmation import Counts, Suspect, until_one_is_worse
 from evalkit.model.results import InvariantResult
-from evalkit.model.secrets import hide
-from evalkit.model.trial import Failure, Trial
-from evalkit.model.wording import show
-from evalkit.proof.findings import Change
-from evalkit.proof.sandbox.behaviour import divergences, dotted, observations
-from evalkit.proof.sandbox.control import Control
+from evalkit.model.trial import Trial
+from evalkit.proof.findings import Change, Witness
+from evalkit.proof.sandbox.changes import changes_in, one_per_field
+from evalkit.proof.sandbox.control import Control, control_runs
+from evalkit.proof.sandbox.fresh_trials import Errs, Fails, FreshTrials
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
-from evalkit.proof.sandbox.suggestions import suggest
-from evalkit.runner.execute import Job, NotStarted, signature
+from evalkit.runner.execute import NotStarted, signature
 
 _SLOWDOWN = 10
 _SPARE_SECONDS = 2.0
-_QUICK_TURN_SECONDS = 0.005
-_CASES_BY_CHANCE = 2
-_LEAD_IN = 40
-_CHANGES_SHOWN = 3
-_CHANGES_TRIED = 40
+_CASES_PAST_CHANCE = 5
 
 
 class Effect(Struct, frozen=True):
-    """`caught_by` holds the assertions that failed, and `failed` their cases and invariants.
+    """`witnesses` are the assertions that the fault made fail, and `failed` their cases and
+    invariants. The trials could not decide on those in `undecided`, nor on their `in_doubt`.
 
     `errors` maps the cases and invariants that errored to a cause; "" is the agent as a whole.
+    `by_chance` says that some failure did not recur.
     """
 
-    caught_by: list[str] = []
+    patch: Patch = Patch()
+    witnesses: list[Witness] = []
     failed: list[str] = []
+    undecided: list[Witness] = []
+    in_doubt: list[str] = []
     errors: dict[str, str] = {}
     timed_out: bool = False
     trials: Sequence[Trial] = ()
-    unconfirmed: bool = False
+    by_chance: bool = False
+
+    @property
+    def caught_by(self) -> list[str]:
+        return [witness.assertion for witness in self.witnesses]
 
 
 class Experimenter:
-    def __init__(self, sandbox: Sandbox, control: Control, preload: tuple[str, ...] = ()) -> None:
+    """A `patient` one lets a fault take the user's whole time-out, where a case may see it."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        control: Control,
+        preload: tuple[str, ...] = (),
+        *,
+        patient: bool = False,
+    ) -> None:
         self.sandbox, self.control, self.preload = sandbox, control, preload
+        self._rule = sandbox.project.config.proof.rule
         job = sandbox.job
+        plain = [case.id for case in control.cases if rests_on_observation(case, job.invariants)]
+        # An endless loop shows long before the user's own limit.
+        timeout = min(job.timeout, _SPARE_SECONDS + _SLOWDOWN * control.slowest_turn)
+        # A rate needs every trial's tallies, so then none can go ungraded.
         is_rated = any(invariant.max_violation_rate is not None for invariant in job.invariants)
-        passed = {name: signature(trial.exchanges) for name, trial in control.trials.items()}
         self._job = replace(
             job,
-            # An endless loop shows long before the user's own limit.
-            timeout=min(job.timeout, _SPARE_SECONDS + _SLOWDOWN * control.slowest_turn),
+            timeout=job.timeout if patient and len(plain) < len(control.cases) else timeout,
             grading_timeout=job.timeout,
             start_timeout=2 * _SPARE_SECONDS + 3 * control.seconds,
-            concurrency=1 if control.mean_turn < _QUICK_TURN_SECONDS else job.concurrency,
-            # A rate needs every trial's tallies, so then none can go ungraded.
-            known_to_pass={} if is_rated else passed,
+            concurrency=1 if control.is_quick else job.concurrency,
+            known_to_pass={
+                name: signature(control.trials[name].exchanges) for name in plain if not is_rated
+            },
         )
 
-    def try_fault(self, patch: Patch, *, confirms: bool) -> Effect:
-        """With `confirms`, a failure counts only if it recurs in most of `confirm` trials.
-
-        So it is when few cases fail: noise too rare to show in the control looks like that.
-        """
+    def try_fault(self, patch: Patch, claims: Collection[str] = ()) -> Effect:
+        """`claims` are the cases and invariants that it is meant to break."""
+        rounds = range(self._rule.effort.first_trials if self._can_repeat else 1)
         try:
-            with self.sandbox.planted(patch) as variant:
-                job = replace(self._job, variant=replace(variant, preload=self.preload))
-                wanted = [(case, 0) for case in self.control.cases]
-                trials = self._in_order(self.sandbox.run(job, wanted, gives_up=True))
-                suspected = self._failures(trials)
-                failures = suspected
-                if suspected and (confirms or len(dict(suspected)) <= _CASES_BY_CHANCE):
-                    failures, passed = self._confirmed(job, suspected)
-                    # What failed by chance is no change in behaviour either.
-                    trials = trials if failures else self._in_order(trials + passed)
+            with closing(self._fresh_trials(patch)) as fresh:
+                trials = fresh.run(True, [(case, n) for n in rounds for case in self.control.cases])
+                order = {case.id: place for place, case in enumerate(self.control.cases)}
+                trials.sort(key=lambda trial: (order[trial.case], trial.verdict == "pass"))
+                failures = self._confirmed_failures(trials, claims, fresh)
+                errors = self._confirmed_errors(trials, claims, failures, fresh)
         except NotStarted as refusal:
             return Effect(errors={"": refusal.problems[0].message}, timed_out=refusal.timed_out)
-        errors: dict[str, str] = {}
-        for trial in trials:
-            for failure in trial.failures:
-                if failure.verdict == "error":
-                    errors.setdefault(trial.case, f"{trial.case}: {failure.message}")
-                    errors.setdefault(failure.invariant or trial.case, errors[trial.case])
+        worse = [each for each in failures if each.answer == "worse"]
+        undecided = [each for each in failures if each.answer == "undecided"]
+        # What went wrong by chance is no change in behaviour either.
+        lucky = {each.case for each in failures + errors if each.answer != "worse"}
+        lucky -= {each.case for each in worse + errors if each.answer in ("worse", "undecided")}
+        firsts = {trial.case: trial for trial in reversed(trials)}
+        kept = [fresh.passed.get(name) if name in lucky else firsts.get(name) for name in order]
+        trials = [trial for trial in kept if trial]
         return Effect(
-            caught_by=list(dict.fromkeys(failure.assertion for _, failure in failures)),
-            failed=list(dict.fromkeys(n for case, f in failures for n in (f.invariant, case) if n)),
-            errors=errors,
+            patch,
+            witnesses=self._witnesses(worse),
+            failed=_owners(worse),
+            undecided=self._witnesses(undecided),
+            in_doubt=_owners(undecided),
+            errors=_causes(trials),
             timed_out=any(trial.fault and trial.fault.cause == "timeout" for trial in trials),
             trials=trials,
-            unconfirmed=len(failures) < len(suspected),
+            by_chance=any(each.answer == "chance" for each in failures),
         )
 
     def changes(self, effect: Effect) -> list[Change]:
         """The most telling changes in behaviour: one for each field, and noise left out."""
-        found = sorted(
-            islice(self._changes(effect.trials), _CHANGES_TRIED),
-            key=lambda change: (change.suggestion is None, change.field.startswith("trace")),
+        found = changes_in(effect.trials, self.control, str(self.sandbox.scratch.root))
+        is_proven = self.control.is_steady and bool(effect.witnesses or effect.errors)
+        if is_proven or not self.control.is_noisy or not found or not self._can_repeat:
+            return one_per_field([change for _, change in found])
+        suspects = [Suspect(change.case, symptom) for symptom, change in found]
+        with suppress(NotStarted), closing(self._fresh_trials(effect.patch)) as fresh:
+            self._rule.confirm(
+                suspects,
+                fresh.draw,
+                is_steady=self.control.is_steady,
+                is_wanted=until_one_is_worse(suspects),
+            )
+        pairs = zip(suspects, found, strict=True)
+        return one_per_field([change for each, (_, change) in pairs if each.answer == "worse"])
+
+    @property
+    def _can_repeat(self) -> bool:
+        """A recording says the same each time."""
+        return is_live(self._job.adapter.type)
+
+    def _fresh_trials(self, patch: Patch) -> FreshTrials:
+        return FreshTrials(self.sandbox, self.control, self._job, patch, self.preload)
+
+    def _confirmed_failures(
+        self, trials: Sequence[Trial], claims: Collection[str], fresh: FreshTrials
+    ) -> list[Suspect[Fails]]:
+        suspects = self._suspects(trials)
+        red = {each.case for each in suspects}
+        # So many cases of a steady agent never fail together by chance, while others pass.
+        is_past_chance = self.control.is_steady and self._rule.trusts_steadiness and not claims
+        is_past_chance &= _CASES_PAST_CHANCE <= len(red) < len(self.control.cases)
+        if is_past_chance or not self._can_repeat:
+            for suspect in suspects:
+                suspect.answer = "worse"
+            return suspects
+
+        def is_wanted(suspect: Suspect[Fails]) -> bool:
+            """One witness will do for the fault, for each claim, and for each invariant."""
+            shown = _owners([each for each in suspects if each.answer == "worse"])
+            owed = {suspect.symptom.invariant, suspect.case if suspect.case in claims else ""}
+            return not shown or bool(owed - {"", *shown}) or self._rule.effort.confirms_all
+
+        claimed_first = sorted(suspects, key=lambda each: set(claims).isdisjoint(_owners([each])))
+        self._rule.confirm(
+            claimed_first, fresh.draw, is_steady=self.control.is_steady, is_wanted=is_wanted
         )
-        firsts: dict[str, Change] = {}
-        for change in found:
-            firsts.setdefault(change.field, change)
-        return list(firsts.values())[:_CHANGES_SHOWN]
+        return suspects
 
-    def _changes(self, trials: Sequence[Trial]) -> Iterator[Change]:
-        root = str(self.sandbox.scratch.root)
-        for trial in trials:
-            ours, theirs = self.control.observed[trial.case], observations(trial.exchanges, root)
-            for turn, path, old, new in divergences(ours, theirs):
-                if not self.control.noise.covers(trial.case, turn, path):
-                    suggestion = suggest(path, ours[turn - 1], theirs[turn - 1])
-                    yield Change(trial.case, turn, dotted(path), *_contrast(old, new), suggestion)
+    def _confirmed_errors(
+        self,
+        trials: Sequence[Trial],
+        claims: Collection[str],
+        failures: Sequence[Suspect[Fails]],
+        fresh: FreshTrials,
+    ) -> list[Suspect[Errs]]:
+        """A noisy agent's model also fails to answer now and then."""
+        errored = dict.fromkeys(trial.case for trial in trials if _causes([trial]))
+        shown = _owners([each for each in failures if each.answer == "worse"])
+        if self.control.is_steady or (shown and set(claims) <= set(shown)):
+            return [Suspect(case, Errs(), answer="worse") for case in errored]
+        suspects = [Suspect(case, Errs()) for case in errored]
+        self._rule.confirm(
+            suspects,
+            fresh.draw,
+            is_wanted=lambda s: s.case in claims or all(e.answer != "worse" for e in suspects),
+        )
+        return suspects
 
-    def _in_order(self, trials: list[Trial]) -> list[Trial]:
-        by_case = {trial.case: trial for trial in trials}
-        return [by_case[case.id] for case in self.control.cases if case.id in by_case]
-
-    def _failures(self, trials: Sequence[Trial]) -> list[tuple[str, Failure]]:
+    def _suspects(self, trials: Sequence[Trial]) -> list[Suspect[Fails]]:
         over_rate = {i.id for i in self._job.invariants if _is_over_its_rate(i, trials)}
-        return [
-            (trial.case, failure)
+        found = (
+            (trial.case, Fails(failure.assertion, failure.invariant))
             for trial in trials
             for failure in (
                 *trial.failures,
                 *(f for f in trial.tolerated if f.invariant in over_rate),
             )
             if failure.verdict == "fail"
-            and (trial.case, failure.assertion) not in self.control.unsteady
-        ]
+            and (trial.case, failure.assertion) not in self.control.standing
+        )
+        return [Suspect(*each) for each in dict.fromkeys(found)]
 
-    def _confirmed(
-        self, job: Job, suspected: list[tuple[str, Failure]]
-    ) -> tuple[list[tuple[str, Failure]], list[Trial]]:
-        """The failures that recur, and the further trials that passed."""
-        confirm = self.sandbox.project.config.proof.confirm
-        names = {case for case, _ in suspected}
-        cases = [case for case in self.control.cases if case.id in names]
-        again = [(case, number) for number in range(1, confirm) for case in cases]
-        votes = Counter({(case, failure.assertion) for case, failure in suspected})
-        trials = self.sandbox.run(job, again, gives_up=True)
-        for trial in trials:
-            failures = trial.failures + trial.tolerated
-            votes.update({(trial.case, f.assertion) for f in failures if f.verdict == "fail"})
-        recurring = [(case, f) for case, f in suspected if votes[case, f.assertion] * 2 > confirm]
-        return recurring, [trial for trial in trials if trial.verdict == "pass"]
+    def _witnesses(self, suspects: Sequence[Suspect[Fails]]) -> list[Witness]:
+        """For each assertion, its best-tried case. Where a steady agent needed no fresh trial,
+        the counts are those of the first trial and of the control.
+        """
+        best: dict[str, Suspect[Fails]] = {}
+        for suspect in suspects:
+            name = suspect.symptom.assertion
+            best[name] = max(best.get(name, suspect), suspect, key=lambda each: each.attempts)
+        return [Witness(name, each.case, self._counts(each)) for name, each in best.items()]
+
+    def _counts(self, suspect: Suspect[Fails]) -> Counts:
+        counts = suspect.counts
+        if suspect.answer == "worse" and not counts.trials_with:
+            counts = counts.plus(True, 1)
+        if suspect.answer == "worse" and not counts.trials_without:
+            counts = counts.plus(False, 0, control_runs(self.sandbox))
+        return counts
+
+
+def _owners(suspects: Sequence[Suspect[Fails]]) -> list[str]:
+    names = (name for each in suspects for name in (each.symptom.invariant, each.case))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _causes(trials: Sequence[Trial]) -> dict[str, str]:
+    errors: dict[str, str] = {}
+    for trial in trials:
+        for failure in trial.failures:
+            if failure.verdict == "error":
+                errors.setdefault(trial.case, f"{trial.case}: {failure.message}")
+                errors.setdefault(failure.invariant or trial.case, errors[trial.case])
+    return errors
 
 
 def _is_over_its_rate(invariant: Invariant, trials: Sequence[Trial]) -> bool:
@@ -153,18 +233,3 @@ def _is_over_its_rate(invariant: Invariant, trials: Sequence[Trial]) -> bool:
     tallies = [tally for trial in trials if (tally := trial.invariants.get(invariant.id))]
     checked, violated = sum(t.checked for t in tallies), sum(t.violated for t in tallies)
     return InvariantResult(invariant, checked, violated).broken
-
-
-def _contrast(old: object, new: object) -> tuple[str, str]:
-    """Two values for display. Long texts start shortly before their first difference."""
-    if isinstance(old, str) and isinstance(new, str):
-        old, new = hide(old), hide(new)
-        unequal = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-        cut = max(0, next(unequal, min(len(old), len(new))) - _LEAD_IN)
-        if cut:
-            old, new = f"…{old[cut:]}", f"…{new[cut:]}"
-    return _shown(old), _shown(new)
-
-
-def _shown(value: object) -> str:
-    return "(absent)" if value is MISSING else show(value, 160)

@@ -19,6 +19,9 @@ def fuzz_json(report: FuzzReport) -> dict[str, Any]:
                 "invariant": finding.failure.invariant or None,
                 "message": finding.failure.message,
                 "shortest": finding.is_shortest,
+                "rate": finding.rate,
+                "failed": finding.failed,
+                "trials": finding.trials,
                 "case": secrets.hide_in(report.case_of(finding)),
             }
             for finding in report.findings

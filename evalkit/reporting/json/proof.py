@@ -37,6 +37,7 @@ def _mutant(row: Row) -> dict[str, Any]:
         "line": mutant.line,
         "outcome": result.outcome,
         "caught_by": result.caught_by,
+        "witnesses": result.witnesses,
         "operator": mutant.operator,
         "original": mutant.original,
         "replacement": mutant.replacement,

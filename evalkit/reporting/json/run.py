@@ -39,6 +39,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
             for kind in CHANGE_KINDS
         },
         "notes": comparison.notes,
+        **({"rechecks": comparison.rechecks} if comparison.rechecks else {}),
         "splits": {
             split: {
                 key: len(value) if key in CHANGE_KINDS else value

@@ -1,4 +1,4 @@
-"""What `evalkit fuzz` found, on the terminal and as JSON."""
+"""What `evalkit fuzz` found, on the terminal."""
 
 from pathlib import Path
 
@@ -16,6 +16,12 @@ def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:
         size += "" if finding.is_shortest else "; it may be possible in fewer"
         screen.heading("FOUND", "red", finding.failure.invariant or "a crash", f"in {size}")
         print_conversation(screen, finding.trial, [finding.failure], invariants)
+        rate = f"{finding.failed:,} of {count(finding.trials, 'fresh conversation')}"
+        if finding.failed:
+            rate += f" ({finding.rate:.0%})"
+        elif finding.trials:
+            rate += ": it is rare, or needs what other conversations left behind"
+        screen.field("recurs", rate)
         screen.line()
         for row in yaml_block([report.case_of(finding)]).splitlines():
             screen.line((row, "cyan"))

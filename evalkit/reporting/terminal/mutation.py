@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from evalkit.model.wording import clip, count, listed
 from evalkit.proof.mutation.report import MutationReport, Row, prompt_rules
 from evalkit.proof.probes.outcomes import INERT_CAUSES
-from evalkit.reporting.terminal.probe import print_changes, print_control
+from evalkit.reporting.terminal.probe import print_changes, print_control, print_witness
 from evalkit.reporting.terminal.screen import Screen
 
 _SURVIVORS_SHOWN = 20
@@ -33,6 +33,8 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
         screen.line()
     _print_inert(screen, [row for row in report.rows if row.result.outcome == "inert"], everything)
     _print_prompts(screen, report, everything)
+    if report.noisy or everything:
+        _print_counts(screen, report.rows, everything)
 
     if report.rows:
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in report.counts.items())
@@ -62,6 +64,20 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     screen.verdict(report.colour, "; ".join(report.reasons) or _score(report))
 
 
+def _print_counts(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
+    results = [row.result for row in rows if row.result.outcome == "undecided"]
+    results += [row.result for row in rows if row.result.witnesses]
+    shown = results if everything else results[:_SURVIVORS_SHOWN]
+    for result in shown:
+        if result.witnesses:
+            print_witness(screen, result.id, result.witnesses[0])
+        else:
+            screen.line(("undecided ", "yellow"), result.id, (f"  {result.message}", "dim"))
+    if shown:
+        screen.line()
+    _print_rest(screen, len(results) - len(shown), "mutant")
+
+
 def _print_crashes(screen: Screen, rows: Sequence[Row]) -> None:
     messages = (row.result.message for row in rows if row.result.outcome == "crashed")
     causes = Counter(found[0] for text in messages if (found := re.search(r"\w+Error\b", text)))
@@ -72,7 +88,8 @@ def _print_crashes(screen: Screen, rows: Sequence[Row]) -> None:
 def _score(report: MutationReport) -> str:
     counts = report.counts
     scored = counts["caught"] + counts["survived"] + counts["inert"]
-    aside = "; crashes and time-outs do not count" if scored < len(report.rows) else ""
+    aside = "; crashes and time-outs do not count" if counts["crashed"] + counts["timeout"] else ""
+    aside += f"; {counts['undecided']:,} undecided" if "undecided" in counts else ""
     return f"score {report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from evalkit.model.secrets import hide
 from evalkit.model.wording import clip, count, listed
-from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven
+from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven, Witness
 from evalkit.proof.probes.report import ProbeReport
 from evalkit.reporting.snippets import yaml_line
 from evalkit.reporting.terminal.screen import Screen
@@ -36,6 +36,7 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
     for probe in report.probes:
         if probe.outcome != "caught":
             _print_probe(screen, probe)
+    _print_caught(screen, [probe for probe in report.probes if probe.outcome == "caught"])
     _print_witnesses(screen, report)
 
     if "decoys" in report.parts:
@@ -70,7 +71,7 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
 def print_control(screen: Screen, left_out: Sequence[LeftOut], noisy: bool) -> None:
     if noisy:
         screen.field(
-            "noise", "control runs differ, so a failure counts only if it recurs", "dim", 0
+            "noise", "control runs differ; what varies in them counts as no change", "dim", 0
         )
     _print_cases(screen, "left out", "not green on an unchanged copy", left_out)
 
@@ -105,12 +106,29 @@ def _print_cases(screen: Screen, label: str, why: str, entries: Sequence[LeftOut
 
 
 def _print_probe(screen: Screen, probe: ProbeResult) -> None:
-    screen.heading(probe.outcome.upper(), "red", probe.id, f"{probe.file}:{probe.line}")
+    screen.heading(
+        probe.outcome.upper(),
+        "yellow" if probe.outcome == "undecided" else "red",
+        probe.id,
+        f"{probe.file}:{probe.line}",
+    )
     if probe.says:
         screen.field("fault", probe.says)
     screen.field("result", _wrapped(probe.message))
     print_changes(screen, probe.changes)
     screen.line()
+
+
+def _print_caught(screen: Screen, probes: Sequence[ProbeResult]) -> None:
+    for probe in probes:
+        best = max(probe.witnesses, key=lambda witness: witness.counts.trials_with)
+        print_witness(screen, probe.id, best)
+    if probes:
+        screen.line()
+
+
+def print_witness(screen: Screen, fault: str, witness: Witness) -> None:
+    screen.line((f"{'caught':<10}", "green"), fault, (f"  {witness}", "dim"))
 
 
 def _print_witnesses(screen: Screen, report: ProbeReport) -> None:
