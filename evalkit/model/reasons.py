@@ -23,7 +23,7 @@ _RED = {
     "over its max_violation_rate of {allowed:g}",
     "regressed": "{n:#{split} case} regressed{names}",
     "flaky_regressed": "{n:#{split} case} regressed{names} (some of these are known to be flaky; "
-    'for a noisy agent set rule = "confirmed" under [baseline])',
+    'for a noisy agent set rule = "confirmed" or rule = "significant" under [baseline])',
     "significant_drop": "{n:#{split} case} regressed{names} and {fixed:,} fixed: "
     "a significant drop (p = {p:.3g}, alpha {alpha:g})",
     "confirmed_drop": "{n:#{split} case} regressed: "

@@ -45,7 +45,10 @@ class JudgeCost(threading.local):
 
 
 class Decider:
-    """`context` is the unchanged project's, so that a mutant cannot alter its own checker."""
+    """`context` is the unchanged project's, so that a mutant cannot alter its own checker.
+
+    `folder` is where the agent runs, and so where a `python` assertion finds the files it wrote.
+    """
 
     def __init__(
         self,
@@ -53,8 +56,10 @@ class Decider:
         folders: list[str],
         judge: Judge | None = None,
         budget: Budget | None = None,
+        folder: str | None = None,
     ) -> None:
         self._context, self._folders = context, folders
+        self._folder = folder or context.variant.root
         self.judge, self._budget = judge, budget or Budget()
         self.cost = JudgeCost()
         self._workers: Workers | None = None
@@ -85,7 +90,8 @@ class Decider:
         with self._lock:
             workers = self._workers = self._workers or Workers(self._context, self._folders)
         try:
-            return workers.ask_once({"op": "check", "function": name, "turn": turn})
+            request = {"op": "check", "function": name, "turn": turn, "folder": self._folder}
+            return workers.ask_once(request)
         except AgentError as error:
             raise CannotCheck(f"{name}: {error}") from None
 

@@ -142,7 +142,7 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     if job.judge:
         with _refusing(job.judge):
             judge = Judge(job.judge, start_adapter(job.judge, context))
-    with closing(Decider(context, settings.folders, judge, budget)) as decider:
+    with closing(Decider(context, settings.folders, judge, budget, job.variant.root)) as decider:
         yield Grader(job.invariants, decider, Path(job.cache) if job.cache else None)
 
 

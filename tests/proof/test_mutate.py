@@ -179,13 +179,14 @@ def test_max_calls_is_kept_and_the_next_run_goes_on(project, tmp_path):
     log = tmp_path / "calls"
     counting = f"def reply(text):\n    with open({str(log)!r}, 'a') as log: log.write('.')\n"
     shop(project).write("agent.py", AGENT.replace("def reply(text):\n", counting))
-    stopped = project.cli("mutate", "--json", "--max-calls", 7)
+    stopped = project.cli("mutate", "--json", "--max-calls", 10)
     done = len(outcomes(stopped))
-    assert (stopped.code, len(log.read_text())) == (3, 7) and 0 < done < len(OUTCOMES)
-    finished = project.cli("mutate", "--json", "--max-calls", 7)
+    assert (stopped.code, len(log.read_text())) == (3, 10) and 0 < done < len(OUTCOMES)
+    finished = project.cli("mutate", "--json", "--max-calls", 10)
     assert (finished.code, finished.json["resumed"], outcomes(finished)) == (0, done, OUTCOMES)
-    control = 3
-    assert len(log.read_text()) == 7 + control + len(OUTCOMES) - done
+    control, to_confirm = 3, 4
+    caught = [*outcomes(finished).values()][done:].count("caught")
+    assert len(log.read_text()) == 10 + control + len(OUTCOMES) - done + to_confirm * caught
 
 
 @pytest.mark.slow

@@ -77,3 +77,21 @@ def test_a_fault_that_leaves_the_reply_as_it_was_is_caught(project, claim):
     edit = {"file": "agent.py", "find": "sleep(0)", "replace": "sleep(0.45)"}
     project.write("probes/a.json", json.dumps({"id": "slow", "edits": [edit], "breaks": ["a"]}))
     assert project.cli("probe", "slow", "--json").json["probes"][0]["outcome"] == "caught"
+
+
+def test_a_function_sees_the_files_that_the_faulty_agent_wrote(project):
+    agent = "def reply(text):\n    open('ledger', 'w').write('paid')\n    return 'good'\n"
+    project.setup("{id: a, input: hi, python: 'checks:is_paid'}", agent).write("ledger", "paid")
+    project.write("checks.py", "def is_paid(turn):\n    return open('ledger').read() == 'paid'\n")
+    edit = {"file": "agent.py", "find": "paid", "replace": "lost"}
+    project.write("probes/a.json", json.dumps({"id": "lost", "edits": [edit], "breaks": ["a"]}))
+    assert project.cli("probe", "lost", "--json").json["probes"][0]["outcome"] == "caught"
+
+
+def test_a_case_that_fails_half_the_time_is_left_out_unless_min_pass_allows_that(project):
+    lenient = {"id": "lenient", "input": "c0", "require_text": "done", "k": 5, "min_pass": 1}
+    shop = NoisyShop(project, 1, 0.35)
+    project.write("cases/dev/more.json", json.dumps(lenient))
+    result = shop.probe([("c0", {"c0": 0})])
+    assert [each["case"] for each in result.json["left_out"]] == ["c0"]
+    assert result.json["probes"][0]["outcome"] == "control_red"

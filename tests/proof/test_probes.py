@@ -179,12 +179,12 @@ def test_a_failure_by_chance_is_not_a_catch_and_a_random_id_is_not_a_change(proj
     assert result.json["noisy"]
 
 
-def test_a_case_that_fails_one_control_run_cannot_catch(project, tmp_path):
+def test_a_case_that_mostly_passes_the_control_can_catch(project, tmp_path):
     project.setup('- {id: large, input: "500", require_text: Declined}', NOISY)
     write_probes(project, probe("real", "large", RAISE_LIMIT))
     (tmp_path / "calls").write_text(".")
     result = run_probes(project, env={"CALLS": str(tmp_path / "calls")})
-    assert outcomes(result) == {"real": "control_red"}
+    assert (outcomes(result), result.json["left_out"]) == ({"real": "caught"}, [])
 
 
 @pytest.mark.slow

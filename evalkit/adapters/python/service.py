@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +50,8 @@ class Service:
         return {}
 
     def check(self, request: Message) -> Message:
+        resolve(request["function"])  # imported from the original, before the folder changes
+        os.chdir(request["folder"])
         return run_check(request["function"], request["turn"])
 
     def find(self, request: Message) -> Message:

@@ -10,6 +10,7 @@ from evalkit.assertions.difference import MISSING
 from evalkit.assertions.values import kind_of
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Exchange
+from evalkit.proof.sandbox.scratch import Scratch
 
 Path = tuple[str | int, ...]
 Divergence = tuple[int, Path, Any, Any]
@@ -20,11 +21,15 @@ _COMPARED = ("actions", "state", "text", "prompts", "trace")
 _PROSE = ("text", "prompts", "actions")
 
 
-def observations(exchanges: Sequence[Exchange], root: str) -> list[Observation]:
+def observations(exchanges: Sequence[Exchange], scratch: Scratch) -> list[Observation]:
     """What was observed, with no trace of which copy of the project ran."""
     found = [exchange.observation for exchange in exchanges]
-    encoded, place = msgspec.json.encode(found), msgspec.json.encode(root)[1:-1]
-    return msgspec.json.decode(encoded.replace(place, b"<project>")) if place in encoded else found
+    encoded = msgspec.json.encode(found)
+    root, home = (msgspec.json.encode(str(path))[1:-1] for path in (scratch.root, scratch.home))
+    if home not in encoded:
+        return found
+    found = msgspec.json.decode(encoded.replace(root, b"<project>").replace(home, b""))
+    return found
 
 
 def divergences(

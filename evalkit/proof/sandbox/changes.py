@@ -11,6 +11,7 @@ from evalkit.proof.findings import Change
 from evalkit.proof.sandbox.behaviour import divergences, dotted, observations
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.fresh_trials import Differs
+from evalkit.proof.sandbox.scratch import Scratch
 from evalkit.proof.sandbox.suggestions import suggest
 
 _LEAD_IN = 40
@@ -19,11 +20,11 @@ _TRIED = 40
 
 
 def changes_in(
-    trials: Sequence[Trial], control: Control, root: str
+    trials: Sequence[Trial], control: Control, scratch: Scratch
 ) -> list[tuple[Differs, Change]]:
     """The most telling first."""
     return sorted(
-        islice(_changes(trials, control, root), _TRIED),
+        islice(_changes(trials, control, scratch), _TRIED),
         key=lambda pair: (pair[1].suggestion is None, pair[1].field.startswith("trace")),
     )
 
@@ -36,10 +37,10 @@ def one_per_field(changes: Sequence[Change]) -> list[Change]:
 
 
 def _changes(
-    trials: Sequence[Trial], control: Control, root: str
+    trials: Sequence[Trial], control: Control, scratch: Scratch
 ) -> Iterator[tuple[Differs, Change]]:
     for trial in trials:
-        ours, theirs = control.observed[trial.case], observations(trial.exchanges, root)
+        ours, theirs = control.observed[trial.case], observations(trial.exchanges, scratch)
         for turn, path, old, new in divergences(ours, theirs):
             if not control.noise.covers(trial.case, turn, path):
                 suggestion = suggest(path, ours[turn - 1], theirs[turn - 1])

@@ -13,6 +13,7 @@ from evalkit.model.trial import Trial
 from evalkit.proof.findings import LeftOut
 from evalkit.proof.sandbox.behaviour import Noise, learn_noise, observations
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
+from evalkit.proof.sandbox.scratch import Scratch
 
 _MOSTLY = 0.6
 _QUICK_TURN_SECONDS = 0.005
@@ -70,12 +71,12 @@ def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], N
     passed = [case for case in cases if _is_green(case, seen[case.id])]
     trials = {c.id: next(t for t in seen[c.id] if t.verdict == "pass") for c in passed}
     failures = {name: [f for trial in own for f in trial.failures] for name, own in seen.items()}
-    root = str(sandbox.scratch.root)
+    scratch = sandbox.scratch
     turns = [e.seconds for case in passed for trial in seen[case.id] for e in trial.exchanges]
     return Control(
         cases=passed,
         trials=trials,
-        observed={name: observations(trial.exchanges, root) for name, trial in trials.items()},
+        observed={name: observations(trial.exchanges, scratch) for name, trial in trials.items()},
         left_out=[
             LeftOut(name, own[0].file, own[0].line, own[0].message)
             for name, own in failures.items()
@@ -92,7 +93,7 @@ def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], N
             for name in trials
             for assertion in frozenset.intersection(*map(_failed, seen[name]))
         },
-        noise=learn_noise({name: _alike(own, root) for name, own in seen.items()}),
+        noise=learn_noise({name: _alike(own, scratch) for name, own in seen.items()}),
         is_steady=is_steady,
         slowest_turn=max(turns, default=0.0),
         mean_turn=sum(turns) / max(len(turns), 1),
@@ -110,9 +111,9 @@ def _is_green(case: Case, trials: Sequence[Trial]) -> bool:
     return sum(trial.verdict == "pass" for trial in trials) / len(trials) >= needed
 
 
-def _alike(trials: Sequence[Trial], root: str) -> list[list[Observation]]:
+def _alike(trials: Sequence[Trial], scratch: Scratch) -> list[list[Observation]]:
     """The most trials that were graded alike. What sets a failure apart is not idle variation."""
     groups: dict[frozenset[str], list[list[Observation]]] = {}
     for trial in sorted(trials, key=lambda trial: trial.verdict != "pass"):
-        groups.setdefault(_failed(trial), []).append(observations(trial.exchanges, root))
+        groups.setdefault(_failed(trial), []).append(observations(trial.exchanges, scratch))
     return max(groups.values(), key=len)

@@ -111,7 +111,7 @@ class Experimenter:
 
     def changes(self, effect: Effect) -> list[Change]:
         """The most telling changes in behaviour: one for each field, and noise left out."""
-        found = changes_in(effect.trials, self.control, str(self.sandbox.scratch.root))
+        found = changes_in(effect.trials, self.control, self.sandbox.scratch)
         is_proven = self.control.is_steady and bool(effect.witnesses or effect.errors)
         if is_proven or not self.control.is_noisy or not found or not self._can_repeat:
             return one_per_field([change for _, change in found])

@@ -79,7 +79,7 @@ class FreshTrials:
         if isinstance(symptom, Errs):
             return bool(errors)
         if isinstance(symptom, Differs):
-            theirs = observations(trial.exchanges, str(self._sandbox.scratch.root))
+            theirs = observations(trial.exchanges, self._sandbox.scratch)
             found = divergences(self._control.observed[trial.case], theirs)
             return any((turn, path) == symptom for turn, path, _, _ in found)
         own = [f for f in trial.failures + trial.tolerated if f.assertion == symptom.assertion]
