@@ -88,9 +88,9 @@ def test_a_function_sees_the_files_that_the_faulty_agent_wrote(project):
     assert project.cli("probe", "lost", "--json").json["probes"][0]["outcome"] == "caught"
 
 
-def test_a_case_that_fails_half_the_time_is_left_out_unless_min_pass_allows_that(project):
+def test_a_case_that_mostly_fails_is_left_out_unless_min_pass_allows_that(project):
     lenient = {"id": "lenient", "input": "c0", "require_text": "done", "k": 5, "min_pass": 1}
-    shop = NoisyShop(project, 1, 0.35)
+    shop = NoisyShop(project, 1, 0.35, seed=1)
     project.write("cases/dev/more.json", json.dumps(lenient))
     result = shop.probe([("c0", {"c0": 0})])
     assert [each["case"] for each in result.json["left_out"]] == ["c0"]

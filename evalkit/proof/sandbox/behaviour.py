@@ -28,8 +28,8 @@ def observations(exchanges: Sequence[Exchange], scratch: Scratch) -> list[Observ
     root, home = (msgspec.json.encode(str(path))[1:-1] for path in (scratch.root, scratch.home))
     if home not in encoded:
         return found
-    found = msgspec.json.decode(encoded.replace(root, b"<project>").replace(home, b""))
-    return found
+    masked = encoded.replace(root, b"<project>").replace(home, b"")
+    return msgspec.json.decode(masked, type=list[Observation])
 
 
 def divergences(

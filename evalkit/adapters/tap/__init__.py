@@ -1,0 +1,1 @@
+"""Stands between an agent and its model."""
