@@ -103,12 +103,12 @@ def _results_in(content):
     return [block["content"] for block in blocks if block["type"] == "tool_result"]
 
 
-class ModelServer(ThreadingHTTPServer):
+class LocalServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, script):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.script, self.requests = script, []
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.address = f"http://127.0.0.1:{self.server_port}"
         self.lock, self.closing = threading.Lock(), threading.Event()
 
     def __enter__(self):
@@ -120,8 +120,14 @@ class ModelServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+
+class ModelServer(LocalServer):
+    def __init__(self, script):
+        super().__init__(_Handler)
+        self.script, self.requests = script, []
+
     def url(self, api="openai"):
-        return f"http://127.0.0.1:{self.server_port}" + ("/v1" if api == "openai" else "")
+        return self.address + ("/v1" if api == "openai" else "")
 
     def adapter(self, api="openai", name="model", extra=""):
         """The adapter's table for evalkit.toml."""

@@ -1,7 +1,7 @@
 """One refund desk, built on each framework. Each returns only text.
 
     FRAMEWORKS["langchain"].install(project)
-    project.run(env=environment(server.url("anthropic")))
+    project.run(env=environment(server.address))
 
 Its tools are `find_order(order)` and `refund(order, amount)`, which throws above 100. A framework
 takes seconds to import, so one start serves all its ways: a case's `given` is one of `ways`.
