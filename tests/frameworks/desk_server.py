@@ -34,8 +34,9 @@ def answer_to(request):
 class DeskServer(LocalServer):
     """Answers nothing until `together` requests have come. `asked` has their writers."""
 
-    def __init__(self, together=1):
+    def __init__(self, together=1, answer=answer_to):
         super().__init__(_Handler)
+        self.answer = answer
         self.together, self.asked, self.crowded = together, [], threading.Event()
 
 
@@ -49,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.crowded.set()
         if not self.server.crowded.wait(60):
             return self.send_error(400, "the conversations did not overlap")
-        status, content_type, chunks = write(writer, answer_to(request))
+        status, content_type, chunks = write(writer, self.server.answer(request))
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.end_headers()
