@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +10,14 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
+from evalkit.adapters.prices import bill_for
 from evalkit.model import secrets
 from evalkit.model.errors import OutOfCalls, Problem
-from evalkit.model.trial import Exchange
+from evalkit.model.trial import Bill, Exchange
 
 SHORTEST_START_SECONDS = 20.0
+
+_COUNTING = threading.Lock()  # a tapped agent may have several requests under way
 
 HOOKS = ("setup", "observe", "teardown")
 FunctionName = Annotated[str, Meta(pattern=r"^[^:/\s]+:[^:\s]+$")]
@@ -68,15 +71,34 @@ class Settings(Struct, frozen=True, kw_only=True):
 
 
 class Budget:
-    """Counts calls across threads, and refuses the one that would be too many."""
+    """Counts calls and dollars across threads, and refuses the call that would be too many.
 
-    def __init__(self, limit: int | None = None) -> None:
+    A call's cost is known only afterwards, so those under way may take it past `max_cost`.
+    """
+
+    def __init__(self, limit: int | None = None, max_cost: float | None = None) -> None:
         self.limit, self.spent = limit, 0
+        self.max_cost, self.bill = max_cost, Bill()
         self._lock = threading.Lock()
 
     @property
+    def is_limited(self) -> bool:
+        return self.limit is not None or self.max_cost is not None
+
+    @property
+    def stop(self) -> str:
+        """Why no further call may go, if none may."""
+        if self.limit is not None and self.spent >= self.limit:
+            return "stopped by --max-calls"
+        if self.max_cost is None:
+            return ""
+        if self.bill.unpriced:
+            return f"stopped by --max-cost, which cannot be kept: {self.bill.unpriced}"
+        return "stopped by --max-cost" if self.bill.cost >= self.max_cost else ""
+
+    @property
     def exhausted(self) -> bool:
-        return self.limit is not None and self.spent >= self.limit
+        return bool(self.stop)
 
     @contextmanager
     def narrowed(self, calls: int | None) -> Iterator[None]:
@@ -91,9 +113,13 @@ class Budget:
 
     def spend(self) -> None:
         with self._lock:
-            if self.exhausted:
-                raise OutOfCalls("stopped by --max-calls")
+            if stop := self.stop:
+                raise OutOfCalls(stop)
             self.spent += 1
+
+    def pay(self, bill: Bill) -> None:
+        with self._lock:
+            self.bill += bill
 
 
 @dataclass(frozen=True)
@@ -133,11 +159,25 @@ class Conversation:
     instructions: str = ""
     calls: int = 0
     cache_hits: int = 0
+    bill: Bill | None = None
 
     def count_call(self) -> None:
         """Call this before each attempt to reach the agent."""
         self.budget.spend()
-        self.calls += 1
+        with _COUNTING:
+            self.calls += 1
+
+    def charge(
+        self, model: str | None, usage: Mapping[str, int] | None, is_replayed: bool = False
+    ) -> None:
+        """Call this after each reply of a model, with its `input_tokens` and `output_tokens`.
+
+        `usage` is None if nothing is billed, and empty if the server did not say how much.
+        """
+        bill = bill_for(model, usage, is_replayed=is_replayed)
+        with _COUNTING:
+            self.bill = bill + self.bill
+        self.budget.pay(bill)
 
 
 class CannotStart(Exception):

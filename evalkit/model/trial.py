@@ -65,10 +65,29 @@ class Tally(Struct, frozen=True, array_like=True, gc=False):
     violated: int = 0
 
 
+class Bill(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What models' replies came to. `cost` is in US dollars, and leaves out those from tape.
+
+    `unpriced` says why the cost of one of them is not known.
+    """
+
+    replayed: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+    unpriced: str = ""
+
+    def __add__(self, other: "Bill | None") -> "Bill":
+        if other is None:
+            return self
+        counts = self.replayed + other.replayed, self.tokens + other.tokens
+        return Bill(*counts, round(self.cost + other.cost, 12), self.unpriced or other.unpriced)
+
+
 class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     """`tolerated` holds violations of invariants that set `max_violation_rate`.
 
     The counts include the judge's. `conversation` is its id, kept if prompts may hold it.
+    `bill` is None if no model's reply was seen; `tokens` also has what an agent itself reported.
     """
 
     case: str
@@ -83,3 +102,4 @@ class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     cache_hits: int = 0
     tokens: int = 0
     conversation: str = ""
+    bill: Bill | None = None

@@ -12,7 +12,7 @@ from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
 from evalkit.model.case import Case
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
-from evalkit.model.trial import Cause, Exchange, Fault
+from evalkit.model.trial import Bill, Cause, Exchange, Fault
 from evalkit.model.wording import count, show
 from evalkit.runner.stubs import StubbedTools, merge_actions
 
@@ -30,6 +30,7 @@ class Transcript(Struct, frozen=True, gc=False):
     calls: int = 0
     cache_hits: int = 0
     conversation: str = ""
+    bill: Bill | None = None
 
 
 def converse(
@@ -90,7 +91,8 @@ def converse(
         for exchange in exchanges:
             exchange.observation.setdefault("actions", [])
     name = conversation.id if any("prompts" in each.observation for each in exchanges) else ""
-    return Transcript(tuple(exchanges), fault, conversation.calls, conversation.cache_hits, name)
+    counts = conversation.calls, conversation.cache_hits
+    return Transcript(tuple(exchanges), fault, *counts, name, conversation.bill)
 
 
 def _cause(error: AgentError) -> Cause:

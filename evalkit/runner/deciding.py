@@ -20,8 +20,7 @@ from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused
-from evalkit.model.observation import tokens_in
-from evalkit.model.trial import Mismatch
+from evalkit.model.trial import Bill, Mismatch
 
 if TYPE_CHECKING:
     from evalkit.adapters.python.workers import Workers
@@ -35,13 +34,15 @@ class Judge(NamedTuple):
 class JudgeCost(threading.local):
     """The trial that this thread is grading, and what its judge has cost."""
 
-    trial = calls = cache_hits = tokens = 0
+    trial = calls = cache_hits = 0
+    bill: Bill | None = None
     cache: Path | None = None
     over_budget = ""
 
     def reset(self, trial: int, cache: Path | None) -> None:
         self.trial, self.cache, self.over_budget = trial, cache, ""
-        self.calls = self.cache_hits = self.tokens = 0
+        self.calls = self.cache_hits = 0
+        self.bill = None
 
 
 class Decider:
@@ -112,7 +113,7 @@ class Decider:
         finally:
             cost.calls += asking.calls
             cost.cache_hits += asking.cache_hits
-        cost.tokens += tokens_in(answer)
+            cost.bill = asking.bill + cost.bill if asking.bill else cost.bill
         return str(answer.get("text", ""))
 
 

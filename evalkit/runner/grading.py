@@ -42,7 +42,8 @@ class Grader:
             fault=Fault("budget", stop, len(trial.exchanges)) if stop else trial.fault,
             calls=transcript.calls + cost.calls,
             cache_hits=transcript.cache_hits + cost.cache_hits,
-            tokens=trial.tokens + cost.tokens,
+            tokens=trial.tokens + (cost.bill.tokens if cost.bill else 0),
+            bill=cost.bill + trial.bill if cost.bill else trial.bill,
         )
 
     def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
@@ -78,8 +79,9 @@ class Grader:
             fault,
             transcript.calls,
             transcript.cache_hits,
-            sum(tokens_in(each.observation) for each in exchanges) if transcript.calls else 0,
+            _tokens(transcript),
             transcript.conversation,
+            transcript.bill,
         )
 
     def check_case(self, case: Case, views: list[View], whole: View | None) -> list[Failure]:
@@ -207,6 +209,14 @@ def agent_failure(case: Case, fault: Fault) -> Failure:
 
 def _code_of(error: CannotCheck) -> FailureCode:
     return "not_observed" if isinstance(error, NotObserved) else "cannot_check"
+
+
+def _tokens(transcript: Transcript) -> int:
+    """Those of the replies that were seen, or else those that the agent reported."""
+    if transcript.bill:
+        return transcript.bill.tokens
+    reported = (tokens_in(each.observation) for each in transcript.exchanges)
+    return sum(reported) if transcript.calls else 0
 
 
 def _verdict(failures: Sequence[Failure]) -> Verdict:

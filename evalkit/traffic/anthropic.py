@@ -4,10 +4,9 @@ from evalkit.model.wording import show
 from evalkit.syntax.json_data import mend
 from evalkit.traffic import content, endings, keys
 from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.metering import ANTHROPIC_INPUTS
 from evalkit.traffic.parts import Json, Message, Reply, Request, Unreadable
 
-# The API counts the input that its own prompt cache read or wrote apart from the rest.
-_INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _GROWING = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -71,6 +70,7 @@ class _Events(Assembler):
 
 class Messages(Api):
     name = "Anthropic's Messages"
+    paths = ("/messages",)
     assembler = _Events
 
     def owns_reply(self, body: Json) -> bool:
@@ -95,7 +95,7 @@ class Messages(Api):
         endings.require_finished(body, body["content"])
         messages = content.read_message({"role": "assistant", "content": body["content"]})
         usage = body.get("usage") or {}
-        counts = tokens(usage, _INPUTS, ("output_tokens",))
+        counts = tokens(usage, ANTHROPIC_INPUTS, ("output_tokens",))
         is_paused = body.get("stop_reason") in endings.PAUSES
         return Reply(body.get("model"), messages, counts, usage, is_paused)
 

@@ -131,6 +131,7 @@ def _merged(pieces: list[Any]) -> list[Any]:
 
 class Chat(Api):
     name = "OpenAI's Chat Completions"
+    paths = ("/chat/completions",)
     assembler = _Chunks
 
     def owns_reply(self, body: Json) -> bool:

@@ -25,6 +25,7 @@ class Api(ABC):
     """A model API. Its methods may index freely, since callers use `expecting`."""
 
     name: ClassVar[str]
+    paths: ClassVar[tuple[str, ...]]
     assembler: ClassVar[type[Assembler]]
 
     @abstractmethod

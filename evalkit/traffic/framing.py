@@ -1,7 +1,8 @@
-"""Cuts a stream's bytes into events as they arrive: server-sent events, or JSON lines."""
+"""Cuts a stream's bytes into events as they arrive: server-sent events, JSON lines or an array."""
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -77,6 +78,47 @@ class Framer:
             yield from _event(name, data)
         elif line.lstrip().startswith("{") or field == "error":
             raise Broken(f"the stream holds a line that is no part of an event: {show(line, 400)}")
+
+
+class ArrayFramer:
+    """A JSON array whose objects come one by one. It holds only the one that is under way."""
+
+    _MARK = re.compile(rb'\\.?|["{}\]]', re.DOTALL)
+
+    def __init__(self) -> None:
+        self._held = bytearray()
+        self._at = self._depth = 0
+        self._is_in_text = self._is_closed = False
+
+    def feed(self, chunk: bytes) -> Iterator[Event]:
+        held = self._held
+        held += chunk
+        while found := self._MARK.search(held, self._at):
+            mark, start, self._at = bytes(found[0]), found.start(), found.end()
+            if mark == b"\\":  # what it escapes is still to come
+                self._at = start
+                return
+            if mark == b'"':
+                self._is_in_text = not self._is_in_text
+            elif self._is_in_text:
+                continue
+            elif mark == b"{":
+                self._depth += 1
+            elif mark == b"]":
+                self._is_closed = not self._depth
+            elif mark == b"}":
+                self._depth -= 1
+                if not self._depth:
+                    data = held[: self._at].decode().lstrip("[, \t\r\n")
+                    del held[: self._at]
+                    self._at = 0
+                    yield from _event("", data, must_be_json=True)
+        self._at = len(held)
+
+    def finish(self) -> Iterator[Event]:
+        if not self._is_closed or self._held.strip(b"[] \t\r\n"):
+            raise Broken("the stream was cut short, or is not an array of objects")
+        yield from ()
 
 
 def _event(name: str, data: str, *, must_be_json: bool = False) -> Iterator[Event]:

@@ -21,6 +21,7 @@ from evalkit.traffic.parts import (
     expecting,
 )
 from evalkit.traffic.registry import STORED, api_of_reply
+from evalkit.traffic.thrown import is_thrown
 
 
 @dataclass
@@ -143,8 +144,6 @@ class _Transcript:
         self._open.setdefault(call.id, []).append(action)
 
     def _answer(self, result: Result) -> None:
-        failed = isinstance(result.content, str) and self._reads_as_error(result.content)
-        status = "error" if failed else result.status
         action = self._take_open(result)
         if action is None:
             action = self._answered.get(result.id) if result.id else None
@@ -156,7 +155,7 @@ class _Transcript:
             if action["status"] == "error":  # a second result does not undo a failure
                 return
         self._answered[result.id] = action
-        action["status"], action["result"] = status, data_in(result.content)
+        settle(action, result, self._error_when)
 
     def _take_open(self, result: Result) -> Action | None:
         if result.id and (waiting := self._open.get(result.id)):
@@ -170,8 +169,13 @@ class _Transcript:
                     return waiting.pop(place)
         return None
 
-    def _reads_as_error(self, text: str) -> bool:
-        try:
-            return self._error_when is not None and bool(search(self._error_when, text))
-        except CannotCheck as error:
-            raise AgentError(f"error_when: {error}") from None
+
+def settle(action: Action, result: Result, error_when: str | None) -> None:
+    """Gives an action its result, and the status that follows from it."""
+    text = result.content
+    try:
+        matches = error_when is not None and isinstance(text, str) and search(error_when, text)
+    except CannotCheck as error:
+        raise AgentError(f"error_when: {error}") from None
+    action["status"] = "error" if matches or is_thrown(text) else result.status
+    action["result"] = data_in(text)

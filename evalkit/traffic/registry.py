@@ -6,13 +6,21 @@ from typing import Any
 from evalkit.traffic.anthropic import Messages
 from evalkit.traffic.chat import Chat
 from evalkit.traffic.format import Api
+from evalkit.traffic.gemini import Gemini
 from evalkit.traffic.parts import Json, Message
 from evalkit.traffic.responses import Responses
 
-CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
-APIS: tuple[Api, ...] = (RESPONSES, CHAT, MESSAGES)
+CHAT, RESPONSES, MESSAGES, GEMINI = Chat(), Responses(), Messages(), Gemini()
+APIS: tuple[Api, ...] = (RESPONSES, GEMINI, CHAT, MESSAGES)
 STORED: tuple[Callable[[Json], list[Message] | None], ...] = tuple(api.stored for api in APIS)
 """Readers of one entry in a list of messages. A framework's format needs only this."""
+
+
+def api_of_path(path: str) -> Api | None:
+    """By the end of a request's path, without its query."""
+    if "/threads/" in path:  # OpenAI's Assistants have `messages` too
+        return None
+    return next((api for api in APIS if path.endswith(api.paths)), None)
 
 
 def api_of_reply(body: Any) -> Api | None:

@@ -88,6 +88,7 @@ def _said(pieces: list[str]) -> Json:
 
 class Responses(Api):
     name = "OpenAI's Responses"
+    paths = ("/responses",)
     assembler = _Events
 
     def owns_reply(self, body: Json) -> bool:

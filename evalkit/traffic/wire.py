@@ -35,11 +35,11 @@ class StreamedReply:
         self._saw_done = self._was_opened = False
 
     def feed(self, chunk: bytes) -> None:
-        self._take(self._framer.feed(chunk))
+        self.take(self._framer.feed(chunk))
 
     def finish(self) -> Reply:
         """The bytes are over."""
-        self._take(self._framer.finish())
+        self.take(self._framer.finish())
         return self.reply(has_ended=self._saw_done)
 
     def add(self, record: Json) -> bool:
@@ -79,7 +79,7 @@ class StreamedReply:
             body = mend(self._assembler.body())
         return read_reply(self.api, body)
 
-    def _take(self, events: Iterable[Event]) -> None:
+    def take(self, events: Iterable[Event]) -> None:
         try:
             for event in events:
                 if event.data.strip() == DONE:

@@ -22,6 +22,7 @@ from evalkit.model.wording import as_text, count, listed, show
 from evalkit.syntax.text_files import read_text
 from evalkit.traffic.format import Api
 from evalkit.traffic.messages import observe_messages
+from evalkit.traffic.metering import Meter
 from evalkit.traffic.parts import Misshapen, Reply, Unfinished
 from evalkit.traffic.wire import read_reply
 
@@ -120,7 +121,7 @@ class ModelAdapter(Adapter):
         body = {"model": self.settings.model, **self.request(system, messages)}
         body |= self.settings.params | carried | ({"tools": self.tools} if self.tools else {})
         if conversation.cache is None:
-            return self._step(self.endpoint.call(self.post, body, conversation))
+            return self._step(self._call(body, conversation))
         # As text, because the order of a schema's properties is part of what the model reads.
         request = json.dumps(body, default=str)
         key = digest([self.package, self.endpoint.url, request, conversation.trial], 32)
@@ -134,10 +135,17 @@ class ModelAdapter(Adapter):
                     step = self._step(reply)
                     conversation.cache_hits += 1
                     return step
-            reply = self.endpoint.call(self.post, body, conversation)
+            reply = self._call(body, conversation)
             step = self._step(reply)
             cache.save(entry, reply)
             return step
+
+    def _call(self, body: dict[str, Any], conversation: Conversation) -> Any:
+        reply = self.endpoint.call(self.post, body, conversation)
+        meter = Meter(self.settings.model)
+        meter.add(reply)
+        conversation.charge(meter.model, meter.usage)
+        return reply
 
     def _step(self, body: Any) -> Step:
         try:

@@ -1,0 +1,224 @@
+"""Google's Gemini API: generateContent, whole or streamed. It takes keys in either case."""
+
+from collections.abc import Callable
+from io import StringIO
+from typing import Any
+
+from evalkit.model.wording import show
+from evalkit.traffic import content, endings, keys
+from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.metering import GEMINI_INPUTS, GEMINI_OUTPUTS
+from evalkit.traffic.parts import (
+    Call,
+    Elsewhere,
+    Json,
+    Message,
+    Part,
+    Reasoning,
+    Reply,
+    Request,
+    Result,
+    Role,
+    Text,
+    Unreadable,
+)
+
+_READ = (
+    *("text", "thought", "function_call", "function_response", "executable_code"),
+    *("code_execution_result", "tool_call", "tool_response", "inline_data", "file_data"),
+    *("media_resolution", "media_processing", "audio_transcription"),
+)
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("user", "function", "tool"), "user"),
+    **dict.fromkeys(("model", "assistant"), "assistant"),
+    "system": "system",
+}
+_CODE = "code_execution"
+_OUTCOMES: dict[str, Any] = {"OUTCOME_OK": "ok", "OUTCOME_UNSPECIFIED": "unknown"}
+
+
+class _Chunks(Assembler):
+    def __init__(self) -> None:
+        self._envelope: Json = {}
+        self._reason: Any = None
+        self._parts: list[Json] = []
+
+    def add(self, event: Json) -> None:
+        event = _fields(event)
+        self._envelope |= {k: event[k] for k in ("model_version", "usage_metadata") if k in event}
+        candidate = _only_candidate(event)
+        for part in map(_fields, (candidate.get("content") or {}).get("parts") or ()):
+            self._add_part(part)
+        if reason := candidate.get("finish_reason"):
+            endings.require_complete(reason, self.body()["candidates"][0]["content"]["parts"])
+            self._reason, self.is_whole = reason, True
+
+    def _add_part(self, part: Json) -> None:
+        if "text" not in part or part.keys() - {"text", "thought", "thought_signature"}:
+            self._parts.append(part)
+            return
+        is_thought = bool(part.get("thought"))
+        last = self._parts[-1] if self._parts else {}
+        if "pieces" not in last or last["thought"] != is_thought:
+            self._parts.append(last := {"pieces": StringIO(), "thought": is_thought})
+        last["pieces"].write(part["text"])
+
+    def body(self) -> Json:
+        parts = [
+            {"text": p["pieces"].getvalue(), "thought": p["thought"]} if "pieces" in p else p
+            for p in self._parts
+        ]
+        candidate = {"content": {"parts": parts}, "finish_reason": self._reason}
+        return {**self._envelope, "candidates": [candidate]}
+
+
+class Gemini(Api):
+    name = "Google's Gemini"
+    paths = (":generateContent", ":streamGenerateContent")
+    assembler = _Chunks
+
+    def owns_reply(self, body: Json) -> bool:
+        """An agent's own reply may have `candidates` too, such as people for a job."""
+        found = body.get("candidates")
+        first = found[0] if isinstance(found, list) and found else None
+        if isinstance(first, dict):
+            said = first.get("content")
+            return "finishReason" in first or (isinstance(said, dict) and "parts" in said)
+        return "promptFeedback" in body
+
+    def owns_event(self, event: Json) -> bool:
+        return self.owns_reply(event) or "usageMetadata" in event
+
+    def request(self, body: Json) -> Request:
+        body = _fields(body)
+        system = body.get("system_instruction")
+        system = {"parts": [{"text": system}]} if isinstance(system, str) else system
+        entries = [*([system | {"role": "system"}] if system else []), *_listed(body["contents"])]
+        return Request.of(body, [message for entry in entries for message in _read(entry)])
+
+    def reply(self, body: Json) -> Reply:
+        body = _fields(body)
+        if not body.get("candidates") and "prompt_feedback" not in body:
+            raise KeyError("candidates")
+        candidate = _only_candidate(body)
+        said = candidate.get("content") or {}
+        endings.require_complete(candidate.get("finish_reason"), said.get("parts"))
+        usage = body.get("usage_metadata") or {}
+        counts = tokens(_fields(usage), GEMINI_INPUTS, GEMINI_OUTPUTS)
+        return Reply(body.get("model_version"), _read(said | {"role": "model"}), counts, usage)
+
+    def stored(self, entry: Json) -> list[Message] | None:
+        """Other formats have `parts` too, and give each a type."""
+        parts = entry.get("parts")
+        if "content" in entry or not isinstance(parts, list) or not entry.get("role"):
+            return None
+        return None if any("type" in part for part in parts) else _read(entry)
+
+
+def _fields(data: Json) -> Json:
+    return {keys.snake(key): value for key, value in data.items() if value is not None}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _only_candidate(body: Json) -> Json:
+    keys.check_envelope(body, (), "the reply")
+    if blocked := _fields(body.get("prompt_feedback") or {}).get("block_reason"):
+        endings.require_complete("safety", f"nothing, as the prompt was blocked: {blocked}")
+    candidates = body.get("candidates") or [{}]
+    if len(candidates) > 1 or candidates[0].get("index"):
+        raise Unreadable(f"the reply has several candidates: {show(candidates)}; ask for one")
+    keys.check_envelope(candidates[0], ("content",), "a candidate")
+    return _fields(candidates[0])
+
+
+def _read(entry: Json) -> list[Message]:
+    role = _ROLES.get((entry.get("role") or "user").lower())
+    if role is None:
+        raise Unreadable(f"the role {show(entry['role'])} is not one that evalkit reads")
+    keys.check_all(entry, ("parts",), "a message")
+    parts: list[Part] = []
+    for part in (one for each in _listed(entry.get("parts") or []) for one in _parts(each, role)):
+        if role == "assistant" and isinstance(part, Text) and parts and type(parts[-1]) is Text:
+            parts[-1] = Text(parts[-1].text + part.text)
+        else:
+            parts.append(part)
+    if role == "assistant":
+        is_silent = all(isinstance(part, Reasoning) for part in parts)
+        return [Message(role, [*parts, Text("")] if is_silent else parts)]
+    results: list[Part] = [part for part in parts if isinstance(part, Result)]
+    rest: list[Part] = [part for part in parts if not isinstance(part, Result)]
+    messages = [Message("tool", results)] if results else []
+    return [*messages, Message(role, rest)] if rest or not results else messages
+
+
+def _parts(given: Json, role: Role) -> list[Part]:
+    part = _fields(given)
+    keys.check_all(part, _READ, "a part")
+    found: list[Part] = []
+    if "text" in part:
+        found.append((Reasoning if part.get("thought") else Text)(content.text_of(part["text"])))
+    if spoken := part.get("audio_transcription", {}).get("text"):
+        found.append(Text(content.text_of(spoken)))
+    media = _fields(part.get("inline_data") or part.get("file_data") or {})
+    if role == "assistant" and not found and media.get("mime_type", "").startswith("audio/"):
+        found.append(Elsewhere("audio with no transcript"))
+    for key, read in _TOOL_PARTS.items():
+        if key in part:
+            found.append(read(_fields(part[key])))
+    return found
+
+
+def _function_call(call: Json) -> Call:
+    if call.get("partial_args") or call.get("will_continue"):
+        raise Unreadable(
+            "a call's arguments come in pieces, which evalkit does not read; "
+            "turn off stream_function_call_arguments"
+        )
+    keys.check_all(call, ("args",), "a function call")
+    name = content.text_of(call["name"])
+    return Call(content.id_of(call.get("id")), name, content.arguments(call.get("args")))
+
+
+def _function_response(answer: Json) -> Result:
+    """A response must be an object, so clients wrap what a tool returned, each in its own way."""
+    name, value = answer.get("name"), answer.get("response")
+    carrier = {}
+    if isinstance(value, dict):
+        carrier = {"error": value.get("error") not in (None, False)}
+        if len(value) == 1 and value.keys() <= {"output", "result", "return_value", "error"}:
+            (value,) = value.values()
+        elif value.keys() == {"name", "content"} and value["name"] == name:
+            value = value["content"]
+    return content.result(answer.get("id"), carrier, value, name)
+
+
+def _code(code: Json) -> Call:
+    args = {key: code[key] for key in ("language", "code") if key in code}
+    return Call(content.id_of(code.get("id")), _CODE, args, is_hosted=True)
+
+
+def _code_result(ran: Json) -> Result:
+    status = _OUTCOMES.get(ran.get("outcome", "OUTCOME_UNSPECIFIED"), "error")
+    return Result(content.id_of(ran.get("id")), ran.get("output"), status, _CODE)
+
+
+def _hosted_call(call: Json) -> Call:
+    name = call["tool_type"].lower()
+    return Call(content.id_of(call.get("id")), name, call.get("args", {}), is_hosted=True)
+
+
+def _hosted_response(answer: Json) -> Result:
+    return _function_response(answer | {"name": answer.get("tool_type", "").lower() or None})
+
+
+_TOOL_PARTS: dict[str, Callable[[Json], Part]] = {
+    "function_call": _function_call,
+    "function_response": _function_response,
+    "executable_code": _code,
+    "code_execution_result": _code_result,
+    "tool_call": _hosted_call,
+    "tool_response": _hosted_response,
+}
