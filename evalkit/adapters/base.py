@@ -111,6 +111,10 @@ class Budget:
         finally:
             self.limit = wider
 
+    def refusal(self) -> OutOfCalls:
+        """For work that was left undone. A limit that was narrowed may have widened since."""
+        return OutOfCalls(self.stop or "stopped by --max-calls")
+
     def spend(self) -> None:
         with self._lock:
             if stop := self.stop:
@@ -168,13 +172,18 @@ class Conversation:
             self.calls += 1
 
     def charge(
-        self, model: str | None, usage: Mapping[str, int] | None, is_replayed: bool = False
+        self,
+        model: str | None,
+        usage: Mapping[str, int] | None,
+        is_replayed: bool = False,
+        url: str = "",
     ) -> None:
         """Call this after each reply of a model, with its `input_tokens` and `output_tokens`.
 
         `usage` is None if nothing is billed, and empty if the server did not say how much.
+        `url` is the server's: providers ask different prices for one model.
         """
-        bill = bill_for(model, usage, is_replayed=is_replayed)
+        bill = bill_for(model, usage, url, is_replayed=is_replayed)
         with _COUNTING:
             self.bill = bill + self.bill
         self.budget.pay(bill)

@@ -48,6 +48,17 @@ class _Case(TypedDict):
     skip: NotRequired[str]
 
 
+class _Usage(TypedDict):
+    calls: int
+    replayed: int
+    cache_hits: int
+    tokens: int
+    cost: float | None
+    unpriced: str | None
+    latency_median: float | None
+    latency_p95: float | None
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Result:
     """One run. It is true only if it is green. `cases` leaves sealed holdout cases out."""
@@ -57,6 +68,7 @@ class Result:
     splits: dict[str, _Split]
     cases: list[_Case]
     run: str
+    usage: _Usage = field(compare=False)
     _rows: list[dict[str, Any]]
     _figures: list[str] = field(compare=False)
 
@@ -89,6 +101,7 @@ def result_of(run: StoredRun, results: Results) -> Result:
         splits=data["splits"],
         cases=data["cases"],
         run=str(run.folder),
+        usage=data["usage"],
         _rows=list(case_rows(results)),
         _figures=figures + results.reasons,
     )

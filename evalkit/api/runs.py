@@ -32,6 +32,7 @@ def run(
     k: int | None = None,
     adapter: str | None = None,
     max_calls: int | None = None,
+    max_cost: float | None = None,
     reveal: bool = False,
 ) -> Result:
     """Run the cases against `agent`, or else against the configured adapter, and store the run.
@@ -39,12 +40,14 @@ def run(
     `cases` is a file or folder of cases. `project` is the folder in which the search for the
     configuration starts. The others are the flags of `evalkit run`. Raises `Refused`.
     """
-    _check_arguments(agent, adapter, split, k, max_calls, reveal)
+    _check_arguments(agent, adapter, split, k, max_calls, max_cost, reveal)
     path = None if cases is None else Path(cases).resolve()
     home, targets = _with_cases(_project_of(project, path), path)
     chosen_tags = (tags,) if isinstance(tags, str) else tuple(tags)
     selection = Selection(split, targets, chosen_tags, k=k, reveal=reveal)
-    workspace = Workspace(home, AgentOptions(adapter=adapter, max_calls=max_calls))
+    workspace = Workspace(
+        home, AgentOptions(adapter=adapter, max_calls=max_calls, max_cost=max_cost)
+    )
     with ExitStack() as stack:
         if agent is not None and split != "dev" and not reveal:  # it might print what holdout holds
             void = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
@@ -74,7 +77,13 @@ def load(
 
 
 def _check_arguments(
-    agent: object, adapter: str | None, split: str, k: object, max_calls: object, reveal: bool
+    agent: object,
+    adapter: str | None,
+    split: str,
+    k: object,
+    max_calls: object,
+    max_cost: Any,
+    reveal: bool,
 ) -> None:
     faults = {
         f"agent must be a function or class, but is {agent!r:.80}": (
@@ -86,6 +95,9 @@ def _check_arguments(
         ),
         f"max_calls must be a whole number of 0 or more, but is {max_calls!r}": (
             max_calls is not None and not (type(max_calls) is int and max_calls >= 0)
+        ),
+        f"max_cost must be US dollars, 0 or more, but is {max_cost!r}": (
+            max_cost is not None and not (type(max_cost) in (int, float) and max_cost >= 0)
         ),
         f'split must be "dev", "holdout" or "all", but is {split!r}': split not in (*SPLITS, "all"),
         'reveal concerns holdout cases; add split="holdout" or "all"': reveal and split == "dev",

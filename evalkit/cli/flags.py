@@ -58,6 +58,12 @@ def _shard(word: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def _dollars(word: str) -> float:
+    if not re.fullmatch(r"\$?([0-9]{1,9}\.?[0-9]*|\.[0-9]+)([eE]-[0-9]{1,2})?", word.strip()):
+        raise BadParameter(f"must be US dollars, such as 2.50, but is {word!r}")
+    return float(word.strip().removeprefix("$"))
+
+
 def at_most_one(**given: object) -> None:
     names = [f"--{name}" for name, value in given.items() if value not in (None, False)]
     if len(names) > 1:
@@ -101,6 +107,9 @@ class AgentFlags(Flags):
         None
     )
     max_calls: Annotated[int | None, number("stop before calling more than this", least=0)] = None
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", parser=_dollars, help="stop once models cost this much")
+    ] = None
 
 
 @dataclass

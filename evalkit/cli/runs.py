@@ -65,7 +65,7 @@ def run(
     selection = Selection(split, chosen, tags, sample, seed or 0, k, reveal, flags.shard)
     mode: RunMode = "resume" if resume else "failed" if failed else "regrade" if regrade else "new"
     finished = flags.workspace(in_process=in_process).run(selection, mode)
-    stop = "interrupted" if finished.interrupt else "stopped by --max-calls"
+    stop = "interrupted" if finished.interrupt else finished.stop
     return _answer(flags, finished, stop, junit, corpus, started)
 
 

@@ -19,6 +19,7 @@ import msgspec
 
 from evalkit.adapters.base import Budget
 from evalkit.model.errors import AgentTimeout
+from evalkit.model.trial import Bill
 from evalkit.system.channel import Channel
 from evalkit.system.child import Deadline, Ended
 from evalkit.system.own_process import OwnProcess
@@ -29,8 +30,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 Work = Callable[[Iterator[tuple[int, T]], Budget], Generator[tuple[int, R]]]
 """An item counts as begun once it is taken from the iterator."""
-Kind = Literal["next", "spend", "result", "failure", "silence", "end"]
-"""`next` is answered with an item's place, or None to end; `spend` with whether a call may go."""
+Kind = Literal["next", "spend", "pay", "result", "failure", "silence", "end"]
+"""`next` is answered with an item's place, or None to end; `spend` with why no call may go."""
 
 _GRACE_SECONDS = 10
 _EXIT_SECONDS = 30
@@ -128,12 +129,19 @@ def _do(channel: Channel, work: Work[T, R], items: dict[int, T], is_metered: boo
 class _SharedBudget(Budget):
     def __init__(self, channel: Channel) -> None:
         super().__init__()
-        self._channel = channel
+        self._channel, self._stop = channel, ""
+
+    @property
+    def stop(self) -> str:
+        return self._stop
 
     def spend(self) -> None:
-        if not self._channel.call(_message("spend")):
-            self.limit = 0
+        self._stop = self._stop or self._channel.call(_message("spend"))
         super().spend()
+
+    def pay(self, bill: Bill) -> None:
+        if bill.cost or bill.unpriced:
+            self._channel.call(_message("pay", 0, bill))
 
 
 def _message(kind: Kind, at: int = 0, content: Any = None) -> bytes:

@@ -94,9 +94,16 @@ class _Dispatcher(Generic[T, R]):
         self._losses: Counter[int] = Counter()
 
     def results(self) -> Generator[tuple[T, R | None]]:
-        limit = self._budget.limit
-        allowed = None if limit is None else limit - self._budget.spent
-        counts = Counts(attempts={}, allowed=allowed, calls=0, refused=False)
+        budget = self._budget
+        counts = Counts(
+            attempts={},
+            limit=budget.limit,
+            calls=budget.spent,
+            max_cost=budget.max_cost,
+            cost=budget.bill.cost,
+            unpriced=budget.bill.unpriced,
+            refused=False,
+        )
         self._client.set_metadata(self._name, counts)
         try:
             self._hand_out(list(range(len(self._items))))
@@ -115,13 +122,13 @@ class _Dispatcher(Generic[T, R]):
         finally:
             if self._client.status == "running":
                 with suppress(OSError):
-                    self._budget.spent += self._client.run_on_scheduler(forget, self._name)
+                    budget.spent, budget.bill = self._client.run_on_scheduler(forget, self._name)
                     self._reports.close()
 
     def _hand_out(self, places: list[int]) -> None:
         threads = max(1, sum(self._client.nthreads().values()))
         size = min(math.ceil(len(places) / threads / _BATCHES_PER_THREAD), _LARGEST_BATCH)
-        metered = self._budget.limit is not None
+        metered = self._budget.is_limited
         for start in range(0, len(places), max(size, 1)):
             batch = places[start : start + size]
             packed = pack(self._work, ((at, self._items[at]) for at in batch), is_metered=metered)

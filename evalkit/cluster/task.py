@@ -3,10 +3,13 @@
 The scheduler has one thread, so each function that runs there is atomic.
 """
 
+import pickle
 from contextlib import closing, suppress
 from typing import Any, TypedDict
 
+from evalkit.adapters.base import Budget
 from evalkit.cluster.batch import BatchProcess
+from evalkit.model.trial import Bill
 
 _POLL_SECONDS = 0.1
 _REPORT_SECONDS = 5
@@ -16,8 +19,11 @@ class Counts(TypedDict):
     """Once they are gone, so is the client, and nothing more may be begun or spent."""
 
     attempts: dict[str, int]
-    allowed: int | None
+    limit: int | None
     calls: int
+    max_cost: float | None
+    cost: float
+    unpriced: str
     refused: bool
 
 
@@ -58,14 +64,16 @@ def serve(name: str, batch: bytes, places: list[int]) -> None:
                 process.answer(place if may_begin else None)
             elif kind == "spend":
                 process.answer(client.run_on_scheduler(_spend, name))
+            elif kind == "pay":
+                process.answer(client.run_on_scheduler(_pay, name, pickle.loads(result)))
             elif kind == "result":
                 report(at, result)
 
 
-def forget(name: str, dask_scheduler: Any) -> int:
-    """Drops the counts, and gives the number of calls made."""
+def forget(name: str, dask_scheduler: Any) -> tuple[int, Bill]:
+    """Drops the counts, and gives what has been spent."""
     counts: Counts = dask_scheduler.task_metadata.pop(name)
-    return counts["calls"]
+    return counts["calls"], _bill(counts)
 
 
 def _is_first_attempt(name: str, task: str, dask_scheduler: Any) -> bool:
@@ -76,10 +84,23 @@ def _is_first_attempt(name: str, task: str, dask_scheduler: Any) -> bool:
     return counts["attempts"][task] == 1
 
 
-def _spend(name: str, dask_scheduler: Any) -> bool:
+def _spend(name: str, dask_scheduler: Any) -> str:
+    """Counts a call, or says why it may not go."""
     counts: Counts | None = dask_scheduler.task_metadata.get(name)
     if counts is None:
-        return False
-    counts["refused"] = counts["calls"] == counts["allowed"]
-    counts["calls"] += not counts["refused"]
-    return not counts["refused"]
+        return "the command has ended"
+    budget = Budget(counts["limit"], counts["max_cost"])
+    budget.spent, budget.bill = counts["calls"], _bill(counts)
+    counts["refused"] = budget.exhausted
+    counts["calls"] += not budget.exhausted
+    return budget.stop
+
+
+def _pay(name: str, bill: Bill, dask_scheduler: Any) -> None:
+    if counts := dask_scheduler.task_metadata.get(name):
+        total = _bill(counts) + bill
+        counts.update(cost=total.cost, unpriced=total.unpriced)
+
+
+def _bill(counts: Counts) -> Bill:
+    return Bill(cost=counts["cost"], unpriced=counts["unpriced"])

@@ -56,6 +56,7 @@ class Options(Struct, frozen=True):
     max_calls: int | None = None
     env: dict[str, str] = {}
     cache: str | None = None
+    max_cost: float | None = None
 
 
 class GateContext:
@@ -63,7 +64,7 @@ class GateContext:
 
     def __init__(self, project: Project, options: Options, watch: Watch) -> None:
         self.project, self.options, self.watch = project, options, watch
-        self.budget = Budget(options.max_calls)
+        self.budget = Budget(options.max_calls, options.max_cost)
         self.runs: dict[Split, tuple[StoredRun, Results]] = {}
         self.env = options.env
         self.checks: dict[str, Check[GateContext]] = built_in_checks()
@@ -118,6 +119,7 @@ class GateContext:
             job_for(project, adapter, self.suite),
             variant=Variant(str(project.root), options.env),
             cache=options.cache,
+            max_cost=options.max_cost,
             concurrency=options.concurrency or project.config.concurrency,
         )
 
@@ -218,7 +220,7 @@ class GateContext:
         for run, results in copy.runs.values():
             run.remove()
             if results.unfinished:
-                raise OutOfCalls("stopped by --max-calls")
+                raise self.budget.refusal()
         return result
 
 

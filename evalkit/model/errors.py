@@ -87,4 +87,4 @@ class AgentTimeout(AgentError):
 
 
 class OutOfCalls(AgentError):
-    """The next call would exceed --max-calls."""
+    """The next call would exceed --max-calls or --max-cost."""

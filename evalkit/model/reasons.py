@@ -52,7 +52,7 @@ _INCONCLUSIVE = {
     "nothing_triggered": "no invariant was triggered, so nothing was checked",
     "no_control": "no dev case passes on an unchanged copy, so nothing can be proved; "
     "see `evalkit run`",
-    "probing_stopped": "stopped by --max-calls before all was checked",
+    "probing_stopped": "{cause} before all was checked",
     "decoys_crash": "decoys judge no case, because the Python assertions crash",
     "decoys_idle": "decoys judge no case: each is skipped, excused or invariants_only",
     "no_probes": "there are no probes; write one in {folder}/",
@@ -60,7 +60,7 @@ _INCONCLUSIVE = {
     "mutants_undecided": "the trials could not decide on {n:#mutant}, and min_score hangs on that",
     "no_mutants": "there is nothing to mutate in {where}",
     "mutation_stopped": "{cause} with {left:#mutant} to go; the same command goes on from here",
-    "mutation_unaffordable": "stopped by --max-calls with {left:#mutant} to go; "
+    "mutation_unaffordable": "{cause} with {left:#mutant} to go; "
     "raise it: the control and one mutant take {needed:,} conversations or more",
     "none_caught": "no mutant was caught, so nothing shows that the cases can fail",
     "empty_shards": "the shards hold no mutant",

@@ -157,13 +157,19 @@ class HoldoutUse(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """The latencies are of one turn, in seconds."""
+    """The latencies are of one turn, in seconds.
+
+    `cost` is in US dollars. It is None if no model's reply was seen, or for the reason `unpriced`.
+    """
 
     calls: int = 0
     cache_hits: int = 0
     tokens: int = 0
     latency_median: float | None = None
     latency_p95: float | None = None
+    replayed: int = 0
+    cost: float | None = None
+    unpriced: str | None = None
 
 
 class Results(Struct, frozen=True):

@@ -41,7 +41,7 @@ class ProofSession:
     ) -> None:
         self.project, self.suite, self.job, self.watch = project, suite, job, watch
         self.cases = [case for case in in_split(suite, "dev") if not case.skip]
-        self.budget = budget or Budget(job.max_calls)
+        self.budget = budget or Budget(job.max_calls, job.max_cost)
         self.editable = [*map(project.name_of, source_files(project)), *edited]
         self.check_in_copy = check_in_copy
         self.check_controls: dict[str, list[CheckResult]] = {}

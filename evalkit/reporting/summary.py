@@ -1,5 +1,6 @@
 """The figures of a run, in words."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from evalkit.model.results import (
@@ -72,17 +73,29 @@ def print_comparison(screen: Screen, comparison: Comparison, label: str = "basel
 
 
 def describe_usage(usage: Usage) -> str:
-    if not usage.calls and not usage.cache_hits:
+    if not (usage.calls or usage.cache_hits or usage.replayed):
         return ""
     figures = [count(usage.calls, "call")]
+    if usage.replayed:
+        figures.append(f"{usage.replayed:,} replayed")
     if usage.cache_hits:
         figures.append(count(usage.cache_hits, "cache hit"))
     if usage.tokens:
         figures.append(count(usage.tokens, "token"))
+    if usage.unpriced:
+        figures.append(f"cost unknown ({usage.unpriced})")
+    elif usage.cost is not None and usage.calls:
+        figures.append(dollars(usage.cost))
     if usage.latency_median is None or usage.latency_p95 is None:
         return ", ".join(figures)
     median, p95 = map(duration, (usage.latency_median, usage.latency_p95))
     return f"{', '.join(figures)}; latency of a turn: median {median}, 95th percentile {p95}"
+
+
+def dollars(amount: float) -> str:
+    """With two digits that are not zero, however small it is."""
+    places = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
+    return f"${amount:,.{places}f}"
 
 
 def duration(seconds: float) -> str:

@@ -56,6 +56,7 @@ class Job(Struct, frozen=True, kw_only=True):
     concurrency: int
     timeout: float
     max_calls: int | None = None
+    max_cost: float | None = None
     judge: AdapterSpec | None = None
     cache: str | None = None
     holdout_ids: frozenset[str] = frozenset()
@@ -94,7 +95,7 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     """Yield trials as they finish. Once the calls are spent, the rest are left out."""
     if not job.trials:
         return
-    budget = shared_budget or Budget(job.max_calls)
+    budget = shared_budget or Budget(job.max_calls, job.max_cost)
     may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache)
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
@@ -105,6 +106,7 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
 @contextmanager
 def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
     """The agent, started, for a caller whose next trial depends on the last."""
+    _refuse_unseen_cost(job)
     context = Context(job.variant, job.timeout, job.in_process, job.start_timeout)
     with (
         _refusing(job.adapter),
@@ -127,6 +129,19 @@ def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
             return without_secrets(grader.grade(case, number, transcript))
 
         yield run_trial
+
+
+def _refuse_unseen_cost(job: Job) -> None:
+    is_hidden = job.adapter.type in ("python", "command", "http")
+    if (
+        job.max_cost is not None
+        and is_hidden
+        and not (job.adapter.settings.get("tap") or job.judge)
+    ):
+        raise Refused(
+            f"--max-cost would be no limit, since the model calls of adapter {job.adapter.name} "
+            "are not seen; give it tap = true, or use --max-calls"
+        )
 
 
 def signature(exchanges: Sequence[Exchange]) -> bytes:

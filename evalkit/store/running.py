@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from msgspec.structs import replace
@@ -43,6 +43,7 @@ class Work:
     total: int
     is_new: bool = True
     rerun: Rerun | None = None
+    budget: Budget = field(default_factory=Budget)
 
     def finish(self, on_trial: Callable[[Trial], None] = lambda trial: None) -> None:
         """Store each trial as it comes. On Ctrl-C the board keeps those that finished."""
@@ -68,7 +69,7 @@ class Work:
         trials: list[Trial] = []
         self.finish(trials.append)
         if sum(self.board.outcomes[t.case, t.number].finished for t in trials) < len(wanted):
-            raise OutOfCalls("stopped by --max-calls")
+            raise self.budget.refusal()
         return trials
 
     def recheck(self, baseline: Baseline | None, settings: BaselineSettings) -> None:
@@ -127,13 +128,12 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         if _needs_running(board.outcomes.get((planned.case.id, number)))
     ]
     planned_cases = [cases[planned.case.id] for planned in previous.plan]
-    budget = Budget(job.max_calls)
+    budget = Budget(job.max_calls, job.max_cost)
     trials = _guarded(
         project, suite, header, _by_split(project, job, wanted, budget), planned_cases
     )
-    return Work(
-        board, trials, len(wanted), False, _rerun(project, job, header, planned_cases, budget)
-    )
+    rerun = _rerun(project, job, header, planned_cases, budget)
+    return Work(board, trials, len(wanted), False, rerun, budget)
 
 
 def reopen(project: Project, suite: Suite, job: Job, run: StoredRun) -> Work | None:
@@ -141,8 +141,9 @@ def reopen(project: Project, suite: Suite, job: Job, run: StoredRun) -> Work | N
     header = run.header
     if what_changed(header.fingerprints, fingerprints(project, suite, header.split, job.adapter)):
         return None
-    rerun = _rerun(project, job, header, in_split(suite, "dev"), Budget(job.max_calls))
-    return Work(Scoreboard.of_stored(run), rerun([]), 0, False, rerun) if rerun else None
+    budget = Budget(job.max_calls, job.max_cost)
+    rerun = _rerun(project, job, header, in_split(suite, "dev"), budget)
+    return Work(Scoreboard.of_stored(run), rerun([]), 0, False, rerun, budget) if rerun else None
 
 
 def regrade(
@@ -184,7 +185,7 @@ def regrade(
         )
 
     def graded() -> Generator[Trial]:
-        with grader_for(job, Budget(job.max_calls)) as grader:
+        with grader_for(job, budget) as grader:
             yield from map_unordered(
                 lambda wanted: without_secrets(
                     grader.grade(wanted[0].case, wanted[1], transcript(*wanted))
@@ -193,7 +194,10 @@ def regrade(
                 job.concurrency,
             )
 
-    return _stored(project, suite, header, plan, graded())
+    budget = Budget(job.max_calls, job.max_cost)
+    work = _stored(project, suite, header, plan, graded())
+    work.budget = budget
+    return work
 
 
 def _begin(
@@ -209,9 +213,9 @@ def _begin(
     if selection.shard:
         header, plan = shard_of(header, plan, selection.shard)
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
-    budget = budget or Budget(job.max_calls)
+    budget = budget or Budget(job.max_calls, job.max_cost)
     work = _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
-    work.rerun = _rerun(project, job, header, cases, budget)
+    work.rerun, work.budget = _rerun(project, job, header, cases, budget), budget
     return work
 
 

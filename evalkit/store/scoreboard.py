@@ -15,7 +15,7 @@ from evalkit.model.results import (
 )
 from evalkit.model.run import Planned, Policy
 from evalkit.model.stats import pass_k, percentile, wilson
-from evalkit.model.trial import AGENT, Failure, Trial, Verdict
+from evalkit.model.trial import AGENT, Bill, Failure, Trial, Verdict
 from evalkit.store.stored_runs import StoredRun
 
 _ROUNDING = 1e-9
@@ -29,6 +29,7 @@ class Scoreboard:
         self.run = run
         self.outcomes: dict[tuple[str, int], Outcome] = {}
         self._calls = self._cache_hits = self._tokens = 0
+        self._bill: Bill | None = None
         self._latencies: list[float] = []
 
     @classmethod
@@ -42,7 +43,9 @@ class Scoreboard:
         self._calls += trial.calls
         self._cache_hits += trial.cache_hits
         self._tokens += trial.tokens
-        if trial.calls and not trial.cache_hits:
+        if trial.bill:
+            self._bill = trial.bill + self._bill
+        if trial.calls and not (trial.cache_hits or (trial.bill and trial.bill.replayed)):
             self._latencies += [each.seconds for each in trial.exchanges if each.seconds]
         self.outcomes[trial.case, trial.number] = Outcome(
             trial.verdict,
@@ -83,8 +86,11 @@ class Scoreboard:
 
     def _usage(self) -> Usage:
         ordered = sorted(self._latencies)
-        latencies = [round(percentile(ordered, share), 6) for share in (0.5, 0.95) if ordered]
-        return Usage(self._calls, self._cache_hits, self._tokens, *latencies)
+        median, p95 = (round(percentile(ordered, at), 6) if ordered else None for at in (0.5, 0.95))
+        bill = self._bill or Bill()
+        cost = bill.cost if self._bill and not bill.unpriced else None
+        counts = self._calls, self._cache_hits, self._tokens
+        return Usage(*counts, median, p95, bill.replayed, cost, bill.unpriced or None)
 
     def _case_result(self, planned: Planned) -> CaseResult:
         case = planned.case

@@ -3,7 +3,7 @@
 from evalkit.model.wording import show
 from evalkit.syntax.json_data import mend
 from evalkit.traffic import content, endings, keys
-from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.format import Api, Assembler, grow, tokens
 from evalkit.traffic.metering import ANTHROPIC_INPUTS
 from evalkit.traffic.parts import Json, Message, Reply, Request, Unreadable
 
@@ -54,7 +54,7 @@ class _Events(Assembler):
         if kind == "text_delta" and index not in self._at:
             self._begin(index, {"type": "text"})
         if key := _GROWING.get(kind):
-            self._at[index].setdefault(key, []).append(delta[key])
+            grow(self._at[index].setdefault(key, []), delta[key])
         elif kind not in _SILENT_DELTAS:
             raise Unreadable(f"a delta of the type {show(kind)} is not one that evalkit reads")
 

@@ -6,7 +6,7 @@ from typing import Any
 from evalkit.model.wording import as_text, show
 from evalkit.syntax.json_data import mend
 from evalkit.traffic import content, endings, keys
-from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.format import Api, Assembler, grow, tokens
 from evalkit.traffic.parts import Json, Message, Reply, Request, Unreadable
 
 _DELTA_KEYS = ("content", "refusal", "audio", "tool_calls", "function_call", "images")
@@ -51,7 +51,8 @@ class _Chunks(Assembler):
     def _add_delta(self, delta: Json, choice: Json) -> None:
         keys.check_all(delta, (*_DELTA_KEYS, *content.REASONING_KEYS), "a chunk's delta")
         if said := delta.get("content") or choice.get("text"):
-            self._content += said if isinstance(said, list) else [said]
+            for piece in said if isinstance(said, list) else [said]:
+                grow(self._content, piece)
         audio = delta.get("audio") or {}
         self._has_audio |= bool(audio)
         thoughts = (content.reasoning_in(delta.get(key)) for key in content.REASONING_KEYS)
@@ -61,7 +62,7 @@ class _Chunks(Assembler):
             ("reasoning", next(filter(None, thoughts), "")),
         ):
             if text:
-                self._texts[name].append(content.text_of(text))
+                grow(self._texts[name], content.text_of(text))
         for call in delta.get("tool_calls") or ():
             self._add_call(call)
         if legacy := delta.get("function_call"):
@@ -90,7 +91,7 @@ class _Chunks(Assembler):
         if name and name != call.name:
             call.name += name
         if written:
-            call.pieces.append(written)
+            grow(call.pieces, written)
 
     def body(self) -> Json:
         refusal, transcript, reasoning = ("".join(pieces) for pieces in self._texts.values())

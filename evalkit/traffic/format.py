@@ -45,6 +45,14 @@ class Api(ABC):
         """One entry of a list of messages, or None if it is not this format's."""
 
 
+def grow(pieces: list[Any], piece: Any) -> None:
+    """Short texts are joined as they come: kept apart, each would take many times its length."""
+    if isinstance(piece, str) and pieces and isinstance(pieces[-1], str) and len(pieces[-1]) < 2000:
+        pieces[-1] += piece
+    else:
+        pieces.append(piece)
+
+
 def tokens(usage: Any, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> dict[str, int]:
     """A count that the server left out stays out: it is not zero."""
     counts = {}

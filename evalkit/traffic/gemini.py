@@ -1,12 +1,11 @@
 """Google's Gemini API: generateContent, whole or streamed. It takes keys in either case."""
 
 from collections.abc import Callable
-from io import StringIO
 from typing import Any
 
 from evalkit.model.wording import show
 from evalkit.traffic import content, endings, keys
-from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.format import Api, Assembler, grow, tokens
 from evalkit.traffic.metering import GEMINI_INPUTS, GEMINI_OUTPUTS
 from evalkit.traffic.parts import (
     Call,
@@ -60,12 +59,12 @@ class _Chunks(Assembler):
         is_thought = bool(part.get("thought"))
         last = self._parts[-1] if self._parts else {}
         if "pieces" not in last or last["thought"] != is_thought:
-            self._parts.append(last := {"pieces": StringIO(), "thought": is_thought})
-        last["pieces"].write(part["text"])
+            self._parts.append(last := {"pieces": [], "thought": is_thought})
+        grow(last["pieces"], part["text"])
 
     def body(self) -> Json:
         parts = [
-            {"text": p["pieces"].getvalue(), "thought": p["thought"]} if "pieces" in p else p
+            {"text": "".join(p["pieces"]), "thought": p["thought"]} if "pieces" in p else p
             for p in self._parts
         ]
         candidate = {"content": {"parts": parts}, "finish_reason": self._reason}
@@ -206,7 +205,7 @@ def _code_result(ran: Json) -> Result:
 
 
 def _hosted_call(call: Json) -> Call:
-    name = call["tool_type"].lower()
+    name = call.get("tool_name") or call["tool_type"].lower()
     return Call(content.id_of(call.get("id")), name, call.get("args", {}), is_hosted=True)
 
 

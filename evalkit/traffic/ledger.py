@@ -144,7 +144,8 @@ class Ledger:
 
 
 def _id_of(echo: _Echo) -> str | None:
-    return echo.call.id if echo.call else echo.result and echo.result.id
+    part = echo.call or echo.result
+    return part.id if part else None
 
 
 def _same_id(echo: _Echo, made: _Made) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from evalkit.model.wording import show
 from evalkit.traffic import content, endings, keys
-from evalkit.traffic.format import Api, Assembler, tokens
+from evalkit.traffic.format import Api, Assembler, grow, tokens
 from evalkit.traffic.parts import (
     Call,
     Elsewhere,
@@ -59,9 +59,9 @@ class _Events(Assembler):
             self._items[event.get("output_index", len(self._items))] = event["item"]
             self._open.discard(index)
         elif kind == "audio.transcript.delta":
-            self._transcript.append(event["delta"])
+            grow(self._transcript, event["delta"])
         elif kind in _TEXT_DELTAS:
-            self._texts.setdefault(index, []).append(event["delta"])
+            grow(self._texts.setdefault(index, []), event["delta"])
         elif kind == "output_item.added":
             if event["item"]["type"] not in ("message", "reasoning"):
                 self._open.add(index)

@@ -125,8 +125,8 @@ class _Prompts:
 
 
 def _gist(text: str) -> int:
-    """Clients join a reply's pieces in their own ways before they send it back."""
-    return hash("".join(text.split()))
+    """Clients change a reply's spacing and quotes before they send it back."""
+    return hash("".join(filter(str.isalnum, text)))
 
 
 def _sent(request: Request) -> Iterator[tuple[str, str | None, str, bool]]:

@@ -197,5 +197,7 @@ class Workspace:
 
         given = self.options
         cache = given.cache_folder(self.project)
-        options = Options(given.adapter, given.concurrency, given.max_calls, given.env, cache)
+        options = Options(
+            given.adapter, given.concurrency, given.max_calls, given.env, cache, given.max_cost
+        )
         return closing(GateContext(self.project, options, self.watch))

@@ -40,6 +40,7 @@ def job_with(project: Project, options: AgentOptions, adapter: AdapterSpec, suit
         job,
         concurrency=options.concurrency or job.concurrency,
         max_calls=options.max_calls,
+        max_cost=options.max_cost,
         cache=options.cache_folder(project),
         in_process=options.in_process,
     )

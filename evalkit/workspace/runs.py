@@ -49,7 +49,7 @@ def run(
             interrupt = stop
     stored = work.board.run
     results = concluded(project, suite, stored.header, work.board.results(), baseline)
-    return FinishedRun(project, stored, results, interrupt)
+    return FinishedRun(project, stored, results, interrupt, str(work.budget.refusal()))
 
 
 def retry_failures(project: Project, options: AgentOptions) -> None:

@@ -28,6 +28,7 @@ class AgentOptions(Struct, frozen=True, kw_only=True):
     adapter: str | None = None
     concurrency: int | None = None
     max_calls: int | None = None
+    max_cost: float | None = None
     cache: bool = False
     in_process: bool = False
     scheduler: str | None = None
@@ -47,6 +48,8 @@ class FinishedRun(Struct, frozen=True):
     stored: StoredRun
     results: Results
     interrupt: KeyboardInterrupt | None = None
+    stop: str = ""
+    """Which limit left trials unfinished, if any are."""
 
 
 class Mutated(Struct, frozen=True):

@@ -134,6 +134,7 @@ class ModelAdapter(Adapter):
                 with suppress(AgentError):
                     step = self._step(reply)
                     conversation.cache_hits += 1
+                    conversation.charge(None, None)
                     return step
             reply = self._call(body, conversation)
             step = self._step(reply)
@@ -144,7 +145,7 @@ class ModelAdapter(Adapter):
         reply = self.endpoint.call(self.post, body, conversation)
         meter = Meter(self.settings.model)
         meter.add(reply)
-        conversation.charge(meter.model, meter.usage)
+        conversation.charge(meter.model, meter.usage, url=str(self.endpoint.url))
         return reply
 
     def _step(self, body: Any) -> Step:

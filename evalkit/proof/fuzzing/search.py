@@ -58,8 +58,8 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
             search.job = replace(session.job, variant=variant)
             with trial_runner(search.job, session.budget) as run:
                 search.explore(run)
-    except OutOfCalls:
-        stop = "stopped by --max-calls"
+    except OutOfCalls as refusal:
+        stop = str(refusal)
     except KeyboardInterrupt:
         stop, search.report.interrupted = "interrupted", True
     return search.conclude(stop)
@@ -150,8 +150,8 @@ class _Search:
             yield [fresh[name] for name in names]
 
     def _run_batch(self, run: RunTrial, batch: list[Script]) -> Iterator[tuple[Script, Trial]]:
-        """With --max-calls, one by one: the calls then go to a suspect before the next search."""
-        width = self.job.concurrency if self.session.budget.limit is None else 1
+        """Under a limit, one by one: the calls then go to a suspect before the next search."""
+        width = 1 if self.session.budget.is_limited else self.job.concurrency
         results = map_unordered(
             lambda at: (at, run((batch[at].as_case(), 0))), range(len(batch)), width
         )

@@ -116,11 +116,11 @@ def mutate_suite(
             progress.finish(scheduler)
     except (OutOfCalls, KeyboardInterrupt) as stop:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
-        cause = "interrupted" if report.interrupted else "stopped by --max-calls"
+        cause = "interrupted" if report.interrupted else str(stop)
         left = len(chosen) - len(results)
         if not report.interrupted and len(results) == progress.resumed:
             needed = (control_runs(session.sandbox) + 1) * len(session.cases)
-            doubts.append(Reason.of("mutation_unaffordable", left=left, needed=needed))
+            doubts.append(Reason.of("mutation_unaffordable", cause=cause, left=left, needed=needed))
         else:
             doubts.append(Reason.of("mutation_stopped", cause=cause, left=left))
 

@@ -13,7 +13,7 @@ from evalkit.adapters.base import Budget
 from evalkit.cluster.batch import in_processes
 from evalkit.cluster.checkout import Checkout, moved
 from evalkit.cluster.spreading import spread
-from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.errors import Refused
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Experimenter
@@ -67,7 +67,7 @@ def run_mutants(
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     width = min(session.job.concurrency, cores or 1, len(mutants) // _MUTANTS_PER_PROCESS)
     # One budget can be kept to the call only within one process.
-    if width <= 1 or session.budget.limit is not None:
+    if width <= 1 or session.budget.is_limited:
         experimenter = Experimenter(session.sandbox, session.control, preload)
         yield from (run_mutant(experimenter, mutant) for mutant in mutants)
         return
@@ -87,7 +87,7 @@ def _on_cluster(
             left -= 1
             yield result or MutantResult(mutant.id, "crashed", message="its workers kept dying")
     if left:
-        raise OutOfCalls("stopped by --max-calls")
+        raise budget.refusal()
 
 
 def _work(

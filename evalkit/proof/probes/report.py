@@ -60,8 +60,8 @@ def probe_suite(
     doubts: list[Reason] = []
     try:
         _run_parts(session, probes, report, doubts)
-    except OutOfCalls:
-        doubts.append(Reason.of("probing_stopped"))
+    except OutOfCalls as stop:
+        doubts.append(Reason.of("probing_stopped", cause=str(stop)))
 
     ledger = Ledger(report.tampered, report.probes)
     report.unproven = [u for u in report.unproven if not ledger.is_witnessed(u.assertion)]

@@ -11,7 +11,6 @@ from evalkit.adapters.base import AdapterSpec, Budget, Variant
 from evalkit.adapters.python.workers import stop_fork_servers
 from evalkit.adapters.registry import BUILT_IN, settings_of
 from evalkit.model.case import Case
-from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import Trial
 from evalkit.proof.sandbox.imports import python_environment
 from evalkit.proof.sandbox.scratch import Scratch
@@ -89,7 +88,7 @@ class Sandbox:
             else:
                 if len(done) == len(trials):
                     return done
-        raise OutOfCalls("stopped by --max-calls")
+        raise self.budget.refusal()
 
     def _from_the_root(self, adapter: AdapterSpec) -> AdapterSpec:
         """Made relative, a path leads to the copy for the agent and to the original for graders."""
