@@ -20,6 +20,7 @@ from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
 from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused
+from evalkit.model.observation import tokens_in
 from evalkit.model.trial import Bill, Mismatch
 
 if TYPE_CHECKING:
@@ -104,6 +105,8 @@ class Decider:
         asking.instructions = instructions
         try:
             answer = observe(self.judge.adapter.open(asking).send(data), {}, None)
+            if asking.calls and not asking.bill:  # a plugin that only reports its usage
+                asking.charge(None, {"input_tokens": tokens_in(answer)})
         except OutOfCalls:
             raise
         except TurnedAway as error:

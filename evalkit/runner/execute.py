@@ -132,7 +132,8 @@ def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
 
 
 def _refuse_unseen_cost(job: Job) -> None:
-    is_hidden = job.adapter.type in ("python", "command", "http")
+    kind = adapter_class(job.adapter.type)
+    is_hidden = not (kind.is_model or kind.is_free)
     if (
         job.max_cost is not None
         and is_hidden

@@ -168,6 +168,18 @@ def test_max_calls_holds_across_workers(project, remote, log):
 
 
 @pytest.mark.slow
+def test_max_cost_holds_across_workers(project, remote):
+    from tests.model_servers import ModelServer
+
+    cases = "".join(f"- {{id: c{n}, input: hi, require_text: Hello}}\n" for n in range(20))
+    with ModelServer(lambda request: "Hello") as server:
+        project.setup(cases, adapter=server.adapter().replace("scripted", "gpt-4o"))
+        result = project.cli("run", "--max-cost", "0.0002", "-j", 1, *remote)
+    assert result.code == 3 and "stopped by --max-cost" in result.out, result
+    assert len(server.requests) in (5, 6)  # the fifth passes the limit, with one more under way
+
+
+@pytest.mark.slow
 def test_max_calls_holds_for_mutate(project, remote, log):
     agent = log.agent + REFUND_AGENT.replace("\n    return", "\n    note(text, False)\n    return")
     result = refund_rules(project, agent).cli("mutate", "--max-calls", 6, *remote)

@@ -85,11 +85,11 @@ def test_every_part_and_ending_that_the_sdk_knows():
 
     found = {}
     for key, value in sample(types.Part).items():
-        value = {"toolType": "FILE_SEARCH"} | value if key.startswith("tool") else value
-        for name in ("toolType", "outcome", "partialArgs") if isinstance(value, dict) else ():
-            value = value | {name: "" if name == "partialArgs" else "x"} if name in value else value
+        if isinstance(value, dict):  # `sample` knows no enum, and calls in pieces are refused
+            value.update((name, "X") for name in value.keys() & {"toolType", "outcome"})
+            value.pop("partialArgs", None)
         parts = read_reply(GEMINI, chunk({key: value})).parts
-        found |= {key: type(part) for part in parts if part != Text("")}
+        found.update((key, type(part)) for part in parts if part != Text(""))
     assert found == {
         **dict.fromkeys(("text", "audioTranscription"), Text),
         **dict.fromkeys(("functionCall", "executableCode", "toolCall"), Call),
