@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -14,6 +14,9 @@ from evalkit.adapters.prices import bill_for
 from evalkit.model import secrets
 from evalkit.model.errors import OutOfCalls, Problem
 from evalkit.model.trial import Bill, Exchange
+
+if TYPE_CHECKING:
+    from evalkit.adapters.tap.proxy import Tap
 
 SHORTEST_START_SECONDS = 20.0
 
@@ -134,6 +137,12 @@ class Context:
     start_limit: float | None = None
     python: str | None = None
     """The interpreter for users' Python code, as configured, if it is not evalkit's own."""
+    tap: "Tap | None" = None
+    """With a tap, a call is a request to the model, and the tap counts it."""
+
+    def count_turn(self, conversation: "Conversation") -> None:
+        if self.tap is None:
+            conversation.count_call()
 
     @property
     def root(self) -> Path:

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session, Settings
-from evalkit.adapters.environment import agent_variables, remove_doubtful_bytecode
+from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
+from evalkit.adapters.environment import AgentProgram, remove_doubtful_bytecode
+from evalkit.adapters.tap.settings import TappableSettings
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import show
 from evalkit.suite.config import Command
@@ -18,7 +19,7 @@ _EXIT_GRACE_SECONDS = 1.0
 _STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything else to stderr"
 
 
-class CommandSettings(Settings, frozen=True, kw_only=True):
+class CommandSettings(TappableSettings, frozen=True, kw_only=True):
     run: Command
     env: dict[str, str] = msgspec.field(default_factory=dict)
     mode: Literal["json", "jsonl", "text"] = "json"
@@ -57,10 +58,9 @@ class CommandAdapter(Adapter):
             program.await_exit(max(0, end - time.monotonic()))
         self.pool.close()
 
-    def _start_program(self) -> Program:
-        env = agent_variables(self.context, self.settings.env)
+    def _start_program(self) -> AgentProgram:
         try:
-            return Program(self.settings.run, self.context.root, env)
+            return AgentProgram(self.settings.run, self.context, self.settings.env)
         except (OSError, ValueError) as error:
             message = cannot_run(self.settings.run, error)
             raise (AgentError if self.has_started else CannotStart)(message) from None
@@ -71,8 +71,9 @@ class _TextSession(Session):
         self.adapter, self.conversation = adapter, conversation
 
     def send(self, input: Any) -> str:
-        self.conversation.count_call()
+        self.adapter.context.count_turn(self.conversation)
         program = self.adapter.pool.take()
+        program.hold(self.conversation)
         self.adapter.has_started = True
         deadline = Deadline(self.adapter.context.timeout)
         try:
@@ -92,10 +93,10 @@ class _TextSession(Session):
 class _JsonSession(Session):
     def __init__(self, adapter: CommandAdapter, conversation: Conversation) -> None:
         self.adapter, self.conversation = adapter, conversation
-        self.program: Program | None = None
+        self.program: AgentProgram | None = None
 
     def send(self, input: Any) -> Any:
-        self.conversation.count_call()
+        self.adapter.context.count_turn(self.conversation)
         while True:
             is_first_turn = self.program is None
             program = self.program = self.program or self._take()
@@ -124,7 +125,7 @@ class _JsonSession(Session):
         if self.program:
             self.adapter.pool.give_back(self.program)
 
-    def _take(self) -> Program:
+    def _take(self) -> AgentProgram:
         while True:
             program = self.adapter.pool.take()
             if not program.replies:
@@ -140,11 +141,13 @@ class _JsonSession(Session):
             self.adapter.pool.discard(self.program)
         self.program = None
 
-    def _exchange(self, program: Program, input: Any) -> Any:
+    def _exchange(self, program: AgentProgram, input: Any) -> Any:
         deadline = Deadline(self.adapter.context.timeout)
         if self.conversation.history:
             program.drain()
             _refuse_surplus(program)
+        else:
+            program.hold(self.conversation, once_read=True)
         outgoing = request_of(self.conversation, input)
         while True:
             program.send_json(outgoing, deadline)

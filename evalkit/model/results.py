@@ -22,6 +22,7 @@ class Outcome(Struct, frozen=True, gc=False):
     invariants: dict[str, Tally] | None = None
     finished: bool = True
     seconds: float = 0.0
+    is_untapped: bool = False
 
 
 class CaseResult(Struct, frozen=True, gc=False):
@@ -184,3 +185,9 @@ class Results(Struct, frozen=True):
     usage: Usage = Usage()
     baseline: Comparison | None = None
     holdout_use: HoldoutUse | None = None
+
+    @property
+    def is_untapped(self) -> bool:
+        """Whether there was a tap, and no request came through it."""
+        ran = (each for case in self.cases for each in case.outcomes if each.position is not None)
+        return {each.is_untapped for each in ran} == {True}

@@ -13,6 +13,12 @@ FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_check
 AGENT = "agent"
 """Stands as the assertion id of an error that is the agent's, not any assertion's."""
 
+GONE_ROUND = (
+    "no request came through the tap, so the agent may have gone round it. A client ignores "
+    "OPENAI_BASE_URL and the like if its code gives it a base_url, if a .env file overrides "
+    "them, or if it reads another variable, which tap.env can name"
+)
+
 
 class Mismatch(Struct, frozen=True):
     expected: str
@@ -103,3 +109,5 @@ class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     tokens: int = 0
     conversation: str = ""
     bill: Bill | None = None
+    is_untapped: bool = False
+    """There was a tap, and by this trial's grading no request of the run had come through it."""

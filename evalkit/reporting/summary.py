@@ -13,7 +13,7 @@ from evalkit.model.results import (
     SplitResult,
     Usage,
 )
-from evalkit.model.trial import Failure
+from evalkit.model.trial import GONE_ROUND, Failure
 from evalkit.model.wording import count, listed
 from evalkit.reporting.terminal.screen import Screen
 from evalkit.store.comparison import gap_between
@@ -38,6 +38,8 @@ def print_summary(screen: Screen, results: Results) -> None:
         print_invariants(screen, results.invariants, (f for o in outcomes for f in o.failures))
     if usage := describe_usage(results.usage):
         screen.field("usage", usage, "", 0)
+    if results.is_untapped:
+        screen.field("tap", GONE_ROUND, "yellow", 0)
     if results.baseline:
         print_comparison(screen, results.baseline)
     if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):

@@ -12,12 +12,14 @@ from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
 from evalkit.model.case import Case
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
+from evalkit.model.observation import Observation
 from evalkit.model.trial import Bill, Cause, Exchange, Fault
 from evalkit.model.wording import count, show
 from evalkit.runner.stubs import StubbedTools, merge_actions
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.adapters.tap.source import Source
 
 # Conversation ids differ between runs, since an agent may keep sessions under them.
 _PROCESS = os.urandom(6).hex()
@@ -31,6 +33,8 @@ class Transcript(Struct, frozen=True, gc=False):
     cache_hits: int = 0
     conversation: str = ""
     bill: Bill | None = None
+    unfilled: tuple[Exchange, ...] | None = None
+    """If the tap saw no request: the exchanges without what it filled in."""
 
 
 def converse(
@@ -40,6 +44,7 @@ def converse(
     budget: Budget,
     hooks: "Hooks | None" = None,
     cache: Path | None = None,
+    source: "Source | None" = None,
 ) -> Transcript:
     if not adapter.is_live:
         return _played_back(adapter, case, number)
@@ -51,6 +56,11 @@ def converse(
     exchanges: list[Exchange] = []
     fault = session = around = None
     uses_stubs = False
+    tap = adapter.context.tap
+    tapped = tap.begin(conversation, source) if tap and source else None
+    is_whole = False
+    filled: Observation = {}
+    fills: list[Observation] = []
     try:
         session = adapter.open(conversation)
         if hooks:
@@ -58,22 +68,32 @@ def converse(
             around.setup()
         for turn in case.turns:
             tools.begin_turn(turn.tools)
+            if tapped and around:
+                tapped.take_turn()  # a hook's requests are not the agent's
             started = time.perf_counter()
             reply = session.send(turn.input)
             seconds = round(time.perf_counter() - started, 6)
             observation = observe(reply, settings.map, settings.error_when)
+            if tapped:
+                filled = {k: v for k, v in tapped.take_turn().items() if k not in observation}
+                observation |= filled
             tools.check_reported(observation.get("actions", []))
             if tools.calls:
                 uses_stubs = True
+                filled.pop("actions", None)
                 observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
             # The agent's history holds its own word, so that observing it cannot change it.
-            conversation.history.append({"input": turn.input, **observation})
+            own = {k: v for k, v in observation.items() if k not in filled}
+            conversation.history.append({"input": turn.input, **own})
             if around:
                 around.observe(observation)
             exchanges.append(Exchange(turn.input, observation, seconds))
+            fills.append(filled)
             if tools.unstubbed and not fault:
                 fault = Fault("unstubbed", tools.unstubbed, len(exchanges))
+        is_whole = True
     except AgentError as error:
+        error = tap.explain(tapped, error) if tap and tapped else error
         # An agent that trips over a missing stub is better explained by the stub.
         message = "\n".join(filter(None, (tools.unstubbed, str(error))))
         cause = _cause(error)
@@ -86,13 +106,27 @@ def converse(
                     ending()
             except AgentError as error:
                 fault = fault or Fault(_cause(error), f"on closing: {error}", len(exchanges))
+        if tap and tapped:
+            tap.end(tapped, is_whole=is_whole)
+            if tapped.error and not fault:
+                fault = Fault(_cause(tapped.error), str(tapped.error), len(exchanges))
+    unfilled = None
+    if tapped and not tapped.requests:
+        unfilled = tuple(map(_without, exchanges, fills))
     if uses_stubs:
         # The agent has shown that its tools go through the stubs, so no call means no action.
-        for exchange in exchanges:
+        for exchange in (*exchanges, *(unfilled or ())):
             exchange.observation.setdefault("actions", [])
     name = conversation.id if any("prompts" in each.observation for each in exchanges) else ""
     counts = conversation.calls, conversation.cache_hits
-    return Transcript(tuple(exchanges), fault, *counts, name, conversation.bill)
+    return Transcript(tuple(exchanges), fault, *counts, name, conversation.bill, unfilled)
+
+
+def _without(exchange: Exchange, filled: Observation) -> Exchange:
+    """A hook may have replaced what the tap filled in."""
+    fields = exchange.observation.items()
+    own = {name: value for name, value in fields if name not in filled or filled[name] is not value}
+    return Exchange(exchange.input, own, exchange.seconds)
 
 
 def _cause(error: AgentError) -> Cause:

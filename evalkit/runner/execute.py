@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import (
     HOOKS,
+    Adapter,
     AdapterSpec,
     Budget,
     CannotStart,
@@ -28,12 +31,13 @@ from evalkit.adapters.registry import (
     settings_of,
     start_adapter,
 )
+from evalkit.adapters.tap.settings import tap_of
 from evalkit.assertions.registry import needs_judge
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
-from evalkit.runner.conversation import converse
+from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
 from evalkit.suite.config import Project
@@ -41,6 +45,7 @@ from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.runner.tapping import Tapping
 
 RunTrial = Callable[[tuple[Case, int]], Trial]
 
@@ -66,6 +71,8 @@ class Job(Struct, frozen=True, kw_only=True):
     grading_timeout: float | None = None
     known_to_pass: Mapping[str, bytes] = {}
     """For some cases, the signature of a conversation that needs no grading again."""
+    trusts_tap: bool = False
+    """A control has been run, so a trial without traffic need not show that the tap is used."""
 
 
 class NotStarted(Refused):
@@ -99,36 +106,97 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache)
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
-    with trial_runner(job, budget) as run_trial:
-        yield from map_unordered(run_trial, affordable, width)
+    with _started(job, budget) as runner:
+        if runner.tapping:
+            yield from _grading_when_sure(runner, runner.tapping, affordable, width)
+        else:
+            yield from map_unordered(runner.run, affordable, width)
 
 
 @contextmanager
 def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
     """The agent, started, for a caller whose next trial depends on the last."""
+    with _started(job, budget) as runner:
+        yield runner.run
+
+
+class _Held(NamedTuple):
+    case: Case
+    number: int
+    transcript: Transcript
+
+
+@dataclass(frozen=True)
+class _Runner:
+    job: Job
+    budget: Budget
+    adapter: Adapter
+    grader: Grader
+    hooks: "Hooks | None"
+    tapping: "Tapping | None"
+
+    def run(self, wanted: tuple[Case, int]) -> Trial:
+        return self.grade(self.hold(wanted))
+
+    def hold(self, wanted: tuple[Case, int]) -> _Held:
+        case, number = wanted
+        cache = self.grader.cache_for(case)
+        source = self.tapping.source(case, number) if self.tapping else None
+        try:
+            said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source)
+        except CannotStart as error:
+            raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
+        return _Held(case, number, said)
+
+    def grade(self, held: _Held) -> Trial:
+        case, number, transcript = held
+        known = self.job.known_to_pass.get(case.id)
+        if known and not transcript.fault and known == signature(transcript.exchanges):
+            return Trial(case.id, number, "pass", calls=transcript.calls)
+        if self.tapping:
+            trial = self.tapping.grade(transcript, partial(self.grader.grade, case, number))
+        else:
+            trial = self.grader.grade(case, number, transcript)
+        return without_secrets(trial)
+
+
+@contextmanager
+def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
     _refuse_unseen_cost(job)
     context = Context(job.variant, job.timeout, job.in_process, job.start_timeout)
     with (
         _refusing(job.adapter),
         grader_for(job, budget) as grader,
-        closing(start_adapter(job.adapter, context)) as adapter,
+        _tapping(job, context, budget) as tapping,
+        closing(start_adapter(job.adapter, tapping.context if tapping else context)) as adapter,
         _hooks(adapter.settings, context) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids - {case.id for case, _ in job.trials})
+        yield _Runner(job, budget, adapter, grader, hooks, tapping)
 
-        def run_trial(wanted: tuple[Case, int]) -> Trial:
-            case, number = wanted
-            try:
-                transcript = converse(adapter, case, number, budget, hooks, grader.cache_for(case))
-            except CannotStart as error:
-                raise _not_started(job.adapter, error, may_quote=case.split == "dev") from None
-            known = job.known_to_pass.get(case.id)
-            if known and not transcript.fault and known == signature(transcript.exchanges):
-                return Trial(case.id, number, "pass", calls=transcript.calls)
-            return without_secrets(grader.grade(case, number, transcript))
 
-        yield run_trial
+def _grading_when_sure(
+    runner: _Runner, tapping: "Tapping", trials: Iterable[tuple[Case, int]], width: int
+) -> Generator[Trial]:
+    """A trial without traffic waits for the run's first request, or for its end."""
+    waiting: list[_Held] = []
+
+    def run(wanted: tuple[Case, int]) -> Trial | _Held:
+        held = runner.hold(wanted)
+        is_early = tapping.is_in_doubt(held.transcript) and not held.transcript.fault
+        return held if is_early else runner.grade(held)
+
+    with closing(map_unordered(run, trials, width)) as results:
+        for result in results:
+            if isinstance(result, _Held):
+                waiting.append(result)
+            else:
+                yield result
+            if waiting and tapping.has_traffic:
+                yield from map_unordered(runner.grade, waiting, width)
+                waiting = []
+    yield from map_unordered(runner.grade, waiting, width)
 
 
 def _refuse_unseen_cost(job: Job) -> None:
@@ -192,6 +260,16 @@ def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hook
     from evalkit.adapters.hooks import Hooks
 
     return closing(Hooks(settings, context))
+
+
+def _tapping(
+    job: Job, context: Context, budget: Budget
+) -> "AbstractContextManager[Tapping | None]":
+    if not tap_of(settings_of(job.adapter)):
+        return nullcontext()
+    from evalkit.runner.tapping import Tapping
+
+    return closing(Tapping(job, context, budget))
 
 
 def _hidden(exchange: Exchange) -> Exchange:

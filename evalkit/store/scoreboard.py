@@ -55,6 +55,7 @@ class Scoreboard:
             trial.invariants or None,
             trial.fault is None or trial.fault.cause != "budget",
             sum(exchange.seconds for exchange in trial.exchanges),
+            trial.is_untapped,
         )
 
     def results(self, only: Sequence[str] = SPLITS) -> Results:

@@ -4,7 +4,8 @@ import re
 import tomllib
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct
@@ -73,8 +74,13 @@ class SettingsFile:
                 problems.append(self.problem((*key, name), unknown("setting", name, fields)))
                 continue
             field = fields[name]
-            if isinstance(field.type, type) and issubclass(field.type, Struct):
-                values[field.name] = self.decode(value, field.type, (*key, name), problems)
+            # A setting such as `tap` may be a table or a plain value.
+            kinds = get_args(field.type) if isinstance(field.type, UnionType) else ()
+            kinds = kinds if kinds and isinstance(value, dict) else (field.type,)
+            if inner := [
+                each for each in kinds if isinstance(each, type) and issubclass(each, Struct)
+            ]:
+                values[field.name] = self.decode(value, inner[0], (*key, name), problems)
                 continue
             try:
                 values[field.name] = msgspec.convert(value, field.type)

@@ -38,6 +38,7 @@ class HttpAdapter(Adapter):
         patience = min(max(context.timeout, _SHORTEST_PATIENCE_SECONDS), LONGEST_WAIT_SECONDS)
         self.retrier = Retrier(settings.retries, patience)
         self._next_slot, self._slot_lock = 0.0, threading.Lock()
+        self.one_at_a_time = threading.Lock()
         self.sender = Sender(settings, address)
         try:
             self.server = Server(settings, context, address.host) if settings.start else None
@@ -46,7 +47,10 @@ class HttpAdapter(Adapter):
             raise
 
     def open(self, conversation: Conversation) -> Session:
-        return _HttpSession(self, conversation)
+        session = _HttpSession(self, conversation)
+        if self.context.tap:  # nothing in a server's request says which conversation it is for
+            self.one_at_a_time.acquire()
+        return session
 
     def close(self) -> None:
         self.retrier.close()
@@ -86,6 +90,10 @@ class _HttpSession(Session):
         if answer.is_stream or len(pieces) > 1:
             return join(pieces, self._settings.map, self._settings.error_when)
         return observe(pieces[0], self._settings.map, self._settings.error_when)
+
+    def close(self) -> None:
+        if self._adapter.context.tap:
+            self._adapter.one_at_a_time.release()
 
     def _call_tool(self, calls: list[Any]) -> dict[str, Any]:
         call, *others = calls
@@ -133,11 +141,13 @@ class _HttpSession(Session):
 
     def _attempt(self, request: Request) -> Answer:
         adapter = self._adapter
-        self._conversation.count_call()
+        adapter.context.count_turn(self._conversation)
         adapter.keep_to_rate()
         process = adapter.server.running() if adapter.server else None
         if self._answered_by and self._answered_by is not process:
             raise AgentError(f"in the middle of this conversation, {self._answered_by.condition()}")
+        if process:
+            process.hold(self._conversation)
         port, asked_at = process.port if process else 0, time.monotonic()
         try:
             answer = adapter.sender.send(self._client, request, port, self._seconds_left)

@@ -8,12 +8,12 @@ import threading
 import time
 from contextlib import suppress
 
-from evalkit.adapters.base import CannotStart, Context
-from evalkit.adapters.environment import agent_variables, remove_doubtful_bytecode
+from evalkit.adapters.base import CannotStart, Context, Conversation
+from evalkit.adapters.environment import AgentProgram, remove_doubtful_bytecode
 from evalkit.adapters.http.settings import PORT, HttpSettings
 from evalkit.adapters.retrying import STOPPED
 from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.system.child import Deadline, Program, cannot_run
+from evalkit.system.child import Deadline, cannot_run
 from evalkit.system.commands import Finished
 
 _POLL_SECONDS = 0.02
@@ -31,13 +31,14 @@ class ServerProcess:
             self.port: int = vacancy.getsockname()[1]
         command = [part.replace(PORT, str(self.port)) for part in settings.start or ()]
         own = {name: text.replace(PORT, str(self.port)) for name, text in settings.env.items()}
-        env = agent_variables(context, {"PYTHONUNBUFFERED": "1", **own})
+        env = {"PYTHONUNBUFFERED": "1", **own}
         try:
-            self._program = Program(command, context.root, env, one_stream=True)
+            self._program = AgentProgram(command, context, env, one_stream=True)
         except (OSError, ValueError) as error:
             raise AgentError(cannot_run(command, error)) from None
         self._stalled_at = math.inf
         self._is_stuck = False
+        self._is_tapped = context.tap is not None
         # Unread, its log would fill the pipe and block it.
         self._reader = threading.Thread(target=self._read_output, daemon=True)
         self._reader.start()
@@ -59,12 +60,18 @@ class ServerProcess:
                     raise AgentError(STOPPED) from None
         raise AgentError(f"before it listened, {self.condition()}")
 
+    def hold(self, conversation: Conversation) -> None:
+        self._program.hold(conversation)
+
     def note_answer(self) -> None:
         self._stalled_at = math.inf
 
     def note_stall(self, asked_at: float) -> None:
-        """One slow turn proves little. Silence on a request made after it means it is stuck."""
-        self._is_stuck = self._is_stuck or asked_at >= self._stalled_at
+        """One slow turn proves little. Silence on a request made after it means it is stuck.
+
+        Under a tap one is enough: what that turn still asks the model would pass for the next's.
+        """
+        self._is_stuck = self._is_stuck or self._is_tapped or asked_at >= self._stalled_at
         self._stalled_at = min(self._stalled_at, time.monotonic())
 
     def condition(self) -> str:

@@ -8,7 +8,7 @@ import jmespath
 from msgspec import Meta, field
 
 from evalkit.adapters.addresses import is_web_address
-from evalkit.adapters.base import Settings
+from evalkit.adapters.tap.settings import TappableSettings
 from evalkit.model.wording import show, unknown
 from evalkit.suite.config import Command
 
@@ -22,7 +22,7 @@ _COMPUTED_HEADERS = ("content-length", "transfer-encoding")
 Faults = Iterator[tuple[str, str]]
 
 
-class HttpSettings(Settings, frozen=True, kw_only=True):
+class HttpSettings(TappableSettings, frozen=True, kw_only=True):
     url: str
     method: str = "POST"
     headers: dict[str, str] = field(default_factory=dict)
@@ -38,6 +38,9 @@ class HttpSettings(Settings, frozen=True, kw_only=True):
         found = [*self._header_faults(), *self._carry_faults(), *self._placeholder_faults()]
         if "${" not in self.method and self.method.upper() not in _METHODS:
             found.append(("method", unknown("method", self.method, _METHODS)))
+        found += super().faults()
+        if self.tap is not False and not self.start:
+            found.append(("tap", "tap is for the server that `start` runs; add start, or drop tap"))
         if self.env and not self.start:
             found.append(("env", "env is for the server that `start` runs; add start, or drop env"))
         # An address that holds a variable is checked when the adapter starts.

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +14,16 @@ from evalkit.adapters.base import (
     Conversation,
     FunctionName,
     Session,
-    Settings,
 )
 from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers, interpreter
+from evalkit.adapters.tap.settings import TappableSettings
 from evalkit.model.errors import AgentError
 from evalkit.suite.config import Text
 from evalkit.syntax.json_data import decode
 from evalkit.system.channel import Message
 
 
-class PythonSettings(Settings, frozen=True, kw_only=True):
+class PythonSettings(TappableSettings, frozen=True, kw_only=True):
     target: FunctionName
     python: Text | None = None
 
@@ -39,6 +41,8 @@ class PythonAdapter(Adapter):
         borrowed = self._agent.borrow(conversation.call_tool)
         if isinstance(borrowed, BorrowedWorker):
             borrowed.worker.forget_log()
+        if borrowed.line:
+            borrowed.line.conversation = conversation.id
         return _PythonSession(borrowed, conversation)
 
     def close(self) -> None:
@@ -62,7 +66,8 @@ class _PythonSession(Session):
         self._needs_closing = False
 
     def send(self, input: Any) -> Any:
-        self._conversation.count_call()
+        if not self._agent.line:
+            self._conversation.count_call()
         self._needs_closing = True  # if the turn raises, an instance may be left open
         answer = self._agent.ask(_turn_request(self._conversation, input))
         self._needs_closing = answer["needs_closing"]
@@ -95,6 +100,8 @@ class _InProcess:
                 "or install evalkit in that environment and run it from there"
             )
         self._service = Service(lambda name, args: _copy(self._call_tool(_copy(name), _copy(args))))
+        self.line = context.tap.own_line() if context.tap else None
+        self._variables = context.tap.variables(self.line) if context.tap and self.line else {}
         self._previous_folder = os.getcwd()
         os.chdir(context.root)
         folders = [str(context.root / folder) for folder in (".", *path)]
@@ -116,7 +123,8 @@ class _InProcess:
         from evalkit.adapters.python.target import describe
 
         try:
-            return dict(_copy(getattr(self._service, request["op"])(_copy(request))))
+            with _exported(self._variables):
+                return dict(_copy(getattr(self._service, request["op"])(_copy(request))))
         except (Exception, SystemExit) as error:
             raise AgentError(describe(error)) from None
 
@@ -129,6 +137,21 @@ class _InProcess:
         bytecode.check_as_usual()
         self._checkout.leave()
         os.chdir(self._previous_folder)
+
+
+@contextmanager
+def _exported(variables: dict[str, str]) -> Iterator[None]:
+    """Only while the agent runs, since a judge reads the same variables."""
+    earlier = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in earlier.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _copy(value: Any) -> Any:

@@ -20,7 +20,7 @@ from evalkit.adapters.python.service import Service
 from evalkit.adapters.python.target import describe
 from evalkit.system.channel import Channel, Message
 
-_OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "reap")
+_OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "move", "reap")
 
 
 class Host:
@@ -89,6 +89,12 @@ class Host:
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
         raise _Forked
+
+    def move(self, request: Message) -> Message:
+        from evalkit.adapters.python import tapped
+
+        tapped.move(*request["ports"])
+        return {}
 
     def reap(self, request: Message) -> Message:
         return {"status": os.waitpid(request["pid"], 0)[1]}

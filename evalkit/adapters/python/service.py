@@ -25,6 +25,7 @@ class Service:
         self._target: Target | None = None
         self._agent: Agent | None = None
         self._conversation: Conversation | None = None
+        self._work: set[object] = set()
 
     def load(self, request: Message) -> Message:
         sys.path[:0] = request["path"]
@@ -48,6 +49,13 @@ class Service:
         if agent:
             agent.close()
         return {}
+
+    def find_leftovers(self, request: Message) -> Message:
+        """Whether work goes on that was not there when this was last asked."""
+        from evalkit.adapters.python.tapped import background_work
+
+        earlier, self._work = self._work, background_work()
+        return {"found": not self._work <= earlier}
 
     def check(self, request: Message) -> Message:
         resolve(request["function"])  # imported from the original, before the folder changes

@@ -135,6 +135,16 @@ def finish(result: Any) -> Any:
     return _run(wait())
 
 
+def pending_tasks() -> set[Any]:
+    """They go on whenever the loop next runs."""
+    if _run is None:
+        return set()
+    import asyncio
+
+    owner = _run.__self__
+    return asyncio.all_tasks(owner.get_loop() if hasattr(owner, "get_loop") else owner)
+
+
 def _default_loop() -> Any:
     import asyncio
 

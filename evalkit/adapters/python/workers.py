@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.adapters.environment import agent_variables
@@ -24,6 +24,9 @@ from evalkit.system.channel import Message
 from evalkit.system.child import Deadline, Ended, cannot_run
 from evalkit.system.own_process import OwnProcess
 from evalkit.system.pool import Pool
+
+if TYPE_CHECKING:
+    from evalkit.adapters.tap.line import Line
 
 CallTool = Callable[[str, Any], Any]
 
@@ -43,6 +46,7 @@ class Worker(OwnProcess):
         self._parent_lock = threading.Lock()
         self._has_learnt = False
         self._forked_from: Worker | None = None
+        self.line: Line | None = None
 
     def ask(self, request: Message, seconds: float, call_tool: CallTool | None = None) -> Message:
         deadline = Deadline(seconds)
@@ -76,6 +80,8 @@ class Worker(OwnProcess):
 
     def stop(self) -> int | None:
         self.kill()
+        if self.line:
+            self.line.close()
         with self._parent_lock:
             self.write_fd = -1  # a late request from a child's thread must not reach a reused fd
             return super().stop()
@@ -164,7 +170,6 @@ class Workers:
             "op": "enter",
             "root": str(root),
             "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
-            "env": cleanup.environment(agent_variables(context)),
             "target": target,
             "lists_patterns": bool(context.variant.preload),
         }
@@ -192,9 +197,21 @@ class Workers:
 
     def _start(self) -> Worker:
         try:
-            return self._template.fork() if self._can_fork else self._spare.pop()
+            return self._fork() if self._can_fork else self._spare.pop()
         except (IndexError, AgentError, OSError):
             return self._import_again()
+
+    def _fork(self) -> Worker:
+        worker = self._template.fork()
+        if self._context.tap and (inherited := self._template.line):
+            try:
+                worker.line = self._context.tap.open_line()
+                inherited.forks[worker.pid] = worker.line
+                ports = (inherited.host, inherited.port, worker.line.port)
+                worker.ask({"op": "move", "ports": ports}, _HOUSEKEEPING_SECONDS)
+            except BaseException as error:
+                _end_and_raise(worker, error)
+        return worker
 
     def _import_again(self) -> Worker:
         try:
@@ -210,7 +227,11 @@ class Workers:
                 worker = fork_server(variant, self._python).fork()
         worker = worker or _spawn(variant.env, self._python)
         try:
-            answer = worker.ask(self._entry, self._context.start_timeout)
+            worker.line = self._context.tap.open_line() if self._context.tap else None
+            env = cleanup.environment(agent_variables(self._context, line=worker.line))
+            answer = worker.ask(self._entry | {"env": env}, self._context.start_timeout)
+            if worker.line:
+                worker.ask({"op": "find_leftovers"}, _HOUSEKEEPING_SECONDS)
         except BaseException as error:
             _end_and_raise(worker, error)
         if answer["patterns"]:
@@ -235,9 +256,21 @@ class BorrowedWorker:
             self._pool.discard(self.worker)
             _end_and_raise(self.worker, error)
 
+    @property
+    def line(self) -> "Line | None":
+        return self.worker.line
+
     def give_back(self) -> None:
-        if not self.is_gone:
+        if self.line and not self.is_gone and self._has_leftovers():
+            # Their requests would pass for the next trial's.
+            self._pool.discard(self.worker)
+        elif not self.is_gone:
             self._pool.give_back(self.worker)
+
+    def _has_leftovers(self) -> bool:
+        with suppress(AgentError):
+            return bool(self.worker.ask({"op": "find_leftovers"}, self._seconds)["found"])
+        return True
 
 
 def _end_and_raise(worker: Worker, error: BaseException) -> NoReturn:

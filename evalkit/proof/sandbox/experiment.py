@@ -72,6 +72,7 @@ class Experimenter:
             grading_timeout=job.timeout,
             start_timeout=2 * _SPARE_SECONDS + 3 * control.seconds,
             concurrency=1 if control.is_quick else job.concurrency,
+            trusts_tap=not all(trial.is_untapped for trial in control.trials.values()),
             known_to_pass={
                 name: signature(control.trials[name].exchanges) for name in plain if not is_rated
             },

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from evalkit.model.reasons import as_data
 from evalkit.model.results import CHANGE_KINDS, CaseResult, Comparison, InvariantResult, Results
-from evalkit.model.trial import Failure
+from evalkit.model.trial import GONE_ROUND, Failure
 from evalkit.store.comparison import gap_between
 from evalkit.store.stored_runs import StoredRun
 
@@ -15,6 +15,7 @@ def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
     shown = [case for case in results.cases if not case.planned.sealed]
     extras = {
         "baseline": results.baseline and comparison_json(results.baseline),
+        "tap_warning": results.is_untapped and GONE_ROUND,
         "gap": gap_between(results),
         "holdout_use": results.holdout_use,
     }

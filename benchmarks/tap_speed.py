@@ -1,0 +1,101 @@
+"""Times a request with and without the tap. Exits 1 on a missed target.
+
+The agent does the timing. It asks a local server both ways in turn, so load falls on both.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from timing import byte_compile, describe_machine, meets
+
+CASES, MOST_MILLISECONDS = 300, 5
+AGENT = """\
+import json, os, time
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+URLS = [urlsplit(os.environ[name]) for name in ("DIRECT_URL", "OPENAI_BASE_URL")]
+kept = [HTTPConnection(url.netloc) for url in URLS]
+
+
+def timed(way, text, is_kept, stream):
+    system = {"role": "system", "content": "Be brief. " * 400}
+    messages = [system, {"role": "user", "content": text}]
+    body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": stream}).encode()
+    started = time.perf_counter()
+    connection = kept[way] if is_kept else HTTPConnection(URLS[way].netloc)
+    connection.request("POST", URLS[way].path + "/chat/completions", body)
+    assert b"word" in connection.getresponse().read()
+    return 1000 * (time.perf_counter() - started)
+
+
+def reply(text):
+    kinds = (True, False), (False, False), (True, True)
+    with open("times.jsonl", "a") as times:
+        print([[timed(way, text, *kind) for way in (0, 1)] for kind in kinds], file=times)
+    return text
+"""
+KINDS = ("on a kept connection", "on a new connection", "streamed in 50 events")
+_USAGE = {"usage": {"prompt_tokens": 9, "completion_tokens": 50}, "model": "gpt-4o"}
+_SAID = {"role": "assistant", "content": "word "}
+WHOLE = json.dumps({"choices": [{"message": _SAID, "finish_reason": "stop"}], **_USAGE})
+_EVENTS = [{"choices": [{"index": 0, "delta": _SAID}]}] * 49
+_LAST = {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}], **_USAGE}
+STREAM = "".join(f"data: {json.dumps(each)}\n\n" for each in [*_EVENTS, _LAST]) + "data: [DONE]\n\n"
+
+
+class Model(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        is_stream = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["stream"]
+        body = (STREAM if is_stream else WHOLE).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args: object) -> None:
+        pass
+
+
+def measure(folder: Path, url: str) -> list[list[list[float]]]:
+    adapter = f'type = "python"\ntarget = "agent:reply"\ntap = {{ openai = "{url}" }}\n'
+    (folder / "evalkit.toml").write_text(f"concurrency = 1\n[adapters.local]\n{adapter}")
+    (folder / "agent.py").write_text(f"import os\nos.environ['DIRECT_URL'] = {url!r}\n{AGENT}")
+    claim = {"expr": "usage.output_tokens == 150"}
+    cases = [{"id": f"c{n}", "input": f"order {n}", **claim} for n in range(CASES)]
+    (folder / "cases/dev").mkdir(parents=True)
+    (folder / "cases/dev/cases.json").write_text(json.dumps(cases))
+    words = [sys.executable, "-m", "evalkit", "run"]
+    done = subprocess.run(words, cwd=folder, capture_output=True, text=True, timeout=600)
+    if done.returncode:
+        raise SystemExit(f"the run did not do its work:\n{(done.stdout + done.stderr)[-2000:]}")
+    return [json.loads(line) for line in (folder / "times.jsonl").read_text().splitlines()]
+
+
+def main() -> int:
+    print(describe_machine())
+    byte_compile("evalkit")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Model) as model, tempfile.TemporaryDirectory() as at:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        rows = measure(Path(at), f"http://127.0.0.1:{model.server_port}/v1")
+        model.shutdown()
+    results = []
+    for kind, pairs in zip(KINDS, zip(*rows, strict=True), strict=True):
+        direct, tapped = (statistics.median(column) for column in zip(*pairs, strict=True))
+        print(f"A request {kind}: {direct:.2f} ms direct, {tapped:.2f} ms through the tap")
+        results.append(meets("milliseconds added", tapped - direct, MOST_MILLISECONDS))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
