@@ -16,7 +16,7 @@ from evalkit.model.errors import OutOfCalls, Problem
 from evalkit.model.trial import Bill, Exchange
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.proxy import Tap
+    from evalkit.adapters.tap.lines import Lines
 
 SHORTEST_START_SECONDS = 20.0
 
@@ -137,7 +137,7 @@ class Context:
     start_limit: float | None = None
     python: str | None = None
     """The interpreter for users' Python code, as configured, if it is not evalkit's own."""
-    tap: "Tap | None" = None
+    tap: "Lines | None" = None
     """With a tap, a call is a request to the model, and the tap counts it."""
 
     def count_turn(self, conversation: "Conversation") -> None:

@@ -12,7 +12,7 @@ from evalkit.suite.files import TOOL_FOLDERS, is_dependency_folder
 from evalkit.system.child import Program
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.line import Line
+    from evalkit.adapters.tap.lines import Line
 
 _STARTUP = str(Path(__file__).parent / "python" / "startup")
 
@@ -24,7 +24,7 @@ def agent_variables(
     root = str(context.root)
     added = {"PWD": root, **own, **context.variant.env, "EVALKIT_PROJECT_ROOT": root}
     if context.tap and line:
-        added |= context.tap.variables(line)
+        added |= context.tap.variables(line.port)
     inherited = added.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     return added | {"PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, inherited]))}
 

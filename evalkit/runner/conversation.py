@@ -19,6 +19,7 @@ from evalkit.runner.stubs import StubbedTools, merge_actions
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.adapters.tap.proxy import Tap
     from evalkit.adapters.tap.source import Source
 
 # Conversation ids differ between runs, since an agent may keep sessions under them.
@@ -45,6 +46,7 @@ def converse(
     hooks: "Hooks | None" = None,
     cache: Path | None = None,
     source: "Source | None" = None,
+    tap: "Tap | None" = None,
 ) -> Transcript:
     if not adapter.is_live:
         return _played_back(adapter, case, number)
@@ -56,7 +58,6 @@ def converse(
     exchanges: list[Exchange] = []
     fault = session = around = None
     uses_stubs = False
-    tap = adapter.context.tap
     tapped = tap.begin(conversation, source) if tap and source else None
     is_whole = False
     filled: Observation = {}

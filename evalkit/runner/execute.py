@@ -142,8 +142,9 @@ class _Runner:
         case, number = wanted
         cache = self.grader.cache_for(case)
         source = self.tapping.source(case, number) if self.tapping else None
+        tap = self.tapping.tap if self.tapping else None
         try:
-            said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source)
+            said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source, tap)
         except CannotStart as error:
             raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
         return _Held(case, number, said)

@@ -101,7 +101,7 @@ class _InProcess:
             )
         self._service = Service(lambda name, args: _copy(self._call_tool(_copy(name), _copy(args))))
         self.line = context.tap.own_line() if context.tap else None
-        self._variables = context.tap.variables(self.line) if context.tap and self.line else {}
+        self._variables = context.tap.variables(self.line.port) if context.tap and self.line else {}
         self._previous_folder = os.getcwd()
         os.chdir(context.root)
         folders = [str(context.root / folder) for folder in (".", *path)]

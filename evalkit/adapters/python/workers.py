@@ -26,7 +26,7 @@ from evalkit.system.own_process import OwnProcess
 from evalkit.system.pool import Pool
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.line import Line
+    from evalkit.adapters.tap.lines import Line
 
 CallTool = Callable[[str, Any], Any]
 
@@ -206,7 +206,7 @@ class Workers:
         if self._context.tap and (inherited := self._template.line):
             try:
                 worker.line = self._context.tap.open_line()
-                inherited.forks[worker.pid] = worker.line
+                inherited.add_fork(worker.pid, worker.line)
                 ports = (inherited.host, inherited.port, worker.line.port)
                 worker.ask({"op": "move", "ports": ports}, _HOUSEKEEPING_SECONDS)
             except BaseException as error:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from evalkit.adapters.base import Context, Conversation
 from evalkit.adapters.tap.caller import Caller, TooLarge
 from evalkit.adapters.tap.headers import header
-from evalkit.adapters.tap.line import Line
+from evalkit.adapters.tap.listener import Listener
 from evalkit.adapters.tap.routes import Routes
 from evalkit.adapters.tap.settings import TappableSettings, TapSettings
 from evalkit.adapters.tap.source import NoAnswer, Request, Source
@@ -18,8 +18,8 @@ from evalkit.traffic.tapped import TrialTraffic
 
 
 @functools.cache
-def _own_line() -> Line:
-    return Line(lambda line, caller: caller.hang_up())
+def _own_line() -> Listener:
+    return Listener(lambda line, caller: caller.hang_up())
 
 
 class Tap:
@@ -43,18 +43,16 @@ class Tap:
         self.has_traffic = False
         """Whether any trial's request has come through."""
 
-    def open_line(self) -> Line:
-        """Its opener closes it, when the process has ended."""
-        return Line(self.serve)
+    def open_line(self) -> Listener:
+        return Listener(self.serve)
 
-    def own_line(self) -> Line:
-        """For an agent in this process, whose clients outlive the run with its modules."""
+    def own_line(self) -> Listener:
         line = _own_line()
         line.serve = self.serve
         return line
 
-    def variables(self, line: Line) -> dict[str, str]:
-        return self._routes.variables(line.port)
+    def variables(self, port: int) -> dict[str, str]:
+        return self._routes.variables(port)
 
     def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
         trial = TappedTrial(conversation, source, self._upstreams, TrialTraffic(self._error_when))
@@ -76,7 +74,7 @@ class Tap:
         self.outside.finish(is_whole=not self._trials)
         self._upstreams.close()
 
-    def serve(self, line: Line, caller: Caller) -> None:
+    def serve(self, line: Listener, caller: Caller) -> None:
         method, target, headers = caller.read_head()
         trial = None if line.is_starting() else self._trials.get(line.conversation)
         self.has_traffic = self.has_traffic or trial is not None

@@ -100,14 +100,16 @@ def tapped(stack, tmp_path):
         line = stack.enter_context(closing(tap.open_line()))
         line.conversation = "one"
         trial = tap.begin(conversation(), source or Source())
-        base = urlsplit(tap.variables(line)[variable])
+        base = urlsplit(tap.variables(line.port)[variable])
         agent = stack.enter_context(closing(HTTPConnection(base.netloc, timeout=10)))
 
         def post(path=CHAT, body=ASKED, **headers):
             agent.request("POST", base.path + path, body, headers)
             return agent.getresponse()
 
-        return SimpleNamespace(trial=trial, post=post, agent=agent, variables=tap.variables(line))
+        return SimpleNamespace(
+            trial=trial, post=post, agent=agent, variables=tap.variables(line.port)
+        )
 
     return tapped
 

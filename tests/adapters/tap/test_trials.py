@@ -220,3 +220,35 @@ def test_an_agent_without_a_tap_imports_none_of_it(project):
     loaded = project_output(project, "-c", code).split()
     tap = {name for name in loaded if "tap" in name.split(".") or name in ("h11", "psutil")}
     assert tap == {"evalkit.adapters.tap", "evalkit.adapters.tap.settings"}
+
+
+SDK_AGENT = """
+import openai
+client = openai.AsyncOpenAI(api_key="k")
+
+async def reply(text):
+    if text == "rude":
+        return "no"
+    messages = [{"role": "user", "content": text}]
+    said = (await client.chat.completions.create(model="gpt-4o", messages=messages)).choices[0]
+    result = {"role": "tool", "tool_call_id": said.message.tool_calls[0].id}
+    messages += [said.message, result | {"content": "found " + text}]
+    await client.chat.completions.create(model="gpt-4o", messages=messages)
+    return "done"
+"""
+
+
+def test_an_sdk_s_client_made_on_import(project, model):
+    result = set_up(project, model, SDK_AGENT).run()
+    assert result.code == 0, result.messages
+    assert {request.key for request in model.requests} == {"k"}
+
+
+def test_a_probe_is_caught_by_the_traffic_alone(project, model):
+    set_up(project, model, SOMETIMES, cases=[NO_CALL | {"require_text": "no"}, own_traffic("a")])
+    edit = {"file": "agent.py", "find": '"found "', "replace": '"lost "'}
+    project.write(
+        "probes/probes.yaml", json.dumps([{"id": "lost", "edits": [edit], "breaks": ["a"]}])
+    )
+    result = project.cli("probe")
+    assert result.code == 0, result

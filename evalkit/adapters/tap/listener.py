@@ -1,31 +1,37 @@
-"""A port on the loopback address for one process, so that its requests need no telling apart."""
+"""Takes the connections of one line, on the loopback address."""
 
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from evalkit.adapters.tap.caller import Caller
 from evalkit.adapters.tap.routes import HOST
 
+_RETRY_SECONDS = 0.05
 
-class Line:
-    """`serve` answers one request. `conversation` is the id of the one that the process holds."""
+
+class Listener:
+    """`serve` answers one request."""
 
     host = HOST
 
-    def __init__(self, serve: Callable[["Line", Caller], None]) -> None:
+    def __init__(self, serve: Callable[["Listener", Caller], None]) -> None:
         self.serve = serve
         self.conversation: str | None = None
         self.is_starting: Callable[[], bool] = lambda: False
-        """True while the process has yet to take up the conversation that it was given."""
-        self.forks: dict[int, Line] = {}
-        """By process id. They inherit clients that were made for this line."""
+        self._forks: dict[int, Listener] = {}
         self._listener = socket.create_server((HOST, 0), backlog=socket.SOMAXCONN)
         self.port: int = self._listener.getsockname()[1]
         self._callers: set[Caller] = set()
         self.is_closed = False
         threading.Thread(target=self._accept, name="tap", daemon=True).start()
+
+    def add_fork(self, pid: int, line: "Listener") -> None:
+        for ended in [each for each, known in list(self._forks.items()) if known.is_closed]:
+            self._forks.pop(ended, None)
+        self._forks[pid] = line
 
     def close(self) -> None:
         self.is_closed = True
@@ -37,8 +43,11 @@ class Line:
 
     def _accept(self) -> None:
         while not self.is_closed:
-            with suppress(OSError):
+            try:
                 connection, _ = self._listener.accept()
+            except OSError:  # closed, or out of descriptors for now
+                time.sleep(_RETRY_SECONDS)
+            else:
                 threading.Thread(target=self._attend, args=[connection], daemon=True).start()
 
     def _attend(self, connection: socket.socket) -> None:
@@ -53,17 +62,17 @@ class Line:
             finally:
                 self._callers.discard(caller)
 
-    def _fork_behind(self, connection: socket.socket) -> "Line | None":
+    def _fork_behind(self, connection: socket.socket) -> "Listener | None":
         """For sockets that are not Python's, which python/tapped.py cannot redirect."""
-        if not self.forks:
+        if not self._forks:
             return None
         import psutil
 
         ends = (connection.getpeername()[1], self.port)
-        for pid, line in list(self.forks.items()):
+        for pid, line in list(self._forks.items()):
             with suppress(psutil.Error):
                 fork = psutil.Process(pid)
-                for process in () if line.is_closed else (fork, *fork.children(recursive=True)):
+                for process in (fork, *fork.children(recursive=True)):
                     with suppress(psutil.Error):
                         held = process.net_connections("tcp")
                         if any(
