@@ -34,6 +34,8 @@ class AdapterSpec(Struct, frozen=True):
     settings: dict[str, Any] = {}
     file: str | None = None
     line: int | None = None
+    is_keyless: bool = False
+    """Its model is replayed, so a placeholder will do for a key that is missing."""
 
     def cannot_start(self, cause: object) -> Problem:
         message = secrets.hide(f"adapter {self.name} cannot start: {cause}")
@@ -170,6 +172,8 @@ class Conversation:
     history: list[dict[str, Any]] = field(default_factory=list)
     cache: Path | None = None
     instructions: str = ""
+    source: "Source | None" = field(default=None, kw_only=True)
+    """Where a model adapter gets its replies, if not straight from the model."""
     calls: int = 0
     cache_hits: int = 0
     bill: Bill | None = None

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +10,7 @@ import msgspec
 from evalkit.adapters.base import Adapter, AdapterSpec, CannotStart, Context, Settings
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.assertions.registry import faults
+from evalkit.adapters.keys import VARIABLE, without_keys
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
@@ -30,10 +30,9 @@ _INTERNAL = {
     "decoy": "evalkit.adapters.decoy:DecoyAdapter",
     "log": "evalkit.adapters.replay:LogAdapter",
 }
-_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
-def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
+def choose_adapter(project: Project, name: str | None = None, is_keyless: bool = False) -> AdapterSpec:
     """The adapter named, or the configured one, with all its settings checked."""
     config = project.config
     if not config.adapters:
@@ -56,7 +55,7 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
     problems = [
         problem
         for other in config.adapters
-        for problem in adapter_problems(project, other, in_use=other == chosen)
+        for problem in adapter_problems(project, other, in_use=other == chosen, is_keyless=is_keyless)
     ]
     if config.judge is not None and config.judge not in config.adapters:
         problems.append(project.file.problem(("judge",), unknown("adapter", config.judge, agents)))
@@ -64,18 +63,18 @@ def choose_adapter(project: Project, name: str | None = None) -> AdapterSpec:
         raise Refused(problems)
     table = dict(config.adapters[chosen])
     line = project.file.line(("adapters", chosen))
-    return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line)
+    return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line, is_keyless)
 
 
-def choose_judge(project: Project) -> AdapterSpec:
-    spec = choose_adapter(project, project.config.judge)
+def choose_judge(project: Project, is_keyless: bool = False) -> AdapterSpec:
+    spec = choose_adapter(project, project.config.judge, is_keyless)
     if not adapter_class(spec.type).is_model:
         message = f"the judge must be a model adapter, and {spec.name} is of type {spec.type}"
         raise Refused([project.file.problem(("judge",), message)])
     return spec
 
 
-def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Problem]:
+def adapter_problems(project: Project, name: str, *, in_use: bool, is_keyless: bool = False) -> list[Problem]:
     """An adapter that is not in use may name variables that are not set."""
     key: Key = ("adapters", name)
     table = dict(project.config.adapters[name])
@@ -88,7 +87,7 @@ def adapter_problems(project: Project, name: str, *, in_use: bool) -> list[Probl
         return [project.file.problem((*key, "type"), message)]
     problems = []
     if in_use:
-        for setting, value in table.items():
+        for setting, value in (without_keys(kind, table) if is_keyless else table).items():
             unset: list[str] = []
             _expand(value, unset)
             problems += [project.file.problem((*key, setting), _unset(each)) for each in unset]
@@ -141,7 +140,8 @@ def _plugins() -> dict[str, str]:
 def settings_of(spec: AdapterSpec) -> Any:
     """The typed settings, with each `${NAME}` replaced."""
     unset: list[str] = []
-    table = _expand(spec.settings, unset)
+    written = without_keys(spec.type, spec.settings) if spec.is_keyless else spec.settings
+    table = _expand(written, unset)
     if unset:
         raise Refused(Problem(spec.file, spec.line, _unset(name)) for name in unset)
     try:
@@ -167,12 +167,12 @@ def _expand(value: Any, unset: list[str]) -> Any:
         return {key: _expand(item, unset) for key, item in value.items()}
     if not isinstance(value, str):
         return value
-    for name in _VARIABLE.findall(value):
+    for name in VARIABLE.findall(value):
         if name in os.environ:
             secrets.register(name, os.environ[name])
         else:
             unset.append(name)
-    return _VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value)
+    return VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value)
 
 
 def _unset(name: str) -> str:

@@ -13,6 +13,7 @@ from evalkit.api.result import Result, result_of
 from evalkit.model.case import SPLITS
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.limits import MAX_K
+from evalkit.model.taping import TAPE_MODES, TapeMode
 from evalkit.store.stored_runs import find_run, stored_runs
 from evalkit.suite.config import Project, find_project, project_or_default
 from evalkit.suite.selection import Selection
@@ -34,6 +35,7 @@ def run(
     max_calls: int | None = None,
     max_cost: float | None = None,
     reveal: bool = False,
+    tape: TapeMode | None = None,
 ) -> Result:
     """Run the cases against `agent`, or else against the configured adapter, and store the run.
 
@@ -41,12 +43,14 @@ def run(
     configuration starts. The others are the flags of `evalkit run`. Raises `Refused`.
     """
     _check_arguments(agent, adapter, split, k, max_calls, max_cost, reveal)
+    if tape not in (None, *TAPE_MODES):
+        raise Refused(f"tape must be one of {', '.join(TAPE_MODES)}, but is {tape!r}")
     path = None if cases is None else Path(cases).resolve()
     home, targets = _with_cases(_project_of(project, path), path)
     chosen_tags = (tags,) if isinstance(tags, str) else tuple(tags)
     selection = Selection(split, targets, chosen_tags, k=k, reveal=reveal)
     workspace = Workspace(
-        home, AgentOptions(adapter=adapter, max_calls=max_calls, max_cost=max_cost)
+        home, AgentOptions(adapter=adapter, max_calls=max_calls, max_cost=max_cost, tape=tape)
     )
     with ExitStack() as stack:
         if agent is not None and split != "dev" and not reveal:  # it might print what holdout holds

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import BadParameter, Option
 
 from evalkit.model.errors import Refused
+from evalkit.model.taping import TAPE_MODES
 from evalkit.reporting.terminal.progress import Progress
 from evalkit.suite.config import load_project, project_or_default
 from evalkit.workspace import Workspace
@@ -110,6 +111,7 @@ class AgentFlags(Flags):
     max_cost: Annotated[
         float | None, Option(metavar="USD", parser=_dollars, help="stop once models cost this much")
     ] = None
+    tape: Annotated[str | None, Option(help="replay or record the model", **one_of(TAPE_MODES))] = None
 
 
 @dataclass

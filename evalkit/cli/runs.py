@@ -131,6 +131,7 @@ def _answer(
     def rerun(case: Case) -> str:
         words = ["-k", str(header.k)] if header.k else []
         words += ["--split", case.split, "--reveal"] if case.split != "dev" else []
+        words += ["--tape", "off"] if getattr(flags, "tape", None) == "off" else []
         words += ["--"] if case.id.startswith("-") else []
         return flags.command_line("run", *words, case.id)
 

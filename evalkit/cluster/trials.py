@@ -31,7 +31,7 @@ def execute_on(address: str, project: Project, job: Job, budget: Budget) -> Gene
     repeatable = kind.is_free or kind.is_model or settings_of(job.adapter).idempotent
     # A worker is told of no trials, so it would drop the recordings of those that it is to run.
     hidden = job.holdout_ids - {case.id for case, _ in job.trials}
-    checkout, fault = Checkout.of(project), Fault("crash", _LOST)
+    checkout, fault = Checkout.of(project, job.tape.reads), Fault("crash", _LOST)
     work = partial(_work, checkout, replace(job, trials=(), holdout_ids=hidden))
     results = spread(address, checkout.check, work, job.trials, budget, repeatable=repeatable)
     with closing(results):

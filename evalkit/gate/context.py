@@ -1,5 +1,6 @@
 """Runs a check, and holds the work that checks share: each piece is done once, if needed."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
@@ -20,6 +21,7 @@ from evalkit.model.case import Split, Suite
 from evalkit.model.check import CheckResult
 from evalkit.model.errors import OutOfCalls, Refusals, Refused
 from evalkit.model.results import Results
+from evalkit.model.taping import TapeMode
 from evalkit.model.watch import Watch, unwatched
 from evalkit.model.wording import unknown
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
@@ -35,6 +37,7 @@ from evalkit.store.baseline import Baseline, load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.files import store_report
 from evalkit.store.stored_runs import StoredRun
+from evalkit.store.tapes import may_replay, with_tape
 from evalkit.suite.config import Project, load_project
 from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
@@ -57,6 +60,9 @@ class Options(Struct, frozen=True):
     env: dict[str, str] = {}
     cache: str | None = None
     max_cost: float | None = None
+    tape: TapeMode | None = None
+    tapes_root: Path | None = None
+    """In a copy: the project that it is a copy of."""
 
 
 class GateContext:
@@ -114,14 +120,19 @@ class GateContext:
     def job(self) -> Job:
         """With no cases there need be no agent: probes may still aim at the other checks."""
         project, options = self.project, self.options
-        adapter = choose_adapter(project, options.adapter) if self.suite.cases else _NO_AGENT
-        return replace(
+        if not self.suite.cases:
+            options = replace(options, tape="off")
+        home = dataclasses.replace(project, root=options.tapes_root or project.root)
+        is_keyless = may_replay(home, options.tape)
+        adapter = choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else _NO_AGENT
+        job = replace(
             job_for(project, adapter, self.suite),
             variant=Variant(str(project.root), options.env),
             cache=options.cache,
             max_cost=options.max_cost,
             concurrency=options.concurrency or project.config.concurrency,
         )
+        return with_tape(home, job, options.tape)
 
     @cached_property
     def session(self) -> ProofSession:
@@ -211,7 +222,7 @@ class GateContext:
     def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
         """The copy is loaded afresh, since a probe may edit its settings or its cases."""
         try:
-            options = replace(self.options, env=variant.env)
+            options = replace(self.options, env=variant.env, tapes_root=self.project.root)
             copy = GateContext(load_project(Path(variant.root)), options, unwatched)
         except Refused as refusal:
             return unchecked(refusal.problems)

@@ -65,6 +65,7 @@ def run_gate(gate: GateContext, content: Content, names: list[str]) -> Receipt:
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=current_commit(project),
         adapter=gate.options.adapter,
+        tape=gate.options.tape or "off",
         checks=checks,
         runs={split: run.name for split, (run, _) in gate.runs.items()},
     )

@@ -13,6 +13,7 @@ from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
 from evalkit.model.results import Colour
+from evalkit.model.taping import FOLDER, TapeMode, tapes_in
 from evalkit.model.trial import Verdict
 from evalkit.repo_checks import ratchet
 from evalkit.store import baseline
@@ -54,8 +55,14 @@ class Receipt(Struct, frozen=True, kw_only=True):
     finished: str
     commit: str | None
     adapter: str | None = None
+    tape: TapeMode = "off"
     checks: list[Outcome]
     runs: dict[str, str] = {}
+
+    @property
+    def on_tapes(self) -> str:
+        """What every account of this gate must add."""
+        return "" if self.tape == "off" else f", with the model replayed from {FOLDER}/"
 
 
 @contextmanager
@@ -128,6 +135,7 @@ class Content:
         names = (name for name in unignored_files(root) if TOOL_FOLDERS.isdisjoint(name.split("/")))
         files = {root / name for name in (*names, project.file.name)}
         files.update(data_files(root / config.cases), data_files(root / config.probes))
+        files.update(tapes_in(root) if config.gate.tape == "replay" else ())
         sources = {file for pattern in config.sources for file in expand(root, pattern)}
         files.update(file for file in sources if file.is_relative_to(root))
         files = {file for file in files if not file.is_relative_to(reports)}

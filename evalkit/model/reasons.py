@@ -44,6 +44,7 @@ _RED = {
 }
 _INCONCLUSIVE = {
     "trials_unfinished": "{n:#trial} did not finish",
+    "holdout_untaped": "holdout is never taped, so a replay cannot run it; run it with --tape off",
     "empty_shard": "this shard holds no case; `evalkit merge` needs it all the same",
     "all_cases_skipped": "every {split} case is skipped, so nothing was checked",
     "cases_errored": "{errored:,} of {scored:#{split} case} could not be checked",

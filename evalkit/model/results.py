@@ -185,6 +185,7 @@ class Results(Struct, frozen=True):
     usage: Usage = Usage()
     baseline: Comparison | None = None
     holdout_use: HoldoutUse | None = None
+    tape_notes: tuple[str, ...] = ()
 
     @property
     def is_untapped(self) -> bool:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from evalkit.model.case import Case, Invariant
+from evalkit.model.taping import TapeMode
 
 
 class Planned(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -56,3 +57,11 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     invariants: tuple[Invariant, ...]
     revealed: bool = False
     shard: Shard | None = None
+    tape: TapeMode = "off"
+    is_tape_named: bool = False
+    is_agent_taped: bool = False
+
+    @property
+    def is_replayed(self) -> bool:
+        """Then no flip of a dev case is chance."""
+        return self.tape == "replay" and self.is_agent_taped

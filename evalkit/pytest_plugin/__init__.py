@@ -7,6 +7,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("evalkit")
     group.addoption("--evalkit", action="store_true", help="collect each dev case as a test")
     group.addoption("--evalkit-adapter", metavar="NAME", help="which configured adapter to use")
+    modes = ("replay", "update", "record", "off")
+    group.addoption("--evalkit-tape", choices=modes, help="replay or record the model")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -17,3 +19,5 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(CaseSession(), "evalkit-session")
     elif config.getoption("evalkit_adapter"):
         raise pytest.UsageError("--evalkit-adapter needs --evalkit")
+    elif config.getoption("evalkit_tape"):
+        raise pytest.UsageError("--evalkit-tape needs --evalkit")

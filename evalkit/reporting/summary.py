@@ -40,6 +40,8 @@ def print_summary(screen: Screen, results: Results) -> None:
         screen.field("usage", usage, "", 0)
     if results.is_untapped:
         screen.field("tap", GONE_ROUND, "yellow", 0)
+    for note in results.tape_notes:
+        screen.field("tape", note, "", 0)
     if results.baseline:
         print_comparison(screen, results.baseline)
     if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):

@@ -1,8 +1,8 @@
 """Settles one assertion: at once, or by asking the user's own function or the judge."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,18 +18,21 @@ from evalkit.adapters.base import (
 from evalkit.adapters.replies import observe
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
+from evalkit.model.case import Assertion, Case
 from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused
 from evalkit.model.observation import tokens_in
 from evalkit.model.trial import Bill, Mismatch
 
 if TYPE_CHECKING:
     from evalkit.adapters.python.workers import Workers
+    from evalkit.adapters.tap.source import Source
 
 
 class Judge(NamedTuple):
     spec: AdapterSpec
     adapter: Adapter
+    sources: "Callable[[Case | None, int], Source] | None" = None
+    """With tapes: what answers it in a trial, or else outside any."""
 
 
 class JudgeCost(threading.local):
@@ -38,6 +41,7 @@ class JudgeCost(threading.local):
     trial = calls = cache_hits = 0
     bill: Bill | None = None
     cache: Path | None = None
+    source: "Source | None" = None
     over_budget = ""
 
     def reset(self, trial: int, cache: Path | None) -> None:
@@ -80,6 +84,22 @@ class Decider:
         finally:
             self.judge = judge
 
+    @contextmanager
+    def taping(self, case: Case, number: int, *, is_whole: bool) -> Iterator[None]:
+        """Meanwhile this thread's requests to the judge are those of one trial."""
+        if not self.judge or not self.judge.sources:
+            yield
+            return
+        from evalkit.adapters.tap.source import NoAnswer
+
+        source = self.cost.source = self.judge.sources(case, number)
+        try:
+            yield
+        finally:
+            self.cost.source = None
+        with suppress(NoAnswer):  # a miss is already the error of its assertion
+            source.finish(is_whole=is_whole)
+
     def close(self) -> None:
         if self._workers:
             self._workers.close()
@@ -103,6 +123,8 @@ class Decider:
         cost = self.cost
         asking = Conversation("judge", cost.trial, {}, _no_tool, self._budget, [], cost.cache)
         asking.instructions = instructions
+        if sources := self.judge.sources:
+            asking.source = cost.source or sources(None, 0)
         try:
             answer = observe(self.judge.adapter.open(asking).send(data), {}, None)
             if asking.calls and not asking.bill:  # a plugin that only reports its usage

@@ -36,6 +36,7 @@ from evalkit.assertions.registry import needs_judge
 from evalkit.model import secrets
 from evalkit.model.case import Case, Invariant, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
+from evalkit.model.taping import Taping
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
@@ -65,6 +66,7 @@ class Job(Struct, frozen=True, kw_only=True):
     judge: AdapterSpec | None = None
     cache: str | None = None
     holdout_ids: frozenset[str] = frozenset()
+    tape: Taping = Taping()
     scheduler: str | None = None
     in_process: bool = False
     start_timeout: float | None = None
@@ -89,7 +91,7 @@ def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
         trials=(),
         invariants=suite.invariants,
         holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
-        judge=choose_judge(project) if project.config.judge and needs_judge(suite) else None,
+        judge=choose_judge(project, adapter.is_keyless) if project.config.judge and needs_judge(suite) else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
         root=str(project.root),
@@ -103,7 +105,7 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     if not job.trials:
         return
     budget = shared_budget or Budget(job.max_calls, job.max_cost)
-    may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache)
+    may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache) or job.tape.reads
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
     with _started(job, budget) as runner:

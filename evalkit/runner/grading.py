@@ -35,7 +35,8 @@ class Grader:
             return self._grade(case, number, transcript)
         cost = self.decider.cost
         cost.reset(number, self.cache_for(case))
-        trial = self._grade(case, number, transcript)
+        with self.decider.taping(case, number, is_whole=not transcript.fault):
+            trial = self._grade(case, number, transcript)
         stop = cost.over_budget
         return replace(
             trial,

@@ -30,7 +30,7 @@ def write_starter(root: Path) -> tuple[list[str], Receipt]:
             project.reports.rmdir()
         prepare_reports(project.reports)
         workspace = Workspace(project, _OPTIONS)
-        with workspace.gate_context() as context:
+        with workspace.gate_context("off") as context:
             for split in SPLITS:
                 context.results(split)
         baseline = workspace.baseline()

@@ -14,6 +14,7 @@ from evalkit.model.wording import count, listed
 from evalkit.store import holdout_log
 from evalkit.store.baseline import Baseline, Entry, verdicts_of
 from evalkit.store.sealing import opaque, stored_name
+from evalkit.store.tapes import with_tape_notes
 from evalkit.suite.config import BaselineSettings, Project
 
 _WIDEST_TELLING_GAP = 0.1
@@ -24,6 +25,7 @@ def concluded(
     project: Project, suite: Suite, header: RunHeader, results: Results, baseline: Baseline | None
 ) -> Results:
     """The results, with what the baseline and the holdout's log add to them."""
+    results = with_tape_notes(header, results)
     if "holdout" in results.splits:
         results = replace(results, holdout_use=holdout_log.usage(project, suite))
     if baseline is None:
@@ -53,6 +55,10 @@ def rechecked(
     suspects = flips(before, results, settings)
     found = replace(found, breaches=[], doubts=[], rechecks=[])
     for split, changes in found.splits.items():
+        if split == "dev" and header.is_replayed:
+            if breach := _breach(split, changes, settings, changes.regressed, False):
+                found.breaches.append(breach)
+            continue
         own = [each for each in suspects if each.symptom in changes.regressed]
         left = [each for each in own if each.answer != "chance"]
         found.splits[split] = replace(changes, regressed=[each.symptom for each in left])

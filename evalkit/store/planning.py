@@ -10,6 +10,8 @@ from evalkit.adapters.registry import is_live, settings_of
 from evalkit.model.case import Case, Suite
 from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
+from evalkit.runner.execute import Job
+from evalkit.store.tapes import is_taped
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, files_digest, source_files
 from evalkit.suite.selection import Selection, in_split
@@ -58,11 +60,11 @@ def what_changed(then: Fingerprints, now: Fingerprints) -> str:
 def describe_run(
     project: Project,
     suite: Suite,
-    adapter: AdapterSpec,
+    job: Job,
     plan: Sequence[Planned],
     selection: Selection,
 ) -> RunHeader:
-    config, split = project.config, selection.split
+    config, split, adapter = project.config, selection.split, job.adapter
     return RunHeader(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
         commit=current_commit(project),
@@ -75,6 +77,9 @@ def describe_run(
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
         revealed=selection.reveal,
+        tape=job.tape.mode,
+        is_tape_named=job.tape.is_named,
+        is_agent_taped=job.tape.mode != "off" and is_taped(adapter),
     )
 
 

@@ -48,7 +48,7 @@ def recheck(
     def draw(_: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
         return [(trial.case, partial(_has_failed, trial.verdict)) for trial in more(sizes)]
 
-    for split in ("dev", "holdout"):
+    for split in ("holdout",) if board.run.header.is_replayed else ("dev", "holdout"):
         suspects = flips(baseline, board.results([split]), settings)
         _rule(baseline, settings).confirm(suspects, draw, is_wanted=until_one_is_worse(suspects))
 

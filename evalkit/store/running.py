@@ -13,12 +13,14 @@ from evalkit.adapters.registry import is_live
 from evalkit.model import secrets
 from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.reasons import Reason
 from evalkit.model.results import Outcome
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Exchange, Fault, Trial
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
-from evalkit.store import holdout_log
+from evalkit.runner.grading import agent_failure
+from evalkit.store import holdout_log, tapes
 from evalkit.store.baseline import Baseline
 from evalkit.store.planning import describe_run, fingerprints, plan_cases, what_changed
 from evalkit.store.scoreboard import Scoreboard
@@ -110,6 +112,8 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         how = f"revealed its holdout, so add --split {header.split} and"
         how = how if header.revealed else "is sealed, so leave out"
         raise Refused(f"{previous.name} {how} --reveal to resume it")
+    if (job.tape.mode == "replay" != header.tape) or (job.tape.mode == "off") != (header.tape == "off"):
+        raise Refused(f"{previous.name} has --tape {header.tape}; leave out --tape to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
     if changed := what_changed(header.fingerprints, now):
         raise Refused(
@@ -166,8 +170,10 @@ def regrade(
         0 if case.skip else max(case.k, old_plan[case.id].trials if case.id in old_plan else 0)
         for case in cases
     ]
+    if job.judge and job.tape.mode != "off" and any(case.split == "holdout" for case in cases):
+        raise Refused("holdout is never taped; grade it again with --tape off")
     plan = plan_cases(cases, counts)
-    header = describe_run(project, suite, job.adapter, plan, selection)
+    header = describe_run(project, suite, job, plan, selection)
     # The observations are still those of the agent as it was then.
     observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
     header = replace(header, fingerprints=observed, commit=previous.header.commit)
@@ -209,9 +215,10 @@ def _begin(
     budget: Budget | None = None,
 ) -> Work:
     plan = plan_cases(cases, trial_counts(job, cases))
-    header = describe_run(project, suite, job.adapter, plan, selection)
+    header = describe_run(project, suite, job, plan, selection)
     if selection.shard:
         header, plan = shard_of(header, plan, selection.shard)
+    tapes.require_readable(job.tape, (case for case in cases if case.split == "dev"))
     wanted = [(planned.case, number) for planned in plan for number in range(planned.trials)]
     budget = budget or Budget(job.max_calls, job.max_cost)
     work = _stored(project, suite, header, plan, _by_split(project, job, wanted, budget))
@@ -222,6 +229,9 @@ def _begin(
 def _rerun(
     project: Project, job: Job, header: RunHeader, cases: Sequence[Case], budget: Budget
 ) -> Rerun | None:
+    """Further trials are fresh draws: no tape keeps them, or answers the agent."""
+    job = job if job.tape.mode == "replay" else tapes.live(job)
+
     def rerun(wanted: Sequence[tuple[str, int]]) -> Generator[Trial]:
         named = {stored_name(case, sealed=not header.revealed): case for case in cases}
         trials = _by_split(project, job, [(named[name], n) for name, n in wanted], budget)
@@ -237,6 +247,10 @@ def _by_split(
     """Each split gets its own processes, or a dev case might show what an agent kept of holdout."""
     for split in SPLITS:
         part = replace(job, trials=[each for each in wanted if each[0].split == split])
+        if split == "holdout" and job.tape.forbids_calls:
+            yield from (_untaped(*each) for each in part.trials)
+            continue
+        part = part if split == "dev" else tapes.live(part)
         if job.scheduler:
             from evalkit.cluster.trials import execute_on
 
@@ -268,7 +282,8 @@ def _guarded(
         try:
             with closing(trials):
                 for trial in trials:
-                    if not is_settled and trial.case in holdout:
+                    was_run = not trial.fault or trial.fault.cause != "untaped"
+                    if not is_settled and trial.case in holdout and was_run:
                         is_settled = True
                         record(scored=True)
                     yield trial
@@ -280,6 +295,11 @@ def _guarded(
                 record(scored=False)
 
     return logged() if header.revealed else sealed_trials(logged(), holdout)
+
+
+def _untaped(case: Case, number: int) -> Trial:
+    fault = Fault("untaped", str(Reason.of("holdout_untaped")))
+    return Trial(case.id, number, "error", (), (agent_failure(case, fault),), fault=fault)
 
 
 def _needs_running(outcome: Outcome | None) -> bool:

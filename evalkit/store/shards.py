@@ -101,5 +101,6 @@ def _facts(run: StoredRun) -> dict[str, Any]:
         "split": header.split,
         "k": header.k,
         "pass rates": header.policy,
+        "--tape": header.tape,
         "--reveal": header.revealed,
     }

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
+from evalkit.model.taping import TapeMode
 from evalkit.model.watch import Watch, unwatched
 from evalkit.store.files import store_report
 from evalkit.suite.config import Project
@@ -73,7 +74,10 @@ class Workspace:
             message = f"there are no invariants to check; add some under {project.config.cases}/"
             raise Refused([project.file.problem(("cases",), message)])
         adapter = log_adapter(project, self.options.adapter, files)
-        return audit(project, suite, job_with(project, self.options, adapter, suite), self.watch)
+        if self.options.tape not in (None, "off"):
+            raise Refused("tapes belong to cases, and an audit has none; use --cache for its judge")
+        job = job_with(project, replace(self.options, tape="off"), adapter, suite)
+        return audit(project, suite, job, self.watch)
 
     def baseline(self) -> NewBaseline:
         from evalkit.store.baseline import FILE, take_baseline, write_baseline
@@ -96,7 +100,7 @@ class Workspace:
     def probe(self, ids: Sequence[str] = (), parts: Sequence[str] = ()) -> ProbeReport:
         from evalkit.workspace.checking import probe
 
-        with self.gate_context() as context:
+        with self.gate_context(self.options.tape) as context:
             return probe(context, ids, parts)
 
     def mutate(self, shard: tuple[int, int] | None = None, **settings: str | int | None) -> Mutated:
@@ -163,7 +167,7 @@ class Workspace:
                 content = Content(self.project)
                 from evalkit.gate.delivery import checks_to_run, run_gate
 
-                context = stack.enter_context(self.gate_context())
+                context = stack.enter_context(self.gate_context(self._gate_tape()))
                 names = checks_to_run(context, only)
             return run_gate(context, content, names), context
 
@@ -178,7 +182,7 @@ class Workspace:
         """The ratchet's file, and what it now holds."""
         from evalkit.gate.debts import settle
 
-        with self.gate_context() as context:
+        with self.gate_context(self._gate_tape()) as context:
             return self.project.name_of(context.ratchet.path), settle(context, adopt=adopt)
 
     def lint(self, reveal: bool = False) -> Inventory:
@@ -192,7 +196,7 @@ class Workspace:
 
         return gather(self.project, run, reveal=reveal)
 
-    def gate_context(self) -> closing[GateContext]:
+    def gate_context(self, tape: TapeMode | None) -> closing[GateContext]:
         from evalkit.gate.context import GateContext, Options
 
         given = self.options
@@ -200,4 +204,13 @@ class Workspace:
         options = Options(
             given.adapter, given.concurrency, given.max_calls, given.env, cache, given.max_cost
         )
-        return closing(GateContext(self.project, options, self.watch))
+        return closing(GateContext(self.project, replace(options, tape=tape), self.watch))
+
+    def _gate_tape(self) -> TapeMode:
+        """Only the settings, which are reviewed, can let a gate pass on recordings."""
+        allowed, asked = self.project.config.gate.tape, self.options.tape
+        if asked == "record":
+            raise Refused("the gate never changes tapes; use `evalkit run --tape record`")
+        if asked not in (None, "off") and allowed == "off":
+            raise Refused(f'the gate is live; for --tape {asked}, set tape = "replay" under [gate]')
+        return asked or allowed

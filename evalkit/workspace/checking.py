@@ -14,6 +14,7 @@ from evalkit.store import holdout_log
 from evalkit.store.baseline import load_baseline
 from evalkit.store.files import require_room, store_report
 from evalkit.store.planning import current_commit
+from evalkit.store.tapes import may_replay
 from evalkit.suite.config import Project
 from evalkit.suite.load import load_suite
 from evalkit.workspace.values import Inventory
@@ -53,7 +54,7 @@ def _load(project: Project, adapter: str | None) -> GateContext:
     with Refusals() as refusals:
         with refusals.collect():
             if needs_agent or project.config.adapters:
-                choose_adapter(project, adapter)
+                choose_adapter(project, adapter, may_replay(project, None))
         with refusals.collect():
             context = GateContext(project, Options(adapter), unwatched)
             if needs_agent and not context.suite.cases:

@@ -135,6 +135,7 @@ def joined(parts: Sequence[Results]) -> Results:
         first,
         colour=min(first.colour, last.colour, key=WORST_FIRST.index),
         reasons=list(dict.fromkeys(first.reasons + last.reasons)),
+        tape_notes=tuple(dict.fromkeys(first.tape_notes + last.tape_notes)),
         splits=first.splits | last.splits,
         cases=first.cases + last.cases,
         invariants=[

@@ -7,6 +7,7 @@ from evalkit.adapters.registry import choose_adapter
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refusals
 from evalkit.runner.execute import Job, job_for
+from evalkit.store.tapes import may_replay, with_tape
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
@@ -22,7 +23,7 @@ def suite_and_job(
     """
     with Refusals() as refusals:
         with refusals.collect():
-            spec = choose_adapter(project, options.adapter)
+            spec = choose_adapter(project, options.adapter, may_replay(project, options.tape))
             if warm_up and spec.type == "python" and "python" not in spec.settings:
                 from evalkit.adapters.python.workers import fork_server
 
@@ -35,8 +36,9 @@ def suite_and_job(
 
 
 def job_with(project: Project, options: AgentOptions, adapter: AdapterSpec, suite: Suite) -> Job:
+    adapter = replace(adapter, is_keyless=may_replay(project, options.tape))
     job = job_for(project, adapter, suite)
-    return replace(
+    job = replace(
         job,
         concurrency=options.concurrency or job.concurrency,
         max_calls=options.max_calls,
@@ -44,3 +46,11 @@ def job_with(project: Project, options: AgentOptions, adapter: AdapterSpec, suit
         cache=options.cache_folder(project),
         in_process=options.in_process,
     )
+    return with_tape(project, job, options.tape)
+
+
+def recording(job: Job, *, drops_unused: bool = False) -> Job:
+    """Only a run of the cases themselves writes tapes."""
+    if job.tape.mode not in ("update", "record"):
+        return job
+    return replace(job, tape=replace(job.tape, writes=True, drops_unused=drops_unused))

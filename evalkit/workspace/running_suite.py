@@ -14,20 +14,23 @@ from evalkit.runner.execute import RunTrial, trial_counts, trial_runner
 from evalkit.store.planning import describe_run, plan_cases
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import StoredRun
+from evalkit.store.tapes import require_readable, with_tape_notes
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection, select
 from evalkit.system.threads import map_unordered
-from evalkit.workspace.loading import suite_and_job
+from evalkit.workspace.loading import recording, suite_and_job
 from evalkit.workspace.values import AgentOptions
 
 
 class RunningSuite:
     def __init__(self, project: Project, options: AgentOptions) -> None:
-        suite, self._job = suite_and_job(project, options)
+        suite, job = suite_and_job(project, options)
+        self._job = recording(job)
         self.project, self.cases = project, select(project, suite, Selection())
+        require_readable(job.tape, self.cases)
         plan = plan_cases(self.cases, trial_counts(self._job, self.cases))
         self._plan = {planned.case.id: planned for planned in plan}
-        self.header = describe_run(project, suite, self._job.adapter, plan, Selection())
+        self.header = describe_run(project, suite, self._job, plan, Selection())
         self.refusal: Refused | None = None
         self._run_trial: RunTrial | None = None
         self._stack = ExitStack()
@@ -54,7 +57,7 @@ class RunningSuite:
         board = Scoreboard(run)
         for trial in (trial for each in trials.values() for trial in each):
             board.add(trial, trial.number)
-        return board.results()
+        return with_tape_notes(self.header, board.results())
 
     def close(self) -> None:
         self._stack.close()

@@ -9,15 +9,16 @@ from msgspec.structs import replace
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.watch import Watch
-from evalkit.store import running
+from evalkit.runner.execute import Job
+from evalkit.store import running, tapes
 from evalkit.store.baseline import TRIALS_OF_A_FAILED_CASE, load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import latest_run
-from evalkit.suite.config import Project
+from evalkit.suite.config import Project, find_project
 from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection
-from evalkit.workspace.loading import job_with, suite_and_job
+from evalkit.workspace.loading import job_with, recording, suite_and_job
 from evalkit.workspace.values import AgentOptions, FinishedRun, RunMode
 
 
@@ -33,12 +34,13 @@ def run(
     _refuse_conflicts(options, selection, mode)
     with ExitStack() as stack:
         if agent is None:
-            suite, work = _work(project, options, selection, mode)
+            suite, job, work = _work(project, options, selection, mode)
         else:
             from evalkit.adapters.python import relay
 
             suite = load_suite(project)
             job = job_with(project, options, relay.spec_for(agent, project), suite)
+            job = recording(job)
             stack.enter_context(relay.serving(agent, project.config.timeout))
             work = running.begin(project, suite, replace(job, in_process=True), selection)
         try:
@@ -49,6 +51,9 @@ def run(
             interrupt = stop
     stored = work.board.run
     results = concluded(project, suite, stored.header, work.board.results(), baseline)
+    if job.tape.drops_unused and not results.unfinished:
+        tapes.drop_unused(project, suite, job)
+    results = tapes.with_unrecorded(job, results) if mode != "regrade" else results
     return FinishedRun(project, stored, results, interrupt, str(work.budget.refusal()))
 
 
@@ -57,8 +62,9 @@ def retry_failures(project: Project, options: AgentOptions) -> None:
     latest = latest_run(project)
     cases = Scoreboard.of_stored(latest).results(["dev"]).cases
     failed = [case.id for case in cases if case.verdict == "fail"]
-    if failed and latest.header.whole and latest.header.adapter in project.config.adapters:
-        suite, job = suite_and_job(project, replace(options, adapter=latest.header.adapter))
+    header = latest.header
+    if failed and header.whole and not header.is_replayed and header.adapter in project.config.adapters:
+        suite, job = suite_and_job(project, replace(options, adapter=header.adapter, tape="off"))
         if work := running.reopen(project, suite, job, latest):
             work.more(dict.fromkeys(failed, TRIALS_OF_A_FAILED_CASE))
 
@@ -73,26 +79,37 @@ def _refuse_conflicts(options: AgentOptions, selection: Selection, mode: RunMode
         raise Refused("--regrade checks the trials that are stored: it takes no -k")
     if selection.shard and mode in ("regrade", "failed"):
         raise Refused("--shard divides a new run; merge the shards, then use --regrade or --failed")
+    if options.scheduler and options.tape in ("update", "record"):
+        raise Refused(f"--tape {options.tape} writes on this machine: it takes no --scheduler")
     if options.scheduler and (mode == "regrade" or options.in_process):
         raise Refused("--regrade and --in-process work on this machine: they take no --scheduler")
 
 
 def _work(
     project: Project, options: AgentOptions, selection: Selection, mode: RunMode
-) -> tuple[Suite, running.Work]:
+) -> tuple[Suite, Job, running.Work]:
     previous = None if mode == "new" else latest_run(project, selection.split, selection.shard)
     if previous and not options.adapter and previous.header.adapter in project.config.adapters:
         options = replace(options, adapter=previous.header.adapter)
+    if previous and mode == "resume" and options.tape is None:
+        was_default = previous.header.tape == "replay" and not previous.header.is_tape_named
+        options = replace(options, tape=None if was_default else previous.header.tape)
+        _refuse_conflicts(options, selection, mode)
     suite, job = suite_and_job(project, options, warm_up=True)
     if options.in_process and job.adapter.type != "python":
         raise Refused(f"--in-process needs a python adapter, and this one is {job.adapter.type}")
     split = previous.header.split if previous and mode == "resume" else selection.split
     if options.in_process and split != "dev" and not selection.reveal:
         raise Refused("--in-process lets the agent print what holdout holds, so it needs --reveal")
-    job = replace(job, scheduler=options.scheduler)
+    is_whole = selection == Selection(split, seed=selection.seed, reveal=selection.reveal)
+    is_whole = is_whole and mode == "new" and split != "holdout"
+    if is_whole and job.tape.mode in ("update", "record"):  # the API may name other cases
+        configured = find_project(project.root)
+        is_whole = configured is not None and configured.config.cases == project.config.cases
+    job = recording(replace(job, scheduler=options.scheduler), drops_unused=is_whole)
     if previous is None:
-        return suite, running.begin(project, suite, job, selection)
+        return suite, job, running.begin(project, suite, job, selection)
     if mode == "resume":
-        return suite, running.resume(project, suite, job, previous, selection.reveal)
+        return suite, job, running.resume(project, suite, job, previous, selection.reveal)
     redo = running.regrade if mode == "regrade" else running.begin_failed
-    return suite, redo(project, suite, job, selection, previous)
+    return suite, job, redo(project, suite, job, selection, previous)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evalkit.model.reasons import Reason
 from evalkit.model.results import Colour, Comparison, Results
+from evalkit.model.taping import TapeMode
 from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Project
 
@@ -30,6 +31,7 @@ class AgentOptions(Struct, frozen=True, kw_only=True):
     max_calls: int | None = None
     max_cost: float | None = None
     cache: bool = False
+    tape: TapeMode | None = None
     in_process: bool = False
     scheduler: str | None = None
     env: dict[str, str] = {}

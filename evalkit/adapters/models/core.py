@@ -142,10 +142,10 @@ class ModelAdapter(Adapter):
             return step
 
     def _call(self, body: dict[str, Any], conversation: Conversation) -> Any:
-        reply = self.endpoint.call(self.post, body, conversation)
+        reply, is_replayed = self.endpoint.call(self.post, body, conversation)
         meter = Meter(self.settings.model)
         meter.add(reply)
-        conversation.charge(meter.model, meter.usage, url=str(self.endpoint.url))
+        conversation.charge(meter.model, meter.usage, is_replayed, url=str(self.endpoint.url))
         return reply
 
     def _step(self, body: Any) -> Step:

@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 
 from evalkit.adapters.addresses import is_web_address
 from evalkit.adapters.base import CannotStart, Conversation, TurnedAway
 from evalkit.adapters.models.settings import ModelSettings
+from evalkit.adapters.models.taped import TapedTransport
 from evalkit.adapters.retrying import Retrier, Transient
+from evalkit.adapters.tap.source import NoAnswer, Provider
 from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.model.wording import excerpt, show
@@ -45,9 +47,10 @@ class Endpoint:
             url = os.environ.get(f"{sdk.__name__.upper()}_BASE_URL") or None
         if url is not None and not is_web_address(url):
             raise CannotStart(f"base_url is {show(url)}, not like http://127.0.0.1:8000/v1")
+        self._network = sdk.DefaultHttpxClient()
         try:
             # The SDK's own retries would be calls that nobody counted.
-            self._client = connect(sdk, base_url=url, max_retries=0, timeout=timeout)
+            self._client = connect(sdk, base_url=url, max_retries=0, timeout=timeout, http_client=self._network)
         except httpx2.InvalidURL as error:
             raise CannotStart(f"base_url is {show(url)}: {error}") from None
         address = self._client.base_url
@@ -57,10 +60,18 @@ class Endpoint:
         self._retrier = Retrier()
         self._was_reached = self._has_replied = False
 
-    def call(self, post: Post, body: dict[str, Any], conversation: Conversation) -> Any:
+    def call(self, post: Post, body: dict[str, Any], conversation: Conversation) -> tuple[Any, bool]:
+        """The reply, and whether it was replayed."""
+        client, taped = self._client, None
+        if source := conversation.source:
+            provider = cast(Provider, self._sdk.__name__)
+            taped = TapedTransport(provider, client.base_url, self._network, source, conversation)
+            client = client.with_options(http_client=httpx2.Client(transport=taped))
+
         def attempt() -> bytes:
-            conversation.count_call()
-            return self._attempt(post, body)
+            if not taped:
+                conversation.count_call()
+            return self._attempt(client, post, body)
 
         try:
             content = self._retrier.run(attempt)
@@ -69,7 +80,7 @@ class Endpoint:
                 raise
             raise CannotStart(f"{error}; start the server, or check base_url") from None
         try:
-            return decode(content)
+            return decode(content), bool(taped and taped.was_replayed)
         except ValueError:
             text = show(content.decode(errors="replace"))
             raise AgentError(f"{self._name} answered {text}, not JSON; check base_url") from None
@@ -78,10 +89,10 @@ class Endpoint:
         self._retrier.close()
         self._client.close()
 
-    def _attempt(self, post: Post, body: dict[str, Any]) -> bytes:
+    def _attempt(self, client: Any, post: Post, body: dict[str, Any]) -> bytes:
         sdk, deadline = self._sdk, time.monotonic() + self._timeout
         try:
-            with post(self._client, body) as response:
+            with post(client, body) as response:
                 self._was_reached = self._has_replied = True
                 return _read(response, deadline)
         except sdk.APIStatusError as error:
@@ -90,7 +101,10 @@ class Endpoint:
         except (sdk.APITimeoutError, httpx2.TimeoutException, TimeoutError):
             cause = f"{self._name} gave no reply within the timeout of {self._timeout:g} s"
             raise Transient(cause, timed_out=True) from None
-        except (sdk.APIConnectionError, httpx2.RequestError) as error:
+        except (sdk.APIConnectionError, httpx2.RequestError, NoAnswer) as error:
+            for own in (error, error.__cause__):  # an SDK may wrap what its transport raises
+                if isinstance(own, AgentError | NoAnswer):
+                    raise own if isinstance(own, AgentError) else AgentError(str(own)) from None
             if isinstance(error.__cause__, httpx2.ConnectError):
                 raise _Unreachable(f"cannot reach {self._name}: {error.__cause__}") from None
             self._was_reached = True

@@ -6,10 +6,8 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from evalkit.adapters.base import Settings
+from evalkit.adapters.keys import is_real_key
 from evalkit.model import secrets
-
-_SHORTEST_REAL_KEY = 12
-"""Local servers take stand-ins such as "none", and hiding those would garble reports."""
 
 _NOT_PARAMS = {
     "model": "use the adapter's own setting `model`",
@@ -41,7 +39,7 @@ class ModelSettings(Settings, frozen=True, kw_only=True):
 
     def key(self, variable: str) -> str | None:
         """The configured key, or else the one in the SDK's own variable."""
-        if self.api_key and len(self.api_key) >= _SHORTEST_REAL_KEY:
+        if self.api_key and is_real_key(self.api_key):
             secrets.register("api_key", self.api_key)
         return (self.api_key or "").strip() or secret_in(variable)
 

@@ -39,6 +39,10 @@ class NoAnswer(Exception):
     """
 
 
+class Miss(NoAnswer):
+    """The recording has no such request."""
+
+
 class Source:
     """Answers the requests of one trial, from several threads at once. This one is live."""
 

@@ -116,6 +116,7 @@ def _notes(results: Results) -> Iterator[str]:
             yield f"{name}: pass^1 {split.pass_k[1]:.3f}, pass^{most} {split.pass_k[most]:.3f}"
     if gap := gap_between(results):
         yield describe_gap(gap)
+    yield from map(prose, results.tape_notes)
     if results.holdout_use:
         yield describe_use(results.holdout_use)
     if results.baseline:

@@ -18,6 +18,7 @@ def run_json(run: StoredRun, results: Results) -> dict[str, Any]:
         "tap_warning": results.is_untapped and GONE_ROUND,
         "gap": gap_between(results),
         "holdout_use": results.holdout_use,
+        "tape": results.tape_notes and {"mode": run.header.tape, "notes": results.tape_notes},
     }
     return {
         "run": run.name,

@@ -40,6 +40,8 @@ def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settin
         more = (f"  → {check.command}" if check.command and not check.idle else "", "dim")
         screen.line(verdict, f"{check.name:<{width}}  ", check.summary.ljust(column), more)
     screen.line()
+    if receipt.on_tapes and receipt.reasons:
+        screen.field("tape", f"the gate ran{receipt.on_tapes}", "yellow", 0)
     screen.verdict(receipt.colour, "; ".join(receipt.reasons) or _good_news(receipt))
 
 
@@ -62,4 +64,5 @@ def _good_news(receipt: Receipt) -> str:
         news += f", {skipped} skipped on the record"
     if receipt.adapter:
         news += f", with --adapter {receipt.adapter}"
+    news += receipt.on_tapes
     return f"{news}: this may be delivered" if receipt.whole else f"{news}; a partial gate"

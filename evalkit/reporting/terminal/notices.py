@@ -71,6 +71,7 @@ def print_verification(
         return
     news = f"the last gate passed on this content, at {receipt.finished}"
     news += f", with --adapter {receipt.adapter}" if receipt.adapter else ""
+    news += receipt.on_tapes
     news += "".join(f"; {name} was skipped: {why}" for name, why in skipped.items())
     screen.verdict("green", news)
 
