@@ -61,7 +61,11 @@ def main() -> int:
             adapter = f'{PYTHON_ADAPTER}tap = {{openai = "{model.url()}"}}'
             taped.setup(cases, _AGENT, adapter=adapter)
             time_once(run("record", taped, "calls", 2 * size, "--tape", "record"))
-        alone = [sys.executable, "-c", _CLIENT_ALONE.format(reply=Say("order").openai(0), cases=size)]
+        alone = [
+            sys.executable,
+            "-c",
+            _CLIENT_ALONE.format(reply=Say("order").openai(0), cases=size),
+        ]
         commands = [
             run("echo", echo, "calls", size),
             Command("client", alone, taped.root, lambda out: out.strip() == str(size), key),

@@ -17,6 +17,7 @@ from evalkit.model.trial import Bill, Exchange
 
 if TYPE_CHECKING:
     from evalkit.adapters.tap.lines import Lines
+    from evalkit.adapters.tap.source import Source
 
 SHORTEST_START_SECONDS = 20.0
 

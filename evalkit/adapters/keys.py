@@ -35,7 +35,9 @@ def without_keys(kind: object, table: Mapping[str, Any]) -> dict[str, Any]:
 
 def placeholder_keys(environment: Mapping[str, str], addresses: list[str]) -> dict[str, str]:
     """For the known clients, and for those whose address is in a variable such as GROQ_BASE_URL."""
-    further = [(re.sub(r"_(API_)?(BASE|URL|BASE_URL)$", "", name) + "_API_KEY",) for name in addresses]
+    further = [
+        (re.sub(r"_(API_)?(BASE|URL|BASE_URL)$", "", name) + "_API_KEY",) for name in addresses
+    ]
     return {
         name: PLACEHOLDER_KEY
         for names in (*_OF_CLIENTS, *further)

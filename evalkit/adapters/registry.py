@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from evalkit.adapters.base import Adapter, AdapterSpec, CannotStart, Context, Settings
+from evalkit.adapters.keys import VARIABLE, without_keys
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.assertions.registry import faults
-from evalkit.adapters.keys import VARIABLE, without_keys
 from evalkit.model import secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
@@ -32,7 +32,9 @@ _INTERNAL = {
 }
 
 
-def choose_adapter(project: Project, name: str | None = None, is_keyless: bool = False) -> AdapterSpec:
+def choose_adapter(
+    project: Project, name: str | None = None, is_keyless: bool = False
+) -> AdapterSpec:
     """The adapter named, or the configured one, with all its settings checked."""
     config = project.config
     if not config.adapters:
@@ -55,7 +57,9 @@ def choose_adapter(project: Project, name: str | None = None, is_keyless: bool =
     problems = [
         problem
         for other in config.adapters
-        for problem in adapter_problems(project, other, in_use=other == chosen, is_keyless=is_keyless)
+        for problem in adapter_problems(
+            project, other, in_use=other == chosen, is_keyless=is_keyless
+        )
     ]
     if config.judge is not None and config.judge not in config.adapters:
         problems.append(project.file.problem(("judge",), unknown("adapter", config.judge, agents)))
@@ -74,7 +78,9 @@ def choose_judge(project: Project, is_keyless: bool = False) -> AdapterSpec:
     return spec
 
 
-def adapter_problems(project: Project, name: str, *, in_use: bool, is_keyless: bool = False) -> list[Problem]:
+def adapter_problems(
+    project: Project, name: str, *, in_use: bool, is_keyless: bool = False
+) -> list[Problem]:
     """An adapter that is not in use may name variables that are not set."""
     key: Key = ("adapters", name)
     table = dict(project.config.adapters[name])

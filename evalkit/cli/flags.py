@@ -111,7 +111,9 @@ class AgentFlags(Flags):
     max_cost: Annotated[
         float | None, Option(metavar="USD", parser=_dollars, help="stop once models cost this much")
     ] = None
-    tape: Annotated[str | None, Option(help="replay or record the model", **one_of(TAPE_MODES))] = None
+    tape: Annotated[str | None, Option(help="replay or record the model", **one_of(TAPE_MODES))] = (
+        None
+    )
 
 
 @dataclass

@@ -124,7 +124,9 @@ class GateContext:
             options = replace(options, tape="off")
         home = dataclasses.replace(project, root=options.tapes_root or project.root)
         is_keyless = may_replay(home, options.tape)
-        adapter = choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else _NO_AGENT
+        adapter = (
+            choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else _NO_AGENT
+        )
         job = replace(
             job_for(project, adapter, self.suite),
             variant=Variant(str(project.root), options.env),

@@ -39,7 +39,9 @@ class CaseSession:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
         try:
-            options = AgentOptions(adapter=config.getoption("evalkit_adapter"), tape=config.getoption("evalkit_tape"))
+            options = AgentOptions(
+                adapter=config.getoption("evalkit_adapter"), tape=config.getoption("evalkit_tape")
+            )
             self._suite = RunningSuite(_project_of(config), options)
         except Refused as refusal:
             raise pytest.UsageError(*(safe(str(each)) for each in refusal.problems)) from None

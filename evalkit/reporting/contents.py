@@ -41,7 +41,9 @@ class ReportContents(ProjectResults):
         if self.stale:
             return Headline("inconclusive", "It was green, but some results are out of date.")
         if receipt and receipt.whole:
-            return Headline("green", f"The gate passed on this content{receipt.on_tapes}: it may be delivered.")
+            return Headline(
+                "green", f"The gate passed on this content{receipt.on_tapes}: it may be delivered."
+            )
         return Headline("green", "All that ran is green. The whole gate is not part of this.")
 
     def trial(self, case: CaseResult, outcome: Outcome) -> Trial | None:

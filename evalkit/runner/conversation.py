@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
+from evalkit.adapters.tap.source import NoAnswer, Source
 from evalkit.model.case import Case
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
 from evalkit.model.observation import Observation
@@ -20,7 +21,6 @@ from evalkit.runner.stubs import StubbedTools, merge_actions
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
     from evalkit.adapters.tap.proxy import Tap
-    from evalkit.adapters.tap.source import Source
 
 # Conversation ids differ between runs, since an agent may keep sessions under them.
 _PROCESS = os.urandom(6).hex()
@@ -45,7 +45,7 @@ def converse(
     budget: Budget,
     hooks: "Hooks | None" = None,
     cache: Path | None = None,
-    source: "Source | None" = None,
+    source: Source | None = None,
     tap: "Tap | None" = None,
 ) -> Transcript:
     if not adapter.is_live:
@@ -54,6 +54,7 @@ def converse(
     conversation = Conversation(
         f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget, [], cache
     )
+    conversation.source = source if adapter.is_model else None
     settings = adapter.settings
     exchanges: list[Exchange] = []
     fault = session = around = None
@@ -111,6 +112,11 @@ def converse(
             tap.end(tapped, is_whole=is_whole)
             if tapped.error and not fault:
                 fault = Fault(_cause(tapped.error), str(tapped.error), len(exchanges))
+    if conversation.source:
+        try:
+            conversation.source.finish(is_whole=is_whole)
+        except NoAnswer as error:
+            fault = fault or Fault("crash", str(error), len(exchanges))
     unfilled = None
     if tapped and not tapped.requests:
         unfilled = tuple(map(_without, exchanges, fills))

@@ -41,6 +41,7 @@ from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
+from evalkit.runner.sources import source_for, source_for_judge
 from evalkit.suite.config import Project
 from evalkit.system.threads import map_unordered
 
@@ -91,7 +92,9 @@ def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
         trials=(),
         invariants=suite.invariants,
         holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
-        judge=choose_judge(project, adapter.is_keyless) if project.config.judge and needs_judge(suite) else None,
+        judge=choose_judge(project, adapter.is_keyless)
+        if project.config.judge and needs_judge(suite)
+        else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
         root=str(project.root),
@@ -143,7 +146,8 @@ class _Runner:
     def hold(self, wanted: tuple[Case, int]) -> _Held:
         case, number = wanted
         cache = self.grader.cache_for(case)
-        source = self.tapping.source(case, number) if self.tapping else None
+        has_source = self.tapping or (self.adapter.is_model and self.job.tape.mode != "off")
+        source = source_for(self.job, case, number) if has_source else None
         tap = self.tapping.tap if self.tapping else None
         try:
             said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source, tap)
@@ -228,7 +232,8 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     context = Context(Variant(job.root), job.grading_timeout or job.timeout, python=python)
     if job.judge:
         with _refusing(job.judge):
-            judge = Judge(job.judge, start_adapter(job.judge, context))
+            sources = partial(source_for_judge, job) if job.tape.mode != "off" else None
+            judge = Judge(job.judge, start_adapter(job.judge, context), sources)
     with closing(Decider(context, settings.folders, judge, budget, job.variant.root)) as decider:
         yield Grader(job.invariants, decider, Path(job.cache) if job.cache else None)
 

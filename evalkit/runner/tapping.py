@@ -14,11 +14,9 @@ from msgspec.structs import replace
 from evalkit.adapters.base import Budget, Context, Conversation
 from evalkit.adapters.registry import settings_of
 from evalkit.adapters.tap.proxy import Tap
-from evalkit.adapters.tap.source import Source
-from evalkit.model.case import Case
 from evalkit.model.trial import GONE_ROUND, Trial
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.sources import source_for, source_outside_trials
+from evalkit.runner.sources import source_outside_trials
 
 if TYPE_CHECKING:
     from evalkit.runner.execute import Job
@@ -31,11 +29,14 @@ class Tapping:
     def __init__(self, job: "Job", context: Context, budget: Budget) -> None:
         self._job, self._budget = job, budget
         outside = Conversation("", 0, None, lambda name, args: {}, budget)
-        self.tap = Tap(settings_of(job.adapter), context, outside, source_outside_trials(job))
+        self.tap = Tap(
+            settings_of(job.adapter),
+            context,
+            outside,
+            source_outside_trials(job),
+            is_keyless=job.adapter.is_keyless,
+        )
         self.context = dataclasses.replace(context, tap=self.tap)
-
-    def source(self, case: Case, number: int) -> Source:
-        return source_for(self._job, case, number)
 
     def grade(self, transcript: Transcript, grade: Callable[[Transcript], Trial]) -> Trial:
         if not self.is_in_doubt(transcript):

@@ -112,7 +112,9 @@ def resume(project: Project, suite: Suite, job: Job, previous: StoredRun, reveal
         how = f"revealed its holdout, so add --split {header.split} and"
         how = how if header.revealed else "is sealed, so leave out"
         raise Refused(f"{previous.name} {how} --reveal to resume it")
-    if (job.tape.mode == "replay" != header.tape) or (job.tape.mode == "off") != (header.tape == "off"):
+    if (job.tape.mode == "replay" != header.tape) or (job.tape.mode == "off") != (
+        header.tape == "off"
+    ):
         raise Refused(f"{previous.name} has --tape {header.tape}; leave out --tape to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
     if changed := what_changed(header.fingerprints, now):

@@ -22,7 +22,7 @@ from evalkit.system.writing import writing
 _DONE = {
     "replay": f"replayed from {FOLDER}/",
     "update": f"replayed from {FOLDER}/, and live where it has no answer",
-    "record": f"live, for {FOLDER}/",
+    "record": "live",
 }
 
 
@@ -71,14 +71,22 @@ def require_readable(tape: Taping, cases: Iterable[Case]) -> None:
 
 def drop_unused(project: Project, suite: Suite, job: Job) -> None:
     """After a whole run. Another adapter's recordings stay for as long as it is configured."""
-    from evalkit.adapters.tap.tape_files import OUTSIDE_TRIALS, Recording, change_tape, file_name, read_tape
+    from evalkit.adapters.tap.tape_files import (
+        OUTSIDE_TRIALS,
+        Recording,
+        change_tape,
+        file_name,
+        read_tape,
+    )
 
     trials = {case.id: case.k for case in suite.cases if case.split == "dev"} | {OUTSIDE_TRIALS: 1}
     cases = {file_name(case): case for case in trials}
     adapters = {job.adapter.name, *project.config.adapters}
 
     def used(k: int, tape: list[Recording]) -> list[Recording]:
-        return [r for r in tape if r.adapter in adapters and r.trial <= k and (job.judge or not r.judge)]
+        return [
+            r for r in tape if r.adapter in adapters and r.trial <= k and (job.judge or not r.judge)
+        ]
 
     for path in tapes_in(project.root):
         if (case := cases.get(path.name)) is not None:

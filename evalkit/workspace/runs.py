@@ -63,7 +63,12 @@ def retry_failures(project: Project, options: AgentOptions) -> None:
     cases = Scoreboard.of_stored(latest).results(["dev"]).cases
     failed = [case.id for case in cases if case.verdict == "fail"]
     header = latest.header
-    if failed and header.whole and not header.is_replayed and header.adapter in project.config.adapters:
+    if (
+        failed
+        and header.whole
+        and not header.is_replayed
+        and header.adapter in project.config.adapters
+    ):
         suite, job = suite_and_job(project, replace(options, adapter=header.adapter, tape="off"))
         if work := running.reopen(project, suite, job, latest):
             work.more(dict.fromkeys(failed, TRIALS_OF_A_FAILED_CASE))

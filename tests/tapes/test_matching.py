@@ -15,7 +15,9 @@ from evalkit.model import secrets
 from evalkit.model.errors import Refused
 
 JSON, EVENTS = "application/json", "text/event-stream"
-DELTA = 'data: {"object":"chat.completion.chunk","choices":[{"index":0,"delta":{"content":"%s"}}]}\n\n'
+DELTA = (
+    'data: {"object":"chat.completion.chunk","choices":[{"index":0,"delta":{"content":"%s"}}]}\n\n'
+)
 DONE = "data: [DONE]\n\n"
 
 
@@ -83,7 +85,7 @@ def use(call, order):
         ({"s": "On 2026-01-02, pay"}, {"s": "On 2027-03-04, pay"}, [r"\d{4}-\d\d-\d\d"], True),
         ({"s": "On 2026-01-02, pay"}, {"s": "On 2027-03-04, owe"}, [r"\d{4}-\d\d-\d\d"], False),
         ({"user": "a"}, {}, ["user"], True),
-        ({"m": {"at": 1}}, {}, ["m.at"], True),
+        ({"m": {"at": 1}}, {"m": {}}, ["m.at"], True),
         ({"n": {"at": 1}}, {"n": {"at": 2}}, ["m.at"], False),
         ({"m": [{"c": '{"at": 1}'}]}, {"m": [{"c": '{"at": 2}'}]}, ["at"], True),
         ({"m": [{"c": 1}, {"c": 1}]}, {"m": [{"c": 2}, {"c": 1}]}, ["m[0].c"], True),
@@ -145,7 +147,14 @@ def test_a_request_that_leans_on_a_stored_response_goes_live_once_that_one_did()
 
 @pytest.mark.parametrize(
     "body",
-    [b'{"a":"\xc3\xa9"}', b'{\n  "a": 1.0\n}\n', b'{"a": "\\ud83d"}', b"null", b"", b'{"a":1e3}\r\n'],
+    [
+        b'{"a":"\xc3\xa9"}',
+        b'{\n  "a": 1.0\n}\n',
+        b'{"a": "\\ud83d"}',
+        b"null",
+        b"",
+        b'{"a":1e3}\r\n',
+    ],
 )
 def test_a_body_comes_back_byte_for_byte(tmp_path, body):
     zipped = model(gzip.compress(body), headers=[("Content-Encoding", "gzip")])
@@ -182,14 +191,28 @@ def test_keys_and_secrets_stay_off_the_tape(tmp_path):
 
 
 def test_every_id_has_a_file_name_of_its_own():
-    ids = ["a", "A", "a/b", "a-b", "../a", "con", "邮费", "退款", "x" * 500, "x" * 501, "", "+start"]
+    ids = [
+        "a",
+        "A",
+        "a/b",
+        "a-b",
+        "../a",
+        "con",
+        "邮费",
+        "退款",
+        "x" * 500,
+        "x" * 501,
+        "",
+        "+start",
+    ]
     names = [file_name(each) for each in ids]
     assert len({name.lower() for name in names}) == len(ids) and names[0] == "a.tape.json"
     assert all(n.isascii() and "/" not in n and n[0] != "." and len(n) < 120 for n in names)
 
 
 @pytest.mark.parametrize(
-    ("content", "says"), [('{"format": 2}', "upgrade evalkit"), ("<<<<<<<", "damaged"), ("[]", "damaged")]
+    ("content", "says"),
+    [('{"format": 2}', "upgrade evalkit"), ("<<<<<<<", "damaged"), ("[]", "damaged")],
 )
 def test_a_tape_that_cannot_be_read_is_refused_and_stays(tmp_path, content, says):
     (tmp_path / "a.tape.json").write_text(content)

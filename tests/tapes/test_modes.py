@@ -162,7 +162,9 @@ def test_a_bare_model_and_its_judge_replay_with_no_key(project, server, api, mon
 def test_shards_and_pytest_record_their_own_cases_and_drop_nothing(project, server):
     tapped(project, server)
     words = [sys.executable, "-m", "pytest", "--evalkit", "--evalkit-tape", "record"]
-    done = subprocess.run(words, cwd=project.root, env=project.environment(KEY), capture_output=True)
+    done = subprocess.run(
+        words, cwd=project.root, env=project.environment(KEY), capture_output=True
+    )
     assert done.returncode == 0, done.stdout
     before = tapes(project)
     project.write("cases/dev/cases.yaml", CASES.splitlines()[0])
@@ -177,6 +179,7 @@ def test_an_agent_without_a_tap_has_no_tape(project):
         evalkit.run(project=project.root, tape="replay")
 
 
-def test_a_tape_of_format_1_still_replays(tmp_path):
+def test_a_tape_of_format_1_still_replays(tmp_path, server):
     project = unpack(Path(__file__).parents[1] / "formats/tapes-1", tmp_path)
-    assert spent(project.run()) == (0, 0, 2)
+    project.write("evalkit.toml", f'{PYTHON_ADAPTER}tap = {{openai = "{server.url()}"}}')
+    assert spent(project.run()) == (0, 0, 2) and not server.requests

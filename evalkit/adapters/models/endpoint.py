@@ -50,7 +50,9 @@ class Endpoint:
         self._network = sdk.DefaultHttpxClient()
         try:
             # The SDK's own retries would be calls that nobody counted.
-            self._client = connect(sdk, base_url=url, max_retries=0, timeout=timeout, http_client=self._network)
+            self._client = connect(
+                sdk, base_url=url, max_retries=0, timeout=timeout, http_client=self._network
+            )
         except httpx2.InvalidURL as error:
             raise CannotStart(f"base_url is {show(url)}: {error}") from None
         address = self._client.base_url
@@ -60,7 +62,9 @@ class Endpoint:
         self._retrier = Retrier()
         self._was_reached = self._has_replied = False
 
-    def call(self, post: Post, body: dict[str, Any], conversation: Conversation) -> tuple[Any, bool]:
+    def call(
+        self, post: Post, body: dict[str, Any], conversation: Conversation
+    ) -> tuple[Any, bool]:
         """The reply, and whether it was replayed."""
         client, taped = self._client, None
         if source := conversation.source:

@@ -1,7 +1,6 @@
 """Decides whether two requests to a model are the same, and says how they differ."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -47,6 +46,8 @@ class Matcher:
     def _walk(self, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:
         if isinstance(value, dict):
             keys = [key for key in sorted(value) if not self._is_ignored((*path, key))]
+            if not keys:
+                yield path, {}
             for key in keys:
                 yield from self._walk(value[key], (*path, key))
         elif isinstance(value, list) and value:
@@ -60,8 +61,6 @@ class Matcher:
                 yield path, text
         else:
             yield path, value if self._masked(str(value)) != _IGNORED else _IGNORED
-        if value == {}:
-            yield path, value
 
     def _is_ignored(self, path: Path) -> bool:
         if len(path) == 1 and path[0] in _NEVER_READ:
@@ -127,7 +126,9 @@ def _named(path: Path) -> str:
 
 def _apart(one: str | None, other: str | None) -> list[str]:
     """Long texts are shown from just before where they part."""
-    start = max(0, len(os.path.commonprefix([one or "", other or ""])) - _CONTEXT)
+    from rapidfuzz.distance import Prefix
+
+    start = max(0, Prefix.similarity(one or "", other or "") - _CONTEXT)
     end = start + 4 * _CONTEXT
     return [
         "nothing"

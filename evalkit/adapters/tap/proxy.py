@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 
 from evalkit.adapters.base import Context, Conversation
+from evalkit.adapters.keys import placeholder_keys
 from evalkit.adapters.tap.caller import Caller, TooLarge
 from evalkit.adapters.tap.headers import header
 from evalkit.adapters.tap.listener import Listener
@@ -31,11 +32,14 @@ class Tap:
         context: Context,
         outside: Conversation,
         outside_source: Source,
+        *,
+        is_keyless: bool = False,
     ) -> None:
         own: Mapping[str, str] = getattr(settings, "env", {})
         environment = {**os.environ, **own, **context.variant.env}
         table = settings.tap if isinstance(settings.tap, TapSettings) else TapSettings()
         self._routes = Routes(table, environment)
+        self._keys = placeholder_keys(environment, list(table.env)) if is_keyless else {}
         self._upstreams = Upstreams(environment, context.start_timeout)
         self._error_when = settings.error_when
         self._trials: dict[str | None, TappedTrial] = {}
@@ -52,7 +56,7 @@ class Tap:
         return line
 
     def variables(self, port: int) -> dict[str, str]:
-        return self._routes.variables(port)
+        return self._routes.variables(port) | self._keys
 
     def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
         trial = TappedTrial(conversation, source, self._upstreams, TrialTraffic(self._error_when))

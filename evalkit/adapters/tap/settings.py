@@ -36,6 +36,7 @@ class TappableSettings(Settings, frozen=True, kw_only=True):
         if not isinstance(self.tap, TapSettings):
             return []
         from evalkit.adapters.addresses import is_web_address
+        from evalkit.adapters.tap.matching import ignore_faults
 
         found = [
             f"tap.{provider} is {show(url)}, but must be http://HOST/PATH or https://HOST/PATH"
@@ -46,7 +47,7 @@ class TappableSettings(Settings, frozen=True, kw_only=True):
             for name in self.tap.env
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
         ]
-        return [("tap", message) for message in found]
+        return [("tap", message) for message in found + ignore_faults(self.tap.ignore)]
 
 
 def tap_of(settings: Settings) -> TapSettings | None:

@@ -30,7 +30,13 @@ class Replayer(Source):
     """
 
     def __init__(
-        self, recorded: Sequence[Call], ignore: Sequence[str] = (), name: str = "the recording", *, advice: str = "record it with `--tape update`", repeats: bool = False
+        self,
+        recorded: Sequence[Call],
+        ignore: Sequence[str] = (),
+        name: str = "the recording",
+        *,
+        advice: str = "record it with `--tape update`",
+        repeats: bool = False,
     ) -> None:
         self.recorded, self._name = recorded, name
         self._advice, self._repeats = advice, repeats
@@ -119,7 +125,9 @@ class Recorder(Replayer):
         sent, leaves = self._read(request)
         with self._lock:
             # Such a request leaves out its history, which is no longer the recorded one.
-            has_parted = self._went_live and any(leaves.get(p, "null") != "null" for p in _REMEMBERED)
+            has_parted = self._went_live and any(
+                leaves.get(p, "null") != "null" for p in _REMEMBERED
+            )
             if call := None if has_parted else self._use(sent.to, leaves):
                 self._made.append(call)
                 return call.response.replayed()

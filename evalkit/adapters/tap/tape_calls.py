@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import threading
 from collections.abc import Generator
 from contextlib import suppress
 from typing import Any, Literal
@@ -23,6 +24,7 @@ _LAYOUTS: dict[Layout, dict[str, Any]] = {
 }
 _KEY_IN_QUERY = re.compile(r"(?:^|&)(?:api[-_]?)?key=([^&]*)", re.IGNORECASE)
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_REGISTERING = threading.Lock()  # no thread may go on before the key is hidden
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
 
@@ -73,7 +75,8 @@ def asked(request: Request) -> Asked:
     keys = [header(request.headers, name).rpartition(" ")[2] for name in _KEY_HEADERS]
     for key in keys + _KEY_IN_QUERY.findall(query):
         if is_real_key(key):
-            secrets.register(f"{request.provider.upper()}_API_KEY", key)
+            with _REGISTERING:
+                secrets.register(f"{request.provider.upper()}_API_KEY", key)
     query = _KEY_IN_QUERY.sub("", query).lstrip("&")
     to = f"{request.method} {request.provider} {path}{'?' if query else ''}{query}"
     return Asked(secrets.hide(to), secrets.hide_in(_body_of(request)))
