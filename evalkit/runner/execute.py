@@ -1,7 +1,7 @@
 """The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import (
@@ -34,13 +33,13 @@ from evalkit.adapters.registry import (
 from evalkit.adapters.tap.settings import tap_of
 from evalkit.assertions.registry import needs_judge
 from evalkit.model import secrets
-from evalkit.model.case import Case, Invariant, Suite
+from evalkit.model.case import Case, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
-from evalkit.model.taping import Taping
 from evalkit.model.trial import Exchange, Failure, Fault, Trial
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
+from evalkit.runner.job import Job as Job
 from evalkit.runner.sources import source_for, source_for_judge
 from evalkit.suite.config import Project
 from evalkit.system.threads import map_unordered
@@ -50,32 +49,6 @@ if TYPE_CHECKING:
     from evalkit.runner.tapping import Tapping
 
 RunTrial = Callable[[tuple[Case, int]], Trial]
-
-
-class Job(Struct, frozen=True, kw_only=True):
-    """Plain data. `trials` pairs a case with a trial number; `root` is the unchanged project."""
-
-    trials: Sequence[tuple[Case, int]]
-    invariants: Sequence[Invariant]
-    adapter: AdapterSpec
-    variant: Variant
-    root: str
-    concurrency: int
-    timeout: float
-    max_calls: int | None = None
-    max_cost: float | None = None
-    judge: AdapterSpec | None = None
-    cache: str | None = None
-    holdout_ids: frozenset[str] = frozenset()
-    tape: Taping = Taping()
-    scheduler: str | None = None
-    in_process: bool = False
-    start_timeout: float | None = None
-    grading_timeout: float | None = None
-    known_to_pass: Mapping[str, bytes] = {}
-    """For some cases, the signature of a conversation that needs no grading again."""
-    trusts_tap: bool = False
-    """A control has been run, so a trial without traffic need not show that the tap is used."""
 
 
 class NotStarted(Refused):

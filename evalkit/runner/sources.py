@@ -8,31 +8,31 @@ from evalkit.adapters.tap.settings import tap_of
 from evalkit.adapters.tap.source import Source
 from evalkit.model.case import Case
 from evalkit.model.taping import FOLDER
+from evalkit.runner.job import Job
 
 if TYPE_CHECKING:
     from evalkit.adapters.tap.tape_calls import Call
-    from evalkit.runner.execute import Job
 
 
-def source_for(job: "Job", case: Case, number: int) -> Source:
+def source_for(job: Job, case: Case, number: int) -> Source:
     return _without_tape(job) if case.split == "holdout" else _taped(job, case.id, number)
 
 
-def source_for_judge(job: "Job", case: Case | None, number: int) -> Source:
+def source_for_judge(job: Job, case: Case | None, number: int) -> Source:
     """`case` is None for a question that belongs to no trial, as in tampering."""
     if case is None or case.split == "holdout":
         return _without_tape(job)
     return _taped(job, case.id, number, judge=True)
 
 
-def source_outside_trials(job: "Job") -> Source:
+def source_outside_trials(job: Job) -> Source:
     """For requests that belong to no trial, such as those of the agent's import. Each process
     that imports the agent may repeat them. It is finished when the adapter has stopped.
     """
     return _taped(job, None, 0)
 
 
-def _without_tape(job: "Job") -> Source:
+def _without_tape(job: Job) -> Source:
     """For what no tape can hold. A replay must not send it upstream."""
     if job.tape.mode != "replay":
         return Source()
@@ -41,7 +41,7 @@ def _without_tape(job: "Job") -> Source:
     return Replayer((), advice="use `--tape off`")
 
 
-def recorded_for(job: "Job", case: str, number: int, *, judge: bool = False) -> list["Call"] | None:
+def recorded_for(job: Job, case: str, number: int, *, judge: bool = False) -> list["Call"] | None:
     """A trial's calls on tape. An adapter that has none may use those of another."""
     from evalkit.adapters.tap.tape_files import file_name, read_tape
 
@@ -50,12 +50,12 @@ def recorded_for(job: "Job", case: str, number: int, *, judge: bool = False) -> 
     return next((r.calls for r in own if (r.trial, r.judge) == (number + 1, judge)), None)
 
 
-def ignored_by(job: "Job") -> Sequence[str]:
+def ignored_by(job: Job) -> Sequence[str]:
     tap = tap_of(settings_of(job.adapter))
     return tap.ignore if tap else ()
 
 
-def _taped(job: "Job", case_id: str | None, number: int, *, judge: bool = False) -> Source:
+def _taped(job: Job, case_id: str | None, number: int, *, judge: bool = False) -> Source:
     tape = job.tape
     if not tape.reads and not tape.writes:
         return Source()

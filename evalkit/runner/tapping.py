@@ -6,7 +6,6 @@ another trial's request shows that, so until one comes, what the tap fills in is
 
 import dataclasses
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from msgspec.structs import replace
@@ -16,17 +15,15 @@ from evalkit.adapters.registry import settings_of
 from evalkit.adapters.tap.proxy import Tap
 from evalkit.model.trial import GONE_ROUND, Trial
 from evalkit.runner.conversation import Transcript
+from evalkit.runner.job import Job
 from evalkit.runner.sources import source_outside_trials
-
-if TYPE_CHECKING:
-    from evalkit.runner.execute import Job
 
 _WITH_TRAFFIC: WeakSet[Budget] = WeakSet()
 """A run may be several jobs, such as one for each split. What they share is their budget."""
 
 
 class Tapping:
-    def __init__(self, job: "Job", context: Context, budget: Budget) -> None:
+    def __init__(self, job: Job, context: Context, budget: Budget) -> None:
         self._job, self._budget = job, budget
         outside = Conversation("", 0, None, lambda name, args: {}, budget)
         self.tap = Tap(

@@ -12,6 +12,7 @@ from evalkit.cluster.checkout import Checkout
 from evalkit.model.errors import Refused
 from evalkit.suite.config import load_project
 from tests.cluster.shop import REFUND_AGENT, comparable, mixed_suite, refund_rules
+from tests.model_servers import ModelServer
 from tests.support import PYTHON_ADAPTER, alive, wait_until
 
 distributed = pytest.importorskip("distributed")
@@ -233,6 +234,16 @@ def test_a_worker_with_other_sources_is_refused(project, client, remote, log):
         answer = answer_of(process)
     assert process.returncode == 2 and "has other sources" in answer["problems"][0]["message"]
     assert not log.inputs
+
+
+@pytest.mark.slow
+def test_workers_replay_tapes_and_record_none(project, remote):
+    with ModelServer(["Hello"]) as model:
+        project.setup("{id: a, input: Hi, require_text: Hello}", adapter=model.adapter())
+        assert project.run("--tape", "record", *remote).code == 2
+        assert project.run("--tape", "record").code == 0
+        result = project.run(*remote, "--max-calls", 0)
+    assert (result.code, result.json["usage"]["replayed"], len(model.requests)) == (0, 1, 1)
 
 
 def test_a_worker_without_the_path_uses_the_folder_it_was_started_in(project, monkeypatch):

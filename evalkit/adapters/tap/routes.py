@@ -6,7 +6,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from evalkit.adapters.addresses import is_web_address
 from evalkit.adapters.base import CannotStart
-from evalkit.adapters.tap.settings import Provider, TapSettings
+from evalkit.adapters.tap.settings import TapSettings
+from evalkit.adapters.tap.source import Provider
 
 HOST = "127.0.0.1"
 VARIABLES: dict[str, Provider] = {

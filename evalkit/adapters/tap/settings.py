@@ -1,14 +1,12 @@
 """The `tap` setting. Adapters import this even without a tap, so it imports none of the rest."""
 
 import re
-from typing import Literal
 
 from msgspec import Struct
 
 from evalkit.adapters.base import Settings
+from evalkit.adapters.tap.source import Provider
 from evalkit.model.wording import show
-
-Provider = Literal["openai", "anthropic", "gemini"]
 
 
 class TapSettings(Struct, frozen=True, kw_only=True):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import Literal
 
-from evalkit.adapters.tap.settings import Provider as Provider
-
+Provider = Literal["openai", "anthropic", "gemini"]
 Headers = list[tuple[str, str]]
 
 

@@ -80,7 +80,7 @@ def _on_cluster(
     address: str, setup: Setup, mutants: Sequence[Mutant], budget: Budget
 ) -> Generator[MutantResult]:
     """A mutant has no real effects, so one that was lost with its worker is run again."""
-    checkout, left = Checkout.of(setup.project), len(mutants)
+    checkout, left = Checkout.of(setup.project, setup.job.tape.reads), len(mutants)
     work = partial(_work, checkout, setup)
     with closing(spread(address, checkout.check, work, mutants, budget, repeatable=True)) as done:
         for mutant, result in done:
