@@ -55,6 +55,7 @@ def init(
         from evalkit.scaffold.starter import write_starter
 
         files, receipt = write_starter(root)
+        connection.mention_tap("name it as an adapter's `target` or `run`, with `tap = true`")
     move_to = None if root == Path.cwd() else str(root) if folder.startswith("-") else folder
     about = {
         "root": os.fsencode(root).decode(errors="backslashreplace"),

@@ -13,6 +13,7 @@ from evalkit.adapters.registry import adapter_problems
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show
 from evalkit.scaffold.files import SETTINGS, created, templates
+from evalkit.scaffold.sdks import Sdk, find_sdk
 from evalkit.suite.assertions import FUNCTION_NAME
 from evalkit.suite.config import load_project
 
@@ -43,9 +44,11 @@ class Connection:
             if any(os.path.isfile(folder / f"{stem}{end}") for end in (".py", "/__init__.py")):
                 source = "/".join([*path, f"{top}.py" if stem == top else top])
                 source = source if (self.root / source).exists() else source.removesuffix(".py")
-                return self._fill("python", target=target, path=path, sources=[source])
+                settings = self._fill("python", target=target, path=path, sources=[source])
+                return settings + self._tap_for(find_sdk(self.root, [source], only_python=True))
         self.notes.append(f"{stem}.py is not here; install it, or name its folder in `path`")
-        return self._fill("python", target=target, path=[], sources=[])
+        settings = self._fill("python", target=target, path=[], sources=[])
+        return settings + self._tap_for(find_sdk(self.root, only_python=True))
 
     def to_command(self, line: str) -> str:
         try:
@@ -59,9 +62,11 @@ class Connection:
         # An interpreter in a virtual environment is a link, and no source.
         files = [self.root / word for word in inside if not os.path.islink(self.root / word)]
         sources = [file.relative_to(self.root).as_posix() for file in files if os.path.isfile(file)]
-        return self._fill("command", run=run, sources=sources)
+        settings = self._fill("command", run=run, sources=sources)
+        return settings + self._tap_for(find_sdk(self.root, sources))
 
     def to_url(self, url: str) -> str:
+        self.mention_tap("let evalkit `start` the service, and set `tap = true`")
         return self._fill("http", url=self._credentials.without(url))
 
     def to_model(self, model: str, provider: str | None, base_url: str | None) -> str:
@@ -77,7 +82,13 @@ class Connection:
         if not find_spec(provider):
             self.notes.append(f"install the model's SDK: pip install {provider}")
         lines = {"variable": variable, "base_url": address}
-        return self._fill("model", lines, provider=provider, model=self._credentials.without(model))
+        name = self._credentials.without(model)
+        return self._fill("model", lines, provider=provider, model=name) + self._fill("noisy")
+
+    def mention_tap(self, how: str) -> None:
+        """For settings that cannot have the tap."""
+        if sdk := find_sdk(self.root):
+            self.notes.append(f"{sdk.file} uses {sdk.name}; to see its tool calls, {how}")
 
     def write(self, settings: str) -> list[str]:
         files = {SETTINGS: settings, FIRST_CASE: self._templates["first.yaml"]}
@@ -91,6 +102,13 @@ class Connection:
             for variable in self._credentials.variables.values()
         ]
         return list(files)
+
+    def _tap_for(self, sdk: Sdk | None) -> str:
+        if sdk is None:
+            return ""
+        news = "so `tap = true` is set: cases can assert on its tool calls"
+        self.notes.append(f"{sdk.file} uses {sdk.name}, {news}")
+        return self._fill("tap") + self._fill("noisy")
 
     def _fill(
         self, kind: str, verbatim: dict[str, str] | None = None, **values: str | list[str]

@@ -167,7 +167,7 @@ def test_a_model_is_named_and_its_key_is_not(project):
     words = ["--model", 'claude"x', "--base-url", address]
     assert project.cli("init", *words, env={"ANTHROPIC_API_KEY": SECRET}).code == 0
     model = {"type": "anthropic", "model": 'claude"x', "base_url": address}
-    assert settings(project) == {"adapters": {"model": model}}
+    assert settings(project) == {"adapters": {"model": model}, "baseline": {"rule": "confirmed"}}
     assert SECRET not in str(contents(project.root))
 
 
