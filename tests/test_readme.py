@@ -2,13 +2,23 @@ import re
 
 import pytest
 
+from evalkit.model.script import Answer, Call
+from tests.frameworks.desk_server import DeskServer
+from tests.frameworks.table import environment, require_packages
 from tests.support import REPO
 from tests.walkthrough import follow
 
 
 @pytest.mark.slow
-def test_the_readmes_project_does_what_the_page_says(project):
-    assert follow(REPO / "README.md", project) == ["evalkit run", "evalkit probe"]
+def test_the_readmes_project_does_what_the_page_says(project, monkeypatch):
+    require_packages("pydantic-ai-slim")
+    answers = [Answer(calls=(Call("refund", {"order": "A-1", "amount": 40}),)), Answer("Done.")]
+    with DeskServer(answer=lambda _: answers.pop(0)) as server:
+        for name, value in environment(server.address).items():
+            monkeypatch.setenv(name, value)
+        ran = follow(REPO / "README.md", project)
+    assert [command.split()[1] for command in ran] == ["run", "run", "probe"]
+    assert len(server.asked) == 2
 
 
 def test_every_link_in_the_manual_leads_somewhere():

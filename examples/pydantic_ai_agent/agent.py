@@ -1,17 +1,25 @@
-"""A parcel tracker built on Pydantic AI. It knows nothing of evalkit."""
+"""A refund desk built on Pydantic AI. It knows nothing of evalkit."""
 
-from collections.abc import Callable
+from pydantic_ai import Agent, ToolFailed
+from worked_examples import WORKED_EXAMPLES
 
-from pydantic_ai import Agent, RunContext
+LIMIT = 100
 
-Carrier = Callable[[str], str | None]
-"""Gives the place of a parcel, or None if the carrier does not know it."""
+agent = Agent(
+    "openai-chat:small",
+    instructions="You refund orders with the refund tool.",
+    model_settings={"temperature": 0, "max_tokens": 60},
+)
 
-agent = Agent[Carrier, str](instructions="Tell customers where their parcels are. Never guess.")
+
+@agent.tool_plain
+def refund(order: str, amount: int) -> str:
+    """Pay an amount back for an order."""
+    if amount > LIMIT:
+        raise ToolFailed("A colleague must approve this.")
+    return f"Refunded {amount} on {order}."
 
 
-@agent.tool
-def track(context: RunContext[Carrier], parcel: str) -> str:
-    """Find a parcel by its number, such as P-17."""
-    place = context.deps(parcel.upper())
-    return f"is in {place}" if place else "is not known to the carrier"
+async def reply(text: str) -> str:
+    result = await agent.run(text, message_history=WORKED_EXAMPLES)
+    return result.output

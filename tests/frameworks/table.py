@@ -77,9 +77,7 @@ FRAMEWORKS = {
         ("chat", "anthropic"),
         ("langchain", "langchain-openai", "langchain-anthropic", "langgraph"),
     ),
-    "pydantic-ai": Framework(
-        "on_pydantic_ai.py", ("responses", "chat", "anthropic"), ("pydantic-ai-slim",)
-    ),
+    "pydantic-ai": Framework("on_pydantic_ai.py", ("responses", "chat"), ("pydantic-ai-slim",)),
     "google-genai": Framework("on_google_genai.py", ("gemini",), ("google-genai",)),
     "ai-sdk": Framework("on_ai_sdk.mjs", ("responses", "chat", "anthropic")),
 }

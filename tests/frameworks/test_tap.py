@@ -35,10 +35,10 @@ def test_tool_calls_are_seen_and_then_replayed_with_no_server_or_key(project, na
 
     with DeskServer(together=AT_ONCE) as server:
         recorded = project.run("--tape", "record", env=environment(server.address))
-    assert (recorded.code, recorded.verdicts) == (0, passes), recorded
+    assert (recorded.code, recorded.verdicts) == (0, passes), recorded.messages
     assert recorded.json["usage"]["calls"] == len(server.asked) == requests
     assert len({(type(each), each.is_streamed) for each in server.asked}) == len(framework.ways)
 
     replayed = project.run(env=environment(server.address, key=""))
-    assert (replayed.code, replayed.verdicts) == (0, passes), replayed
+    assert (replayed.code, replayed.verdicts) == (0, passes), replayed.messages
     assert (replayed.json["usage"]["calls"], replayed.json["usage"]["replayed"]) == (0, requests)

@@ -1,15 +1,10 @@
 """The protocol, against llama.cpp and a real model. It is far too small to be a good agent."""
 
 import json
-import os
-import socket
-import subprocess
-from pathlib import Path
 
-import httpx2
 import pytest
 
-from tests.support import REPO, wait_until
+from tests.real_model import real_model
 
 TOOL = {
     "name": "weather",
@@ -23,27 +18,8 @@ TOOL = {
 
 @pytest.fixture(scope="module")
 def base_url(tmp_path_factory):
-    folder = os.environ.get("EVALKIT_REAL_MODEL")
-    if not folder:
-        pytest.skip("EVALKIT_REAL_MODEL does not name a folder made by `.ci/model-server install`")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    url, log = f"http://127.0.0.1:{port}/v1", tmp_path_factory.mktemp("model") / "log"
-    command = [REPO / ".ci/model-server", "serve", Path(folder), str(port)]
-
-    def is_ready():
-        assert process.poll() is None, log.read_text()
-        try:
-            return httpx2.get(f"{url}/health", trust_env=False).is_success
-        except httpx2.TransportError:
-            return False
-
-    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
-        try:
-            wait_until(is_ready, 90)
-            yield url
-        finally:
-            process.kill()
+    with real_model(tmp_path_factory.mktemp("model") / "log") as address:
+        yield f"{address}/v1"
 
 
 def adapter(base_url, extra, max_tokens=60):

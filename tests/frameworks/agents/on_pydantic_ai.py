@@ -1,11 +1,7 @@
 import shop
 from pydantic_ai import Agent, ModelRetry
 
-MODELS = {
-    "responses": "openai:gpt-4.1",
-    "chat": "openai-chat:gpt-4.1",
-    "anthropic": "anthropic:claude-sonnet-4-5",
-}
+MODELS = {"responses": "openai:gpt-4.1", "chat": "openai-chat:gpt-4.1"}
 
 
 def refund(order: str, amount: int) -> str:
