@@ -50,6 +50,7 @@ class TappedTrial:
         self._trouble = ""
         """What last went wrong with upstream. It may explain a crash."""
         self.requests = 0
+        self._unpaid: list[tuple[str | None, dict[str, int] | None, bool]] = []
         self._flights: set[_Flight] = set()
         self._changed = threading.Condition()
 
@@ -108,6 +109,7 @@ class TappedTrial:
 
     def finish(self, *, is_whole: bool) -> None:
         self._settle(_GRACE_SECONDS if is_whole else 0)
+        self._pay()
         try:
             self._source.finish(is_whole=is_whole and not self.error)
         except NoAnswer as error:
@@ -120,6 +122,7 @@ class TappedTrial:
         """A run's figures are the sum of its trials', so this one bears what belongs to none."""
         with outside._changed:
             if not outside._flights:
+                outside._pay()
                 own, theirs = self.conversation, outside.conversation
                 own.calls += theirs.calls
                 own.bill = theirs.bill + own.bill if theirs.bill else own.bill
@@ -137,6 +140,12 @@ class TappedTrial:
                 flight.caller.hang_up()
             self._changed.wait_for(lambda: late.isdisjoint(self._flights), _GRACE_SECONDS)
 
+    def _pay(self) -> None:
+        """It is put off where no limit needs it: the list of prices takes long to load."""
+        with self._changed:
+            while self._unpaid:
+                self.conversation.charge(*self._unpaid.pop())
+
     def _send(self, route: Route, request: Request, flight: _Flight) -> Response:
         if route.upstream is None:
             advice = f"export {route.variable} with its real address, or set tap.{route.provider}"
@@ -146,7 +155,7 @@ class TappedTrial:
 
     def _relay(self, response: Response, reading: Reading, flight: _Flight) -> None:
         caller, decoder, flight.has_response = flight.caller, Decoder(response.headers), True
-        # The agent's next request must find this one recorded and paid for, so the end waits.
+        # The agent's next request must find this one recorded and read, so the end waits.
         stated = header(response.headers, "content-length")
         to_come, last, left_at = int(stated) if stated.isdigit() else math.inf, b"", None
         try:
@@ -166,7 +175,9 @@ class TappedTrial:
         finally:
             response.chunks.close()
             reading.finish(response.status, header(response.headers, "content-type"))
-            self.conversation.charge(reading.model, reading.usage, response.is_replayed)
+            self._unpaid.append((reading.model, reading.usage, response.is_replayed))
+            if self.conversation.budget.max_cost is not None:
+                self._pay()
         caller.write(last)
         caller.end()
 
