@@ -111,3 +111,8 @@ class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     bill: Bill | None = None
     is_untapped: bool = False
     """There was a tap, and by this trial's grading no request of the run had come through it."""
+
+    @property
+    def awaits_traffic(self) -> bool:
+        """Whether it could be checked, once another trial has shown that the tap is used."""
+        return self.is_untapped and any(each.code == "not_observed" for each in self.failures)

@@ -59,8 +59,9 @@ class CaseItem(pytest.Item):
         return self.path, max(self.case.line - 1, 0), self.name
 
     def runtest(self) -> None:
+        selected = (item.case for item in self.session.items if isinstance(item, CaseItem))
         try:
-            self.trials = self._suite.run(self.case)
+            self.trials = self._suite.run(self.case, selected)
         except Refused as refusal:
             self.session.shouldfail = "evalkit refused to run"
             raise pytest.fail.Exception(safe(str(refusal)), pytrace=False) from None

@@ -1,6 +1,6 @@
 """The suite and its agent, held open to run one case at a time. Nothing is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -34,8 +34,23 @@ class RunningSuite:
         self.refusal: Refused | None = None
         self._run_trial: RunTrial | None = None
         self._stack = ExitStack()
+        self._ahead: dict[str, list[Trial]] = {}
+        self._begun: set[str] = set()
+        self._has_traffic = False
 
-    def run(self, case: Case) -> list[Trial]:
+    def run(self, case: Case, selected: Iterable[Case] = ()) -> list[Trial]:
+        """If the case needs to know that the tap is used, other `selected` ones are run ahead."""
+        trials = self._ahead.pop(case.id, None) or self._run(case)
+        if not any(trial.awaits_traffic for trial in trials):
+            return trials
+        for other in selected:
+            if self._has_traffic:
+                break
+            if other.id not in self._begun and not other.skip:
+                self._ahead[other.id] = self._run(other)
+        return self._run(case) if self._has_traffic else trials
+
+    def _run(self, case: Case) -> list[Trial]:
         """The first case starts the agent. If that is refused, it is not tried again."""
         if self.refusal:
             raise self.refusal
@@ -45,10 +60,13 @@ class RunningSuite:
                 runner = trial_runner(replace(self._job, trials=wanted), Budget())
                 self._run_trial = self._stack.enter_context(runner)
             trials = map_unordered(self._run_trial, wanted, min(self._job.concurrency, len(wanted)))
-            return sorted(trials, key=lambda trial: trial.number)
+            done = sorted(trials, key=lambda trial: trial.number)
         except Refused as refusal:
             self.refusal = refusal
             raise
+        self._begun.add(case.id)
+        self._has_traffic = self._has_traffic or not all(trial.is_untapped for trial in done)
+        return done
 
     def score(self, trials: Mapping[str, Sequence[Trial]]) -> Results:
         """What `evalkit run` would say of just these cases."""

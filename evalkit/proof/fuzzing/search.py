@@ -155,10 +155,18 @@ class _Search:
         results = map_unordered(
             lambda at: (at, run((batch[at].as_case(), 0))), range(len(batch)), width
         )
+        early: dict[int, Trial] = {}
         for at, trial in results if width == 1 else sorted(results, key=lambda pair: pair[0]):
             if trial.fault and trial.fault.cause == "budget":
                 raise OutOfCalls(trial.fault.message)
+            if trial.awaits_traffic:
+                early[at] = trial
+                continue
             yield batch[at], trial
+            while early and not trial.is_untapped:
+                again = batch[early.popitem()[0]]
+                yield again, run((again.as_case(), 0))
+        yield from ((batch[at], trial) for at, trial in early.items())
 
     def _take_in(self, script: Script, trial: Trial, confirmer: Confirmer) -> None:
         self.report.conversations += 1

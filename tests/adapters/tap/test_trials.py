@@ -157,8 +157,22 @@ def project_output(project, *args):
 
 
 def test_the_pytest_plugin_is_tapped(project, model):
-    set_up(project, model, PLAIN, cases=[own_traffic("a"), own_traffic("b")])
+    set_up(project, model, SOMETIMES, cases=[NO_CALL, own_traffic("a")])
     assert "2 passed" in project_output(project, "-m", "pytest", "--evalkit")
+    assert len(model.requests) == 2
+
+
+def test_fuzzing_checks_a_conversation_that_came_before_any_traffic(project, model):
+    agent = CLIENT + (
+        "def reply(text):\n"
+        "    if os.path.exists('asked'): return ask(text)\n"
+        "    open('asked', 'w').close()\n"
+        "    return 'no'\n"
+    )
+    set_up(project, model, agent, cases=[own_traffic("a"), NO_CALL], config="concurrency = 1")
+    project.write("cases/dev/rules.yaml", "invariants: [{id: one, expr: size(actions) <= 1}]")
+    result = project.cli("fuzz", "--examples", 4)
+    assert result.code == 0, result
 
 
 def test_each_turn_has_its_own_fields_and_the_reply_s_own_stand(project, model):
