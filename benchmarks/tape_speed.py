@@ -47,7 +47,7 @@ def main() -> int:
 
     def run(name: str, project: Project, counted: str, wanted: int, *words: str) -> Command:
         def did_its_work(out: str) -> bool:
-            result = json.loads(out)
+            result = json.loads(next(row for row in out.splitlines() if row.startswith("{")))
             return (result["splits"]["dev"]["passed"], result["usage"][counted]) == (size, wanted)
 
         return Command(name, [*EVALKIT, "run", "--json", *words], project.root, did_its_work, key)
