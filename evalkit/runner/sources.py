@@ -15,14 +15,15 @@ if TYPE_CHECKING:
 
 
 def source_for(job: Job, case: Case, number: int) -> Source:
-    return _without_tape(job) if case.split == "holdout" else _taped(job, case.id, number)
+    """A proof runs more than `k` trials, which take the recordings in turn."""
+    return _without_tape(job) if case.split == "holdout" else _taped(job, case.id, number % case.k)
 
 
 def source_for_judge(job: Job, case: Case | None, number: int) -> Source:
     """`case` is None for a question that belongs to no trial, as in tampering."""
     if case is None or case.split == "holdout":
         return _without_tape(job)
-    return _taped(job, case.id, number, judge=True)
+    return _taped(job, case.id, number % case.k, judge=True)
 
 
 def source_outside_trials(job: Job) -> Source:

@@ -172,6 +172,16 @@ def test_shards_and_pytest_record_their_own_cases_and_drop_nothing(project, serv
     assert tapes(project) == before and len(before) == 2
 
 
+def test_mutate_reads_tapes_and_writes_none(project, server):
+    tapped(project, server, 'sources = ["agent.py"]').write("agent.py", AGENT + "reply('start')\n")
+    project.run("--tape", "update", env=KEY)
+    before, calls = tapes(project), len(server.requests)
+    result = project.cli("mutate", "--sample", 1, "--json")
+    assert len(result.json["mutants"]) == 1 and "no_control" not in result.json["reason_codes"]
+    assert sorted(before) == ["+start", "a", "b"]
+    assert (tapes(project), len(server.requests)) == (before, calls)
+
+
 def test_an_agent_without_a_tap_has_no_tape(project):
     project.setup("{id: a, input: one, require_text: one}").write("tapes/a.tape.json", "?")
     assert evalkit.run(project=project.root).ok
