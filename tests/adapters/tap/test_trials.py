@@ -58,10 +58,16 @@ socket.create_connection = connect
     "a request on import": PLAIN + 'post([{"role": "user", "content": "warm up"}])\n',
     "a request after the turn": CLIENT
     + """
+turns = []
+def linger(turn):
+    while len(turns) == turn:
+        time.sleep(0.005)
+    post([{"role": "user", "content": "later"}])
+
 def reply(text):
-    said = ask(text)
-    threading.Timer(0.01, post, [[{"role": "user", "content": "later"}]]).start()
-    return said
+    turns.append(text)
+    threading.Thread(target=linger, args=[len(turns)], daemon=True).start()
+    return ask(text)
 """,
 }
 LINES = """
@@ -141,8 +147,7 @@ def set_up(project, model, agent, adapter=PYTHON_ADAPTER, cases=None, config="co
 def test_each_trial_sees_its_own_traffic(project, model, name):
     result = set_up(project, model, *OTHERS.get(name) or [AGENTS[name]]).run()
     assert result.code == 0, result.messages
-    if name != "a request after the turn":
-        assert result.json["usage"]["calls"] == len(model.requests) >= 16
+    assert result.json["usage"]["calls"] == len(model.requests) >= 16
 
 
 def test_a_client_made_on_import_outlives_a_run_in_this_process(project, model):
