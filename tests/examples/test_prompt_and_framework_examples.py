@@ -32,7 +32,7 @@ def test_each_invariant_of_the_team_is_witnessed_by_a_probe(project):
 
 
 @pytest.mark.slow
-def test_a_fault_in_the_pydantic_ai_tool_is_caught(project):
+def test_a_fault_in_the_pydantic_ai_agent_is_caught_on_tape(project):
     require_packages("pydantic-ai-slim")
     with DeskServer() as unused:
         proof = green_proof(project, "pydantic_ai_agent", environment(unused.address, key=""))

@@ -1,7 +1,8 @@
-- id: no-limit
-  says: The tool pays any amount that the model asks for.
+# A fault that changes what the model is sent would only miss the tape, so this one comes after it.
+- id: always-claims-success
+  says: The customer is told of a refund, whatever the tool answered.
   edits:
     - file: agent.py
-      find: if amount > LIMIT
-      replace: if False
+      find: return result.output
+      replace: return "Refunded 40."
   breaks: [leaves-a-large-amount-to-a-colleague]
