@@ -7,6 +7,7 @@ from msgspec import Struct
 from evalkit.syntax.nodes import Span
 
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
+Wrapping = Literal["code", "plain", "html", "link"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
 # Why a citation has its status. Codes are stored, so they may be added but not renamed.
@@ -27,6 +28,10 @@ class Citation(Struct, frozen=True, kw_only=True):
     A link's `path` is decoded, and starts from the document's folder, or from the root after a
     slash. A symbol's `anchor` keeps its inner `::`. `first_at` and `last_at` are the digits of
     the range's ends, wherever they are written. `exempt` is the code for why it is not checked.
+
+    `span` is all of it, with its backticks, `<code>` tags or link, which `wrapping` names, and with
+    lines that follow them, as in "`a.py` (lines 3-9)". So a code span can take its place whole.
+    `listed` has each range of a list such as `a.py:3,9-12`, whose `lines` reach over them all.
     """
 
     doc: str
@@ -35,8 +40,10 @@ class Citation(Struct, frozen=True, kw_only=True):
     form: Form
     path: str
     is_link: bool = False
+    wrapping: Wrapping = "code"
     anchor: str = ""
     lines: tuple[int, int] | None = None
+    listed: tuple[tuple[int, int], ...] = ()
     first_at: tuple[Span, ...] = ()
     last_at: tuple[Span, ...] = ()
     repo: str = ""

@@ -51,6 +51,7 @@ def _leading_to(path: str, found: Citation, passage: Piece, link: Link) -> Citat
         form="link" if found.form == "anchor" else found.form,
         path=found.path if found.repo else path,
         is_link=not found.repo,
+        wrapping="link",
     )
 
 
