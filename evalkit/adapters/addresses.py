@@ -1,6 +1,9 @@
 """What counts as the address of a server."""
 
+from typing import Literal
 from urllib.parse import urlsplit
+
+Provider = Literal["openai", "anthropic", "gemini"]
 
 
 def is_web_address(url: str) -> bool:

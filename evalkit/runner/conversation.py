@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
-from evalkit.adapters.tap.source import NoAnswer, Source
 from evalkit.model.case import Case
 from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
 from evalkit.model.observation import Observation
@@ -21,6 +20,7 @@ from evalkit.runner.stubs import StubbedTools, merge_actions
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
     from evalkit.adapters.tap.proxy import Tap
+    from evalkit.adapters.tap.source import Source
 
 # Conversation ids differ between runs, since an agent may keep sessions under them.
 _PROCESS = os.urandom(6).hex()
@@ -45,7 +45,7 @@ def converse(
     budget: Budget,
     hooks: "Hooks | None" = None,
     cache: Path | None = None,
-    source: Source | None = None,
+    source: "Source | None" = None,
     tap: "Tap | None" = None,
 ) -> Transcript:
     if not adapter.is_live:
@@ -113,6 +113,8 @@ def converse(
             if tapped.error and not fault:
                 fault = Fault(_cause(tapped.error), str(tapped.error), len(exchanges))
     if conversation.source:
+        from evalkit.adapters.tap.source import NoAnswer
+
         try:
             conversation.source.finish(is_whole=is_whole)
         except NoAnswer as error:

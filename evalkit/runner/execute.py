@@ -40,7 +40,6 @@ from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
 from evalkit.runner.job import Job as Job
-from evalkit.runner.sources import source_for, source_for_judge
 from evalkit.suite.config import Project
 from evalkit.system.threads import map_unordered
 
@@ -119,8 +118,11 @@ class _Runner:
     def hold(self, wanted: tuple[Case, int]) -> _Held:
         case, number = wanted
         cache = self.grader.cache_for(case)
-        has_source = self.tapping or (self.adapter.is_model and self.job.tape.mode != "off")
-        source = source_for(self.job, case, number) if has_source else None
+        source = None
+        if self.tapping or (self.adapter.is_model and self.job.tape.mode != "off"):
+            from evalkit.runner.sources import source_for
+
+            source = source_for(self.job, case, number)
         tap = self.tapping.tap if self.tapping else None
         try:
             said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source, tap)
@@ -204,6 +206,8 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
     python = settings.python if job.adapter.type == "python" else None
     context = Context(Variant(job.root), job.grading_timeout or job.timeout, python=python)
     if job.judge:
+        from evalkit.runner.sources import source_for_judge
+
         with _refusing(job.judge):
             sources = partial(source_for_judge, job) if job.tape.mode != "off" else None
             judge = Judge(job.judge, start_adapter(job.judge, context), sources)

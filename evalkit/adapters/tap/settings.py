@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
+from evalkit.adapters.addresses import Provider, is_web_address
 from evalkit.adapters.base import Settings
-from evalkit.adapters.tap.source import Provider
 from evalkit.model.wording import show
 
 
@@ -33,7 +33,6 @@ class TappableSettings(Settings, frozen=True, kw_only=True):
     def faults(self) -> list[tuple[str, str]]:
         if not isinstance(self.tap, TapSettings):
             return []
-        from evalkit.adapters.addresses import is_web_address
         from evalkit.adapters.tap.matching import ignore_faults
 
         found = [

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Literal
 
-Provider = Literal["openai", "anthropic", "gemini"]
+from evalkit.adapters.addresses import Provider as Provider
+
 Headers = list[tuple[str, str]]
 
 
