@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from enum import IntEnum
 from itertools import islice
 
 from evalkit.evidence.citation import STATUS_OF, Citation, Verdict
@@ -17,9 +18,30 @@ _LINE_NUMBER = re.compile(
 )
 
 
+class Fit(IntEnum):
+    """How well a file suits a citation."""
+
+    ABSENT = 0
+    DOUBTFUL = 1
+    ELSEWHERE = 2
+    IN_PLACE = 3
+
+
+def fit(citation: Citation, source: Source) -> Fit:
+    """Far quicker than a verdict, since it seeks no advice."""
+    if not citation.anchor:
+        return Fit.ABSENT if _lacks(source, citation.lines) else Fit.DOUBTFUL
+    matches = _matches(citation, source)
+    if any(STATUS_OF[found.code] == "broken" for found in matches):
+        return Fit.ABSENT
+    if not all(found.places for found in matches):
+        return Fit.DOUBTFUL
+    return Fit.IN_PLACE if all(m.is_near(citation.lines) for m in matches) else Fit.ELSEWHERE
+
+
 def judge(citation: Citation, source: Source) -> Verdict:
     if not citation.anchor:
-        return _without_anchor(source, citation.lines)
+        return _without_anchor(citation, source)
     matches = _matches(citation, source)
     if unsound := [found for found in matches if not found.places]:
         worst = min(unsound, key=lambda found: STATUS_OF[found.code] != "broken")
@@ -27,6 +49,10 @@ def judge(citation: Citation, source: Source) -> Verdict:
         if not advice and (offer := _first_sound(worst.offers, source)):
             advice = f"the nearest real anchor is `{offer}`"
         return Verdict(worst.code, f"{worst.message}; {advice or 'cite code that is there'}")
+    # A commit never changes, so lines that it lacks did not drift there.
+    if citation.form == "pinned" and (lack := _lacks(source, citation.lines)):
+        advice = f"the anchor is at line {matches[0].places[0][0]}"
+        return Verdict("no_such_line", f"at {citation.commit}, {lack}; {advice}")
     return _placed(citation, matches, source)
 
 
@@ -42,20 +68,24 @@ def _matches(citation: Citation, source: Source) -> list[Match]:
     return match(anchor, source, citation.lines, is_symbol=is_symbol)
 
 
-def _without_anchor(source: Source, stated: Range | None) -> Verdict:
+def _lacks(source: Source, stated: Range | None) -> str:
     size = len(source.lines)
-    lines = source.line_numbers
-    code = "no_anchor"
-    message = "with no anchor, nothing shows what is cited"
-    if stated and not 1 <= min(stated) <= max(stated) <= size:
-        wrong = max(stated) if max(stated) > size else min(stated)
-        code = "no_such_line"
-        message = f"{source.name} has {count(size, 'line')}, so there is no line {wrong}"
-    elif stated:
-        lines = range(min(stated), max(stated) + 1)
+    if not stated or 1 <= min(stated) <= max(stated) <= size:
+        return ""
+    wrong = max(stated) if max(stated) > size else min(stated)
+    return f"{source.name} has {count(size, 'line')}, so there is no line {wrong}"
+
+
+def _without_anchor(citation: Citation, source: Source) -> Verdict:
+    stated, lack = citation.lines, _lacks(source, citation.lines)
+    lines = range(min(stated), max(stated) + 1) if stated and not lack else source.line_numbers
     offer = _first_sound(anchors_on(source, lines), source)
-    example = f"such as `{source.name} · {offer}`" if offer else f"as `{source.name} · name`"
-    return Verdict(code, f"{message}; give an anchor, {example}")
+    pin = citation.commit if citation.form == "pinned" else ""
+    example = " · ".join(filter(None, (citation.repo, source.name, offer or "name", pin)))
+    advice = f"give an anchor, {'such as' if offer else 'as'} `{example}`"
+    if lack:
+        return Verdict("no_such_line", f"{lack}; {advice}")
+    return Verdict("no_anchor", f"with no anchor, nothing shows what is cited; {advice}")
 
 
 def _first_sound(offers: Iterable[str], source: Source) -> str | None:

@@ -11,10 +11,11 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.evidence.anchors import holds, judge
+from evalkit.evidence.anchors import holds
 from evalkit.evidence.citation import Checked, Citation, Status, Verdict
 from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finding import find_citations
+from evalkit.evidence.judging import judge_all
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree, leaves_root, readings
@@ -89,12 +90,12 @@ def check_documents(
 
 def _checked(c: Citation, verdict: Verdict) -> Checked:
     # A file's name need not be UTF-8, but JSON must be.
-    doc, path, message = (
+    doc, path, message, file = (
         text.encode(errors="backslashreplace").decode()
-        for text in (c.doc, _path_of(c), verdict.message)
+        for text in (c.doc, _path_of(c), verdict.message, verdict.file)
     )
-    cited = (doc, c.line, path, c.anchor)
-    return Checked(*cited, verdict.status, message, c.repo, c.commit, c.lines, code=verdict.code)
+    cited = (doc, c.line, path, c.anchor, verdict.status, message)
+    return Checked(*cited, c.repo, c.commit, c.lines, code=verdict.code, file=file)
 
 
 def _path_of(citation: Citation) -> str:
@@ -106,7 +107,7 @@ def _path_of(citation: Citation) -> str:
 
 def for_storing(project: Project, report: EvidenceReport) -> EvidenceReport:
     cited = [citation for citation in report.citations if citation.status != "exempt"]
-    names = {name for c in cited for name in (c.doc, *readings(c.path, c.doc))}
+    names = {name for c in cited for name in (c.doc, c.file or c.doc, *readings(c.path, c.doc))}
     files = sorted(name for name in names if not leaves_root(name))
     return replace(report, files=files, digest=digest_of_files(project, files))
 
@@ -133,17 +134,12 @@ def _verdicts(
     """File by file, so that each is read and lexed once, and only one is in memory."""
     verdicts = {c: Verdict(c.exempt, _EXEMPT[c.exempt]) for c in citations if c.exempt}
     with closing(CitedFiles(project, tree, {citation.doc for citation in citations})) as files:
-        groups: dict[Target, list[Citation]] = {}
-        for citation in citations:
-            if not citation.exempt:
-                groups.setdefault(files.settled(Target.of(citation, tree)), []).append(citation)
-        for target, group in groups.items():
-            verdicts |= _judge_group(files, target, group)
+        verdicts |= judge_all(files, (c for c in citations if not c.exempt))
         lost = [c for c, verdict in verdicts.items() if _may_have_moved(c, verdict)]
         for citation, homes in new_homes(lost, files, tree).items():
             verdict = verdicts[citation]
             message = f"{verdict.message}; the anchor is in {', '.join(homes)}"
-            verdicts[citation] = Verdict(verdict.code, message)
+            verdicts[citation] = replace(verdict, message=message)
     return verdicts
 
 
@@ -151,33 +147,6 @@ def _may_have_moved(citation: Citation, verdict: Verdict) -> bool:
     """A definition that has moved is weak where it is still imported."""
     is_defined_elsewhere = verdict.status == "weak" and DEFINITION.match(citation.anchor)
     return not citation.commit and bool(verdict.status == "broken" or is_defined_elsewhere)
-
-
-def _judge_group(
-    files: CitedFiles, target: Target, group: list[Citation]
-) -> dict[Citation, Verdict]:
-    source = files.open(target)
-    if isinstance(source, Verdict):
-        return dict.fromkeys(group, source)
-    verdicts = {citation: judge(citation, source) for citation in group}
-    today = files.today(target, source.name) if target.commit else source
-    if isinstance(today, Source) and today.text == source.text:
-        return verdicts
-    for citation, verdict in verdicts.items():
-        if verdict.status in ("verified", "drifted") and _has_gone(citation, today):
-            note = (
-                f"{verdict.message}, at {target.commit} (the anchor has since gone from the file)"
-            )
-            code = "since_gone" if verdict.status == "verified" else verdict.code
-            verdicts[citation] = replace(verdict, code=code, message=note)
-    return verdicts
-
-
-def _has_gone(citation: Citation, today: Source | Verdict) -> bool:
-    if isinstance(today, Verdict):
-        return today.status == "broken"
-    # A short anchor may have become common, or left its lines, and still be there.
-    return not holds(replace(citation, lines=(1, len(today.lines))), today)
 
 
 def _fix(project: Project, verdicts: dict[Citation, Verdict]) -> int:

@@ -14,9 +14,11 @@ Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exemp
 _CODES: dict[Status, str] = {
     "verified": "found since_gone",
     "drifted": "wrong_line list_apart shared_reference",
-    "weak": "no_anchor only_keyword too_short only_in_comments not_as_written",
+    "weak": "no_anchor only_keyword too_short only_in_comments not_as_written ambiguous_path",
     "broken": "not_found no_member not_defined no_such_line no_file not_a_file outside_project",
-    "unverifiable": "unknown_repo no_history unknown_commit not_fetched unreadable",
+    "unverifiable": (
+        "unknown_repo no_history unknown_commit not_fetched unreadable in_submodule lfs_pointer"
+    ),
     "exempt": "fenced example placeholder",
 }
 STATUS_OF = {code: status for status, codes in _CODES.items() for code in codes.split()}
@@ -52,11 +54,12 @@ class Citation(Struct, frozen=True, kw_only=True):
 
 
 class Verdict(Struct, frozen=True):
-    """`moved_to` is the range that a drifted citation should state."""
+    """`moved_to` is the range that a drifted citation should state. `file` is what was read."""
 
     code: str
     message: str
     moved_to: tuple[int, int] | None = None
+    file: str = ""
 
     @property
     def status(self) -> Status:
@@ -77,3 +80,4 @@ class Checked(Struct, frozen=True):
     lines: tuple[int, int] | None = None
     adopted: bool = False
     code: str = ""
+    file: str = ""

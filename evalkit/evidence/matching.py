@@ -20,6 +20,7 @@ Range = tuple[int, int]
 
 _DRIFT_LINES = 5
 _SHORTEST = 8
+_MOST_HITS = 2000
 _LIST_MARKS = re.compile("[/、（）【】［］]")
 _BARE_NAME = re.compile(r"[\w$.:]+(\(\)?)?")
 
@@ -40,6 +41,39 @@ def match(
     anchor: str, source: Source, stated: Range | None = None, *, is_symbol: bool = False
 ) -> list[Match]:
     """One match, or one for each name of a list."""
+    steps = steps_of(anchor)
+    if is_symbol and steps and (places := _definitions(steps, source)):
+        return [Match("found", places=places)]
+    matches = _as_text(anchor, source, stated, is_symbol)
+    if is_symbol and steps and all(found.places for found in matches):
+        return [_undefined(steps, source, matches[-1].places[0][0])]
+    return matches
+
+
+def _definitions(steps: list[str], source: Source) -> list[Range]:
+    lines = [each.line for each in source.outline.below(steps)] if source.outline else []
+    # An outline knows a name's owners better than indents do.
+    if not source.outline or not steps[1:] or not any(source.outline.below(steps[:1])):
+        lines += (
+            source.line_at(hit[0])
+            for hit in source.hits(steps[-1])[:_MOST_HITS]
+            if source.symbols.defines(hit)
+            and (not steps[1:] or source.symbols.is_within(hit[0], steps[:-1]))
+        )
+    return [(line, line) for line in dict.fromkeys(lines)]
+
+
+def _undefined(steps: list[str], source: Source, line: int) -> Match:
+    *owners, name = steps
+    if owners and _definitions([name], source):
+        message = f"{'.'.join(owners)} in {source.name} has no {show(name)}"
+        return Match("no_member", message, offers=anchors_like(name, source))
+    message = f"{show(name)} is mentioned at {source.name}:{line}, but not defined in that file"
+    others = (offer for offer in anchors_like(name, source) if DEFINITION.match(offer))
+    return Match("not_defined", message, offers=others)
+
+
+def _as_text(anchor: str, source: Source, stated: Range | None, is_symbol: bool) -> list[Match]:
     steps = steps_of(anchor)
     verbatim = _verbatim(anchor, source, stated)
     # A path that is also written out somewhere may still mean the place of its definition.

@@ -11,6 +11,7 @@ from evalkit.suite.settings import Key, SettingsFile
 from evalkit.syntax.code.languages import DEFINITION, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.code.lexing import Regions
 from evalkit.syntax.code.outline import Outline, python_outline
+from evalkit.syntax.code.symbols import Symbols
 from evalkit.syntax.folding import is_unspaced
 from evalkit.syntax.nodes import Node, Span
 from evalkit.syntax.offsets import Lines
@@ -45,6 +46,10 @@ class Source:
     @cached_property
     def regions(self) -> Regions:
         return Regions(self.name, self.text)
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        return Symbols(self.name, self.text, self.regions)
 
     @cached_property
     def definitions(self) -> list[str]:
@@ -94,11 +99,15 @@ def decode(content: bytes) -> str:
     """Raises Unreadable. `content` may stop one byte past the limit."""
     if len(content) > MAX_BYTES:
         raise Unreadable(f"is over the limit of {MAX_BYTES // 2**20} MB; cite a smaller file")
-    if b"\0" in content:
-        raise Unreadable("is binary, or UTF-16; cite a text file, saved as UTF-8")
+    binary = Unreadable("is binary, or UTF-16; cite a text file, saved as UTF-8")
+    # A stray NUL is text. In UTF-16, about every second byte is one.
+    if content.count(b"\0") * 4 > len(content):
+        raise binary
     try:
-        return re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
+        return re.sub("\r\n?", "\n", content.decode("utf-8-sig")).replace("\0", "\ufffd")
     except UnicodeDecodeError:
+        if b"\0" in content:
+            raise binary from None
         raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
 
 

@@ -1,11 +1,13 @@
 """From a citation's path to the text of its file: in the working tree, or at a commit."""
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
 from evalkit.evidence.citation import Citation, Verdict
+from evalkit.evidence.endings import Endings, folder_set_apart
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.history import History, NoHistory
 from evalkit.evidence.source import MAX_BYTES, Source, Unreadable, decode
@@ -13,7 +15,9 @@ from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.wording import listed, nearest, show
 from evalkit.suite.config import Project
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.system import git
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _OUTSIDE = "leads out of the project, so it is not read; pin it to a repository in [evidence] repos"
 
 
@@ -46,18 +50,62 @@ class CitedFiles:
         self._trees = {"": tree}
         self._trees |= {name: Tree((tree.root / path).resolve()) for name, path in repos.items()}
         self._histories = {name: History(each.root) for name, each in self._trees.items()}
+        self._by_endings = project.config.evidence.paths == "endings"
+        self._listing = lru_cache(4)(self._list)
+        self._meant = cache(self._find_meant)
 
     def close(self) -> None:
         for history in self._histories.values():
             history.close()
 
-    def settled(self, target: Target) -> Target:
-        """The same target by one name alone, if it is known which."""
-        if not target.commit and not target.repo:
-            for name in target.names:
-                if self._trees[""].kind(name) == "file":
-                    return Target("", "", (name,))
-        return target
+    def meant_by(self, citation: Citation) -> tuple[Target, ...]:
+        """The files that it may mean. If there is none, a target that says why when opened."""
+        target = Target.of(citation, self._trees[""])
+        if citation.repo not in self._trees:
+            return (target,)
+        # A link that cannot be followed is broken, whatever a reader could guess.
+        ending = citation.path if self._by_endings and not citation.is_link else ""
+        folder = "" if citation.repo else posixpath.dirname(citation.doc)
+        return self._meant(target, ending, f"{folder}/")
+
+    def _find_meant(self, target: Target, ending: str, folder: str) -> tuple[Target, ...]:
+        tree = self._trees[target.repo]
+        if not target.commit:
+            kinds = [tree.kind(name) for name in target.names]
+            if "file" in kinds:
+                return (Target(target.repo, "", (target.names[kinds.index("file")],)),)
+            if kinds[0] != "missing" or "closed" in kinds:
+                return (target,)
+        if not ending or self._is_at_commit(target):
+            return (target,)
+        endings, submodules = self._names(target)
+        if _submodule_of(target.names, submodules):
+            return (target,)
+        names = endings.meant_by(ending, folder) or _in_submodules(ending, submodules)
+        return tuple(Target(target.repo, target.commit, (name,)) for name in names) or (target,)
+
+    def _is_at_commit(self, target: Target) -> bool:
+        """Or else cannot be looked for. This spares most citations the list of a commit's files."""
+        history, commit = self._histories[target.repo], target.commit
+        names = [name for name in target.names if commit and not leaves_root(name)]
+        try:
+            return any(history.read(commit, name)[0] != "missing" for name in names)
+        except NoHistory:
+            return True
+
+    def _names(self, target: Target) -> tuple[Endings, list[str]]:
+        """The files, and the submodules whose files are not among them."""
+        if target.commit:
+            return self._listing(target.repo, target.commit)
+        tree = self._trees[target.repo]
+        return tree.endings, tree.absent_submodules
+
+    def _list(self, repo: str, commit: str) -> tuple[Endings, list[str]]:
+        printed = git.ask(self._trees[repo].root, "ls-tree", "-r", "-z", commit) or ""
+        entries = [entry.partition("\t") for entry in printed.split("\0")[:-1]]
+        submodules = [name for mode, _, name in entries if mode.startswith(git.SUBMODULE)]
+        files = (name for mode, _, name in entries if not mode.startswith(git.SUBMODULE))
+        return Endings(files), submodules
 
     def open(self, target: Target) -> Source | Verdict:
         """The file, or the verdict on every citation of it."""
@@ -95,6 +143,9 @@ class CitedFiles:
         name = kinds.get("outside", "")
         if name and ("missing" not in kinds or not leaves_root(name)):
             return Verdict("outside_project", f"{name} {_OUTSIDE}")
+        if submodule := _submodule_of(target.names, tree.absent_submodules):
+            cause = f"the submodule {submodule} is not checked out"
+            return Verdict("in_submodule", f"{cause}; run `git submodule update --init`")
         name = kinds["missing"]
         return Verdict("no_file", f"{name} does not exist; {_advice(name, tree, target.link_from)}")
 
@@ -118,10 +169,15 @@ class CitedFiles:
             if kind == "unfetched":
                 advice = "if this is a partial clone, clone it again with no --filter"
                 return Verdict("not_fetched", f"{name} at {commit} was not fetched; {advice}")
+        if submodule := _submodule_of(names, self._names(target)[1]):
+            advice = "name it in [evidence] repos, and pin one of its own commits"
+            return Verdict("in_submodule", f"{submodule} is a submodule at {commit}; {advice}")
         advice = "correct the path, or pin a commit that has it"
         return Verdict("no_file", f"there is no file {names[0]} at commit {commit}; {advice}")
 
     def _source(self, name: str, content: bytes) -> Source | Verdict:
+        if content.startswith(_LFS_POINTER):
+            return Verdict("lfs_pointer", f"{name} is only a Git LFS pointer; run `git lfs pull`")
         try:
             text = decode(content)
         except Unreadable as error:
@@ -143,6 +199,16 @@ def _without_citations(name: str, text: str, tree: Tree) -> str:
     return "".join([*parts, text[done:]])
 
 
+def _submodule_of(names: Iterable[str], submodules: Sequence[str]) -> str:
+    return next((each for name in names for each in submodules if name.startswith(f"{each}/")), "")
+
+
+def _in_submodules(path: str, submodules: Sequence[str]) -> list[str]:
+    """The path from the root, if it starts with the last name of a submodule's folder."""
+    start, _, rest = path.partition("/")
+    return [f"{each}/{rest}" for each in submodules if rest and each.endswith(f"/{start}")][:1]
+
+
 def _unreadable(name: str, cause: str | None) -> Verdict:
     return Verdict("unreadable", f"{name} cannot be read: {cause}; check its permissions")
 
@@ -154,7 +220,10 @@ def _advice(name: str, tree: Tree, link_from: str | None) -> str:
     if same := tree.named(posixpath.basename(name)):
         if exact := [other for other in same if other.casefold() == name.casefold()]:
             return f"letter case matters, so write {written(exact[0])}"
-        start = "the root" if link_from is None else "the document's folder"
-        return f"give its path from {start}: {listed(map(written, same), 5)}"
-    guess = nearest(name, tree.files)
+        if link_from is not None:
+            return f"give its path from the document's folder: {listed(map(written, same), 5)}"
+        if own := [other for other in same if not folder_set_apart(other, name, "")]:
+            return f"give its path from the root: {listed(own, 5)}"
+        return f"a template, fixture or copy counts only if its folder is named: {listed(same, 5)}"
+    guess = tree.endings.misspelt_as(name)
     return f"the nearest file is {written(guess)}" if guess else "correct the path"

@@ -5,6 +5,7 @@ import posixpath
 from functools import cached_property
 from pathlib import Path
 
+from evalkit.evidence.endings import Endings
 from evalkit.suite.files import unignored_files
 from evalkit.system import git
 
@@ -21,9 +22,30 @@ class Tree:
     def files(self) -> list[str]:
         return unignored_files(self.root)
 
+    @cached_property
+    def endings(self) -> Endings:
+        return Endings(self.files)
+
+    @cached_property
+    def absent_submodules(self) -> list[str]:
+        """The folders of those that are not checked out. An export has only `.gitmodules`."""
+        entries = (git.ask(self.root, "ls-files", "-z", "--stage") or "").split("\0")
+        folders = [each.partition("\t")[2] for each in entries if each.startswith(git.SUBMODULE)]
+        if self.kind(".gitmodules") == "file":
+            words = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")
+            entries = (git.ask(self.root, *words) or "").split("\0")[:-1]
+            folders += [each.partition("\n")[2] for each in entries]
+        return [name for name in folders if self.kind(name) == "missing" or self._is_empty(name)]
+
+    def _is_empty(self, name: str) -> bool:
+        try:
+            return self.kind(name) == "folder" and self._listing(name) <= {".git"}
+        except PermissionError:
+            return False
+
     def named(self, file_name: str) -> list[str]:
         """The files of this name, in any folder and any letter case."""
-        return self._by_name.get(file_name.casefold(), [])
+        return self.endings.named(file_name)
 
     def readings(self, path: str, doc: str, *, is_link: bool = False) -> list[str]:
         """Also for a root below the repository's top, and for a document outside the root."""
@@ -75,13 +97,6 @@ class Tree:
     @cached_property
     def _prefix(self) -> str:
         return git.ask(self.root, "rev-parse", "--show-prefix") or ""
-
-    @cached_property
-    def _by_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.files:
-            found.setdefault(posixpath.basename(name).casefold(), []).append(name)
-        return found
 
 
 def readings(path: str, doc: str, *, is_link: bool = False) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Any
 from evalkit.model import secrets
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], least: int = 60) -> str | None:
     from rapidfuzz import fuzz, process
 
     found = process.extractOne(
-        word, list(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=60
+        word, list(known), scorer=fuzz.ratio, processor=str.lower, score_cutoff=least
     )
     return found[0] if found else None
 

@@ -52,6 +52,7 @@ class MutationSettings(Struct, frozen=True):
 class EvidenceSettings(Struct, frozen=True):
     docs: Annotated[list[Text], Meta(min_length=1)] | None = None
     repos: dict[str, Text] = {}
+    paths: Literal["endings", "full"] = "endings"
 
 
 class BaselineSettings(Struct, frozen=True):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+SUBMODULE = "160000"  # The mode of its entry in a tree.
 SECONDS = 60
 _CHUNK = 1024 * 1024
 # A hook's environment names its own repository, which would override the folder asked about.

@@ -46,7 +46,9 @@ def test_a_pinned_citation_is_read_at_its_commit(project, billing, repo):
     where = repo[:-3] or "this repository"
     gone = f", at {old} (the anchor has since gone from the file)"
     nearest = "is not in src/pay.ts; the nearest real anchor is `refundInvoice`"
-    no_anchor = "give an anchor, such as `src/pay.ts · export function settleInvoice`"
+    no_anchor = (
+        f"give an anchor, such as `{repo}src/pay.ts · export function settleInvoice · {old}`"
+    )
     no_file = "correct the path, or pin a commit that has it"
     expected = {
         f"src/pay.ts L1–2 · refundInvoice · {old}": "verified: found at src/pay.ts:2",
@@ -59,8 +61,8 @@ def test_a_pinned_citation_is_read_at_its_commit(project, billing, repo):
             f"broken: there is no file src/dropped.ts at commit {new}; {no_file}"
         ),
         f"src/pay.ts L40 · settleInvoice · {old}": (
-            "drifted: the anchor is at src/pay.ts:1, not at line 40; "
-            f"--fix rewrites the number{gone}"
+            f"broken: at {old}, src/pay.ts has 2 lines, so there is no line 40; "
+            "the anchor is at line 1"
         ),
         f"src/pay.ts · {old}": f"weak: with no anchor, nothing shows what is cited; {no_anchor}",
         f"src/pay.ts L1–3 · {old}": (

@@ -162,7 +162,7 @@ RULES = {
         (f"[gate.py · class Gate](../{PY}#L12)", f"[the gate](../{PY}#L12-L19)", "weak"),
     ],
     "paths": [
-        (f"../{PY} · class Gate", "gate.py · class Gate", "broken"),
+        (f"../{PY} · class Gate", "lib/gate.py · class Gate", "broken"),
         (f"./{PY} · class Gate", "src/Gate.py · class Gate", "broken"),
         (f"src/../{GO} · FarBelow", "Svc/pay.go · FarBelow", "broken"),
         (f"[pay.ts · farBelow](../{TS})", f"[pay.ts · farBelow]({TS})", "broken"),

@@ -19,7 +19,7 @@ NOBODY = 65534
 def test_each_odd_target_gets_its_status_and_a_reason(project):
     outside = project.write("../outside/pay.py", CODE).resolve()
     project.write("src/pay.py", b"\xef\xbb\xbf" + CODE.replace("\n", "\r\n").encode())
-    project.write("src/binary.py", CODE.encode() + b"\0\1")
+    project.write("src/binary.py", CODE.encode() + b"\0\xff")
     project.write("src/latin.py", CODE.encode() + b"# caf\xe9")
     project.write("src/empty.py", "")
     project.write("src/invalid.py", CODE + "def (")

@@ -44,7 +44,7 @@ _PATTERN_BLOCK = re.compile(r"\b(?:import|export|const|let|var)(?:\s+type|\s+\w+
 
 def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[int, str]]:
     found = list(occurrences(text, facts))
-    code = _Code(name, text, found[-1][1] if found else 0)
+    code = Code(name, text, found[-1][1] if found else 0, Regions(name, text))
     lines = Lines(text if found else "")
     for fact, start, end in found:
         # A Chinese name stands for the whole word that holds it.
@@ -56,9 +56,11 @@ def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[in
             yield lines.at(start), fact
 
 
-class _Code:
-    def __init__(self, name: str, text: str, last: int) -> None:
-        self._text, self._regions = text, Regions(name, text)
+class Code:
+    """Can be asked about the text before `last`."""
+
+    def __init__(self, name: str, text: str, last: int, regions: Regions) -> None:
+        self._text, self._regions = text, regions
         self._suffix = PurePosixPath(name).suffix.lower()
         self._brackets, self._innermost = [-1], [-1]
         opened = [-1]
