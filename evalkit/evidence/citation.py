@@ -8,6 +8,7 @@ from evalkit.syntax.nodes import Span
 
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Wrapping = Literal["code", "plain", "html", "link"]
+Doubt = Literal["unknown_form", "file_unclear", "no_claim"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
 # Why a citation has its status. Codes are stored, so they may be added but not renamed.
@@ -51,6 +52,15 @@ class Citation(Struct, frozen=True, kw_only=True):
     repo: str = ""
     commit: str = ""
     exempt: str = ""
+
+
+class PassedOver(Struct, frozen=True):
+    """Text that looks like a citation, and is not checked."""
+
+    doc: str
+    line: int
+    text: str
+    code: Doubt
 
 
 class Verdict(Struct, frozen=True):

@@ -86,7 +86,7 @@ NOT_CITATIONS = [
     "`a.py · b.py · c.py`",
     "`src/gate.py`",
     "`[gate.py · x](../src/gate.py)`",
-    "src/gate.py · may_submit, and src/gate.py:40",
+    "src/gate.py · may_submit",
     f"\\{CITE}",
     f"[{CITE}](https://example.com/gate.py#L4)",
     f"[see {CITE}][u]\n\n[u]: //example.com/gate.py",

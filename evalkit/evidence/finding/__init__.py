@@ -1,72 +1,65 @@
-"""Finds the citations in a Markdown document."""
+"""Finds the citations in a Markdown document, and what only looks like one."""
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec import structs
 
-from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import DOT, PLACEHOLDER, Place, read
-from evalkit.evidence.finding.links import read_link
-from evalkit.evidence.finding.prose import BARRIER, pinned_in
+from evalkit.evidence.citation import Citation, PassedOver
+from evalkit.evidence.finding.leftovers import loose_lines, passed_over
+from evalkit.evidence.finding.passages import Reading, read_passage
+from evalkit.evidence.finding.places import PLACEHOLDER, Place
 from evalkit.evidence.tree import Tree
-from evalkit.syntax.markdown.blocks import Piece, fenced_lines, lines_of, passages_of
-from evalkit.syntax.markdown.markup import Code, Link, definitions_in, markup_in
+from evalkit.syntax.markdown.blocks import fenced_lines, lines_of, passages_of
+from evalkit.syntax.markdown.markup import definitions_in
 from evalkit.syntax.nodes import Span
-from evalkit.syntax.offsets import spliced
 
 _EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
 
 
 def find_citations(doc: str, text: str, tree: Tree) -> list[Citation]:
     """In document order. `text` keeps its BOM and line endings."""
-    lines = list(lines_of(text))
-    fenced = fenced_lines(lines)
-    definitions = definitions_in(line for line in lines if line.number not in fenced)
-    starts = [line.start for line in lines]
-    examples = {line.number for line in lines if _EXAMPLE.search(line.body)}
-    place = Place(doc, tree)
-    citations = []
-    for passage in passages_of(lines, fenced):
-        for found in _in_passage(passage, definitions, place):
-            start, end = found.span
-            first, last = (lines[bisect_right(starts, at) - 1].number for at in (start, end - 1))
-            exempt = _exemption(found, first in fenced, first in examples or last in examples)
-            anchor = found.anchor.replace("\\|", "|") if passage.in_table else found.anchor
-            citations.append(structs.replace(found, line=first, anchor=anchor, exempt=exempt))
-    return _without_shared_digits(sorted(citations, key=lambda found: found.span))
+    return Document(doc, text, tree).citations
 
 
-def _exemption(found: Citation, is_fenced: bool, is_example: bool) -> str:
-    if is_fenced:
-        return "fenced"
-    if is_example:
-        return "example"
-    return "placeholder" if PLACEHOLDER.search(found.path) else ""
+class Document:
+    def __init__(self, name: str, text: str, tree: Tree) -> None:
+        self._place = Place(name, tree)
+        self._lines = lines = list(lines_of(text))
+        self._starts = [line.start for line in lines]
+        self._fenced = fenced = fenced_lines(lines)
+        self._examples = {line.number for line in lines if _EXAMPLE.search(line.body)}
+        definitions = definitions_in(line for line in lines if line.number not in fenced)
+        self._readings = [
+            read_passage(
+                passage, definitions, self._place, is_fenced=self._line_at(passage.start) in fenced
+            )
+            for passage in passages_of(lines, fenced)
+        ]
+        loose_lines(self._readings, self._line_at, self._place)
+        found = (self._placed(c, reading) for reading in self._readings for c in reading.citations)
+        self.citations = _without_shared_digits(sorted(found, key=lambda each: each.span))
 
+    def passed_over(self) -> Iterator[PassedOver]:
+        for reading in self._readings:
+            for piece, code in passed_over(reading):
+                if (line := self._line_at(piece.start)) not in self._examples:
+                    yield PassedOver(self._place.doc, line, piece.unwrapped, code)
 
-def _in_passage(
-    passage: Piece, definitions: Mapping[str, Piece], place: Place
-) -> Iterator[Citation]:
-    left_over = {}
-    for markup in markup_in(passage.text, passage.start, definitions):
-        start, end = markup.span
-        left_over[markup.span] = BARRIER * (end - start)
-        if isinstance(markup, Link):
-            yield from read_link(passage, markup, place)
-        elif found := read(passage.cut(*markup.inner), place):
-            yield structs.replace(found, span=passage.cut(start, end).span)
+    def _line_at(self, offset: int) -> int:
+        return self._lines[bisect_right(self._starts, offset) - 1].number
+
+    def _placed(self, found: Citation, reading: Reading) -> Citation:
+        first, last = self._line_at(found.span[0]), self._line_at(found.span[1] - 1)
+        if first in self._fenced:
+            exempt = "fenced"
+        elif first in self._examples or last in self._examples:
+            exempt = "example"
         else:
-            left_over[markup.span] = _as_prose(passage.text, markup)
-    yield from pinned_in(Piece(passage.start, spliced(passage.text, left_over.items())), place)
-
-
-def _as_prose(text: str, code: Code) -> str:
-    """A code span with no dot may be one part of a pinned citation in the text around it."""
-    inner = text[slice(*code.inner)]
-    width = code.span[1] - code.span[0]
-    return BARRIER * width if DOT.search(inner) else inner.center(width)
+            exempt = "placeholder" if PLACEHOLDER.search(found.path) else ""
+        anchor = found.anchor.replace("\\|", "|") if reading.passage.in_table else found.anchor
+        return structs.replace(found, line=first, anchor=anchor, exempt=exempt)
 
 
 def _without_shared_digits(citations: list[Citation]) -> list[Citation]:

@@ -1,60 +1,37 @@
 """Reads one piece of text, such as a code span's, as a citation, if it starts with a path."""
 
-import posixpath
+import html
 import re
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from evalkit.evidence.citation import Citation, Form
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.citation import Citation, Form, Wrapping
+from evalkit.evidence.finding.lines import AFTER_ANCHOR, AFTER_PATH, ALONE, without_lines
+from evalkit.evidence.finding.places import Place, is_typed
 from evalkit.syntax.markdown.blocks import Piece
-from evalkit.syntax.nodes import Span
+from evalkit.syntax.markdown.markup import Code
 
-LONGEST_PATH = 1024
-PLACEHOLDER = re.compile(r"<[^<>]+>")
-URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*+:|//")
-_EXTENSION = re.compile(r"\.[A-Za-z][\w+-]*+$")
-_NOT_IN_A_PATH = re.compile(r"""[\s"`*=|;]|://|::|\]\(|\[[^][]*+$|\([^()]*+$""")
 DOT = re.compile("[·・]")
 COMMIT = "[0-9a-fA-F]{7,40}"
 REPO = re.compile(r"[A-Za-z0-9._-]+")
-RANGE = r"(?P<first>[0-9]{1,9})(?:C[0-9]+)?(?:\s*+[-–—~～]\s*+L?(?P<last>[0-9]{1,9})(?:C[0-9]+)?)?"
-LINES_AFTER_PATH = re.compile(rf"(?:[\s#:]L|:){RANGE}(?::[0-9]+)?\Z")
-_LINES_ALONE = re.compile(rf"\A(?:L|@\s*+L?){RANGE}\Z")
-# With no space on either side, as in `react@18`, the sign is part of the anchor.
-_LINES_AFTER_ANCHOR = re.compile(rf"(?:\s@|@(?=\s))\s*+L?{RANGE}\Z")
 _COMMIT = re.compile(COMMIT)
-_SYMBOL = re.compile(r"(?!\d)[\w$]++(?:(?:::|\.)[\w$]++)*+(?:\[.*\]|\(\))?")
+_NAME = r"(?!\d)[\w$]++(?:(?:::|\.)[\w$]++)*+"
+_SYMBOL = re.compile(rf"({_NAME}(?:\[.*\]|\(\))?)|({_NAME})\(.*\)(?:\s*+->.*)?")
+_NO_SYMBOL = re.compile(r"(?i)line(?:s|no|_?number)?|n+|x+|symbol|latest|r[ow]")
+_DOT_ENTITY = re.compile(r"&(?:middot|#183|#x[bB]7);")
 
 
-class Place(Struct, frozen=True):
-    """The project, seen from one document."""
+def read_code(passage: Piece, code: Code, place: Place, linked_name: str = "") -> Citation | None:
+    piece = passage.cut(*code.inner)
+    if not code.is_html:
+        return read(piece, place, linked_name)
+    dotted = _DOT_ENTITY.sub(lambda entity: "·".ljust(len(entity[0])), piece.text)
+    found = read(Piece(piece.start, dotted), place, linked_name)
+    return found and structs.replace(found, anchor=html.unescape(found.anchor))
 
-    doc: str
-    tree: Tree
 
-    def is_file(self, path: str) -> bool:
-        return len(path) <= LONGEST_PATH and self.tree.is_file(path, self.doc)
-
-    def has_file(self, path: str) -> bool:
-        """A bare name may be in any folder."""
-        return self.is_file(path) or bool(self.tree.named(path))
-
-    def looks_like_path(self, path: str) -> bool:
-        if self.is_file(path):
-            return True
-        filled = PLACEHOLDER.sub("x", path)
-        if len(path) > LONGEST_PATH or _NOT_IN_A_PATH.search(filled):
-            return False
-        folder, slash, _ = posixpath.normpath(filled).partition("/")
-        return bool(
-            _EXTENSION.search(filled)
-            or (folder and slash and self.tree.is_folder(folder, self.doc))
-        )
-
-    def counts_without_anchor(self, path: str) -> bool:
-        """`example.com:443` has the shape of a file and a line."""
-        return "/" in path or self.has_file(path)
+def wrapping_of(code: Code) -> Wrapping:
+    return "html" if code.is_html else "code"
 
 
 def read(piece: Piece, place: Place, linked_name: str = "") -> Citation | None:
@@ -67,17 +44,18 @@ def read(piece: Piece, place: Place, linked_name: str = "") -> Citation | None:
         found = structs.replace(found, commit=parts.pop().text)
         if _starts_with_repo(parts, place):
             found = structs.replace(found, repo=parts.pop(0).text)
-    left, found = without_lines(parts[0], LINES_AFTER_PATH, found)
+    left, found = without_lines(parts[0], AFTER_PATH, found)
     rest = parts[1:]
-    if rest and not found.lines and _LINES_ALONE.match(rest[0].text):
-        _, found = without_lines(rest.pop(0), _LINES_ALONE, found)
-    path, _, symbol = left.unwrapped.partition("::")
-    anchor = symbol
-    if symbol and (rest or not _SYMBOL.fullmatch(symbol)):
+    if rest and not found.lines and ALONE.match(rest[0].text):
+        _, found = without_lines(rest.pop(0), ALONE, found)
+    path, symbol, found = _path_and_symbol(left, found, place)
+    named = _SYMBOL.fullmatch(symbol)
+    if symbol and (rest or not named):
         return None
+    anchor = named[1] or named[2] if named else ""
     if rest:
         right = piece.cut(rest[0].start - piece.start, rest[-1].span[1] - piece.start)
-        right, found = without_lines(right, _LINES_AFTER_ANCHOR, found)
+        right, found = without_lines(right, AFTER_ANCHOR, found)
         anchor = right.unwrapped
     if not (anchor or found.lines or found.commit):
         return None
@@ -88,40 +66,33 @@ def read(piece: Piece, place: Place, linked_name: str = "") -> Citation | None:
     return found if path and (path == linked_name or _is_about_a_file(found, place)) else None
 
 
-def without_lines(piece: Piece, ending: re.Pattern[str], found: Citation) -> tuple[Piece, Citation]:
-    """Moves the lines that end a piece into the citation. The lines read last are its own."""
-    stated = ending.search(piece.text)
-    if not stated:
-        return piece, found
-
-    def digits(end: str) -> tuple[Span, ...]:
-        start, stop = stated.span(end)
-        return ((piece.start + start, piece.start + stop),) if stated[end] else ()
-
-    first = int(stated["first"])
-    same_start = found.lines if found.lines and found.lines[0] == first else (first, first)
-    return piece.cut(0, stated.start()), structs.replace(
-        found,
-        lines=(first, int(stated["last"])) if stated["last"] else same_start,
-        first_at=found.first_at + digits("first"),
-        last_at=found.last_at + digits("last"),
-    )
+def _path_and_symbol(left: Piece, found: Citation, place: Place) -> tuple[str, str, Citation]:
+    """Of `a.py::f`, `a.py:12::f` and `a.py:f`. One colon is also a module's, or an image's."""
+    if (at := left.text.find("::")) > 0:
+        before, found = without_lines(left.cut(0, at), AFTER_PATH, found)
+        return before.unwrapped, left.cut(at + 2).unwrapped, found
+    before, _, symbol = left.unwrapped.rpartition(":")
+    if _SYMBOL.fullmatch(symbol) and not (_NO_SYMBOL.fullmatch(symbol) or is_typed(symbol)):
+        file, lined = without_lines(left.cut(0, left.text.rfind(":")), AFTER_PATH, found)
+        if before and place.names_a_file(file.unwrapped):
+            return file.unwrapped, symbol, lined
+    return left.unwrapped, "", found
 
 
 def _is_about_a_file(found: Citation, place: Place) -> bool:
     if found.repo and found.lines:
         # Another repository's `Makefile` has no extension, and its folders are not here.
         return len(found.path.split()) == 1
-    return place.looks_like_path(found.path) and (
-        found.form != "line" or place.counts_without_anchor(found.path)
-    )
+    if not place.looks_like_path(found.path):
+        return place.is_spaced_path(found.path, has_dot=found.form in ("anchor", "pinned"))
+    return found.form != "line" or not found.lines or place.has_line(found.path, found.lines[0])
 
 
 def _starts_with_repo(parts: list[Piece], place: Place) -> bool:
     """`next.js · src/a.ts` is a repository and a path; `pay.ts · Bill.settle` is not."""
     if len(parts) < 2 or not REPO.fullmatch(parts[0].text) or place.is_file(parts[0].text):
         return False
-    if not place.looks_like_path(parts[0].text) or LINES_AFTER_PATH.search(parts[1].text):
+    if not place.looks_like_path(parts[0].text) or AFTER_PATH.search(parts[1].text):
         return True
     path = parts[1].unwrapped
     return place.looks_like_path(path) and ("/" in path or len(parts) > 2)

@@ -7,12 +7,13 @@ from urllib.parse import unquote
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.finding.forms import RANGE, URL, Place, read, without_lines
+from evalkit.evidence.finding.forms import read, read_code
+from evalkit.evidence.finding.lines import FRAGMENT, without_lines
+from evalkit.evidence.finding.places import URL, Place
 from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import Link, unescaped
 from evalkit.syntax.offsets import spliced
 
-_FRAGMENT = re.compile(rf"#L{RANGE}\Z")
 _AFTER_PATH = re.compile(r"[?#]")
 _EMPHASIS = re.compile(r"(\*{1,3}+|_(?!_))(.+)\1", re.DOTALL)
 
@@ -24,9 +25,7 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
         return []
     path = unquote(unescaped(_AFTER_PATH.split(written, maxsplit=1)[0]))
     name = posixpath.basename(path)
-    in_codes = [
-        found for code in link.codes if (found := read(passage.cut(*code.inner), place, name))
-    ]
+    in_codes = [found for code in link.codes if (found := read_code(passage, code, place, name))]
     if not name:
         return in_codes
     others: list[Citation] = []
@@ -37,13 +36,13 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
     else:
         own = [found for found in in_codes if posixpath.basename(found.path) == name]
         others = [found for found in in_codes if posixpath.basename(found.path) != name]
-    if not own and _FRAGMENT.search(written) and place.counts_without_anchor(path):
+    if not own and FRAGMENT.search(written) and place.has_line(path, 1):
         own = [Citation(doc=place.doc, line=0, span=link.span, form="line", path=path)]
     return [*(_leading_to(path, found, passage, link) for found in own), *others]
 
 
 def _leading_to(path: str, found: Citation, passage: Piece, link: Link) -> Citation:
-    _, found = without_lines(link.destination, _FRAGMENT, found)
+    _, found = without_lines(link.destination, FRAGMENT, found)
     # A link cannot lead into another repository, so there the text's path holds.
     return structs.replace(
         found,

@@ -8,13 +8,12 @@ from msgspec import structs
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.finding.forms import (
     COMMIT,
-    LINES_AFTER_PATH,
-    LONGEST_PATH,
     REPO,
-    Place,
     parts_of,
     read,
 )
+from evalkit.evidence.finding.lines import AFTER_PATH
+from evalkit.evidence.finding.places import LONGEST_PATH, Place
 from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import unescaped
 
@@ -39,7 +38,7 @@ def pinned_in(prose: Piece, place: Place) -> Iterator[Citation]:
                 start += len(ending[2])
             if found := read(prose.cut(start - prose.start, ending.end(1)), place):
                 path, anchor = unescaped(found.path), unescaped(found.anchor)
-                yield structs.replace(found, path=path, anchor=anchor)
+                yield structs.replace(found, path=path, anchor=anchor, wrapping="plain")
                 break
         at = ending.end()
 
@@ -48,9 +47,9 @@ def _starts(parts: list[Piece], place: Place) -> Iterator[int]:
     """Where a citation that ends with these parts may start, the likeliest first."""
     for index in (len(parts) - 1 - after for after in _PARTS_AFTER_PATH if after < len(parts)):
         part = parts[index]
-        lines = LINES_AFTER_PATH.search(part.text)
+        lines = AFTER_PATH.search(part.text)
         before_lines = part.cut(0, lines.start()).text if lines else part.text
-        path = _path_ending(before_lines, place)
+        path = path_ending(before_lines, place)
         if not path or not (lines or place.looks_like_path(path)):
             continue
         if index and path == before_lines and (repo := REPO.match(parts[index - 1].text[::-1])):
@@ -58,7 +57,7 @@ def _starts(parts: list[Piece], place: Place) -> Iterator[int]:
         yield part.start + len(before_lines) - len(path)
 
 
-def _path_ending(text: str, place: Place) -> str:
+def path_ending(text: str, place: Place) -> str:
     if place.is_file(text):
         return text
     found = _PATH_BACKWARDS.match(text[-LONGEST_PATH:][::-1])

@@ -10,7 +10,13 @@ from evalkit.syntax.markdown.blocks import DEFINITION, TITLE, Line, Piece
 from evalkit.syntax.nodes import Span
 
 _LONGEST_LABEL = 999
-_TOKEN = re.compile(r"\\.|`+|!?\[|\]")
+_TOKEN = re.compile(r"\\.|`+|!?\[|\]|<(?:code|tt|a)\b")
+# Markdown within a tag is read as Markdown.
+_HTML_CODE = re.compile(r"<(code|tt)(?:\s[^<>]*+)?>((?:[^<`\]]|\](?!\())*+)</\1>")
+_HTML_LINK = re.compile(
+    r"""<a\s(?:[^<>]{0,200}\s)?href=["']([^"'<>]*+)["'][^<>]*+>((?:[^<`]|</?code>)*+)</a>"""
+)
+_STARTS_CODE = re.compile(r"\.{0,2}/?[A-Za-z0-9_]")
 _BACKTICKS = re.compile(r"`+")
 _INLINE = re.compile(
     rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){TITLE}\)",
@@ -22,6 +28,7 @@ _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 class Code(Struct, frozen=True):
     span: Span
     inner: Span
+    is_html: bool = False
 
 
 class Link(Struct, frozen=True):
@@ -56,9 +63,14 @@ def markup_in(text: str, offset: int, definitions: Mapping[str, Piece]) -> list[
         at = token.end()
         if token[0].startswith("`"):
             closers = runs.get(len(token[0]), [])
-            if (index := bisect_left(closers, at)) < len(closers):
+            index = bisect_left(closers, at)
+            if index < len(closers) and not _opens_instead(text, closers, index, len(token[0])):
                 at = closers[index] + len(token[0])
                 found.append(Code((token.start(), at), (token.end(), closers[index])))
+        elif token[0].startswith("<"):
+            if element := _element(text, token.start(), offset):
+                found.append(element)
+                at = element.span[1]
         elif token[0] in ("[", "!["):
             openers.append((token, len(found)))
         elif token[0] == "]" and openers:
@@ -70,6 +82,25 @@ def markup_in(text: str, offset: int, definitions: Mapping[str, Piece]) -> list[
                 found[before:] = [Link((opener.start(), at), inner, destination, codes)]
                 openers.clear()
     return found
+
+
+def _opens_instead(text: str, runs: list[int], index: int, size: int) -> bool:
+    """After a stray backtick, CommonMark closes on the next span's opener, and so loses them all."""
+    later = len(runs) - index - 1
+    if not later or not _STARTS_CODE.match(text, runs[index] + size):
+        return False
+    before = text[runs[index] - 1]
+    return before.isspace() or (later % 2 == 1 and (before in "(*" or not before.isascii()))
+
+
+def _element(text: str, at: int, offset: int) -> Code | Link | None:
+    if code := _HTML_CODE.match(text, at):
+        return Code(code.span(), code.span(2), is_html=True)
+    if link := _HTML_LINK.match(text, at):
+        inside = _HTML_CODE.finditer(text, *link.span(2))
+        codes = [Code(code.span(), code.span(2), is_html=True) for code in inside]
+        return Link(link.span(), link.span(2), Piece(offset + link.start(1), link[1]), codes)
+    return None
 
 
 def _target(
