@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from evalkit.evidence.citation import Citation, PassedOver
-from evalkit.evidence.finding.leftovers import loose_lines, passed_over
+from evalkit.evidence.finding.loose import take_loose_lines
+from evalkit.evidence.finding.near_misses import near_misses
 from evalkit.evidence.finding.passages import Reading, read_passage
 from evalkit.evidence.finding.places import PLACEHOLDER, Place
 from evalkit.evidence.tree import Tree
@@ -30,20 +31,21 @@ class Document:
         self._starts = [line.start for line in lines]
         self._fenced = fenced = fenced_lines(lines)
         self._examples = {line.number for line in lines if _EXAMPLE.search(line.body)}
-        definitions = definitions_in(line for line in lines if line.number not in fenced)
+        unfenced = [line for line in lines if line.number not in fenced]
+        definitions = definitions_in(unfenced)
         self._readings = [
             read_passage(
                 passage, definitions, self._place, is_fenced=self._line_at(passage.start) in fenced
             )
             for passage in passages_of(lines, fenced)
         ]
-        loose_lines(self._readings, self._line_at, self._place)
+        take_loose_lines(self._readings, unfenced, self._line_at, self._place)
         found = (self._placed(c, reading) for reading in self._readings for c in reading.citations)
         self.citations = _without_shared_digits(sorted(found, key=lambda each: each.span))
 
     def passed_over(self) -> Iterator[PassedOver]:
         for reading in self._readings:
-            for piece, code in passed_over(reading):
+            for piece, code in near_misses(reading):
                 if (line := self._line_at(piece.start)) not in self._examples:
                     yield PassedOver(self._place.doc, line, piece.unwrapped, code)
 

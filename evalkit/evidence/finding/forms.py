@@ -71,10 +71,10 @@ def _path_and_symbol(left: Piece, found: Citation, place: Place) -> tuple[str, s
     if (at := left.text.find("::")) > 0:
         before, found = without_lines(left.cut(0, at), AFTER_PATH, found)
         return before.unwrapped, left.cut(at + 2).unwrapped, found
-    before, _, symbol = left.unwrapped.rpartition(":")
+    head, _, symbol = left.unwrapped.rpartition(":")
     if _SYMBOL.fullmatch(symbol) and not (_NO_SYMBOL.fullmatch(symbol) or is_typed(symbol)):
         file, lined = without_lines(left.cut(0, left.text.rfind(":")), AFTER_PATH, found)
-        if before and place.names_a_file(file.unwrapped):
+        if head and place.names_a_file(file.unwrapped):
             return file.unwrapped, symbol, lined
     return left.unwrapped, "", found
 

@@ -22,6 +22,7 @@ TYPES = (
     f"{CODE_TYPES}|json|jsonl|jsonc|yaml|yml|toml|ini|cfg|conf|xml|properties|gradle|hcl|tfvars|"
     "md|mdx|rst|txt|html|csv|tpl|tmpl|j2|ftl|ipynb"
 )
+FILE = rf"(?<![\w./@-])[\w./@-]{{1,200}}\.(?:{TYPES})\b"
 _CODE = re.compile(rf"[^\s/.]\.(?:{CODE_TYPES})\Z")
 _TYPED = re.compile(rf"[^\s/.]\.(?:{TYPES})\Z")
 _PRODUCT = re.compile(r"(?i)(?:node|next|nuxt|nest|vue|react|express|three|d3|chart)\.js")
