@@ -85,7 +85,7 @@ def markup_in(text: str, offset: int, definitions: Mapping[str, Piece]) -> list[
 
 
 def _opens_instead(text: str, runs: list[int], index: int, size: int) -> bool:
-    """After a stray backtick, CommonMark closes on the next span's opener, and so loses them all."""
+    """After a stray backtick, CommonMark closes on the next span's opener, and loses it."""
     later = len(runs) - index - 1
     if not later or not _STARTS_CODE.match(text, runs[index] + size):
         return False
