@@ -54,6 +54,9 @@ def evidence(
         Argument(metavar="PATH", help="Markdown files or folders (default: all)"),
     ] = None,
     fix: Annotated[bool, switch("--fix", "rewrite line numbers that have drifted")] = False,
+    passed_over: Annotated[
+        bool, switch("--passed-over", "list what looks like a citation, but is not checked")
+    ] = False,
 ) -> Answer:
     """Check the citations of code in Markdown files."""
     from evalkit.reporting.json.evidence import evidence_json
@@ -63,8 +66,10 @@ def evidence(
     report = workspace.evidence(paths or (), fix)
     return Answer(
         report.verdict()[0],
-        lambda: evidence_json(report),
-        lambda screen: print_evidence(screen, report, workspace.project.root),
+        lambda: evidence_json(report, list_passed_over=passed_over),
+        lambda screen: print_evidence(
+            screen, report, workspace.project.root, list_passed_over=passed_over
+        ),
         results=ProjectResults(workspace.project, evidence=report),
     )
 

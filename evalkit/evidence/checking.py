@@ -12,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.evidence.anchors import holds
-from evalkit.evidence.citation import Checked, Citation, Status, Verdict
+from evalkit.evidence.citation import Checked, Citation, PassedOver, Status, Verdict
 from evalkit.evidence.documents import read_document, with_fixes
-from evalkit.evidence.finding import find_citations
+from evalkit.evidence.finding import Document
 from evalkit.evidence.judging import judge_all
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
@@ -48,6 +48,7 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
     citations: list[Checked]
     named: bool = False
     fixed: int = 0
+    passed_over: list[PassedOver] = []
     files: list[str] = []
     digest: str = ""
 
@@ -79,13 +80,13 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
 def check_documents(
     project: Project, tree: Tree, documents: Sequence[Path], *, fix: bool = False
 ) -> EvidenceReport:
-    citations = _citations_in(project, tree, documents)
+    citations, passed_over = _citations_in(project, tree, documents)
     verdicts = _verdicts(project, tree, citations)
     fixed = _fix(project, verdicts) if fix else 0
     if fixed:
         return replace(check_documents(project, tree, documents), fixed=fixed)
     checked = [_checked(citation, verdicts[citation]) for citation in citations]
-    return EvidenceReport(documents=len(documents), citations=checked)
+    return EvidenceReport(documents=len(documents), citations=checked, passed_over=passed_over)
 
 
 def _checked(c: Citation, verdict: Verdict) -> Checked:
@@ -118,14 +119,19 @@ def digest_of_files(project: Project, names: Sequence[str]) -> str:
     return files_digest(project, (file for file in files if os.access(file, os.R_OK)))
 
 
-def _citations_in(project: Project, tree: Tree, documents: Sequence[Path]) -> list[Citation]:
-    citations = []
+def _citations_in(
+    project: Project, tree: Tree, documents: Sequence[Path]
+) -> tuple[list[Citation], list[PassedOver]]:
+    citations: list[Citation] = []
+    passed_over: list[PassedOver] = []
     with Refusals() as refusals:
         for path in documents:
             with refusals.collect():
                 name = project.name_of(path)
-                citations += find_citations(name, read_document(path, name), tree)
-    return citations
+                document = Document(name, read_document(path, name), tree)
+                citations += document.citations
+                passed_over += document.passed_over()
+    return citations, passed_over
 
 
 def _verdicts(

@@ -44,10 +44,12 @@ class Document:
         self.citations = _without_shared_digits(sorted(found, key=lambda each: each.span))
 
     def passed_over(self) -> Iterator[PassedOver]:
+        # A file's name need not be UTF-8, but JSON must be.
+        doc = self._place.doc.encode(errors="backslashreplace").decode()
         for reading in self._readings:
             for piece, code in near_misses(reading):
                 if (line := self._line_at(piece.start)) not in self._examples:
-                    yield PassedOver(self._place.doc, line, piece.unwrapped, code)
+                    yield PassedOver(doc, line, piece.unwrapped, code)
 
     def _line_at(self, offset: int) -> int:
         return self._lines[bisect_right(self._starts, offset) - 1].number
