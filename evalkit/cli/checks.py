@@ -57,13 +57,16 @@ def evidence(
     passed_over: Annotated[
         bool, switch("--passed-over", "list what looks like a citation, but is not checked")
     ] = False,
+    upgrade: Annotated[
+        bool, switch("--upgrade", "give each line-only citation an anchor, from git's history")
+    ] = False,
 ) -> Answer:
     """Check the citations of code in Markdown files."""
     from evalkit.reporting.json.evidence import evidence_json
     from evalkit.reporting.terminal.evidence import print_evidence
 
     workspace = flags.workspace(needs_settings=False)
-    report = workspace.evidence(paths or (), fix)
+    report = workspace.evidence(paths or (), fix, upgrade)
     return Answer(
         report.verdict()[0],
         lambda: evidence_json(report, list_passed_over=passed_over),

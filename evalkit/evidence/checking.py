@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.evidence.anchors import holds
-from evalkit.evidence.citation import Checked, Citation, PassedOver, Status, Verdict
+from evalkit.evidence.citation import Checked, Citation, PassedOver, Status, Upgrade, Verdict
 from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finding import Document
 from evalkit.evidence.judging import judge_all
@@ -49,6 +49,7 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
     named: bool = False
     fixed: int = 0
     passed_over: list[PassedOver] = []
+    upgrade: Upgrade | None = None
     files: list[str] = []
     digest: str = ""
 
@@ -86,7 +87,27 @@ def check_documents(
     if fixed:
         return replace(check_documents(project, tree, documents), fixed=fixed)
     checked = [_checked(citation, verdicts[citation]) for citation in citations]
+    if broken := [c for c in citations if verdicts[c].status == "broken"]:
+        checked = _with_history(project, tree, broken, dict(zip(citations, checked, strict=True)))
     return EvidenceReport(documents=len(documents), citations=checked, passed_over=passed_over)
+
+
+def _with_history(
+    project: Project, tree: Tree, broken: Sequence[Citation], checked: dict[Citation, Checked]
+) -> list[Checked]:
+    from evalkit.evidence.staleness import stories_of
+
+    with closing(CitedFiles(project, tree, {c.doc for c in checked})) as files:
+        stories = stories_of(broken, tree, files, lambda lost: new_homes(lost, files, tree))
+    return [stories[c].told_of(each) if c in stories else each for c, each in checked.items()]
+
+
+def upgrade_documents(project: Project, tree: Tree, documents: Sequence[Path]) -> Upgrade:
+    from evalkit.evidence.upgrading import upgrade
+
+    citations, _ = _citations_in(project, tree, documents)
+    with closing(CitedFiles(project, tree, {c.doc for c in citations})) as files:
+        return upgrade(project, tree, files, citations, lambda new: _verdicts(project, tree, new))
 
 
 def _checked(c: Citation, verdict: Verdict) -> Checked:

@@ -9,6 +9,8 @@ from evalkit.syntax.nodes import Span
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Wrapping = Literal["code", "plain", "html", "link"]
 Doubt = Literal["unknown_form", "file_unclear", "no_claim"]
+Past = Literal["", "stale", "invented", "unknown"]
+Fate = Literal["", "moved", "renamed", "removed"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
 # Why a citation has its status. Codes are stored, so they may be added but not renamed.
@@ -77,7 +79,10 @@ class Verdict(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True):
-    """Stored, so fields may be added but not changed. `adopted` marks a debt in the ratchet."""
+    """Stored, so fields may be added but not changed. `adopted` marks a debt in the ratchet.
+
+    A broken citation has a `past`. A stale one held at the commit `was`, and has since met `fate`.
+    """
 
     doc: str
     line: int
@@ -91,3 +96,22 @@ class Checked(Struct, frozen=True):
     adopted: bool = False
     code: str = ""
     file: str = ""
+    past: Past = ""
+    was: str = ""
+    fate: Fate = ""
+
+
+class Left(Struct, frozen=True):
+    """A line-only citation that `--upgrade` did not rewrite, and why."""
+
+    doc: str
+    line: int
+    path: str
+    lines: tuple[int, int] | None
+    code: str
+    message: str
+
+
+class Upgrade(Struct, frozen=True):
+    rewritten: int
+    left: list[Left]

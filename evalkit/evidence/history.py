@@ -42,9 +42,21 @@ class History:
 
     @property
     def is_shallow(self) -> bool:
-        folders = (self.folder, *self.folder.parents)
-        nearest = next((each for each in folders if (each / ".git").exists()), self.folder)
-        return (nearest / ".git/shallow").exists()
+        return bool(self.boundary)
+
+    @cached_property
+    def boundary(self) -> frozenset[str]:
+        """The commits of a shallow clone whose parents it lacks."""
+        file = git.ask(self.folder, "rev-parse", "--git-path", "shallow")
+        try:
+            return frozenset((self.folder / file).read_text().split() if file else ())
+        except OSError:
+            return frozenset()
+
+    @cached_property
+    def prefix(self) -> str:
+        """The folder's path from the repository's top."""
+        return git.ask(self.folder, "rev-parse", "--show-prefix") or ""
 
     def close(self) -> None:
         if self._reader:

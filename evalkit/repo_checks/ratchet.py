@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from evalkit.evidence.checking import EvidenceReport
-from evalkit.evidence.citation import Status
+from evalkit.evidence.citation import Checked
 from evalkit.model import secrets
 from evalkit.model.check import CheckResult
 from evalkit.model.trial import Verdict
@@ -81,7 +81,9 @@ class Ratchet:
         return Sighting(check, debts_of(result), unseen=unseen, unadoptable=len(others))
 
     def applied_to_citations(self, report: EvidenceReport) -> EvidenceReport:
-        pairs = zip(report.citations, self.excuses("evidence", citation_debts(report)), strict=True)
+        """Without history, as in a shallow clone, the ratchet's word that one is stale stands."""
+        debts = [_debt(c) or _if_stale(c) for c in report.citations]
+        pairs = zip(report.citations, self.excuses("evidence", debts), strict=True)
         return replace(report, citations=[replace(c, adopted=is_old) for c, is_old in pairs])
 
     def save(self, debts: Mapping[str, Counter[Debt]]) -> None:
@@ -101,14 +103,30 @@ def debts_of(result: CheckResult) -> list[Debt | None]:
     return [(each.file or "", each.debt) if each.debt else None for each in result.findings]
 
 
-def citation_debts(report: EvidenceReport, status: Status = "weak") -> list[Debt | None]:
+def citation_sighting(check: str, report: EvidenceReport) -> Sighting:
+    citations = report.citations
+    doubtful = [c for c in citations if c.status == "unverifiable"]
+    unseen = [*map(_if_stale, citations), *map(_as_weak, doubtful), *map(_as_stale, doubtful)]
+    unadoptable = sum(c.status == "broken" and not (c.was or c.adopted) for c in citations)
+    return Sighting(check, list(map(_debt, citations)), unseen=unseen, unadoptable=unadoptable)
+
+
+def _debt(c: Checked) -> Debt | None:
+    return _as_weak(c) if c.status == "weak" else _as_stale(c) if c.was else None
+
+
+def _if_stale(c: Checked) -> Debt | None:
+    return _as_stale(c) if c.past == "unknown" else None
+
+
+def _as_weak(c: Checked) -> Debt:
     """With no anchor, the lines that it cites are all that tells one citation from another."""
-    return [
-        (c.doc, " · ".join(filter(None, (c.repo, c.path, c.anchor or _range(c.lines), c.commit))))
-        if c.status == status
-        else None
-        for c in report.citations
-    ]
+    return c.doc, " · ".join(filter(None, (c.repo, c.path, c.anchor or _range(c.lines), c.commit)))
+
+
+def _as_stale(c: Checked) -> Debt:
+    """A debt of its own, so that an adopted weak citation turns red when it breaks."""
+    return c.doc, f"stale: {_as_weak(c)[1]}"
 
 
 def _range(lines: tuple[int, int] | None) -> str:

@@ -141,8 +141,15 @@ class Workspace:
             return report, None
         return report, file
 
-    def evidence(self, paths: Sequence[str] = (), fix: bool = False) -> EvidenceReport:
-        from evalkit.evidence.checking import REPORT_FILE, check_documents, for_storing
+    def evidence(
+        self, paths: Sequence[str] = (), fix: bool = False, upgrade: bool = False
+    ) -> EvidenceReport:
+        from evalkit.evidence.checking import (
+            REPORT_FILE,
+            check_documents,
+            for_storing,
+            upgrade_documents,
+        )
         from evalkit.evidence.documents import configured_documents, named_documents
         from evalkit.evidence.tree import Tree
         from evalkit.repo_checks.ratchet import Ratchet
@@ -150,12 +157,13 @@ class Workspace:
         project = self.project
         tree, ratchet = Tree(project.root), Ratchet(project)
         documents = named_documents(tree, paths) if paths else configured_documents(project, tree)
+        upgraded = upgrade_documents(project, tree, documents) if upgrade else None
         report = check_documents(project, tree, documents, fix=fix)
         report = replace(ratchet.applied_to_citations(report), named=bool(paths))
         # A repository that uses evalkit for nothing else gets no folder of reports.
         if not paths and project.file.text and os.access(project.reports, os.W_OK):
             store_report(project, REPORT_FILE, for_storing(project, report))
-        return report
+        return replace(report, upgrade=upgraded)
 
     def gate(self, only: Sequence[str] = ()) -> tuple[Receipt, GateContext]:
         """The receipt, and the finished context, which holds the runs and reports behind it."""

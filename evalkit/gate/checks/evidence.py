@@ -6,7 +6,7 @@ from evalkit.gate.context import GateContext, NothingToCheck
 from evalkit.gate.findings import in_ratchet, of_evidence
 from evalkit.model.check import CheckResult, verdict_of
 from evalkit.repo_checks.base import Check
-from evalkit.repo_checks.ratchet import Sighting, citation_debts
+from evalkit.repo_checks.ratchet import Sighting, citation_sighting
 
 
 class Evidence(Check[GateContext]):
@@ -23,6 +23,4 @@ class Evidence(Check[GateContext]):
         return CheckResult(verdict_of(colour), summary + in_ratchet(report.citations), findings)
 
     def debts(self, gate: GateContext) -> Iterator[Sighting]:
-        report = gate.evidence_report
-        unseen = citation_debts(report, "unverifiable")
-        yield Sighting(self.name, citation_debts(report), "", unseen, report.counts["broken"])
+        yield citation_sighting(self.name, gate.evidence_report)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalkit.evidence.checking import EvidenceReport
 from evalkit.model.wording import count
+from evalkit.reporting.terminal.history import print_history
 from evalkit.reporting.terminal.passed_over import passed_over_note, print_passed_over
 from evalkit.reporting.terminal.screen import Screen
 
@@ -26,7 +27,8 @@ def print_evidence(
     figures += passed_over_note(report.passed_over, is_listed=list_passed_over)
     screen.field("citations", figures, indent=0)
     if adopted := sum(citation.adopted for citation in report.citations):
-        screen.field("ratchet", f"{count(adopted, 'weak citation')} adopted as debts", indent=0)
+        screen.field("ratchet", f"{count(adopted, 'citation')} adopted as debts", indent=0)
     if report.fixed:
         screen.field("fixed", count(report.fixed, "line number"), indent=0)
+    print_history(screen, report, root)
     screen.verdict(*report.verdict())

@@ -1,0 +1,216 @@
+"""`--upgrade`: gives each line-only citation the anchor that its lines had when it was written."""
+
+import posixpath
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+
+from msgspec import Struct
+
+from evalkit.evidence.anchors import Fit, fit
+from evalkit.evidence.citation import Citation, Left, Upgrade, Verdict
+from evalkit.evidence.documents import read_document
+from evalkit.evidence.finding import find_citations
+from evalkit.evidence.history import NoHistory
+from evalkit.evidence.matching import Range, match
+from evalkit.evidence.offers import anchors_on
+from evalkit.evidence.past import Past, Trail, Writing
+from evalkit.evidence.source import Source
+from evalkit.evidence.targets import CitedFiles
+from evalkit.evidence.tree import Tree
+from evalkit.model import secrets
+from evalkit.suite.config import Project
+from evalkit.syntax.code.languages import KEYWORDS
+from evalkit.syntax.nodes import Span
+from evalkit.syntax.offsets import spliced
+from evalkit.syntax.words import words_of
+from evalkit.system.writing import write_whole
+
+_LINES_READ = 40
+_LINK_TEXT = re.compile(r"\[(?P<text>(?:[^][]|\[[^][]*+\])*+)\][([]")
+
+Judge = Callable[[Sequence[Citation]], Mapping[Citation, Verdict]]
+Edit = tuple[Span, str]
+
+
+class _Leave(Exception):
+    """A code and its words."""
+
+
+class _Anchor(Struct, frozen=True):
+    """`lines` are the cited ones, where they are today."""
+
+    text: str
+    file: str
+    lines: Range
+
+
+def upgrade(
+    project: Project, tree: Tree, files: CitedFiles, citations: Sequence[Citation], judge: Judge
+) -> Upgrade:
+    """`judge` has the last word on each new citation, as it is read back from the new text."""
+    waiting = [c for c in citations if c.form == "line" and not c.exempt]
+    left: dict[Citation, _Leave] = {}
+    anchors: dict[str, dict[Citation, list[_Anchor]]] = {}
+    holdout = f"{posixpath.normpath(project.config.cases)}/holdout/"
+    with closing(Past(tree, files)) as past:
+        for c, trail in past.trails(waiting):
+            try:
+                found = _anchors(c, trail, past, holdout)
+                anchors.setdefault(c.doc, {})[c] = found
+            except _Leave as why:
+                left[c] = why
+    # A file with two names is rewritten once, since that moves the offsets found in it.
+    docs = {(project.root / doc).resolve(): doc for doc in anchors}
+    texts = {doc: read_document(path, doc) for path, doc in docs.items()}
+    edits: dict[str, dict[Citation, list[Edit]]] = {}
+    written: dict[Citation, list[Citation]] = {}
+    for doc, text in texts.items():
+        edits[doc] = _edits_in(text, anchors[doc])
+        written |= _read_back(doc, text, edits[doc], tree)
+    verdicts = judge([new for news in written.values() for new in news])
+    done = 0
+    for path, doc in docs.items():
+        kept = []
+        for c, wanted in anchors[doc].items():
+            news = written.get(c, [])
+            if [new.anchor for new in news] != [anchor.text for anchor in wanted]:
+                left[c] = _Leave("not_rewritable", "it cannot be rewritten where it stands")
+            elif any(verdicts[new].file != wanted[0].file for new in news):
+                right = f"{wanted[0].file} · {wanted[0].text}"
+                left[c] = _Leave("other_path", f"its path no longer picks out its file: `{right}`")
+            elif bad := [new for new in news if verdicts[new].status != "verified"]:
+                why = f"it cited `{bad[0].anchor}`, but {verdicts[bad[0]].message}"
+                left[c] = _Leave("gone", why)
+            else:
+                kept += edits[doc][c]
+                done += 1
+        if kept:
+            write_whole(path, spliced(texts[doc], sorted(kept)).encode())
+    return Upgrade(done, [_left(c, left[c]) for c in waiting if c in left])
+
+
+def _left(c: Citation, why: _Leave) -> Left:
+    # A file's name need not be UTF-8, but JSON must be.
+    doc, path, code, message = (
+        text.encode(errors="backslashreplace").decode() for text in (c.doc, c.path, *why.args)
+    )
+    return Left(doc, c.line, path, c.lines, code, message)
+
+
+def anchor_of(source: Source, lines: Range) -> str | None:
+    """What picks out these lines: text that is on them, and nowhere else in the file."""
+    first, last = min(lines), min(max(lines), min(lines) + _LINES_READ, len(source.lines))
+    # A definition at the very end of a range is what follows the cited code.
+    middle = (first + last) // 2
+    offers = [
+        *anchors_on(source, range(first, middle + 1)),
+        *anchors_on(source, range(middle + 1, last + 1)),
+    ]
+    ranked = []
+    for offer in offers:
+        hits = source.hits(offer)
+        names = [word for word in words_of(offer) if word not in KEYWORDS and not word.isdecimal()]
+        if len(hits) == 1 and names and secrets.hide(offer) == offer:
+            is_comment = source.regions.at(hits[0][0]) == "comment"
+            if all(found.places for found in match(offer, source)):
+                ranked.append((is_comment, offer))
+                if not is_comment:
+                    break
+    return min(ranked, key=lambda each: each[0])[1] if ranked else None
+
+
+def _anchors(c: Citation, trail: Trail, past: Past, holdout: str) -> list[_Anchor]:
+    if trail.lost:
+        raise _Leave("no_history", trail.lost)
+    if not trail.writings:
+        raise _Leave("uncommitted", "it is not committed; commit it, and run this again")
+    then = _file_meant(c, trail.writings[-1], past)
+    if then.name.startswith(holdout):
+        raise _Leave("holdout", "an anchor would show holdout text")
+    if not (now := past.today(then.name)):
+        raise _Leave("gone", f"{then.name} was removed")
+    found: dict[str, _Anchor] = {}
+    for lines in c.listed or filter(None, [c.lines]):
+        if not (text := anchor_of(then, lines)):
+            at = f"{then.name}:{lines[0]} at {trail.writings[-1].commit[:7]}"
+            raise _Leave("nothing_distinct", f"{at} has no text that is only there")
+        if not (hits := now.hits(text)):
+            raise _Leave("gone", f"it cited `{text}`, which is no longer in {now.name}")
+        was_at = then.line_at(then.hits(text)[0][0])
+        shift = min((now.line_at(start) - was_at for start, _ in hits), key=abs)
+        first, last = (max(1, min(line + shift, len(now.lines))) for line in lines)
+        found.setdefault(text, _Anchor(text, now.name, (first, last)))
+    return list(found.values())
+
+
+def _file_meant(c: Citation, writing: Writing, past: Past) -> Source:
+    commit = writing.commit[:7]
+    try:
+        sources = list(past.sources(writing))
+    except NoHistory as cause:
+        raise _Leave("no_history", str(cause)) from None
+    fitting = [each for each in sources if fit(c, each) != Fit.ABSENT]
+    if not fitting:
+        lack = "did not have these lines" if sources else "did not exist"
+        raise _Leave("never_held", f"{c.path} {lack} at {commit}, where it was written")
+    if len(fitting) > 1:
+        names = " or ".join(each.name for each in fitting[:3])
+        raise _Leave("ambiguous", f"at {commit} it could mean {names}")
+    return fitting[0]
+
+
+def _edits_in(text: str, anchors: Mapping[Citation, list[_Anchor]]) -> dict[Citation, list[Edit]]:
+    """Without the citations that overlap another, or share a link's reference with it."""
+    edits = {c: _edits(text, c, found) for c, found in anchors.items()}
+    uses = Counter(at for each in edits.values() for span, _ in each for at in range(*span))
+    return {
+        c: each
+        for c, each in edits.items()
+        if each and all(uses[at] == 1 for span, _ in each for at in range(*span))
+    }
+
+
+def _edits(text: str, c: Citation, anchors: list[_Anchor]) -> list[Edit]:
+    start, end = c.span
+    if "\n" in text[start:end] or "\r" in text[start:end]:
+        return []
+    if c.wrapping == "html":
+        # A backtick means nothing inside a block of HTML.
+        from html import escape
+
+        cited = (escape(f"{c.path} · {anchor.text}", quote=False) for anchor in anchors)
+        return [(c.span, ", ".join(f"<code>{each}</code>" for each in cited))]
+    if not c.is_link:
+        return [(c.span, ", ".join(f"`{c.path} · {anchor.text}`" for anchor in anchors))]
+    link = _LINK_TEXT.match(text, start, end)
+    if not link or len(anchors) > 1:
+        return []
+    name = re.escape(posixpath.basename(c.path))
+    bare = re.fullmatch(rf"`?((?:[^\s`]*/)?{name})`?(?:[:# ]L?\d[-–\dL:]*)?`?", link["text"])
+    new = f"`{bare[1] if bare else posixpath.basename(c.path)} · {anchors[0].text}`"
+    edits = [(link.span("text"), new) if bare else ((link.end("text"),) * 2, f" ({new})")]
+    # The destination keeps its lines, so that a click lands on them.
+    for places, line in zip((c.first_at, c.last_at), anchors[0].lines, strict=True):
+        edits += [(at, str(line)) for at in places if not (bare and start <= at[0] < link.end())]
+    return edits
+
+
+def _read_back(
+    doc: str, text: str, edits: Mapping[Citation, list[Edit]], tree: Tree
+) -> dict[Citation, list[Citation]]:
+    """The citations that stand in each one's place, once the edits are made."""
+    changes = sorted(edit for each in edits.values() for edit in each)
+    ends, growth = [0], [0]
+    for (start, end), new in changes:
+        ends.append(end)
+        growth.append(growth[-1] + len(new) - (end - start))
+    news = find_citations(doc, spliced(text, changes), tree)
+    starts = [new.span[0] for new in news]
+
+    def index(offset: int) -> int:
+        return bisect_left(starts, offset + growth[bisect_right(ends, offset) - 1])
+
+    return {c: news[index(c.span[0]) : index(c.span[1])] for c in edits}
