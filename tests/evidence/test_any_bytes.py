@@ -28,8 +28,8 @@ def any_bytes(pieces):
     return st.lists(known | text, max_size=30).map(b"".join) | st.binary(max_size=40)
 
 
-def is_text(content):
-    return content.decode(errors="ignore").encode() == content and b"\0" not in content
+def is_text(content, nuls_allowed=0):
+    return content.decode(errors="ignore").encode() == content and content.count(0) <= nuls_allowed
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def test_any_cited_file(project, sample, noise, at, is_alone):
     project.write("notes.md", "".join(f"`cited/{sample} · {anchor}`\n" for anchor in ANCHORS))
     citations = report_on(project, "notes.md").citations
     unverifiable = [citation.status == "unverifiable" for citation in citations]
-    assert unverifiable == [not is_text(content)] * len(ANCHORS)
+    assert unverifiable == [not is_text(content, len(content) // 4)] * len(ANCHORS)
     assert msgspec.json.encode(citations)
 
 

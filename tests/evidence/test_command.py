@@ -46,9 +46,11 @@ def test_json_and_lines_that_an_editor_can_open(project):
     first = {"doc": "docs/notes.md", "line": 1, "path": "src/gate.py", "anchor": "class Gate"}
     assert data["citations"][0].items() >= {**first, "status": "verified", "code": "found"}.items()
     lines = project.cli("evidence", cwd=project.root / "src").out.splitlines()
-    assert lines[0].startswith('../docs/notes.md:2: broken: "class Fence" is not in src/gate.py')
-    assert lines[1].startswith("../docs/notes.md:3: drifted: ")
-    assert "3 exempt" in lines[2] and lines[3] == "RED  1 citation broken"
+    assert lines[0] == "The anchor is not in the file (1)"
+    assert lines[1].startswith('../docs/notes.md:2: broken: "class Fence" is not in src/gate.py')
+    assert lines[4].startswith("../docs/notes.md:3: drifted: ")
+    assert lines[-2] == "citations 1 verified, 1 drifted, 1 broken, 3 exempt, in 1 document"
+    assert lines[-1].startswith("RED  1 citation broken. Next: correct ")
 
 
 def documents(result):

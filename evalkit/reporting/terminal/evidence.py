@@ -4,12 +4,27 @@ import os
 from pathlib import Path
 
 from evalkit.evidence.checking import EvidenceReport
+from evalkit.evidence.citation import Checked
 from evalkit.model.wording import count
 from evalkit.reporting.terminal.history import print_history
 from evalkit.reporting.terminal.passed_over import passed_over_note, print_passed_over
 from evalkit.reporting.terminal.screen import Screen
 
 _STYLES = {"broken": "red", "weak": "red", "drifted": "yellow", "unverifiable": "yellow"}
+# The codes of each cause, the gravest first.
+_CAUSES = {
+    "The file is not there": "no_file not_a_file outside_project",
+    "The anchor is not in the file": "not_found no_member not_defined",
+    "The line is not in the file": "no_such_line",
+    "The path fits several files": "ambiguous_path",
+    "There is no anchor": "no_anchor",
+    "The anchor proves little": "only_keyword too_short only_in_comments not_as_written",
+    "The file cannot be read": "unreadable in_submodule lfs_pointer",
+    "The commit cannot be read": "unknown_repo no_history unknown_commit not_fetched",
+    "The line number has drifted": "wrong_line list_apart shared_reference",
+    "True at its commit, but gone since": "since_gone",
+}
+_MOST_OF_A_CAUSE = 10
 
 
 def print_evidence(
@@ -17,12 +32,12 @@ def print_evidence(
 ) -> None:
     if list_passed_over:
         print_passed_over(screen, report.passed_over, root)
-    for citation in report.citations:
-        if (citation.status in _STYLES and not citation.adopted) or citation.code == "since_gone":
-            place = f"{os.path.relpath(root / citation.doc)}:{citation.line}: "
-            style = _STYLES.get(citation.status, "dim")
-            screen.line(place, (citation.status, style), f": {citation.message}")
-    figures = ", ".join(f"{number:,} {status}" for status, number in report.counts.items())
+    for cause, codes in _CAUSES.items():
+        if found := [c for c in report.citations if c.code in codes.split() and not c.adopted]:
+            screen.line((f"{cause} ({len(found):,})", "bold"))
+            _print_findings(screen, found, root, is_whole=report.named)
+    counts = report.counts.items()
+    figures = ", ".join(f"{number:,} {status}" for status, number in counts if number) or "none"
     figures += f", in {count(report.documents, 'document')}"
     figures += passed_over_note(report.passed_over, is_listed=list_passed_over)
     screen.field("citations", figures, indent=0)
@@ -31,4 +46,32 @@ def print_evidence(
     if report.fixed:
         screen.field("fixed", count(report.fixed, "line number"), indent=0)
     print_history(screen, report, root)
-    screen.verdict(*report.verdict())
+    colour, summary = report.verdict()
+    step = _next_step(report)
+    screen.verdict(colour, f"{summary}. Next: {step}" if step else summary)
+
+
+def _print_findings(screen: Screen, found: list[Checked], root: Path, *, is_whole: bool) -> None:
+    """Hundreds of weak citations would bury the broken ones, which are all shown."""
+    shown = found if is_whole or found[0].status == "broken" else found[:_MOST_OF_A_CAUSE]
+    for citation in shown:
+        place = f"{os.path.relpath(root / citation.doc)}:{citation.line}: "
+        style = _STYLES.get(citation.status, "dim")
+        screen.line(place, (citation.status, style), f": {citation.message}")
+    if rest := found[len(shown) :]:
+        documents = count(len({citation.doc for citation in rest}), "document")
+        screen.line((f"and {len(rest):,} more in {documents}; name a document to see all", "dim"))
+    screen.line()
+
+
+def _next_step(report: EvidenceReport) -> str:
+    red = {citation.status for citation in report.red}
+    if "broken" in red:
+        return "correct each broken citation as its line says"
+    if red:
+        return "strengthen the weak citations, or accept today's with `evalkit ratchet --adopt`"
+    if report.counts["unverifiable"]:
+        return "make each file readable as its line says"
+    if any(citation.code == "wrong_line" for citation in report.citations):
+        return "run `evalkit evidence --fix` to update the line numbers"
+    return ""
