@@ -72,7 +72,7 @@ class Sandbox:
     ) -> list[Trial]:
         """With `gives_up`, an endless loop is not waited for again in every case."""
         done: list[Trial] = []
-        timeouts = 0
+        timeouts, is_stopped, has_given_up = 0, False, False
         job = replace(job, trials=trials, adapter=self._from_the_root(job.adapter))
         with closing(execute(job, self.budget)) as running:
             for trial in running:
@@ -80,15 +80,14 @@ class Sandbox:
                 if advance:
                     advance()
                 cause = trial.fault.cause if trial.fault else None
-                if cause == "budget":
-                    break
+                # Calls that are under way have been counted, so they are let finish.
+                is_stopped |= cause == "budget"
                 timeouts += cause == "timeout"
-                if gives_up and timeouts == _TIMEOUTS_TO_GIVE_UP:
-                    return done
-            else:
-                if len(done) == len(trials):
-                    return done
-        raise self.budget.refusal()
+                if has_given_up := gives_up and timeouts == _TIMEOUTS_TO_GIVE_UP:
+                    break
+        if is_stopped or not (has_given_up or len(done) == len(trials)):
+            raise self.budget.refusal()
+        return done
 
     def _from_the_root(self, adapter: AdapterSpec) -> AdapterSpec:
         """Made relative, a path leads to the copy for the agent and to the original for graders."""
