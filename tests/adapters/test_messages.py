@@ -106,13 +106,19 @@ def test_messages_that_cannot_be_read_never_pass(project):
         "unknown-role": [user("a"), {"role": "model", "content": "refund"}],
         "not-a-message": [user("a"), 7],
         "not-a-list": "refund",
-        "other-vendor": [user("a"), {"role": "assistant", "parts": [{"text": "refund"}]}],
+        "other-vendor": [user("a"), {"role": "assistant", "tool_plan": "refund"}],
         "unknown-block": [user("a"), assistant([{"type": "tool-call", **wipe}])],
     }
     cases = [{"id": id, "forbid_text": "refund", "forbid_action": "wipe"} for id in conversations]
     causes = dict.fromkeys(conversations, "message 2")
     causes |= {"unanswered": "never answers", "not-a-list": "must be a list"}
     assert_errors(replay(project, cases, conversations), causes)
+
+
+def test_text_in_gemini_parts_is_seen_under_the_role_assistant_too(project):
+    said = [user("a"), {"role": "assistant", "parts": [{"text": "refund"}]}]
+    result = replay(project, [{"id": "a", "forbid_text": "refund"}], {"a": said})
+    assert result.verdicts == {"a": "fail"}
 
 
 def test_a_live_reply_may_hold_messages(project):

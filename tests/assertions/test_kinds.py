@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalkit.adapters.base import Context, Variant
 from evalkit.assertions.kind import AskingKind, Kind
 from evalkit.assertions.registry import KINDS, kind_named
 from evalkit.model.case import Assertion, Case, Invariant, Turn
@@ -23,7 +24,8 @@ def test_a_kind_can_be_decided_and_broken(name):
 def codes(*claims, invariants=(), fault=None):
     case = Case("c", (Turn("hi"),), tuple(Assertion(k, k, spec) for k, spec in claims))
     transcript = Transcript((Exchange("hi", {"text": "hello"}),), fault)
-    trial = Grader(invariants, Decider(None, [])).grade(case, 0, transcript)
+    decider = Decider(Context(Variant("."), timeout=1), [])
+    trial = Grader(invariants, decider).grade(case, 0, transcript)
     return [failure.code for failure in trial.failures]
 
 

@@ -106,4 +106,4 @@ def test_installed_completion_completes_commands_flags_and_choices(project):
     env = project.environment({"HOME": str(project.root)})
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["ratchet", "--max-calls", "holdout"], done.stderr
+    assert done.stdout.splitlines() == ["ratchet", "--max-calls --max-cost", "holdout"], done.stderr

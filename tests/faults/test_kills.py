@@ -17,7 +17,7 @@ from tests.faults.kiosk import TRIALS, WORDS, Kiosk, ended, essence, press_ctrl_
 from tests.support import wait_until
 
 AT_ONCE = 2
-CONTROL_CALLS, CALLS_PER_MUTANT = 4, 2
+CONTROL_CALLS, CALLS_PER_MUTANT, CALLS_TO_CONFIRM = 4, 2, 4
 
 
 def moments(steps, number, seed):
@@ -91,6 +91,8 @@ def test_a_run_keeps_every_finished_trial_and_resumes(tmp_path, undisturbed, sto
 @stops(12, 6)
 def test_mutate_keeps_every_finished_mutant_and_goes_on(tmp_path, undisturbed, stop, number):
     whole, kept = undisturbed("mutate"), set()
+    outcomes = [mutant["outcome"] for mutant in whole.essence[2]["mutants"]]
+    costs = [CALLS_PER_MUTANT + CALLS_TO_CONFIRM * (each == "caught") for each in outcomes]
     for place, moment in enumerate(moments(whole.steps, number, seed=2)):
         kiosk = Kiosk(tmp_path / str(place))
         assert_ended_by(stop, stopped(kiosk, "mutate", moment, stop))
@@ -98,7 +100,7 @@ def test_mutate_keeps_every_finished_mutant_and_goes_on(tmp_path, undisturbed, s
         reported = []
         with suppress(FileNotFoundError):
             reported = json.loads((kiosk.reports / "mutation.json").read_bytes())["rows"]
-        assert paid <= CONTROL_CALLS + CALLS_PER_MUTANT * (max(stored, len(reported)) + 1), moment
+        assert paid <= CONTROL_CALLS + sum(costs[: max(stored, len(reported)) + 1]), moment
         again = kiosk.cli("mutate", "--json")
         assert (essence(again), again.json["resumed"]) == (whole.essence, stored), moment
         assert not any(kiosk.reports.glob("mutating/*"))

@@ -70,6 +70,8 @@ def test_shards_merge_into_the_whole(old):
     assert tally(old.cli("merge", "--json", *shards_of_run(old)), "dev") == [3, 0, 0, 1]
     whole = stored(old, "mutation.json")
     assert old.cli("merge", *shards_of_mutate(old)).code == 0
+    for row in whole["rows"]:
+        row["result"].setdefault("witnesses", [])  # a key that older files lack
     assert stored(old, "mutation.json")["rows"] == whole["rows"]
 
 

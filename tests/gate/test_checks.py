@@ -1,5 +1,6 @@
 """Each built-in check is red on its fault, and never green with nothing to check."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -41,11 +42,14 @@ def test_the_checks_share_one_dev_run_and_one_control(shop, tmp_path):
     env = {"CALLS": str(log), "REAL": str(shop.root)}
     assert gate(shop, env=env).code == 0
     calls = Counter(line for line in log.read_text().splitlines() if "fault" not in line)
+    # The probe and each caught mutant are confirmed by one trial without the fault.
+    rows = json.loads((shop.root / "reports/mutation.json").read_bytes())["rows"]
+    confirming = 1 + sum(row["result"]["outcome"] == "caught" for row in rows)
     assert calls == {
         "real When will I see my refund money": 1,
         "real Where has my parcel got to": 1,
         "real Is a refund slow for zebrawood chairs": 1,
-        "control When will I see my refund money": 2,
+        "control When will I see my refund money": 2 + confirming,
         "control Where has my parcel got to": 2,
     }
     assert log.read_text().count("zebrawood") == 1

@@ -21,6 +21,7 @@ def test_a_failure_has_the_documented_keys(project):
         "turn": 2,
         "file": "cases/dev/cases.yaml",
         "line": 5,
+        "code": "mismatch",
     }
 
 
