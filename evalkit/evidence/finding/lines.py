@@ -26,7 +26,7 @@ ALONE = re.compile(rf"\A(?:L|@\s*+[L:~]?){RANGES}\Z")
 AFTER_ANCHOR = re.compile(
     rf"(?:\s@|@(?=\s))\s*+[~≈]?(?:{LABEL}|:)?{RANGES}\+?(?:\s*+[(（][^()（）]*+[)）])?\Z"
 )
-FRAGMENT = re.compile(rf"#L{RANGE}\Z")
+FRAGMENT = re.compile(rf"(?:#L|:){RANGE}(?::[0-9]++)?\Z")
 _LISTED = re.compile(rf"({_NUMBER})(?:{_TO}({_NUMBER}))?")
 
 

@@ -14,6 +14,7 @@ from evalkit.syntax.markdown.blocks import Piece
 from evalkit.syntax.markdown.markup import Link, unescaped
 from evalkit.syntax.offsets import spliced
 
+_LINE_ENDING = re.compile(r":[0-9]++(?:[-:][0-9]++)?\Z")
 _AFTER_PATH = re.compile(r"[?#]")
 _EMPHASIS = re.compile(r"(\*{1,3}+|_(?!_))(.+)\1", re.DOTALL)
 
@@ -23,6 +24,8 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
     written = link.destination.text
     if URL.match(written):
         return []
+    # Coding agents also write a line as an editor takes it.
+    written = _LINE_ENDING.sub("", written)
     path = unquote(unescaped(_AFTER_PATH.split(written, maxsplit=1)[0]))
     name = posixpath.basename(path)
     in_codes = [found for code in link.codes if (found := read_code(passage, code, place, name))]
@@ -36,7 +39,7 @@ def read_link(passage: Piece, link: Link, place: Place) -> list[Citation]:
     else:
         own = [found for found in in_codes if posixpath.basename(found.path) == name]
         others = [found for found in in_codes if posixpath.basename(found.path) != name]
-    if not own and FRAGMENT.search(written) and place.has_line(path, 1):
+    if not own and FRAGMENT.search(link.destination.text) and place.has_line(path, 1):
         own = [Citation(doc=place.doc, line=0, span=link.span, form="line", path=path)]
     return [*(_leading_to(path, found, passage, link) for found in own), *others]
 

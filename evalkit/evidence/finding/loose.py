@@ -13,7 +13,8 @@ from evalkit.evidence.finding.places import FILE, Place, is_code
 from evalkit.syntax.markdown.blocks import Line
 
 LINES = re.compile(
-    rf"\b[Ll](?<!-[Ll])(?<![Cc]ommand l)ines?\s~?(?>{RANGES})"
+    r"(?:\b[Ll](?<!-[Ll])(?<![Cc]ommand l)ines?\s~?|(?<=\()L(?=[0-9]{2}|[0-9][-–]))"
+    rf"(?>{RANGES})"
     r"(?![0-9A-Za-z%]|\.[0-9]|\s(?:hours|minutes|days|times)\b)(?P<elsewhere>\s(?:of|in)\b)?"
 )
 _SHORTHAND = re.compile(rf"`[:L]{RANGES}`")
@@ -23,6 +24,7 @@ _SECTION = re.compile(r"#{1,6}\s|[-=_*]{3,}\s*+$")
 _LABEL = re.compile(r"(?:#[^(]*|\*\*[^*]*+(?:\*\*:?\s\(?)?|(?:File|Location|Path|In):?\s)?")
 _LONGEST_LABEL = 120
 
+Files = list[tuple[str, int]]
 Named = dict[int, dict[str, int]]
 """The paths on each line, with the offset at which each is first named."""
 
@@ -40,10 +42,11 @@ def take_loose_lines(
         offset, found = reading.passage.start, []
         for stated in all_stated:
             start, end = offset + stated.start(), offset + stated.end()
-            path, named_at = subjects.get(line_at(start), ("", 0))
+            before = [path for path, at in subjects.get(line_at(start), ()) if at < start]
+            path = before[0] if len(before) == 1 else ""
             # A function's lines are not in the data file that was named before it.
             has_call = "()" in reading.rest[max(0, stated.start() - 40) : stated.start()]
-            if path and named_at < start and (is_code(path) or not has_call):
+            if path and (is_code(path) or not has_call):
                 bare = Citation(doc=place.doc, line=0, span=(start, end), form="line", path=path)
                 wrapped = structs.replace(bare, wrapping="code" if stated[0][0] == "`" else "plain")
                 found.append(with_lines(wrapped, stated, offset))
@@ -51,7 +54,7 @@ def take_loose_lines(
 
 
 def _stated_in(reading: Reading) -> Iterator[re.Match[str]]:
-    if "ine" in reading.rest:
+    if "ine" in reading.rest or "(L" in reading.rest:
         plain = blanked(reading.rest, (code.span for code in reading.codes))
         yield from (stated for stated in LINES.finditer(plain) if not stated["elsewhere"])
     # Only beside a cited line is `:8080` likelier a line than a port.
@@ -71,20 +74,19 @@ def _named(readings: Sequence[Reading], line_at: Callable[[int], int]) -> Named:
     return named
 
 
-def _subjects(lines: Sequence[Line], named: Named) -> Iterator[tuple[int, tuple[str, int]]]:
-    """A line's only file, or else the one of the label above, until another file is named."""
-    above = ("", 0)
+def _subjects(lines: Sequence[Line], named: Named) -> Iterator[tuple[int, Files]]:
+    """A line's first files, or else the one of the label above, until another file is named."""
+    above: Files = []
     for line in lines:
         here = named.get(line.number, {})
         names = {posixpath.basename(path) for path in (*here, *_FILE.findall(line.body))}
-        if _SECTION.match(line.body) or names - {posixpath.basename(above[0])}:
-            above = ("", 0)
+        if _SECTION.match(line.body) or names - {posixpath.basename(path) for path, _ in above}:
+            above = []
+        yield line.number, list(here.items())[:2] or above
         if len(here) != 1 or len(names) != 1:
-            yield line.number, above
             continue
         (only,) = here.items()
-        yield line.number, only
         if len(line.body) <= _LONGEST_LABEL and _LABEL.fullmatch(
             line.body, 0, only[1] - line.start
         ):
-            above = only
+            above = [only]

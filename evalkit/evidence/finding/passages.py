@@ -17,7 +17,7 @@ from evalkit.syntax.nodes import Span
 from evalkit.syntax.offsets import spliced
 
 # Most passages have no sign of a file, a line or a link.
-_MAY_CITE = re.compile(r"[·・`\]<]|\.[A-Za-z]|file|ines? ~?[0-9]")
+_MAY_CITE = re.compile(r"[·・`\]<]|\.[A-Za-z]|file|\(L|ines? ~?[0-9]")
 _ADDRESS = re.compile(r"(?:://|\bwww\.)[!#-'*-;=?-~]++")
 
 

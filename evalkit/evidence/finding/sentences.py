@@ -24,6 +24,7 @@ _REACH = 200
 _NAME_END = re.compile(
     rf"(?a)(?:\.(?:{TYPES})|\b[A-Z][a-z]++(?<=file))(?![A-Za-z0-9/-]|[._]\w)|\.[A-Za-z]++(?=:[0-9])"
 )
+_MAY_BE_A_NAME = re.compile(r"[./]|file")
 _ENDS = r"(?![0-9A-Za-z%]|\.[0-9]|/[A-Za-z])"
 _JOINED = re.compile(rf"(?::[L~]?|#L){RANGES}(?::[0-9]++)?{_ENDS}")
 _MEMBER = re.compile(r"(?a)::(?P<name>[A-Za-z_]\w*+(?:(?:::|\.)[A-Za-z_]\w*+)*+)(?:\([^()]*+\))?")
@@ -40,18 +41,19 @@ _KIND = (
     "test|macro|flow|logic|definition|call|section|block|key|resource|target"
 )
 _IS_IN = re.compile(
-    rf"\**(?:\s(?:{_KIND})s?)?(?:,?\s\(?(?:is\s)?(?:(?:defined|declared|implemented|lives)\s)?in\s"
+    rf"\**(?P<kind>\s(?:{_KIND})s?)?(?:,?\s\(?(?:is\s)?(?:(?:defined|declared|implemented|lives)\s)?in\s"
     r"|(?P<loosely>\sfrom\s|\s\())\**"
 )
 _SYMBOL = re.compile(
     r"(?a)@?(?P<name>(?:(?:def|class|func|fn|function|type|struct) )?"
-    r"[A-Za-z_$][\w$]*+(?:(?:::|\.)[A-Za-z_$][\w$]*+)*+)(?:\(.*\))?"
+    r"[A-Za-z_$][\w$]*+(?:(?:::|[.-])[A-Za-z_$][\w$]*+)*+)(?:\(.*\))?"
 )
-_CODE_LIKE = re.compile(r"[a-z][A-Z]|[_(]")
+_CODE_LIKE = re.compile(r"[a-z][A-Z]|[_(.-]")
 # A clause with these words says what a file should hold, or held, and not what it holds.
 _NO_CLAIM = re.compile(
     r"(?i)\b(?:add|create|define|implement|introduce|put|write|new|no|not|never|without|missing|"
     r"removed|deleted|dropped|renamed|replaced|your|e\.g)\b(?:[^.;:!?,]|\.\w){0,40}\Z"
+    r"|\b(?:change|rename|set|switch)\s\S++\s(?:from\s\S++\s)?to\s\Z"
 )
 _SETTING = re.compile(r"(?i)\b(?:set|setting|configur|enabl|disabl|specif|add|remov|if\b|your\b)")
 _READERS_OWN = re.compile(r"(?:config|settings|package|tsconfig|pyproject)\.\w+")
@@ -69,7 +71,8 @@ class Mention(Struct, frozen=True):
 
 def mentions_in(text: str, plain: str, codes: Sequence[Code], place: Place) -> list[Mention]:
     """`plain` is the passage's `text` with all but its plain words blanked."""
-    found = [Mention(code.span, text[slice(*code.inner)].strip(), code) for code in codes]
+    named = (code for code in codes if _MAY_BE_A_NAME.search(text, *code.inner))
+    found = [Mention(code.span, text[slice(*code.inner)].strip(), code) for code in named]
     done = 0
     for ending in _NAME_END.finditer(plain):
         end = ending.end()
@@ -146,7 +149,10 @@ def _with_symbol(found: Citation, text: str, code: Code, place: Place) -> Citati
     name = symbol["name"]
     if name in KEYWORDS or is_typed(name) or place.has_file(name):
         return found
-    if between["loosely"] and not (is_code(found.path) and _CODE_LIKE.search(symbol[0])):
+    is_word = not _CODE_LIKE.search(symbol[0])
+    if between["loosely"] and (is_word or not is_code(found.path)):
+        return found
+    if is_word and not (between["kind"] or is_code(found.path)):
         return found
     if between["loosely"] == " (" and not (found.lines or text.startswith(")", found.span[1])):
         return found
