@@ -100,3 +100,15 @@ def test_a_pinned_anchor_that_has_gone_is_noted_and_green(project):
     project.write("src/shared.py", "")
     result = project.cli("evidence")
     assert (result.code, result.out.count("has since gone")) == (0, 1)
+
+
+def test_what_is_passed_over_is_counted_and_listed_on_request(project):
+    project.write("notes.md", f"{TRUE}\nSee line 4.\n")
+    counted = project.cli("evidence", "--json")
+    assert (counted.code, counted.json["passed_over"]) == (0, 1)
+    assert "passed_over_list" not in counted.json
+    assert project.cli("evidence", "--json", "--passed-over").json["passed_over_list"] == [
+        {"doc": "notes.md", "line": 3, "text": "line 4", "code": "file_unclear"}
+    ]
+    assert "1 passed over (--passed-over lists them)" in project.cli("evidence").out
+    assert "notes.md:3: passed over: line 4" in project.cli("evidence", "--passed-over").out

@@ -12,8 +12,9 @@ from evalkit.evidence.finding.passages import Reading, blanked
 from evalkit.evidence.finding.places import FILE, Place, is_code
 from evalkit.syntax.markdown.blocks import Line
 
+# After `", ` it is a frame of a Python traceback.
 LINES = re.compile(
-    r"(?:\b[Ll](?<!-[Ll])(?<![Cc]ommand l)ines?\s~?|(?<=\()L(?=[0-9]{2}|[0-9][-–]))"
+    r"(?:\b[Ll](?<!-[Ll])(?<![Cc]ommand l)(?<!\", l)ines?\s~?|(?<=\()L(?=[0-9]{2}|[0-9][-–]))"
     rf"(?>{RANGES})"
     r"(?![0-9A-Za-z%]|\.[0-9]|\s(?:hours|minutes|days|times)\b)(?P<elsewhere>\s(?:of|in)\b)?"
 )
@@ -21,7 +22,8 @@ _SHORTHAND = re.compile(rf"`[:L]{RANGES}`")
 _FILE = re.compile(FILE)
 _SECTION = re.compile(r"#{1,6}\s|[-=_*]{3,}\s*+$")
 # What stands before the file in a line that makes it the subject of those below.
-_LABEL = re.compile(r"(?:#[^(]*|\*\*[^*]*+(?:\*\*:?\s\(?)?|(?:File|Location|Path|In):?\s)?")
+_LABEL = re.compile(r"(?:#[^(]*|\*\*[^*]*+(?:\*\*:?\s\(?)?|(?:File|Location|Path|In):?\s)")
+_ALONE = re.compile(r"\S++(?:\s\([^()]*+\))?:?\s*+")
 _LONGEST_LABEL = 120
 
 Files = list[tuple[str, int]]
@@ -86,7 +88,8 @@ def _subjects(lines: Sequence[Line], named: Named) -> Iterator[tuple[int, Files]
         if len(here) != 1 or len(names) != 1:
             continue
         (only,) = here.items()
-        if len(line.body) <= _LONGEST_LABEL and _LABEL.fullmatch(
-            line.body, 0, only[1] - line.start
-        ):
+        is_label = _LABEL.fullmatch(line.body, 0, only[1] - line.start) or _ALONE.fullmatch(
+            line.body
+        )
+        if is_label and len(line.body) <= _LONGEST_LABEL:
             above = [only]
