@@ -42,6 +42,7 @@ SEEN = {
     "«`settle` in `src/pay.py`»": ("src/pay.py", "settle", None),
     "The «`settle(order)` function in pay.py»": ("pay.py", "settle", None),
     "«`Bill` is defined in `gone.ts` (line 4)»": ("gone.ts", "Bill", (4, 4)),
+    "«`.settle()` calls in `pay.py`»": ("pay.py", "settle", None),
     "«`settle_all` (`pay.py`)»": ("pay.py", "settle_all", None),
     "«`spec.replicas` in `app.yaml`»": ("app.yaml", "spec.replicas", None),
     # A ratchet knows this one by its lines alone.
@@ -87,6 +88,7 @@ LEFT_ALONE = [
     "`true` in `pay.py`, `tax.py` in `pay.py`, the word settle in `pay.py`",
     "`delivery` in `app.yaml`, and `settle` from `pay.py`",
     "Add `refund_all` in `pay.py`. There is no `void_all` in `pay.py`.",
+    "Uncomment the `dex.config` section in `app.yaml`.",
     "Change `a_b` to `c_d` in `pay.py`.",
     "Set `spec.paused` in `app.yaml`. `sync.remote` in `config.yaml` is a URL.",
     "`python src/pay.py · runs it`, `Built with Next.js · fast`, `vim gone.py:3`",

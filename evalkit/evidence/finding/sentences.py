@@ -45,7 +45,7 @@ _IS_IN = re.compile(
     r"|(?P<loosely>\sfrom\s|\s\())\**"
 )
 _SYMBOL = re.compile(
-    r"(?a)@?(?P<name>(?:(?:def|class|func|fn|function|type|struct) )?"
+    r"(?a)[@.]?(?P<name>(?:(?:def|class|func|fn|function|type|struct) )?"
     r"[A-Za-z_$][\w$]*+(?:(?:::|[.-])[A-Za-z_$][\w$]*+)*+)(?:\(.*\))?"
 )
 _CODE_LIKE = re.compile(r"[a-z][A-Z]|[_(.-]")
@@ -55,7 +55,9 @@ _NO_CLAIM = re.compile(
     r"removed|deleted|dropped|renamed|replaced|your|e\.g)\b(?:[^.;:!?,]|\.\w){0,40}\Z"
     r"|\b(?:change|rename|set|switch)\s\S++\s(?:from\s\S++\s)?to\s\Z"
 )
-_SETTING = re.compile(r"(?i)\b(?:set|setting|configur|enabl|disabl|specif|add|remov|if\b|your\b)")
+_SETTING = re.compile(
+    r"(?i)\b(?:set|setting|configur|enabl|disabl|specif|uncomment|add|remov|if\b|your\b)"
+)
 _READERS_OWN = re.compile(r"(?:config|settings|package|tsconfig|pyproject)\.\w+")
 _FRAME = re.compile(r"(?m)^\s*+(?:at\s(?:async\s|new\s)?(?:\S++\s?\(|\S*\()?|--> |from )\Z")
 _DIAGNOSTIC = re.compile(r"\s\+0x|:\s?(?:in\s|(?:fatal )?error\b|warning\b|note:|\w+Error\b)")
