@@ -3,6 +3,7 @@
 import argparse
 import ast
 import random
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -18,7 +19,14 @@ PER_DOCUMENT = 100
 MOST_SECONDS = 10
 MOST_MEGABYTES = 300
 MOST_GROWTH = 10
+DOCUMENTS = 1_000
+IN_DOCUMENTS = 5_000
+COMMITS = 200
+MOST_SECONDS_WITH_HISTORY = 60
 LEFT_OUT = {"site-packages", "test", "tests", "idle_test"}
+EVIDENCE = [sys.executable, "-m", "evalkit", "evidence"]
+
+Sources = dict[str, tuple[str, list[str]]]
 
 
 def citations_of(name: str, text: str) -> list[str]:
@@ -38,7 +46,7 @@ def citations_of(name: str, text: str) -> list[str]:
     return found
 
 
-def real_sources() -> dict[str, tuple[str, list[str]]]:
+def real_sources() -> Sources:
     library = Path(sysconfig.get_path("stdlib"))
     sources = {}
     for file in sorted(library.rglob("*.py")):
@@ -52,18 +60,48 @@ def real_sources() -> dict[str, tuple[str, list[str]]]:
     raise SystemExit(f"{library} has only {len(sources)} files to cite, and {FILES} are needed")
 
 
-def command_for(folder: Path, sources: dict[str, tuple[str, list[str]]], size: int) -> Command:
-    files = {name: text for name, (text, _) in sources.items()}
-    each = size // len(sources)
-    lines = [f"- See {c}.\n" for _, found in sources.values() for c in islice(cycle(found), each)]
-    random.Random(0).shuffle(lines)
-    for start in range(0, size, PER_DOCUMENT):
-        files[f"docs/{start}.md"] = "".join(lines[start : start + PER_DOCUMENT])
+def write(folder: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
-    words = [sys.executable, "-m", "evalkit", "evidence"]
-    return Command(f"{size:,} citations", words, folder, lambda out: f" {size:,} verified" in out)
+
+
+def documents_of(sources: Sources, size: int, per_document: int) -> dict[str, str]:
+    each = size // len(sources)
+    lines = [f"- See {c}.\n" for _, found in sources.values() for c in islice(cycle(found), each)]
+    random.Random(0).shuffle(lines)
+    starts = range(0, size, per_document)
+    return {f"docs/{at}.md": "".join(lines[at : at + per_document]) for at in starts}
+
+
+def command_for(folder: Path, sources: Sources, size: int, per_document: int) -> Command:
+    write(folder, {name: text for name, (text, _) in sources.items()})
+    write(folder, documents_of(sources, size, per_document))
+    name = f"{size:,} citations in {size // per_document:,} documents"
+    return Command(name, EVIDENCE, folder, lambda out: f" {size:,} verified" in out)
+
+
+def command_with_history(folder: Path, sources: Sources) -> Command:
+    """The worst case: every document must be blamed, since all that it cites has been removed."""
+
+    def git(*words: str) -> None:
+        identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+        subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+
+    def commit(files: dict[str, str]) -> None:
+        write(folder, files)
+        git("add", "--", *files)
+        git("commit", "-qm", "Change")
+
+    folder.mkdir()
+    git("init")
+    commit({name: text for name, (text, _) in sources.items()})
+    documents = list(documents_of(sources, IN_DOCUMENTS, IN_DOCUMENTS // DOCUMENTS).items())
+    for number in range(COMMITS):
+        commit(dict(documents[number::COMMITS]))
+    commit(dict.fromkeys(sources, "REMOVED = True\n"))
+    stale = f" {IN_DOCUMENTS:,} stale"
+    return Command("all stale", EVIDENCE, folder, lambda out: stale in out, exit_code=1)
 
 
 def main() -> int:
@@ -78,14 +116,21 @@ def main() -> int:
     print(f"{FILES} files, {sum(len(text) for text, _ in sources.values()) / 1e6:.1f} MB")
     with tempfile.TemporaryDirectory() as folder:
         sizes = (CITATIONS // 10, CITATIONS)
-        commands = [command_for(Path(folder, str(size)), sources, size) for size in sizes]
-        few, many = time_in_turn(commands, rounds)
+        commands = [command_for(Path(folder, str(n)), sources, n, PER_DOCUMENT) for n in sizes]
+        commands += [
+            command_for(Path(folder, "green"), sources, IN_DOCUMENTS, IN_DOCUMENTS // DOCUMENTS),
+            command_with_history(Path(folder, "stale"), sources),
+        ]
+        few, many, green, stale = timings = time_in_turn(commands, rounds)
         peak = peak_megabytes(commands[1])
-    print(f"  {commands[0].name}  {few}\n  {commands[1].name}  {many}")
+    for command, timing in zip(commands, timings, strict=True):
+        print(f"  {command.name}  {timing}")
     met = [
         meets("seconds", many.median, MOST_SECONDS),
         meets("peak MB", peak, MOST_MEGABYTES),
         meets("time for ten times the citations", many.median / few.median, MOST_GROWTH),
+        meets("seconds without history", green.median, MOST_SECONDS),
+        meets("seconds with history", stale.median, MOST_SECONDS_WITH_HISTORY),
     ]
     return 0 if all(met) else 1
 

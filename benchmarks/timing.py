@@ -28,6 +28,7 @@ class Command:
     folder: Path
     did_its_work: Callable[[str], bool]
     env: dict[str, str] = field(default_factory=dict)
+    exit_code: int = 0
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _running(command: Command) -> Iterator[subprocess.Popen[bytes]]:
             process.wait()
         log.seek(0)
         output = log.read()
-    if process.returncode or not command.did_its_work(output):
+    if process.returncode != command.exit_code or not command.did_its_work(output):
         ending = f"exit {process.returncode}:\n{output[-2000:]}"
         raise SystemExit(f"{command.name} did not do its work; {ending}")
 

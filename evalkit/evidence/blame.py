@@ -4,6 +4,7 @@ import codecs
 import os
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 
@@ -20,6 +21,7 @@ from evalkit.system.threads import map_unordered
 
 SHALLOW = "this shallow clone lacks the commit that wrote it (run `git fetch --unshallow`)"
 _MOST_EDITS = 50
+_MOST_RANGES = 1000
 # The user's settings are overruled: they may name a missing file, or a program to run.
 _BLAME = ("blame", "--incremental", "-w", "-C", "--no-ignore-revs-file", "--no-textconv")
 _ENTRY = re.compile(
@@ -47,7 +49,8 @@ class _Change(Struct, frozen=True):
 class Blame:
     def __init__(self, tree: Tree, history: History) -> None:
         self._tree, self._history = tree, history
-        self._changes: dict[Version, dict[int, _Change] | str] = {}
+        self._changes: defaultdict[Version, dict[int, _Change]] = defaultdict(dict)
+        self._failures: dict[Version, str] = {}
         self._gave_up = ""
         self._tracked = _modes_of_tracked_files(tree)
         self._text = lru_cache(64)(self._read)
@@ -59,10 +62,17 @@ class Blame:
     def has_history(self) -> bool:
         return self._tracked is not None
 
-    def prepare(self, docs: Iterable[str]) -> None:
+    def prepare(self, citations: Iterable[Citation]) -> None:
         """Each document takes a process of its own, so they are blamed side by side."""
-        tracked = [each for each in map(self._today, docs) if each.name in (self._tracked or ())]
-        list(map_unordered(self._ask, set(tracked), min(os.cpu_count() or 1, 8)))
+        by_doc: dict[str, list[Citation]] = {}
+        for citation in citations:
+            by_doc.setdefault(citation.doc, []).append(citation)
+        wanted: dict[Version, set[int]] = {}
+        for doc, own in by_doc.items():
+            if (version := self._today(doc)).name in (self._tracked or ()):
+                wanted.setdefault(version, set()).update(self._numbers(version, own))
+        width = min(os.cpu_count() or 1, 8)
+        list(map_unordered(lambda each: self._ask(*each), wanted.items(), width))
 
     def writings(self, citation: Citation) -> Iterator[tuple[Version, Citation]]:
         """From the last commit to touch its line, back to the one that brought the citation in.
@@ -77,8 +87,9 @@ class Blame:
             if any(version.name.startswith(f"{name}/") for name in self._submodules):
                 raise NoHistory("its document is in a submodule (run evalkit there)")
             return
+        near: list[Citation] = []
         for _ in range(_MOST_EDITS):
-            change = self._last_change(version, citation)
+            change = self._last_change(version, citation, near)
             if change.made.commit in self._history.boundary:
                 raise NoHistory(SHALLOW)
             if change.made.commit:
@@ -89,7 +100,7 @@ class Blame:
             same = dropped.get(_identity(citation))
             if not same:
                 return
-            version = change.before
+            version, near = change.before, [each for some in dropped.values() for each in some]
             citation = next((each for each in same if each.path == citation.path), same[0])
         raise NoHistory(f"its line has been edited over {_MOST_EDITS} times")
 
@@ -98,28 +109,33 @@ class Blame:
         real = os.path.realpath(self._tree.root / doc)
         return Version("", os.path.relpath(real, self._tree.root).replace(os.sep, "/"))
 
-    def _last_change(self, version: Version, citation: Citation) -> _Change:
-        self._ask(version)
-        changes = self._changes[version]
-        if isinstance(changes, str):
-            raise NoHistory(changes)
+    def _numbers(self, version: Version, citations: Iterable[Citation]) -> set[int]:
         lines = self._lines(version)
-        numbers = [*lines.spanned(*citation.span), *(lines.at(at) for at, _ in citation.first_at)]
-        if not all(number in changes for number in numbers):
-            raise NoHistory("git does not have its line")
+        return {n for c in citations for at in (c.span, *c.first_at) for n in lines.spanned(*at)}
+
+    def _last_change(self, version: Version, citation: Citation, near: list[Citation]) -> _Change:
+        """The citations `near` it are likely to be asked about next."""
+        numbers, changes = self._numbers(version, [citation]), self._changes[version]
+        if not numbers <= changes.keys() and version not in self._failures:
+            self._ask(version, numbers | self._numbers(version, near))
+        if not numbers <= changes.keys():
+            raise NoHistory(self._failures.get(version, "git does not have its line"))
         return min((changes[number] for number in numbers), key=lambda change: change.order)
 
-    def _ask(self, version: Version) -> None:
-        if version in self._changes:
-            return
-        words = (*_BLAME, *filter(None, [version.commit]), "--", version.name)
+    def _ask(self, version: Version, numbers: set[int]) -> None:
+        """Only these lines, since a long changelog takes seconds to blame whole."""
+        ranges = [f"-L{n},{n}" for n in numbers] if len(numbers) <= _MOST_RANGES else []
+        words = (*_BLAME, *ranges, *filter(None, [version.commit]), "--", version.name)
         try:
-            self._changes[version] = self._gave_up or self._parsed(git.run(self._tree.root, *words))
+            if not self._gave_up:
+                self._changes[version] |= self._parsed(git.run(self._tree.root, *words))
         except git.NoAnswer as error:
-            self._changes[version] = self._gave_up = str(error)
+            self._gave_up = str(error)
         except git.SaidNo as error:
             last_line = str(error).rpartition("\n")[2]
-            self._changes[version] = f"`git blame` failed ({last_line})"
+            self._failures[version] = f"`git blame` failed ({last_line})"
+        if self._gave_up:
+            self._failures[version] = self._gave_up
 
     def _parsed(self, printed: bytes) -> dict[int, _Change]:
         changes = {}

@@ -9,7 +9,7 @@ from evalkit.syntax.nodes import Span
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Wrapping = Literal["code", "plain", "html", "link"]
 Doubt = Literal["unknown_form", "file_unclear", "no_claim"]
-Past = Literal["", "stale", "invented", "unknown"]
+Standing = Literal["", "stale", "invented", "unknown"]
 Fate = Literal["", "moved", "renamed", "removed"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
@@ -96,7 +96,7 @@ class Checked(Struct, frozen=True):
     adopted: bool = False
     code: str = ""
     file: str = ""
-    past: Past = ""
+    past: Standing = ""
     was: str = ""
     fate: Fate = ""
 

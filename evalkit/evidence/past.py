@@ -49,7 +49,7 @@ class Past:
 
     def trails(self, citations: Sequence[Citation]) -> list[tuple[Citation, Trail]]:
         """Found document by document, and given file by file, so that each is read once."""
-        self._blame.prepare({c.doc for c in citations})
+        self._blame.prepare(citations)
         trails = [(c, self._trail(c)) for c in citations]
         return sorted(trails, key=lambda each: each[0].path.split("/")[::-1])
 

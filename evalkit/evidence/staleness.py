@@ -7,16 +7,16 @@ from contextlib import closing
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.evidence import citation as model
 from evalkit.evidence.anchors import Fit, fit, holds
-from evalkit.evidence.citation import Checked, Citation, Fate
+from evalkit.evidence.choosing import anchor_of, is_holdout
+from evalkit.evidence.citation import Checked, Citation, Fate, Standing
 from evalkit.evidence.history import NoHistory
 from evalkit.evidence.matching import match
 from evalkit.evidence.past import Past, Trail
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles
 from evalkit.evidence.tree import Tree
-from evalkit.evidence.upgrading import anchor_of
+from evalkit.suite.config import Project
 from evalkit.syntax.code.languages import KEYWORDS
 from evalkit.syntax.words import words_of
 
@@ -28,7 +28,7 @@ Homes = Callable[[Sequence[Citation]], Mapping[Citation, Sequence[str]]]
 
 
 class Story(Struct, frozen=True):
-    past: model.Past
+    past: Standing
     note: str
     was: str = ""
     fate: Fate = ""
@@ -40,7 +40,7 @@ class Story(Struct, frozen=True):
 
 
 def stories_of(
-    broken: Sequence[Citation], tree: Tree, files: CitedFiles, find_homes: Homes
+    project: Project, tree: Tree, files: CitedFiles, broken: Sequence[Citation], find_homes: Homes
 ) -> dict[Citation, Story]:
     """`find_homes` gives the files that hold each anchor today."""
     # A pinned citation names its own commit, where it has just failed.
@@ -58,7 +58,7 @@ def stories_of(
                 stories[citation] = found
                 continue
             commit, then = found
-            anchored = _with_anchor(citation, then)
+            anchored = citation if is_holdout(project, then.name) else _with_anchor(citation, then)
             fate, news = _fate(anchored, then, past.today(then.name))
             stories[citation] = _stale(commit, fate, news)
             if fate == "removed" and anchored.anchor:

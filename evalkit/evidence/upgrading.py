@@ -6,29 +6,27 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from functools import cache
+from html import escape
 
 from msgspec import Struct
 
 from evalkit.evidence.anchors import Fit, fit
+from evalkit.evidence.choosing import anchor_of, is_holdout, names_beside
 from evalkit.evidence.citation import Citation, Left, Upgrade, Verdict
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.history import NoHistory
-from evalkit.evidence.matching import Range, match
-from evalkit.evidence.offers import anchors_on
+from evalkit.evidence.matching import Range
 from evalkit.evidence.past import Past, Trail, Writing
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles
 from evalkit.evidence.tree import Tree
-from evalkit.model import secrets
 from evalkit.suite.config import Project
-from evalkit.syntax.code.languages import KEYWORDS
 from evalkit.syntax.nodes import Span
 from evalkit.syntax.offsets import spliced
-from evalkit.syntax.words import words_of
 from evalkit.system.writing import write_whole
 
-_LINES_READ = 40
 _LINK_TEXT = re.compile(r"\[(?P<text>(?:[^][]|\[[^][]*+\])*+)\][([]")
 
 Judge = Callable[[Sequence[Citation]], Mapping[Citation, Verdict]]
@@ -54,17 +52,17 @@ def upgrade(
     waiting = [c for c in citations if c.form == "line" and not c.exempt]
     left: dict[Citation, _Leave] = {}
     anchors: dict[str, dict[Citation, list[_Anchor]]] = {}
-    holdout = f"{posixpath.normpath(project.config.cases)}/holdout/"
+    text_of = cache(lambda doc: read_document(project.root / doc, doc))
     with closing(Past(tree, files)) as past:
         for c, trail in past.trails(waiting):
             try:
-                found = _anchors(c, trail, past, holdout)
+                found = _anchors(c, trail, past, names_beside(c, text_of(c.doc)), project)
                 anchors.setdefault(c.doc, {})[c] = found
             except _Leave as why:
                 left[c] = why
     # A file with two names is rewritten once, since that moves the offsets found in it.
     docs = {(project.root / doc).resolve(): doc for doc in anchors}
-    texts = {doc: read_document(path, doc) for path, doc in docs.items()}
+    texts = {doc: text_of(doc) for doc in docs.values()}
     edits: dict[str, dict[Citation, list[Edit]]] = {}
     written: dict[Citation, list[Citation]] = {}
     for doc, text in texts.items():
@@ -82,8 +80,8 @@ def upgrade(
                 right = f"{wanted[0].file} · {wanted[0].text}"
                 left[c] = _Leave("other_path", f"its path no longer picks out its file: `{right}`")
             elif bad := [new for new in news if verdicts[new].status != "verified"]:
-                why = f"it cited `{bad[0].anchor}`, but {verdicts[bad[0]].message}"
-                left[c] = _Leave("gone", why)
+                cause = f"it cited `{bad[0].anchor}`, but {verdicts[bad[0]].message}"
+                left[c] = _Leave("gone", cause)
             else:
                 kept += edits[doc][c]
                 done += 1
@@ -100,41 +98,21 @@ def _left(c: Citation, why: _Leave) -> Left:
     return Left(doc, c.line, path, c.lines, code, message)
 
 
-def anchor_of(source: Source, lines: Range) -> str | None:
-    """What picks out these lines: text that is on them, and nowhere else in the file."""
-    first, last = min(lines), min(max(lines), min(lines) + _LINES_READ, len(source.lines))
-    # A definition at the very end of a range is what follows the cited code.
-    middle = (first + last) // 2
-    offers = [
-        *anchors_on(source, range(first, middle + 1)),
-        *anchors_on(source, range(middle + 1, last + 1)),
-    ]
-    ranked = []
-    for offer in offers:
-        hits = source.hits(offer)
-        names = [word for word in words_of(offer) if word not in KEYWORDS and not word.isdecimal()]
-        if len(hits) == 1 and names and secrets.hide(offer) == offer:
-            is_comment = source.regions.at(hits[0][0]) == "comment"
-            if all(found.places for found in match(offer, source)):
-                ranked.append((is_comment, offer))
-                if not is_comment:
-                    break
-    return min(ranked, key=lambda each: each[0])[1] if ranked else None
-
-
-def _anchors(c: Citation, trail: Trail, past: Past, holdout: str) -> list[_Anchor]:
+def _anchors(
+    c: Citation, trail: Trail, past: Past, named: set[str], project: Project
+) -> list[_Anchor]:
     if trail.lost:
         raise _Leave("no_history", trail.lost)
     if not trail.writings:
         raise _Leave("uncommitted", "it is not committed; commit it, and run this again")
     then = _file_meant(c, trail.writings[-1], past)
-    if then.name.startswith(holdout):
+    if is_holdout(project, then.name):
         raise _Leave("holdout", "an anchor would show holdout text")
     if not (now := past.today(then.name)):
         raise _Leave("gone", f"{then.name} was removed")
     found: dict[str, _Anchor] = {}
     for lines in c.listed or filter(None, [c.lines]):
-        if not (text := anchor_of(then, lines)):
+        if not (text := anchor_of(then, lines, named)):
             at = f"{then.name}:{lines[0]} at {trail.writings[-1].commit[:7]}"
             raise _Leave("nothing_distinct", f"{at} has no text that is only there")
         if not (hits := now.hits(text)):
@@ -176,11 +154,9 @@ def _edits_in(text: str, anchors: Mapping[Citation, list[_Anchor]]) -> dict[Cita
 def _edits(text: str, c: Citation, anchors: list[_Anchor]) -> list[Edit]:
     start, end = c.span
     if "\n" in text[start:end] or "\r" in text[start:end]:
-        return []
+        return []  # The next line's markers, such as a quote's, are not the citation's.
     if c.wrapping == "html":
         # A backtick means nothing inside a block of HTML.
-        from html import escape
-
         cited = (escape(f"{c.path} · {anchor.text}", quote=False) for anchor in anchors)
         return [(c.span, ", ".join(f"<code>{each}</code>" for each in cited))]
     if not c.is_link:

@@ -57,6 +57,14 @@ def test_rewording_a_line_does_not_change_what_it_cites(project):
     assert (project.root / DOC).read_text() == f"Settling is done\nin `{ANCHORED}`.\n"
 
 
+def test_the_anchor_is_what_the_sentence_names_and_has_no_comment(project):
+    project.write("src/disk.yaml", "class: gp3  # the cheap one\n")
+    written_and_shifted(project, "`refund_invoice()` is in `src/pay.py:1-7`\n\n`src/disk.yaml:1`\n")
+    upgrade(project)
+    anchors = [c.anchor for c in report_on(project, DOC).citations]
+    assert anchors == ["def refund_invoice", "class: gp3"]
+
+
 def test_what_is_left_is_listed_with_its_cause(project):
     for name in ("a/util.py", "b/util.py", "src/old.py", "cases/holdout/cases.yaml"):
         project.write(name, f"def only_in_{name[0]}():\n    pass\n")

@@ -66,8 +66,12 @@ def _print_findings(screen: Screen, found: list[Checked], root: Path, *, is_whol
 
 def _next_step(report: EvidenceReport) -> str:
     red = {citation.status for citation in report.red}
-    if "broken" in red:
+    if any(c.status == "broken" and not c.was for c in report.red):
         return "correct each broken citation as its line says"
+    if not report.upgrade and any(citation.code == "no_anchor" for citation in report.red):
+        return "run `evalkit evidence --upgrade` to give the cited lines anchors"
+    if "broken" in red:
+        return "correct the stale citations, or accept today's with `evalkit ratchet --adopt`"
     if red:
         return "strengthen the weak citations, or accept today's with `evalkit ratchet --adopt`"
     if report.counts["unverifiable"]:
