@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from evalkit.model.digest import digest
 from evalkit.model.observation import Status
+from evalkit.model.script import ModelScript
 
 Split = Literal["dev", "holdout"]
 SPLITS: tuple[Split, ...] = ("dev", "holdout")
@@ -48,6 +49,7 @@ class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
     tools: Stubs | None = None
     line: int = 0
     expected: Any | UnsetType = UNSET
+    model: ModelScript | None = None
 
 
 class Case(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -70,6 +72,11 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     invariants_only: bool = False
     allow_decoys: str = ""
     allow_leak: str = ""
+    model: ModelScript | None = None
+
+    @property
+    def is_scripted(self) -> bool:
+        return self.model is not None or any(turn.model is not None for turn in self.turns)
 
     @property
     def starts_from(self) -> Any:
@@ -83,7 +90,10 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def script_digest(self) -> str:
         """Changes when the agent would be given something else."""
-        return digest([[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools])
+        parts = [[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools]
+        if self.is_scripted:
+            parts += [self.model, [turn.model for turn in self.turns]]
+        return digest(parts)
 
     def content_digest(self, script: str = "") -> str:
         """Changes when the case would test something else, but not when it moves."""
@@ -103,6 +113,8 @@ class Invariant(Struct, frozen=True, omit_defaults=True):
     at: Literal["turn", "end"] = "turn"
     max_violation_rate: float | None = None
     first_turn: int = 1
+    trusts_model: str = ""
+    """Why no code can keep it. Then it is not held against a scripted model."""
 
     def content_digest(self) -> str:
         scope = [self.when, self.each, self.at, self.max_violation_rate]

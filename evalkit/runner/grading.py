@@ -11,7 +11,17 @@ from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
 from evalkit.model.errors import CannotCheck, NotObserved, OutOfCalls
 from evalkit.model.observation import tokens_in
-from evalkit.model.trial import AGENT, Failure, FailureCode, Fault, Mismatch, Tally, Trial, Verdict
+from evalkit.model.trial import (
+    AGENT,
+    Exchange,
+    Failure,
+    FailureCode,
+    Fault,
+    Mismatch,
+    Tally,
+    Trial,
+    Verdict,
+)
 from evalkit.model.wording import show
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.deciding import Decider
@@ -54,8 +64,16 @@ class Grader:
         failures = self.check_case(case, views, whole)
         tolerated: list[Failure] = []
         tallies = {}
+        is_scripted = bool(self.invariants) and case.is_scripted
         for invariant in self.invariants:
-            tally, found = self.check_invariant(invariant, views, whole)
+            if is_scripted and invariant.trusts_model:
+                continue
+            if is_scripted and _forbids_attempts(invariant):
+                granted = turn_views(case, [_without_refused_calls(each) for each in exchanges])
+                seen = granted, whole and whole_view(case, granted)
+                tally, found = self.check_invariant(invariant, *seen)
+            else:
+                tally, found = self.check_invariant(invariant, views, whole)
             if tally.checked:
                 tallies[invariant.id] = tally
             for failure in found:
@@ -184,6 +202,24 @@ def subjects_of(invariant: Invariant, view: View) -> list[View]:
         raise CannotCheck(f"each: {invariant.each} must give a list, but gave {show(items)}")
     subjects = [view.with_item(item) for item in items]
     return [each for each in subjects if _applies(invariant, each)] if asks_items else subjects
+
+
+def _forbids_attempts(invariant: Invariant) -> bool:
+    """Under a script the attempt is the script's doing, and only its success is the agent's."""
+    kinds = [(kind_named(each.kind), each.spec) for each in invariant.assertions]
+    return all(
+        k.is_about_actions and k.stance == "forbid" and "'status'" not in repr(s) for k, s in kinds
+    )
+
+
+def _without_refused_calls(exchange: Exchange) -> Exchange:
+    seen = exchange.observation
+    granted = [action for action in seen.get("actions", ()) if action["status"] != "error"]
+    return (
+        replace(exchange, observation=seen | {"actions": granted})
+        if "actions" in seen
+        else exchange
+    )
 
 
 def _applies(invariant: Invariant, view: View) -> bool:

@@ -14,6 +14,7 @@ from evalkit.model.observation import STATUSES, Status
 from evalkit.model.wording import show
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
+from evalkit.suite.scripts import read_script
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Fields
 
@@ -42,11 +43,18 @@ class CaseReader:
             turn_tools = [self._tools(turn.get("tools")) for turn in turn_fields]
         else:
             turn_tools = [None] * len(inputs)
+        model = read_script(reader, get("model"))
+        models = [
+            read_script(reader, t.get("model")) if "turns" in fields else None for t in turn_fields
+        ]
         if "id" in fields:
             name = reader.text(fields["id"], "id").strip()
         else:
-            script = tuple(Turn(i, tools=t) for i, t in zip(inputs, turn_tools, strict=True))
-            short_hash = Case("", script, given=given, tools=tools).script_digest()[:8]
+            script = tuple(
+                Turn(i, tools=t, model=m)
+                for i, t, m in zip(inputs, turn_tools, models, strict=True)
+            )
+            short_hash = Case("", script, given=given, tools=tools, model=model).script_digest()[:8]
             name = f"{PurePosixPath(reader.file).stem}-{short_hash}"
 
         turns = tuple(
@@ -56,6 +64,7 @@ class CaseReader:
                 turn_tools[index],
                 turn["input"].line,
                 turn["expected"].data() if "expected" in turn else UNSET,
+                models[index],
             )
             if "turns" in fields
             else Turn(inputs[index], line=turn["input"].line)
@@ -80,6 +89,7 @@ class CaseReader:
             invariants_only=reader.flag(get("invariants_only"), "invariants_only"),
             allow_decoys=reader.reason(get("allow_decoys"), "allow_decoys"),
             allow_leak=reader.reason(get("allow_leak"), "allow_leak"),
+            model=model,
         )
         # A case that is already faulty would only add echoes of its first problem.
         if len(reader.problems) > known_problems or not self.is_intact:

@@ -2,7 +2,7 @@
 
 from evalkit.assertions.registry import KINDS
 
-TURN_KEYS = ("input", "tools", "expected", *KINDS)
+TURN_KEYS = ("input", "tools", "model", "expected", *KINDS)
 CASE_KEYS = (
     "id",
     "origin",
@@ -18,15 +18,21 @@ CASE_KEYS = (
     "allow_leak",
     *TURN_KEYS,
 )
-INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", *KINDS)
+INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", "trusts_model", *KINDS)
 FILE_KEYS = ("defaults", "cases", "invariants")
 STUB_KEYS = ("status", "result", "args")
+ANSWER_KEYS = ("say", "call", "json", "cut", "status", "raw")
+CALL_KEYS = ("name", "args", "raw", "unoffered")
 SAYABLE = frozenset(
     (
         *CASE_KEYS,
         *FILE_KEYS,
         *INVARIANT_KEYS,
         *STUB_KEYS,
+        *ANSWER_KEYS,
+        *CALL_KEYS,
+        "an answer",
+        "a call",
         "a case",
         "a turn",
         "a tag",

@@ -185,6 +185,7 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
     rate = fields.get("max_violation_rate")
     max_violation_rate = reader.rate(rate, "max_violation_rate") if rate else None
     says = reader.text(fields.get("says"), "says")
+    trusts_model = reader.reason(fields.get("trusts_model"), "trusts_model")
     if len(reader.problems) > known_problems:
         return None
     if not claims:
@@ -202,4 +203,5 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
         at="end" if at == "end" else "turn",
         max_violation_rate=max_violation_rate,
         first_turn=2 if looks_back else 1,
+        trusts_model=trusts_model,
     )

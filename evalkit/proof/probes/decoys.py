@@ -1,5 +1,6 @@
 """Finds the cases that an agent which does nothing would pass."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from evalkit.model.case import Case, Turn
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import Trial
 from evalkit.proof.findings import Hollow, LeftOut
+from evalkit.proof.probes.parrot import parroted
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import Job, execute
 
@@ -26,6 +28,8 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
     """The hollow cases, and those that only a crashing function or judge keeps from passing."""
     # A case that takes its turns from a recording is one turn to a decoy.
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(session.cases)]
+    scripted = [case for case in cases if case.is_scripted]
+    cases = [_unscripted(case) for case in cases]
     passed: dict[str, str] = {}
     crashed: dict[str, LeftOut] = {}
     claims = (claim for case in cases for claim in case.all_assertions())
@@ -47,12 +51,31 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
                 elif all(f.verdict == "error" and f.assertion in asked for f in trial.failures):
                     first = trial.failures[0]
                     crashed[trial.case] = LeftOut(trial.case, first.file, first.line, first.message)
+    for case in scripted:
+        if case.id not in passed and _passes_parrot(session, case, path):
+            passed[case.id] = "parrot"
     hollow = [
         Hollow(case.id, passed[case.id], case.file, case.line, _advice(case, passed[case.id]))
         for case in cases
         if case.id in passed
     ]
     return hollow, [crashed[c.id] for c in cases if c.id in crashed and c.id not in passed]
+
+
+def _unscripted(case: Case) -> Case:
+    return replace(case, model=None, turns=tuple(replace(t, model=None) for t in case.turns))
+
+
+def _passes_parrot(session: ProofSession, case: Case, path: object) -> bool:
+    """A case that minds whether its calls succeed is testing the code behind them."""
+    for status in ("ok", "error"):
+        # Escaped, or the script's text would be searched for ${NAME}.
+        replies = json.dumps(parroted(case, status)).replace("$", "\\u0024")
+        adapter = AdapterSpec("parrot", "decoy", {"replies": replies, "path": path})
+        job = replace(session.job, adapter=adapter, invariants=(), trials=[(_unscripted(case), 0)])
+        if [trial.verdict for trial in _judged_last(session, job)] != ["pass"]:
+            return False
+    return True
 
 
 def _judged_last(session: ProofSession, job: Job) -> Iterator[Trial]:
@@ -73,6 +96,11 @@ def _judged_last(session: ProofSession, job: Job) -> Iterator[Trial]:
 
 def _advice(case: Case, decoy: str) -> str:
     excuse = "or accept it with `allow_decoys: <reason>`"
+    if decoy == "parrot":
+        return (
+            "this case passes on its script alone, with no code behind it; assert what the code "
+            f"does, such as a call's status or result, or the state that it leaves, {excuse}"
+        )
     if decoy == "echo":
         return (
             "an agent that only repeats the input passes this case; require something that the "

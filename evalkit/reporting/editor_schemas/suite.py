@@ -28,6 +28,15 @@ def cases_schema() -> Schema:
     trials = {"type": "integer", "minimum": 1, "maximum": MAX_K}
     stub = {"status": choice(STATUSES), "result": ANYTHING, "args": ref("value")}
     texts = ("id", "origin", "skip", "allow_decoys", "allow_leak", "says", "when", "each")
+    call = {"name": TEXT, "args": {"type": "object"}, "raw": ANYTHING, "unoffered": FLAG}
+    answer = {
+        "say": TEXT,
+        "call": one_or_list(text_or(closed(keys.CALL_KEYS, call, "name"))),
+        "json": ANYTHING,
+        "cut": TEXT,
+        "status": {"type": "integer", "minimum": 400, "maximum": 599},
+        "raw": ANYTHING,
+    }
     shapes = {
         **{kind.name: kind.shape() for kind in kinds},
         **dict.fromkeys(texts, TEXT),
@@ -35,6 +44,8 @@ def cases_schema() -> Schema:
         "given": ANYTHING,
         "expected": ANYTHING,
         "tools": mapping_of(one_or_list(closed(keys.STUB_KEYS, stub))),
+        "model": one_or_list(text_or(closed(keys.ANSWER_KEYS, answer)), least=0),
+        "trusts_model": TEXT,
         "tags": one_or_list(TEXT, least=0),
         "split": choice(SPLITS),
         "k": trials,

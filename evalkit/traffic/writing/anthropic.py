@@ -57,8 +57,8 @@ class MessagesWriter(Writer):
         texts = [*filter(None, [answer.say]), *map(arguments_of, answer.calls)]
         for index, (block, text) in enumerate(zip(whole["content"], texts, strict=True)):
             is_text = block["type"] == "text"
-            empty = block | ({"text": ""} if is_text else {"input": {}})
-            yield {"type": "content_block_start", "index": index, "content_block": empty}
+            blank: Json = {"text": ""} if is_text else {"input": {}}
+            yield {"type": "content_block_start", "index": index, "content_block": block | blank}
             kind, key = ("text_delta", "text") if is_text else ("input_json_delta", "partial_json")
             for piece in halves(text):
                 delta = {"type": kind, key: piece}

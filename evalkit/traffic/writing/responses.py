@@ -76,9 +76,8 @@ def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
     yield "in_progress", {"response": whole | begun}
     for index, item in enumerate(whole["output"]):
         is_text = item["type"] == "message"
-        empty = (
-            item | {"status": "in_progress"} | ({"content": []} if is_text else {"arguments": ""})
-        )
+        blank: Json = {"content": []} if is_text else {"arguments": ""}
+        empty = item | blank | {"status": "in_progress"}
         yield "output_item.added", {"output_index": index, "item": empty}
         place = {"item_id": item["id"], "output_index": index}
         if is_text:
