@@ -89,7 +89,10 @@ def mutation_answer(project: Project, mutated: Mutated, everything: bool = False
 
 def fuzz(
     flags: AgentFlags,
-    examples: Annotated[int, number("conversations to try")] = 1500,
+    model: Annotated[bool, switch("--model", "keep the inputs, and play the model")] = False,
+    examples: Annotated[
+        int | None, number("conversations to try (1,500; 500 with --model)")
+    ] = None,
     max_turns: Annotated[int, number("the longest conversation", most=100)] = 8,
     seed: Seed = None,
     save: Annotated[Path | None, path("FILE", "write the findings as cases, in YAML")] = None,
@@ -98,7 +101,8 @@ def fuzz(
     from evalkit.reporting.json.fuzz import fuzz_json
     from evalkit.reporting.terminal.fuzz import print_fuzz
 
-    report, saved = flags.workspace().fuzz(examples, max_turns, seed, save)
+    examples = examples or (500 if model else 1500)
+    report, saved = flags.workspace().fuzz(examples, max_turns, seed, save, plays_model=model)
     return Answer(
         report.colour,
         lambda: fuzz_json(report),

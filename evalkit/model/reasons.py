@@ -67,6 +67,7 @@ _INCONCLUSIVE = {
     "empty_shards": "the shards hold no mutant",
     "shards_unfinished": "{n:#mutant} did not run; finish the shards, and merge again",
     "fuzzing_stopped": "{cause} after {n:#conversation}",
+    "model_never_asked": "the agent never asked the fuzzed model; see that it goes through the tap",
     "not_confirmed": "{id} failed, but that was not confirmed",
     "conversations_errored": "{n:#conversation} could not be checked",
     "checks_errored": "{n:#check} gave no verdict: {names}",

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from evalkit.adapters.base import Budget
 from evalkit.model.errors import OutOfCalls
 from evalkit.model.trial import AGENT, Failure, Trial
-from evalkit.proof.fuzzing.scripts import Script, Stock
-from evalkit.proof.fuzzing.shrinking import shrink
+from evalkit.proof.fuzzing.scripts import Script
+from evalkit.proof.fuzzing.space import Space
 from evalkit.runner.execute import Job, RunTrial, execute
 
 MOST_SHRINKS = 3000
@@ -60,26 +60,26 @@ def offences(trial: Trial) -> dict[Kind, Failure]:
 
 
 class Confirmer:
-    def __init__(self, job: Job, run: RunTrial, budget: Budget, stock: Stock, confirm: int) -> None:
+    def __init__(self, job: Job, run: RunTrial, budget: Budget, space: Space, confirm: int) -> None:
         self._job, self._run, self._budget = job, run, budget
-        self._stock, self._confirm = stock, confirm
+        self._space, self._confirm = space, confirm
         self.conversations = 0
         # One fault often breaks several invariants, whose shrinking tries the same scripts.
         self._offences: dict[str, set[Kind]] = {}
 
-    def pursue(self, kind: Kind, seen: Catch, openings: Sequence[Script]) -> Catch:
+    def pursue(self, kind: Kind, seen: Catch) -> Catch:
         """What was seen stays a finding, even if it never recurs or the calls run out."""
         first = self._measured(kind, seen)
         if not first.failed:
             return first
-        shrunk = self._shrunk(kind, first, openings)
+        shrunk = self._shrunk(kind, first)
         if shrunk.script == first.script:
             return shrunk
         last = self._measured(kind, shrunk)
         # A shorter script may have slipped through on luck, and show far more rarely.
         return last if last.rate * 3 >= first.rate else first
 
-    def _shrunk(self, kind: Kind, first: Catch, openings: Sequence[Script]) -> Catch:
+    def _shrunk(self, kind: Kind, first: Catch) -> Catch:
         is_steady = first.rate == 1
         hits = 1 if is_steady else _HITS_TO_SHRINK
         tries = 1 if is_steady else math.ceil(hits * _TRIES_PER_HIT / first.rate)
@@ -103,7 +103,7 @@ class Confirmer:
             return best.script
 
         with suppress(OutOfCalls, _Enough), self._budget.narrowed(self._spare_calls(first)):
-            shrink(first.script, self._stock, openings, attempt)
+            self._space.shrink(first.script, attempt)
             best = replace(best, is_shortest=True)
         return best
 
@@ -114,10 +114,9 @@ class Confirmer:
 
     def _try(self, kind: Kind, script: Script) -> Catch | None:
         self.conversations += 1
-        case = script.as_case()
-        trial = self._run((case, 0))
-        caught = _caught(kind, script, trial)
-        self._offences[case.id] = set(offences(trial))
+        played, trial = self._space.play(self._run, script)
+        caught = _caught(kind, played, trial)
+        self._offences[script.as_case().id] = set(offences(trial))
         return caught
 
     def _measured(self, kind: Kind, seen: Catch) -> Catch:

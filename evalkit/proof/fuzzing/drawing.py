@@ -1,23 +1,21 @@
 """Has Hypothesis build conversations out of the stock, and on from the frontier."""
 
-import tempfile
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
 from random import Random
 
-import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
-from hypothesis.configuration import set_hypothesis_home_dir
 from msgspec.structs import replace
 
 from evalkit.assertions.tampering.edits import places
-from evalkit.model.case import Turn
+from evalkit.model.case import Case, Turn
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Trial
 from evalkit.model.wording import as_text
+from evalkit.proof.fuzzing.generating import examples_of, one_of
 from evalkit.proof.fuzzing.scripts import Script, Stock
+from evalkit.proof.fuzzing.shrinking import Attempt, shrink
+from evalkit.proof.fuzzing.space import Space
 
 _VALUES_OF_AN_ENUM = 12
 _OPENING = 24
@@ -77,44 +75,24 @@ def _deed(observation: Observation) -> Hashable:
 
 
 _STEPS = ("provoke", "follow up", "any", "provoke", "repeat", "splice", "follow up", "any")
-# From three coins: Hypothesis mixes constants from the source of imported modules into the
-# numbers that it draws, which is slow and would tie a seed's meaning to that source.
-_STEP = st.tuples(*[st.booleans()] * 3).map(lambda c: _STEPS[4 * c[0] + 2 * c[1] + c[2]])
 
 
-@contextmanager
-def hypothesis_away_from_home() -> Iterator[None]:
-    with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
-        set_hypothesis_home_dir(folder)
-        try:
-            yield
-        finally:
-            set_hypothesis_home_dir(None)
+class InputSpace(Space):
+    def __init__(self, cases: Sequence[Case], max_turns: int) -> None:
+        self._stock, self._frontier = Stock([case for case in cases if case.turns]), Frontier()
+        self._max_turns = max_turns
 
+    def draw(self, number: int, seed: int) -> list[Script]:
+        builder = _Builder(self._stock, self._frontier, self._max_turns, seed)
+        plans = st.lists(one_of(_STEPS), min_size=2, max_size=max(2, self._max_turns))
+        return [builder.script(steps) for steps in examples_of(plans, number, seed)]
 
-def draw_scripts(
-    stock: Stock, frontier: Frontier, max_turns: int, number: int, seed: int
-) -> list[Script]:
-    """A batch at a time, so that its conversations can run at once and still in a fixed order."""
-    drawn: list[Script] = []
-    builder = _Builder(stock, frontier, max_turns, seed)
+    def learn(self, script: Script, trial: Trial) -> None:
+        self._frontier.learn(script, trial)
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=number,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    @hypothesis.given(st.lists(_STEP, min_size=2, max_size=max(2, max_turns)))
-    def collect(steps: list[str]) -> None:
-        drawn.append(builder.script(steps))
-
-    collect()
-    return drawn
+    def shrink(self, script: Script, attempt: Attempt) -> None:
+        openings = [each for group in self._frontier.groups.values() for each in group]
+        shrink(script, self._stock, openings, attempt)
 
 
 class _Builder:

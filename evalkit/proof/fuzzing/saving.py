@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from evalkit.model.case import Invariant, Stubs
+from evalkit.model.case import Invariant, Stubs, Turn
 from evalkit.model.confirmation import trials_to_show
 from evalkit.model.errors import Refused
 from evalkit.proof.fuzzing.confirming import Catch
 from evalkit.store.files import FORMAT
+from evalkit.suite.scripts import as_written
 from evalkit.syntax.text_files import read_text
 from evalkit.syntax.yaml_writing import yaml_block
 from evalkit.system.writing import write_whole
@@ -25,6 +26,7 @@ def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
     size = len(script.turns)
     # A mended agent may trigger no invariant here, and a case that checks nothing is an error.
     is_checked = any(not (it.when or it.each) and it.first_turn <= size for it in invariants)
+    turns = [_turn(turn) for turn in script.turns]
     case = {
         "id": f"fuzz-{invariant or 'crash'}-{script.as_case().id[:8]}",
         "origin": f"Found by fuzzing: it {harm}.",
@@ -33,13 +35,16 @@ def as_case(catch: Catch, invariants: Iterable[Invariant]) -> dict[str, Any]:
         "k": None if catch.rate == 1 else _trials_for(catch),
         "given": script.given,
         "tools": _tools(script.tools),
-        "turns": [
-            {"input": turn.input, **({"tools": _tools(turn.tools)} if turn.tools else {})}
-            for turn in script.turns
-        ],
+        **(turns[0] if size == 1 and turns[0].keys() == {"input", "model"} else {"turns": turns}),
         **({} if is_checked else _still_answers(catch)),
     }
     return {key: value for key, value in case.items() if value is not None}
+
+
+def _turn(turn: Turn) -> dict[str, Any]:
+    model = None if turn.model is None else as_written(turn.model)
+    parts = {"input": turn.input, "tools": _tools(turn.tools or {}), "model": model}
+    return {key: value for key, value in parts.items() if value is not None}
 
 
 def _trials_for(catch: Catch) -> int:

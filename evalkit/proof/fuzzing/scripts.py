@@ -14,16 +14,27 @@ T = TypeVar("T")
 _FAILURES: tuple[Status, ...] = ("error", "unknown")
 
 
+class Plan(Struct, frozen=True):
+    """For a model that makes its answers up as it is asked."""
+
+    seed: int
+    steps: tuple[str, ...]
+
+
 class Script(Struct, frozen=True):
     """What an agent is given in one conversation. Its turns hold no assertions."""
 
     turns: tuple[Turn, ...]
     given: Any
     tools: Stubs
+    plan: Plan | None = None
 
     def as_case(self) -> Case:
         case = Case("", self.turns, given=self.given, tools=self.tools or None)
-        return replace(case, id=case.script_digest())
+        return replace(
+            case,
+            id=digest([case.script_digest(), self.plan]) if self.plan else case.script_digest(),
+        )
 
     def with_turns(self, turns: Iterable[Turn]) -> "Script":
         return replace(self, turns=tuple(turns))

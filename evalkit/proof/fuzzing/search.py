@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,9 +14,11 @@ from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.results import InvariantResult, Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
-from evalkit.proof.fuzzing.drawing import Frontier, draw_scripts, hypothesis_away_from_home
+from evalkit.proof.fuzzing.drawing import InputSpace
+from evalkit.proof.fuzzing.generating import hypothesis_away_from_home
 from evalkit.proof.fuzzing.saving import as_case
-from evalkit.proof.fuzzing.scripts import Script, Stock
+from evalkit.proof.fuzzing.scripts import Script
+from evalkit.proof.fuzzing.space import Space
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, trial_runner
@@ -26,18 +28,25 @@ _BATCH = 50
 _FRUITLESS_BATCHES = 5
 _PURSUITS_OF_A_KIND = 3
 _CRASHES_KEPT = 3
+_MOST_CRASHED = 0.9
 
 
 class Bounds(Struct, frozen=True):
     examples: int
     max_turns: int
     seed: int
+    plays_model: bool = False
 
 
 class FuzzReport(Concluded, Struct, kw_only=True):
-    """`conversations` were searched, and `shrinks` more went into confirming and shrinking."""
+    """`conversations` were searched, and `shrinks` more went into confirming and shrinking.
+
+    Against a fuzzed model, `crashed` of them ended in an exception, which is no finding.
+    """
 
     seed: int
+    plays_model: bool = False
+    crashed: int = 0
     conversations: int = 0
     shrinks: int = 0
     findings: list[Catch] = []
@@ -46,16 +55,27 @@ class FuzzReport(Concluded, Struct, kw_only=True):
     interrupted: bool = False
 
     def case_of(self, finding: Catch) -> dict[str, Any]:
-        return as_case(finding, [result.invariant for result in self.invariants])
+        invariants = [result.invariant for result in self.invariants]
+        return as_case(
+            finding, [i for i in invariants if not (self.plays_model and i.trusts_model)]
+        )
+
+    def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
+        """None if it was broken or never triggered, or if the model was not fuzzed."""
+        if self.plays_model and result.invariant.trusts_model:
+            return "model"
+        return "code" if self.plays_model and result.checked and not result.violated else None
 
 
 def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
     _refuse_unfit(session)
+    if bounds.plays_model:
+        require_tap(session.job.adapter, "fuzz --model")
     search = _Search(session, bounds)
     stop = ""
     try:
         with session.sandbox.planted(Patch()) as variant, hypothesis_away_from_home():
-            search.job = replace(session.job, variant=variant)
+            search.job = replace(session.job, variant=variant, plays_model=bounds.plays_model)
             with trial_runner(search.job, session.budget) as run:
                 search.explore(run)
     except OutOfCalls as refusal:
@@ -78,24 +98,30 @@ def _refuse_unfit(session: ProofSession) -> None:
     session.refuse_real_effects("fuzzed conversations")
 
 
+def _space_for(session: ProofSession, bounds: Bounds) -> Space:
+    if not bounds.plays_model:
+        return InputSpace(session.cases, bounds.max_turns)
+    from evalkit.proof.fuzzing.model import ModelSpace
+
+    return ModelSpace(session, bounds.max_turns, bounds.seed)
+
+
 class _Search:
     def __init__(self, session: ProofSession, bounds: Bounds) -> None:
         self.session, self.bounds, self.job = session, bounds, session.job
-        self.report = FuzzReport(seed=bounds.seed)
-        self._stock, self._frontier = (
-            Stock([case for case in session.cases if case.turns]),
-            Frontier(),
-        )
+        self.report = FuzzReport(seed=bounds.seed, plays_model=bounds.plays_model)
+        self._space = _space_for(session, bounds)
         self._tallies = Tallies()
         self._pursuits: Counter[Kind] = Counter()
         self._found: dict[Kind, Catch] = {}
         self._tolerated: dict[str, Catch] = {}
         self._errored = 0
+        self._asked_model = False
 
     def explore(self, run: RunTrial) -> None:
         session = self.session
         confirmer = Confirmer(
-            self.job, run, session.budget, self._stock, session.project.config.proof.confirm
+            self.job, run, session.budget, self._space, session.project.config.proof.confirm
         )
         try:
             with session.watch("conversations", self.bounds.examples) as progress:
@@ -125,6 +151,10 @@ class _Search:
         reasons += [Reason.of("not_confirmed", id=name or "the agent") for name in lost]
         if self._errored > self.session.project.config.max_error_rate * report.conversations:
             reasons.append(Reason.of("conversations_errored", n=self._errored))
+        if report.plays_model and not self._asked_model:
+            reasons.append(Reason.of("model_never_asked"))
+        elif report.crashed > _MOST_CRASHED * report.conversations:
+            reasons.append(Reason.of("conversations_errored", n=report.crashed))
         if not self._tallies.checks:
             reasons.append(Reason.of("nothing_triggered"))
         report.conclude(reasons)
@@ -132,7 +162,12 @@ class _Search:
 
     def _is_done(self) -> bool:
         """Every invariant has its finding, or each further one could cost a whole time-out."""
-        is_all_broken = all((each.id, "") in self._found for each in self.session.suite.invariants)
+        sought = [
+            i
+            for i in self.session.suite.invariants
+            if not (self.bounds.plays_model and i.trusts_model)
+        ]
+        is_all_broken = all((each.id, "") in self._found for each in sought)
         return is_all_broken or ("", "timeout") in self._found
 
     def _batches(self) -> Iterator[list[Script]]:
@@ -142,7 +177,7 @@ class _Search:
         while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:
             number += 1
             seed = int(digest([bounds.seed, number]), 16)
-            drawn = draw_scripts(self._stock, self._frontier, bounds.max_turns, _BATCH, seed)
+            drawn = self._space.draw(_BATCH, seed)
             fresh = {name: s for s in drawn if (name := s.as_case().id) not in known}
             names = list(fresh)[: bounds.examples - len(known)]
             known.update(names)
@@ -153,37 +188,42 @@ class _Search:
         """Under a limit, one by one: the calls then go to a suspect before the next search."""
         width = 1 if self.session.budget.is_limited else self.job.concurrency
         results = map_unordered(
-            lambda at: (at, run((batch[at].as_case(), 0))), range(len(batch)), width
+            lambda at: (at, self._space.play(run, batch[at])), range(len(batch)), width
         )
-        early: dict[int, Trial] = {}
-        for at, trial in results if width == 1 else sorted(results, key=lambda pair: pair[0]):
+        early: list[tuple[Script, Trial]] = []
+        ordered = results if width == 1 else sorted(results, key=lambda pair: pair[0])
+        for _, (script, trial) in ordered:
             if trial.fault and trial.fault.cause == "budget":
                 raise OutOfCalls(trial.fault.message)
             if trial.awaits_traffic:
-                early[at] = trial
+                early.append((script, trial))
                 continue
-            yield batch[at], trial
+            yield script, trial
             while early and not trial.is_untapped:
-                again = batch[early.popitem()[0]]
-                yield again, run((again.as_case(), 0))
-        yield from ((batch[at], trial) for at, trial in early.items())
+                yield self._space.play(run, early.pop()[0])
+        yield from early
 
     def _take_in(self, script: Script, trial: Trial, confirmer: Confirmer) -> None:
         self.report.conversations += 1
         self._tallies.add(trial.invariants)
         found = offences(trial)
+        self._asked_model |= any(turn.model for turn in script.turns)
+        has_crashed = any(place for _, place in found)
+        if has_crashed and not self._space.minds_crashes:
+            self.report.crashed += 1
+            found = {kind: failure for kind, failure in found.items() if kind[0]}
         for kind, failure in found.items():
             suspect = Catch(script.with_turns(script.turns[: failure.turn]), trial, failure)
             if failure in trial.tolerated:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
                 self._pursue(kind, suspect, confirmer)
-        if trial.verdict == "error" and not any(place for _, place in found):
+        if trial.verdict == "error" and not has_crashed:
             self._errored += 1
             if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
                 self.report.errors.append(trial.failures[0])
         elif trial.verdict == "pass":
-            self._frontier.learn(script, trial)
+            self._space.learn(script, trial)
 
     def _pursue(self, kind: Kind, suspect: Catch, confirmer: Confirmer) -> None:
         crashes = sum(not name for name, _ in self._found)
@@ -193,8 +233,7 @@ class _Search:
             return
         self._pursuits[kind] += 1
         if self._pursuits[kind] <= _PURSUITS_OF_A_KIND:
-            openings = [each for group in self._frontier.groups.values() for each in group]
-            catch = confirmer.pursue(kind, suspect, openings)
+            catch = confirmer.pursue(kind, suspect)
             # A crash that never recurs is likelier the network's fault than the agent's.
             if kind[0] or catch.failed:
                 self._found[kind] = catch

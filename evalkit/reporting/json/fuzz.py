@@ -3,6 +3,7 @@
 from typing import Any
 
 from evalkit.model import secrets
+from evalkit.model.results import InvariantResult
 from evalkit.proof.fuzzing.search import FuzzReport
 from evalkit.reporting.json.run import invariant_json
 
@@ -26,5 +27,16 @@ def fuzz_json(report: FuzzReport) -> dict[str, Any]:
             }
             for finding in report.findings
         ],
-        "invariants": [invariant_json(result) for result in report.invariants],
+        "invariants": [
+            invariant_json(result) | _keeper(report, result) for result in report.invariants
+        ],
+        **({"crashed": report.crashed} if report.plays_model else {}),
     }
+
+
+def _keeper(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
+    keeper = {
+        "kept_by": report.kept_by(result),
+        "trusts_model": result.invariant.trusts_model or None,
+    }
+    return keeper if report.plays_model else {}

@@ -36,12 +36,22 @@ def print_fuzz(screen: Screen, report: FuzzReport, saved: Path | None) -> None:
         if result.violated:
             figure += f", violated {result.violated:,}"
         style = "red" if result.violated else "" if result.checked else "yellow"
+        if (keeper := report.kept_by(result)) == "code":
+            figure, style = f"enforced by code; {figure}", "green"
+        elif keeper == "model":
+            figure = f"rests on the model: {result.invariant.trusts_model}"
         screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
     screen.line()
     effort = count(report.conversations, "conversation")
     if report.shrinks:
         effort += f", and {report.shrinks:,} to confirm and shrink"
     screen.field("searched", f"{effort}; --seed {report.seed} repeats it", indent=0)
+    if report.crashed:
+        screen.field(
+            "", f"{report.crashed:,} ended in an exception, which breaks no rule", "dim", 0
+        )
+    if report.findings and report.plays_model:
+        screen.field("next", "guard each in code, or say why not with `trusts_model`", indent=0)
     if report.findings:
         news = f"in {saved}" if saved else "not yet: --save FILE keeps the findings as cases"
         screen.field("saved", news, indent=0)

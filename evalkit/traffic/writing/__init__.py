@@ -51,12 +51,17 @@ def write(writer: Writer, answer: Answer) -> Written:
     return Written(answer.status, "application/json", [json.dumps(body).encode()])
 
 
+def output_tools(writer: Writer) -> list[str]:
+    """Those that a framework offers only to take the final answer."""
+    return [name for name in writer.tools() if name.startswith(_OUTPUT_TOOL)]
+
+
 def _with_json_placed(writer: Writer, answer: Answer) -> Answer:
     """Frameworks ask for structured output either as the text, or as a call to a tool."""
     if answer.json is UNSET:
         return answer
     tools = writer.tools()
-    names = [name for name in tools if name.startswith(_OUTPUT_TOOL)] or writer.forced_tools()
+    names = output_tools(writer) or writer.forced_tools()
     if writer.output_schema() is not None or not names:
         return replace(answer, say=json.dumps(answer.json, ensure_ascii=False))
     keys = set(answer.json) if isinstance(answer.json, dict) else set()
