@@ -74,6 +74,10 @@ class CannotCheck(Exception):
     """An assertion could be neither confirmed nor refuted."""
 
 
+class NotOnTape(CannotCheck):
+    """The judge was asked something that its recording lacks."""
+
+
 class NotObserved(CannotCheck):
     """An assertion reads a field that is not there."""
 

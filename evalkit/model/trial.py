@@ -7,7 +7,7 @@ from msgspec import Struct
 from evalkit.model.observation import Observation
 
 Verdict = Literal["pass", "fail", "error", "skip"]
-Cause = Literal["crash", "timeout", "budget", "unstubbed", "untaped"]
+Cause = Literal["crash", "timeout", "budget", "unstubbed", "diverged", "untaped"]
 FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
 
 AGENT = "agent"
@@ -56,12 +56,16 @@ class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Fault(Struct, frozen=True, omit_defaults=True):
-    """Why a conversation went wrong, at which turn, and the input that was being answered."""
+    """Why a conversation went wrong, at which turn, and the input that was being answered.
+
+    If it `diverged` from its recording, `seen` is what the tap had seen of that turn.
+    """
 
     cause: Cause
     message: str
     turn: int = 0
     input: Any = None
+    seen: Observation | None = None
 
 
 class Tally(Struct, frozen=True, array_like=True, gc=False):
@@ -109,6 +113,8 @@ class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
     tokens: int = 0
     conversation: str = ""
     bill: Bill | None = None
+    tapped: tuple[str, ...] = ()
+    """The fields that the tap filled in."""
     is_untapped: bool = False
     """There was a tap, and by this trial's grading no request of the run had come through it."""
 

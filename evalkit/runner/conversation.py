@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
@@ -36,6 +37,7 @@ class Transcript(Struct, frozen=True, gc=False):
     bill: Bill | None = None
     unfilled: tuple[Exchange, ...] | None = None
     """If the tap saw no request: the exchanges without what it filled in."""
+    tapped: tuple[str, ...] = ()
 
 
 def converse(
@@ -72,6 +74,8 @@ def converse(
             tools.begin_turn(turn.tools)
             if tapped and around:
                 tapped.take_turn()  # a hook's requests are not the agent's
+            if source:
+                source.begin_turn()
             started = time.perf_counter()
             reply = session.send(turn.input)
             seconds = round(time.perf_counter() - started, 6)
@@ -93,6 +97,8 @@ def converse(
             fills.append(filled)
             if tools.unstubbed and not fault:
                 fault = Fault("unstubbed", tools.unstubbed, len(exchanges))
+            if source and (unused := source.end_turn()) and not fault:
+                fault = Fault("crash", unused, len(exchanges))
         is_whole = True
     except AgentError as error:
         error = tap.explain(tapped, error) if tap and tapped else error
@@ -119,6 +125,8 @@ def converse(
             conversation.source.finish(is_whole=is_whole)
         except NoAnswer as error:
             fault = fault or Fault("crash", str(error), len(exchanges))
+    if fault and source and source.has_missed:
+        fault = replace(fault, cause="diverged", seen=tapped.seen if tapped else None)
     unfilled = None
     if tapped and not tapped.requests:
         unfilled = tuple(map(_without, exchanges, fills))
@@ -128,7 +136,15 @@ def converse(
             exchange.observation.setdefault("actions", [])
     name = conversation.id if any("prompts" in each.observation for each in exchanges) else ""
     counts = conversation.calls, conversation.cache_hits
-    return Transcript(tuple(exchanges), fault, *counts, name, conversation.bill, unfilled)
+    return Transcript(
+        tuple(exchanges),
+        fault,
+        *counts,
+        name,
+        conversation.bill,
+        unfilled,
+        tuple(sorted({name for each in fills for name in each})),
+    )
 
 
 def _without(exchange: Exchange, filled: Observation) -> Exchange:

@@ -1,13 +1,13 @@
 """The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -45,9 +45,13 @@ from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.adapters.tap.source import Source
     from evalkit.runner.tapping import Tapping
 
-RunTrial = Callable[[tuple[Case, int]], Trial]
+
+class RunTrial(Protocol):
+    def __call__(self, wanted: tuple[Case, int], source: "Source | None" = None, /) -> Trial:
+        """`source` plays the model, in place of what the job and the case say."""
 
 
 class NotStarted(Refused):
@@ -81,6 +85,8 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
         return
     budget = shared_budget or Budget(job.max_calls, job.max_cost)
     may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache) or job.tape.reads
+    if job.adapter.settings.get("tap") and any(case.is_scripted for case, _ in job.trials):
+        job, may_be_free = replace(job, adapter=replace(job.adapter, is_keyless=True)), True
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
     with _started(job, budget) as runner:
@@ -112,17 +118,16 @@ class _Runner:
     hooks: "Hooks | None"
     tapping: "Tapping | None"
 
-    def run(self, wanted: tuple[Case, int]) -> Trial:
-        return self.grade(self.hold(wanted))
+    def run(self, wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
+        return self.grade(self.hold(wanted, source))
 
-    def hold(self, wanted: tuple[Case, int]) -> _Held:
+    def hold(self, wanted: tuple[Case, int], source: "Source | None" = None) -> _Held:
         case, number = wanted
         cache = self.grader.cache_for(case)
-        source = None
         if self.tapping or (self.adapter.is_model and self.job.tape.mode != "off"):
             from evalkit.runner.sources import source_for
 
-            source = source_for(self.job, case, number)
+            source = source or source_for(self.job, case, number)
         tap = self.tapping.tap if self.tapping else None
         try:
             said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source, tap)
@@ -137,6 +142,7 @@ class _Runner:
             return Trial(case.id, number, "pass", calls=transcript.calls)
         if self.tapping:
             trial = self.tapping.grade(transcript, partial(self.grader.grade, case, number))
+            trial = replace(trial, tapped=transcript.tapped)
         else:
             trial = self.grader.grade(case, number, transcript)
         return without_secrets(trial)
@@ -217,6 +223,7 @@ def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
 
 def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
     """How many trials each case gets: its k, or one for each of its recordings."""
+    refuse_stray_scripts(job.adapter, cases)
     if not is_live(job.adapter.type):
         context = Context(job.variant, job.timeout)
         with _refusing(job.adapter), closing(start_adapter(job.adapter, context)) as adapter:
@@ -225,6 +232,13 @@ def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
     if silent := [case for case in cases if not case.turns and not case.skip]:
         raise Refused(Problem(case.file, case.line, message) for case in silent)
     return [0 if case.skip else case.k for case in cases]
+
+
+def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
+    if not adapter.settings.get("tap"):
+        message = f"`model` needs a tap to play it; set tap = true on adapter {adapter.name}"
+        if scripted := [case for case in cases if case.is_scripted and not case.skip]:
+            raise Refused(Problem(case.file, case.line, message) for case in scripted)
 
 
 def without_secrets(trial: Trial) -> Trial:
@@ -271,7 +285,12 @@ def _hidden_failure(failure: Failure) -> Failure:
 
 
 def _hidden_fault(fault: Fault) -> Fault:
-    return replace(fault, message=secrets.hide(fault.message), input=secrets.hide_in(fault.input))
+    return replace(
+        fault,
+        message=secrets.hide(fault.message),
+        input=secrets.hide_in(fault.input),
+        seen=secrets.hide_in(fault.seen),
+    )
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from evalkit.assertions.expressions import holds, mentions, value_of
 from evalkit.assertions.registry import kind_named
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.errors import CannotCheck, NotObserved, OutOfCalls
+from evalkit.model.errors import CannotCheck, NotObserved, NotOnTape, OutOfCalls
 from evalkit.model.observation import tokens_in
 from evalkit.model.trial import (
     AGENT,
@@ -245,6 +245,8 @@ def agent_failure(case: Case, fault: Fault) -> Failure:
 
 
 def _code_of(error: CannotCheck) -> FailureCode:
+    if isinstance(error, NotOnTape):
+        return "diverged"
     return "not_observed" if isinstance(error, NotObserved) else "cannot_check"
 
 

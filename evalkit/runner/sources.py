@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 def source_for(job: Job, case: Case, number: int) -> Source:
     """A proof runs more than `k` trials, which take the recordings in turn."""
+    if case.is_scripted:
+        from evalkit.adapters.tap.scripted import ScriptedModel
+
+        return ScriptedModel(case)
     return _without_tape(job) if case.split == "holdout" else _taped(job, case.id, number % case.k)
 
 

@@ -145,3 +145,9 @@ def build(project, fault=None):
         assert agent.count(fault.find) == 1
         agent = agent.replace(fault.find, fault.replace)
     return project.setup(CASES, agent, 'sources = ["agent.py"]', TAP + 'error_when = "^Error"\n')
+
+
+def calls_in(case):
+    answers = [answer for turn in case.get("turns", [case]) for answer in turn["model"]]
+    calls = [answer["call"] for answer in answers if "call" in answer]
+    return sum(len(each) if isinstance(each, list) else 1 for each in calls)

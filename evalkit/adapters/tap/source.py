@@ -27,6 +27,9 @@ class Response:
     headers: Headers
     chunks: Generator[bytes]
     is_replayed: bool = False
+    is_scripted: bool = False
+    holds_no_call: bool = False
+    """Known of a scripted one, even if it is broken on purpose."""
 
 
 Upstream = Callable[[Request], Response]
@@ -45,6 +48,15 @@ class Miss(NoAnswer):
 
 class Source:
     """Answers the requests of one trial, from several threads at once. This one is live."""
+
+    has_missed = False
+
+    def begin_turn(self) -> None:
+        """The agent is about to be given its next input."""
+
+    def end_turn(self) -> str:
+        """The agent has answered. What makes that turn an error, if anything does."""
+        return ""
 
     def answer(self, request: Request, upstream: Upstream) -> Response:
         return upstream(request)

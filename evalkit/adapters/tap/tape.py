@@ -52,7 +52,7 @@ class Replayer(Source):
             if call := self._use(sent.to, leaves):
                 return call.response.replayed()
             miss = Miss(self._explain(sent.to, leaves))
-            self._miss = self._miss or miss
+            self._miss, self.has_missed = self._miss or miss, True
             raise miss
 
     def finish(self, *, is_whole: bool) -> None:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ from evalkit.adapters.base import Conversation
 from evalkit.adapters.tap.caller import Caller, TooLarge
 from evalkit.adapters.tap.headers import Decoder, header
 from evalkit.adapters.tap.routes import Route
-from evalkit.adapters.tap.source import NoAnswer, Request, Response, Source
+from evalkit.adapters.tap.source import Miss, NoAnswer, Request, Response, Source
 from evalkit.adapters.tap.upstream import Cord, Upstreams
 from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REQUEST_BYTES
@@ -50,6 +51,8 @@ class TappedTrial:
         self._trouble = ""
         """What last went wrong with upstream. It may explain a crash."""
         self.requests = 0
+        self.seen: dict[str, Any] | None = None
+        """What the turn had shown, up to a request that its recording lacks."""
         self._unpaid: list[tuple[str | None, dict[str, int] | None, bool]] = []
         self._flights: set[_Flight] = set()
         self._changed = threading.Condition()
@@ -66,6 +69,12 @@ class TappedTrial:
             reading = self._begin(request.path, _decoded(request))
             response = self._source.answer(request, lambda each: self._send(route, each, flight))
             self._relay(response, reading, flight)
+        except Miss as miss:
+            if reading and self._traffic and not self.error:
+                reading.finish(None)
+                with suppress(AgentError):
+                    self.seen = self._traffic.take_turn()
+            self.refuse(caller, miss)
         except OSError as error:
             if not flight.cord.is_cut and route.upstream:
                 self._trouble = (
@@ -174,8 +183,10 @@ class TappedTrial:
                         return
         finally:
             response.chunks.close()
+            reading.holds_no_call = response.holds_no_call
             reading.finish(response.status, header(response.headers, "content-type"))
-            self._unpaid.append((reading.model, reading.usage, response.is_replayed))
+            if not response.is_scripted:
+                self._unpaid.append((reading.model, reading.usage, response.is_replayed))
             if self.conversation.budget.max_cost is not None:
                 self._pay()
         caller.write(last)
