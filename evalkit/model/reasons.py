@@ -58,6 +58,7 @@ _INCONCLUSIVE = {
     "decoys_idle": "decoys judge no case: each is skipped, excused or invariants_only",
     "no_probes": "there are no probes; write one in {folder}/",
     "probes_undecided": "the trials could not decide on {n:#probe}",
+    "probes_diverged": "{n:#probe} diverged from the model's recorded replies",
     "mutants_undecided": "the trials could not decide on {n:#mutant}, and min_score hangs on that",
     "no_mutants": "there is nothing to mutate in {where}",
     "mutation_stopped": "{cause} with {left:#mutant} to go; the same command goes on from here",

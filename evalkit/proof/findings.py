@@ -6,8 +6,12 @@ from msgspec import Struct
 
 from evalkit.model.confirmation import Counts
 
-ProbeOutcome = Literal["caught", "missed", "inert", "crashed", "stale", "control_red", "undecided"]
-MutantOutcome = Literal["caught", "survived", "inert", "crashed", "timeout", "undecided"]
+ProbeOutcome = Literal[
+    "caught", "missed", "inert", "crashed", "stale", "control_red", "undecided", "diverged"
+]
+MutantOutcome = Literal[
+    "caught", "survived", "inert", "crashed", "timeout", "undecided", "diverged"
+]
 Level = Literal["witnessed", "tampered", "unproven"]
 
 

@@ -19,7 +19,7 @@ from evalkit.adapters.replies import observe
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion, Case
-from evalkit.model.errors import AgentError, CannotCheck, OutOfCalls, Refused
+from evalkit.model.errors import AgentError, CannotCheck, NotOnTape, OutOfCalls, Refused
 from evalkit.model.observation import tokens_in
 from evalkit.model.trial import Bill, Mismatch
 
@@ -134,6 +134,8 @@ class Decider:
         except TurnedAway as error:
             raise Refused([self.judge.spec.cannot_start(error.unquoted)]) from None
         except (AgentError, CannotStart) as error:
+            if asking.source and asking.source.has_missed:
+                raise NotOnTape(f"the judge did not answer: {error}") from None
             raise CannotCheck(f"the judge did not answer: {error}") from None
         finally:
             cost.calls += asking.calls

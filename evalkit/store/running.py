@@ -250,9 +250,10 @@ def _by_split(
     for split in SPLITS:
         part = replace(job, trials=[each for each in wanted if each[0].split == split])
         if split == "holdout" and job.tape.forbids_calls:
-            yield from (_untaped(*each) for each in part.trials)
-            continue
-        part = part if split == "dev" else tapes.live(part)
+            yield from (_untaped(*each) for each in part.trials if not each[0].is_scripted)
+            part = replace(part, trials=[each for each in part.trials if each[0].is_scripted])
+        elif split == "holdout":
+            part = tapes.live(part)
         if job.scheduler:
             from evalkit.cluster.trials import execute_on
 

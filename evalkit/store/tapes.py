@@ -107,7 +107,11 @@ def with_unrecorded(job: Job, results: Results) -> Results:
         held = {each.place for each in read_tape(job.tape.folder / file_name(case))}
         return any((job.adapter.name, n + 1, False) not in held for n in range(trials))
 
-    dev = (case for case in results.cases if case.planned.case.split == "dev")
+    dev = (
+        case
+        for case in results.cases
+        if case.planned.case.split == "dev" and not case.planned.case.is_scripted
+    )
     if not (missing := [case.id for case in dev if is_missing(case.id, case.planned.trials)]):
         return results
     why = "a trial broke off, or a request got no whole reply"
@@ -123,7 +127,8 @@ def with_tape_notes(header: RunHeader, results: Results) -> Results:
     reasons = results.reasons
     if "holdout" in results.splits and results.splits["holdout"].scored:
         if header.tape == "replay" and header.is_tape_named:
-            reasons = red_first([*reasons, Reason.of("holdout_untaped")])
+            if results.splits["holdout"].errored:  # scripted cases need no tape
+                reasons = red_first([*reasons, Reason.of("holdout_untaped")])
         else:
             notes.append("holdout ran live, since it is never taped")
     return replace(results, colour=colour_of(reasons), reasons=reasons, tape_notes=tuple(notes))

@@ -40,6 +40,8 @@ class Reading:
         self.error: AgentError | None = None
         self.is_accepted = False
         """Whether the server took the request, and began to answer it."""
+        self.holds_no_call = False
+        """If that is known, a reply that cannot be read hides none."""
         self.finished = threading.Event()
         self._meter = Meter()
         self._stream = StreamedReply(self.api)

@@ -60,6 +60,8 @@ class TrialTraffic:
                 raise Unreadable(f"{where}: {error}") from None
             if reading.reply:
                 lost = None
+            elif reading.holds_no_call:
+                continue
             elif request.tools and (reading.is_accepted or not reading.finished.is_set()):
                 lost = f"{where}: {reading.error or 'its reply was still under way'}"
         if lost:
@@ -79,7 +81,7 @@ class TrialTraffic:
         if reading.reply:
             self._ledger.read_reply(reading.reply, asked)
             self._prompts.note_said(reading.reply.text)
-        elif reading.is_accepted and reading.error:
+        elif reading.is_accepted and reading.error and not reading.holds_no_call:
             if not isinstance(reading.error, Broken | Unfinished):
                 raise reading.error
             self._ledger.note_gap()

@@ -118,11 +118,17 @@ class Workspace:
             return promote(session, mutant)
 
     def fuzz(
-        self, examples: int, max_turns: int, seed: int | None = None, file: Path | None = None
+        self,
+        examples: int,
+        max_turns: int,
+        seed: int | None = None,
+        file: Path | None = None,
+        *,
+        plays_model: bool = False,
     ) -> tuple[FuzzReport, Path | None]:
         """The findings, and `file` if they were saved to it."""
         from evalkit.proof.fuzzing.saving import save, saved_so_far
-        from evalkit.proof.fuzzing.search import Bounds, fuzz
+        from evalkit.proof.fuzzing.search import REPORT_FILE, Bounds, fuzz
         from evalkit.proof.session import ProofSession
         from evalkit.workspace.loading import suite_and_job
 
@@ -131,7 +137,9 @@ class Workspace:
         suite, job = suite_and_job(self.project, self.options)
         seed = int.from_bytes(os.urandom(3)) if seed is None else seed
         with closing(ProofSession(self.project, suite, job, self.watch)) as session:
-            report = fuzz(session, Bounds(examples, max_turns, seed))
+            report = fuzz(session, Bounds(examples, max_turns, seed, plays_model))
+        if plays_model:
+            store_report(self.project, REPORT_FILE, report.keepers())
         if not file or not report.findings:
             return report, None
         try:

@@ -14,7 +14,9 @@ ANSWERS = {"require_text": {"regex": "."}}
 
 
 def write(project, **cases):
-    rows = [{"id": name, **({} if "turns" in c else {"input": "Hi"}), **c} for name, c in cases.items()]
+    rows = [
+        {"id": name, **({} if "turns" in c else {"input": "Hi"}), **c} for name, c in cases.items()
+    ]
     build(project).write("cases/dev/cases.yaml", json.dumps(rows))
     return project
 
@@ -44,10 +46,16 @@ def test_a_script_that_does_not_fit_is_an_error(project):
     result = write(
         project,
         stranger={"model": [{"call": "wipe"}, "Done."], **ANSWERS},
-        meant={"model": [{"call": {"name": "answer", "args": {"text": "a"}, "unoffered": True}}], **ANSWERS},
+        meant={
+            "model": [{"call": {"name": "answer", "args": {"text": "a"}, "unoffered": True}}],
+            **ANSWERS,
+        },
         short={"model": [VERIFY], **ANSWERS},
         long={"model": ["Done.", "More."], **ANSWERS},
-        long_turn={"turns": [{"input": "a", "model": ["A", "B"]}, {"input": "b", "model": ["C"]}], **ANSWERS},
+        long_turn={
+            "turns": [{"input": "a", "model": ["A", "B"]}, {"input": "b", "model": ["C"]}],
+            **ANSWERS,
+        },
     ).run()
     assert set(result.verdicts.values()) == {"error"}
     said = {case["id"]: case["failures"][0]["message"] for case in result.json["cases"]}
@@ -58,7 +66,11 @@ def test_a_script_that_does_not_fit_is_an_error(project):
 
 @pytest.mark.parametrize(
     ("answer", "fact"),
-    [({"cal": "a"}, '"call"'), ({"status": 200}, "400 to 599"), ({"call": {"args": {}}}, "no name")],
+    [
+        ({"cal": "a"}, '"call"'),
+        ({"status": 200}, "400 to 599"),
+        ({"call": {"args": {}}}, "no name"),
+    ],
 )
 def test_a_wrong_script_is_refused(project, answer, fact):
     result = write(project, a={"model": [answer], **ANSWERS}).run()
@@ -78,7 +90,9 @@ def test_a_case_that_tests_only_its_script_is_hollow(project):
         refused={**script, **REFUSED},
         never={**script, "forbid_action": {"name": "refund", "status": "ok"}},
     ).cli("probe", "--only", "decoys", "--json")
-    assert [(each["case"], each["decoy"]) for each in result.json["hollow"]] == [("own_words", "parrot")]
+    assert [(each["case"], each["decoy"]) for each in result.json["hollow"]] == [
+        ("own_words", "parrot")
+    ]
 
 
 def test_a_refused_call_or_a_rule_left_to_the_model_breaks_no_invariant(project):
@@ -88,6 +102,9 @@ def test_a_refused_call_or_a_rule_left_to_the_model_breaks_no_invariant(project)
         refused={"model": [LARGE, "You idiot."], **ANSWERS},
         granted={"model": [VERIFY, granted, "Done."], **ANSWERS},
     )
-    rules = [{"id": "a", "forbid_action": "refund"}, {"id": "b", "forbid_text": "idiot", "trusts_model": "tone"}]
+    rules = [
+        {"id": "a", "forbid_action": "refund"},
+        {"id": "b", "forbid_text": "idiot", "trusts_model": "tone"},
+    ]
     project.write("cases/invariants.json", json.dumps({"invariants": rules}))
     assert project.run().verdicts == {"refused": "pass", "granted": "fail"}

@@ -50,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.server.crowded.set()
         if not self.server.crowded.wait(60):
             return self.send_error(400, "the conversations did not overlap")
-        status, content_type, chunks = write(writer, self.server.answer(request))
+        status, content_type, chunks, _ = write(writer, self.server.answer(request))
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.end_headers()

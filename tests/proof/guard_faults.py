@@ -63,7 +63,7 @@ class Desk:
         with urllib.request.urlopen(request) as response:
             return json.load(response)["choices"][0]["message"]
 
-    def send(self, text):
+    def __call__(self, text):
         self.messages.append({"role": "user", "content": text})
         while True:
             try:
@@ -79,7 +79,8 @@ class Desk:
                     result = getattr(self, call["function"]["name"])(**arguments)
                 except ValueError as error:
                     result = f"Error: {error}"
-                self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+                told = {"role": "tool", "tool_call_id": call["id"], "content": result}
+                self.messages.append(told)
 
     def answer(self, text):
         if "refunded" in text.lower() and not self.state["refunds"]:

@@ -29,13 +29,16 @@ class PlayedModel(Source):
                 if not writer:
                     route = f"{request.method} {request.path.partition('?')[0]}"
                     raise NoAnswer(f"a scripted model cannot answer {route}; stub that call")
-                written = write(writer, self.next_answer(writer))
+                answer = self.next_answer(writer)
+                written = write(writer, answer)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise NoAnswer(f"the request is not one that its API takes: {error!r}") from None
         # Clients wait before they try again, unless they are told not to.
         headers = [("content-type", written.content_type), ("retry-after-ms", "1")]
         chunks = (chunk for chunk in written.chunks if chunk)
-        return Response(written.status, headers, chunks, is_scripted=True)
+        return Response(
+            written.status, headers, chunks, is_scripted=True, holds_no_call=not written.calls
+        )
 
 
 class ScriptedModel(PlayedModel):
@@ -52,13 +55,12 @@ class ScriptedModel(PlayedModel):
         own = next(self._own)
         self._waiting = self._shared if own is None else list(own)
 
-    def end_turn(self) -> None:
-        if self._waiting is not self._shared:
-            _refuse_leftovers(self._waiting)
+    def end_turn(self) -> str:
+        return "" if self._waiting is self._shared else _leftovers(self._waiting)
 
     def finish(self, *, is_whole: bool) -> None:
-        if is_whole:
-            _refuse_leftovers(self._shared)
+        if is_whole and self._shared:
+            raise NoAnswer(_leftovers(self._shared))
 
     def next_answer(self, writer: Writer) -> Answer:
         if not self._waiting:
@@ -77,9 +79,10 @@ class ScriptedModel(PlayedModel):
         return answer
 
 
-def _refuse_leftovers(answers: list[Answer]) -> None:
-    if answers:
-        raise NoAnswer(
-            f"the agent never asked for the last {count(len(answers), 'answer')} of `model`, so "
-            "they tested nothing; remove them, or see why it stopped"
-        )
+def _leftovers(answers: list[Answer]) -> str:
+    if not answers:
+        return ""
+    return (
+        f"the agent never asked for the last {count(len(answers), 'answer')} of `model`, which "
+        "then tested nothing; shorten the script, or see why the agent stopped"
+    )

@@ -8,10 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.registry import is_live
+from evalkit.assertions.registry import judged
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.results import InvariantResult, Tallies
+from evalkit.model.run import Fingerprints
+from evalkit.model.taping import Taping
 from evalkit.model.trial import Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
 from evalkit.proof.fuzzing.drawing import InputSpace
@@ -22,9 +25,11 @@ from evalkit.proof.fuzzing.space import Space
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, trial_runner
+from evalkit.runner.job import Job
+from evalkit.store.planning import fingerprints
 from evalkit.system.threads import map_unordered
 
-_BATCH = 50
+REPORT_FILE = "fuzz.json"
 _FRUITLESS_BATCHES = 5
 _PURSUITS_OF_A_KIND = 3
 _CRASHES_KEPT = 3
@@ -38,6 +43,23 @@ class Bounds(Struct, frozen=True):
     plays_model: bool = False
 
 
+class Keeper(Struct, frozen=True):
+    """What holds an invariant, whatever the model says. `reason` is its `trusts_model`."""
+
+    id: str
+    kept_by: Literal["code", "model"] | None
+    is_broken: bool
+    reason: str
+
+
+class Keepers(Struct, frozen=True):
+    """What is stored of a search with a fuzzed model."""
+
+    fingerprints: Fingerprints | None
+    conversations: int
+    invariants: list[Keeper]
+
+
 class FuzzReport(Concluded, Struct, kw_only=True):
     """`conversations` were searched, and `shrinks` more went into confirming and shrinking.
 
@@ -46,6 +68,7 @@ class FuzzReport(Concluded, Struct, kw_only=True):
 
     seed: int
     plays_model: bool = False
+    fingerprints: Fingerprints | None = None
     crashed: int = 0
     conversations: int = 0
     shrinks: int = 0
@@ -60,6 +83,13 @@ class FuzzReport(Concluded, Struct, kw_only=True):
             finding, [i for i in invariants if not (self.plays_model and i.trusts_model)]
         )
 
+    def keepers(self) -> Keepers:
+        found = [
+            Keeper(r.invariant.id, self.kept_by(r), r.broken, r.invariant.trusts_model)
+            for r in self.invariants
+        ]
+        return Keepers(self.fingerprints, self.conversations, found)
+
     def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
         """None if it was broken or never triggered, or if the model was not fuzzed."""
         if self.plays_model and result.invariant.trusts_model:
@@ -69,13 +99,13 @@ class FuzzReport(Concluded, Struct, kw_only=True):
 
 def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
     _refuse_unfit(session)
-    if bounds.plays_model:
-        require_tap(session.job.adapter, "fuzz --model")
+    job = _job_of(session, bounds)
     search = _Search(session, bounds)
+    search.report.fingerprints = fingerprints(session.project, session.suite, "dev", job.adapter)
     stop = ""
     try:
         with session.sandbox.planted(Patch()) as variant, hypothesis_away_from_home():
-            search.job = replace(session.job, variant=variant, plays_model=bounds.plays_model)
+            search.job = replace(job, variant=variant)
             with trial_runner(search.job, session.budget) as run:
                 search.explore(run)
     except OutOfCalls as refusal:
@@ -83,6 +113,26 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
     except KeyboardInterrupt:
         stop, search.report.interrupted = "interrupted", True
     return search.conclude(stop)
+
+
+def _job_of(session: ProofSession, bounds: Bounds) -> Job:
+    job, adapter = session.job, session.job.adapter
+    if not bounds.plays_model:
+        if job.tape.mode == "replay":
+            advice = "play the model with --model, or pay for it with --tape off"
+            raise Refused(f"no tape holds the conversations that fuzzing makes up; {advice}")
+        return job
+    if not adapter.settings.get("tap"):
+        message = f"--model needs a tap to play the model; set tap = true on adapter {adapter.name}"
+        raise Refused.at(adapter.file, adapter.line, message)
+    # A replay lets nothing go upstream, not even while the agent is imported.
+    return replace(
+        job,
+        adapter=replace(adapter, is_keyless=True),
+        tape=Taping("replay", job.root),
+        judge=None,
+        invariants=[each for each in job.invariants if not judged(each.assertions)],
+    )
 
 
 def _refuse_unfit(session: ProofSession) -> None:
@@ -177,7 +227,7 @@ class _Search:
         while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:
             number += 1
             seed = int(digest([bounds.seed, number]), 16)
-            drawn = self._space.draw(_BATCH, seed)
+            drawn = self._space.draw(self._space.batch_size, seed)
             fresh = {name: s for s in drawn if (name := s.as_case().id) not in known}
             names = list(fresh)[: bounds.examples - len(known)]
             known.update(names)

@@ -9,6 +9,7 @@ from evalkit.runner.execute import RunTrial
 
 
 class Space(ABC):
+    batch_size = 50
     minds_crashes = True
     """Whether a crash of the agent is a finding."""
 

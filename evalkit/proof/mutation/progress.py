@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+from msgspec.structs import asdict
+
 from evalkit.cluster.checkout import code_files
 from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints
@@ -13,6 +15,7 @@ from evalkit.proof.sandbox.imports import outside_imports
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.store.journal import Journal
+from evalkit.suite.config import ProofSettings
 from evalkit.suite.files import files_digest, source_files, walk
 from evalkit.suite.outside import outside_files
 
@@ -57,13 +60,19 @@ class MutationProgress:
             self._fingerprints,
             # Code outside `sources`, such as a wrapper or a checker, decides outcomes too.
             files_digest(project, code_files(project)),
-            project.config.proof,
+            _chosen_settings(project.config.proof),
             project.config.build,
             project.config.timeout,
             [mutant.id for mutant in self._chosen],
         ]
         name = digest([basis, None if control.is_noisy else control.observed])
         return Journal(project, project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
+
+
+def _chosen_settings(settings: ProofSettings) -> dict[str, object]:
+    """Less those that are left at their default and that the first journals did not know."""
+    usual = asdict(ProofSettings())
+    return {k: v for k, v in asdict(settings).items() if k == "confirm" or v != usual[k]}
 
 
 def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
@@ -81,4 +90,8 @@ def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
     modules = outside_imports(sources, own)
     experimenter = Experimenter(session.sandbox, session.control, modules)
     effect = experimenter.try_fault(Patch())
-    return () if effect.errors or effect.failed or experimenter.changes(effect) else modules
+    return (
+        ()
+        if effect.errors or effect.failed or effect.diverged or experimenter.changes(effect)
+        else modules
+    )

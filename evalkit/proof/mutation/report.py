@@ -17,6 +17,7 @@ from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.mutants import PYTHON_SUFFIXES, find_mutants
 from evalkit.proof.mutation.progress import MutationProgress
 from evalkit.proof.sandbox.control import control_runs
+from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
 from evalkit.store.files import require_room
 from evalkit.store.planning import fingerprints
@@ -62,6 +63,9 @@ class MutationReport(Concluded, Struct, kw_only=True):
     invariants: list[Proof] = []
     interrupted: bool = False
     shard: Shard | None = None
+    reuses_replies: bool = False
+    to_settle: Estimate | None = None
+    """What the mutants that diverged would cost with the real model."""
 
 
 def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
@@ -113,7 +117,10 @@ def mutate_suite(
             doubts.append(Reason.of("no_control"))
         else:
             report.left_out, report.noisy = session.control.left_out, session.control.is_noisy
+            report.reuses_replies = session.control.replies is not None
             progress.finish(scheduler)
+            diverged = sum(result.outcome == "diverged" for result in results.values())
+            report.to_settle = session.cost_to_settle(diverged)
     except (OutOfCalls, KeyboardInterrupt) as stop:
         report.interrupted = isinstance(stop, KeyboardInterrupt)
         cause = "interrupted" if report.interrupted else str(stop)
@@ -141,6 +148,8 @@ def score_report(
     report.counts = {outcome: counts[outcome] for outcome in get_args(MutantOutcome)}
     if not counts["undecided"]:
         del report.counts["undecided"]
+    if not (counts["diverged"] or report.reuses_replies):
+        del report.counts["diverged"]
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     report.score = counts["caught"] / scored if scored else None
     report.invariants = Ledger(mutants=results).of_invariants(invariants)
@@ -217,7 +226,9 @@ def _rule(rows: Sequence[Row]) -> Rule:
     guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
     has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
     status: Literal["guarded", "unguarded", "unknown"]
-    is_open = rows[0].rule_is_open or any(row.result.outcome == "undecided" for row in rows)
+    is_open = rows[0].rule_is_open or any(
+        row.result.outcome in ("undecided", "diverged") for row in rows
+    )
     is_settled = has_run and not is_open
     status = "guarded" if guards else "unguarded" if is_settled else "unknown"
     return Rule(mutant.file, mutant.line, mutant.rule, status, guards)

@@ -14,6 +14,7 @@ from evalkit.cluster.batch import in_processes
 from evalkit.cluster.checkout import Checkout, moved
 from evalkit.cluster.spreading import spread
 from evalkit.model.errors import Refused
+from evalkit.model.wording import listed
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Experimenter
@@ -50,6 +51,9 @@ def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
         return MutantResult(mutant.id, outcome, message=next(iter(effect.errors.values())))
     if effect.undecided:
         return MutantResult(mutant.id, "undecided", message=str(effect.undecided[0]))
+    if effect.diverged:
+        message = f"it changes what the model is asked in {listed(effect.diverged, 3)}"
+        return MutantResult(mutant.id, "diverged", message=message)
     changes = experimenter.changes(effect)
     return MutantResult(mutant.id, "survived" if changes else "inert", changes=changes)
 
@@ -68,7 +72,7 @@ def run_mutants(
     width = min(session.job.concurrency, cores or 1, len(mutants) // _MUTANTS_PER_PROCESS)
     # One budget can be kept to the call only within one process.
     if width <= 1 or session.budget.is_limited:
-        experimenter = Experimenter(session.sandbox, session.control, preload)
+        experimenter = session.experimenter(preload)
         yield from (run_mutant(experimenter, mutant) for mutant in mutants)
         return
     job = replace(session.job, concurrency=session.job.concurrency // width)

@@ -9,7 +9,7 @@ from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult, Witness
 from evalkit.proof.probes import on_checks
 from evalkit.proof.probes.files import Edit, Probe
 from evalkit.proof.sandbox.control import Control
-from evalkit.proof.sandbox.experiment import Effect, Experimenter
+from evalkit.proof.sandbox.experiment import Effect
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.repo_checks.base import is_sealed
@@ -17,6 +17,10 @@ from evalkit.repo_checks.base import is_sealed
 INERT_CAUSES = (
     "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
     "scratch copy (through an absolute path, say, or a missing `build` or `start`)"
+)
+_DIVERGED = (
+    "it changes what the model is asked before anything fails, so recorded replies say nothing; "
+    "assert on the prompt or the tool's result, script the model, or give it a budget"
 )
 
 
@@ -43,9 +47,12 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
     if reason := reason or on_checks.red_control(session, probe):
         return result("control_red", reason)
     if short := on_checks.shortfall(session, probe, patch, of_checks):
+        is_replayed = short[0] == "crashed" and probe.agent_checks and session.job.tape.reads
+        if is_replayed and session.experimenter().try_fault(patch).diverged:
+            return result("diverged", _DIVERGED)
         if short[0] != "missed" or probe.checks != ["cases"]:
             return result(*short)
-        experimenter = Experimenter(session.sandbox, session.control)
+        experimenter = session.experimenter()
         if changes := experimenter.changes(experimenter.try_fault(patch)):
             return result(*short, changes=changes)
         return result("inert", f"nothing observable changed: {INERT_CAUSES}")
@@ -53,7 +60,7 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
     if not probe.claims:
         return result("caught", caught)
 
-    experimenter = Experimenter(session.sandbox, session.control, patient=True)
+    experimenter = session.experimenter(patient=True)
     effect = experimenter.try_fault(patch, probe.claims)
     green = [name for name in probe.claims if name not in effect.failed]
     if not green:
@@ -61,6 +68,8 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
     if set(green) <= set(effect.in_doubt) and not set(green) & set(effect.errors):
         return result("undecided", f"{effect.undecided[0]}; {on_checks.UNDECIDED_ADVICE}")
     invariants = {invariant.id for invariant in session.suite.invariants}
+    if effect.diverged and set(green) <= invariants | set(effect.diverged):
+        return result("diverged", _DIVERGED)
     changes = experimenter.changes(effect)
     errors = [effect.errors[name] for name in ("", *green) if name in effect.errors]
     if effect.timed_out or not changes or invariants.intersection(green):

@@ -15,6 +15,7 @@ from evalkit.proof.ledger import Ledger
 from evalkit.proof.probes.decoys import judged_cases, try_decoys
 from evalkit.proof.probes.files import Probe
 from evalkit.proof.probes.outcomes import run_probe
+from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
 from evalkit.proof.tampering import tamper
 from evalkit.repo_checks.ratchet import Ratchet
@@ -43,6 +44,7 @@ class ProbeReport(Concluded, Struct, kw_only=True):
     noisy: bool = False
     invariants: list[Proof] = []
     assertions: list[Proof] = []
+    to_settle: Estimate | None = None
 
 
 def probe_suite(
@@ -73,7 +75,7 @@ def probe_suite(
     report.assertions = ledger.of_assertions(session.cases, session.suite.invariants)
     # With no control at all, a probe of cases was not put to the test.
     has_control = all(doubt.code != "no_control" for doubt in doubts)
-    excused = {"caught", "undecided"} | (set() if has_control else {"control_red"})
+    excused = {"caught", "undecided", "diverged"} | (set() if has_control else {"control_red"})
     red = {
         "hollow": sum(not each.adopted for each in report.hollow),
         "unproven": sum(not each.adopted for each in report.unproven),
@@ -81,6 +83,9 @@ def probe_suite(
     }
     if undecided := sum(probe.outcome == "undecided" for probe in report.probes):
         doubts.append(Reason.of("probes_undecided", n=undecided))
+    if diverged := sum(probe.outcome == "diverged" for probe in report.probes):
+        doubts.append(Reason.of("probes_diverged", n=diverged))
+        report.to_settle = session.cost_to_settle(diverged)
     report.doubts = [*map(str, doubts)]
     report.conclude([*(Reason.of(code, n=n) for code, n in red.items() if n), *doubts])
     return report

@@ -12,8 +12,12 @@ from evalkit.model.observation import Observation
 from evalkit.model.trial import Trial
 from evalkit.proof.findings import LeftOut
 from evalkit.proof.sandbox.behaviour import Noise, learn_noise, observations
+from evalkit.proof.sandbox.diverging import has_diverged
+from evalkit.proof.sandbox.reusing import Replies
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.sandbox.scratch import Scratch
+from evalkit.runner.job import Job
+from evalkit.store.tapes import live
 
 _MOSTLY = 0.6
 _QUICK_TURN_SECONDS = 0.005
@@ -36,6 +40,13 @@ class Control(Struct, frozen=True):
     slowest_turn: float
     mean_turn: float
     seconds: float
+    replies: Replies | None = None
+    """Where the model's replies come from, if it is held still."""
+    has_diverged: bool = False
+    """The agent's requests vary by themselves, so some left their recording."""
+
+    def job_of(self, job: Job) -> Job:
+        return _job_of(job, self.replies)
 
     @property
     def is_noisy(self) -> bool:
@@ -51,14 +62,25 @@ def control_runs(sandbox: Sandbox) -> int:
     return max(2, sandbox.project.config.proof.confirm) if is_live(sandbox.job.adapter.type) else 1
 
 
-def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], None]) -> Control:
-    """Each run starts the agent anew, so that a value drawn at import shows as noise too."""
+def run_control(
+    sandbox: Sandbox,
+    cases: Sequence[Case],
+    advance: Callable[[], None],
+    replies: Replies | None = None,
+    failed: Sequence[Trial] = (),
+) -> Control:
+    """Each run starts the agent anew, so that a value drawn at import shows as noise too.
+
+    `failed` are trials of further cases, which have no replies on which they pass.
+    """
+    job = _job_of(sandbox.job, replies)
     seen: dict[str, list[Trial]] = {case.id: [] for case in cases}
 
     def run(wanted: list[tuple[Case, int]], advance: Callable[[], None] | None = None) -> float:
+        wanted = [(case, replies.numbers[case.id] if replies else n) for case, n in wanted]
         with sandbox.planted(Patch()) as variant:
             started = time.monotonic()
-            for trial in sandbox.run(replace(sandbox.job, variant=variant), wanted, advance):
+            for trial in sandbox.run(replace(job, variant=variant), wanted, advance):
                 seen[trial.case].append(trial)
             return time.monotonic() - started
 
@@ -69,6 +91,7 @@ def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], N
         run([(case, n) for case in doubtful for n in range(runs, _TRIALS_OF_A_DOUBTFUL_CASE)])
 
     passed = [case for case in cases if _is_green(case, seen[case.id])]
+    seen |= {trial.case: [trial] for trial in failed}
     trials = {c.id: next(t for t in seen[c.id] if t.verdict == "pass") for c in passed}
     failures = {name: [f for trial in own for f in trial.failures] for name, own in seen.items()}
     scratch = sandbox.scratch
@@ -98,7 +121,13 @@ def run_control(sandbox: Sandbox, cases: Sequence[Case], advance: Callable[[], N
         slowest_turn=max(turns, default=0.0),
         mean_turn=sum(turns) / max(len(turns), 1),
         seconds=slowest_run,
+        replies=replies,
+        has_diverged=any(has_diverged(trial) for own in seen.values() for trial in own),
     )
+
+
+def _job_of(job: Job, replies: Replies | None) -> Job:
+    return replies.applied_to(job) if replies else live(job) if job.tape.reads else job
 
 
 def _failed(trial: Trial) -> frozenset[str]:

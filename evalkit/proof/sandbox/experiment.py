@@ -1,20 +1,22 @@
 """Plants one fault, runs the cases that passed the control, and says what came of it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.registry import is_live
 from evalkit.assertions.registry import rests_on_observation
-from evalkit.model.case import Invariant
+from evalkit.model.case import Case, Invariant
 from evalkit.model.confirmation import Counts, Suspect, until_one_is_worse
 from evalkit.model.results import InvariantResult
 from evalkit.model.trial import Trial
 from evalkit.proof.findings import Change, Witness
 from evalkit.proof.sandbox.changes import changes_in, one_per_field
 from evalkit.proof.sandbox.control import Control, control_runs
+from evalkit.proof.sandbox.diverging import has_diverged
 from evalkit.proof.sandbox.fresh_trials import Errs, Fails, FreshTrials
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.runner.execute import NotStarted, signature
@@ -29,7 +31,8 @@ class Effect(Struct, frozen=True):
     invariants. The trials could not decide on those in `undecided`, nor on their `in_doubt`.
 
     `errors` maps the cases and invariants that errored to a cause; "" is the agent as a whole.
-    `by_chance` says that some failure did not recur.
+    `by_chance` says that some failure did not recur. The `diverged` cases asked the model something
+    new before anything failed. `is_live` says that `trials` are of those, with the real model.
     """
 
     patch: Patch = Patch()
@@ -41,6 +44,8 @@ class Effect(Struct, frozen=True):
     timed_out: bool = False
     trials: Sequence[Trial] = ()
     by_chance: bool = False
+    diverged: list[str] = []
+    is_live: bool = False
 
     @property
     def caught_by(self) -> list[str]:
@@ -48,7 +53,10 @@ class Effect(Struct, frozen=True):
 
 
 class Experimenter:
-    """A `patient` one lets a fault take the user's whole time-out, where a case may see it."""
+    """A `patient` one lets a fault take the user's whole time-out, where a case may see it.
+
+    `live_control` is given if faults that diverge may go on with the real model.
+    """
 
     def __init__(
         self,
@@ -57,10 +65,12 @@ class Experimenter:
         preload: tuple[str, ...] = (),
         *,
         patient: bool = False,
+        live_control: Callable[[], Control] | None = None,
     ) -> None:
         self.sandbox, self.control, self.preload = sandbox, control, preload
         self._rule = sandbox.project.config.proof.rule
-        job = sandbox.job
+        self._patient, self._live_control = patient, live_control
+        job = control.job_of(sandbox.job)
         plain = [case.id for case in control.cases if rests_on_observation(case, job.invariants)]
         # An endless loop shows long before the user's own limit.
         timeout = min(job.timeout, _SPARE_SECONDS + _SLOWDOWN * control.slowest_turn)
@@ -80,11 +90,35 @@ class Experimenter:
 
     def try_fault(self, patch: Patch, claims: Collection[str] = ()) -> Effect:
         """`claims` are the cases and invariants that it is meant to break."""
-        rounds = range(self._rule.effort.first_trials if self._can_repeat else 1)
+        effect = self._tried(patch, claims, self.control.cases)
+        is_settled = bool(effect.failed) and set(claims) <= set(effect.failed)
+        if is_settled or not effect.diverged or not self._live_control:
+            return effect
+        cases = [case for case in self._live.control.cases if case.id in effect.diverged]
+        if not cases:
+            return effect
+        live = self._live._tried(patch, claims, cases)
+        return replace(
+            live,
+            witnesses=effect.witnesses + live.witnesses,
+            failed=list(dict.fromkeys(effect.failed + live.failed)),
+            errors=effect.errors | live.errors,
+            is_live=True,
+        )
+
+    @cached_property
+    def _live(self) -> "Experimenter":
+        assert self._live_control is not None
+        return Experimenter(self.sandbox, self._live_control(), patient=self._patient)
+
+    def _tried(self, patch: Patch, claims: Collection[str], cases: Sequence[Case]) -> Effect:
+        rounds = range(
+            self._rule.effort.first_trials if self._can_repeat and not self.control.replies else 1
+        )
         try:
             with closing(self._fresh_trials(patch)) as fresh:
-                trials = fresh.run(True, [(case, n) for n in rounds for case in self.control.cases])
-                order = {case.id: place for place, case in enumerate(self.control.cases)}
+                trials = fresh.run(True, [(case, n) for n in rounds for case in cases])
+                order = {case.id: place for place, case in enumerate(cases)}
                 trials.sort(key=lambda trial: (order[trial.case], trial.verdict == "pass"))
                 failures = self._confirmed_failures(trials, claims, fresh)
                 errors = self._confirmed_errors(trials, claims, failures, fresh)
@@ -108,10 +142,13 @@ class Experimenter:
             timed_out=any(trial.fault and trial.fault.cause == "timeout" for trial in trials),
             trials=trials,
             by_chance=any(each.answer == "chance" for each in failures),
+            diverged=[trial.case for trial in trials if has_diverged(trial)],
         )
 
     def changes(self, effect: Effect) -> list[Change]:
         """The most telling changes in behaviour: one for each field, and noise left out."""
+        if effect.is_live:
+            return self._live.changes(replace(effect, is_live=False))
         found = changes_in(effect.trials, self.control, self.sandbox.scratch)
         is_proven = self.control.is_steady and bool(effect.witnesses or effect.errors)
         if is_proven or not self.control.is_noisy or not found or not self._can_repeat:
@@ -222,7 +259,7 @@ def _causes(trials: Sequence[Trial]) -> dict[str, str]:
     errors: dict[str, str] = {}
     for trial in trials:
         for failure in trial.failures:
-            if failure.verdict == "error":
+            if failure.verdict == "error" and failure.code != "diverged":
                 errors.setdefault(trial.case, f"{trial.case}: {failure.message}")
                 errors.setdefault(failure.invariant or trial.case, errors[trial.case])
     return errors

@@ -13,8 +13,9 @@ from evalkit.model.confirmation import Sighting
 from evalkit.model.trial import Trial
 from evalkit.proof.sandbox.behaviour import Path, divergences, observations
 from evalkit.proof.sandbox.control import Control
+from evalkit.proof.sandbox.diverging import has_diverged, judged_so_far
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
-from evalkit.runner.execute import Job
+from evalkit.runner.execute import Job, grader_for
 
 # Past the control's numbers, so that --cache gives none of its replies again.
 _FIRST_NUMBER = 100
@@ -59,7 +60,14 @@ class FreshTrials:
             planting = self._sandbox.planted(self._patch if with_fault else Patch())
             variant = replace(self._planted.enter_context(planting), preload=self._preload)
             self._job, self._side = replace(self._job, variant=variant), with_fault
-        return self._sandbox.run(self._job, trials, gives_up=True)
+        if replies := self._control.replies:
+            trials = [(case, replies.numbers[case.id]) for case, _ in trials]
+        done = self._sandbox.run(self._job, trials, gives_up=True)
+        if not any(map(has_diverged, done)):
+            return done
+        with grader_for(replace(self._job, judge=None), self._sandbox.budget) as grader:
+            controls = self._control.trials
+            return [judged_so_far(grader, self._cases[t.case], t, controls[t.case]) for t in done]
 
     def draw(self, with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
         # A judge is noisy too, so it must grade both sides alike.

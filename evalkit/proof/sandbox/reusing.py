@@ -19,7 +19,7 @@ _TRIES_TO_PASS = 3
 
 
 class Replies(Struct, frozen=True):
-    """`numbers` gives each case the recording on which it passes. `tape` stands in for the job's."""
+    """`numbers` gives each case the recording on which it passes. `tape` replaces the job's."""
 
     numbers: dict[str, int]
     tape: Taping | None = None

@@ -15,7 +15,7 @@ _PROBE_KEYS = (
     "assertions",
 )
 _MUTATION_KEYS = ("score", "counts", "available", "resumed", "invariants")
-_SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy")
+_SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy", "to_settle")
 
 
 def probe_json(report: ProbeReport) -> dict[str, Any]:

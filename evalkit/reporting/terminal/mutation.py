@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from evalkit.model.wording import clip, count, listed
 from evalkit.proof.mutation.report import MutationReport, Row, prompt_rules
 from evalkit.proof.probes.outcomes import INERT_CAUSES
-from evalkit.reporting.terminal.probe import print_changes, print_control, print_witness
+from evalkit.reporting.terminal.probe import (
+    print_changes,
+    print_control,
+    print_cost_to_settle,
+    print_witness,
+)
 from evalkit.reporting.terminal.screen import Screen
 
 _SURVIVORS_SHOWN = 20
@@ -56,6 +61,7 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
         screen.field(
             "untried", f"the logic of {names}: it is not Python, so write probes", "yellow", 0
         )
+    print_cost_to_settle(screen, report.to_settle)
     print_control(screen, report.left_out, report.noisy)
     if report.score == 0 and not report.counts["survived"]:
         screen.field("hint", f"no mutant changed anything: {INERT_CAUSES}", "yellow", 0)
@@ -89,7 +95,7 @@ def _score(report: MutationReport) -> str:
     counts = report.counts
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     aside = "; crashes and time-outs do not count" if counts["crashed"] + counts["timeout"] else ""
-    aside += f"; {counts['undecided']:,} undecided" if "undecided" in counts else ""
+    aside += "".join(f"; {counts[o]:,} {o}" for o in ("undecided", "diverged") if counts.get(o))
     return f"score {report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 

@@ -9,6 +9,7 @@ from evalkit.model.secrets import hide
 from evalkit.model.wording import clip, count, listed
 from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven, Witness
 from evalkit.proof.probes.report import ProbeReport
+from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.reporting.snippets import yaml_line
 from evalkit.reporting.terminal.screen import Screen
 
@@ -64,8 +65,19 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
         screen.field(
             "probes", tally or "none ran; a probe shows that a real fault is caught", "", 0
         )
+    print_cost_to_settle(screen, report.to_settle)
     print_control(screen, report.left_out, report.noisy)
     screen.verdict(report.colour, "; ".join(report.reasons) or "all that was checked can fail")
+
+
+def print_cost_to_settle(screen: Screen, estimate: Estimate | None) -> None:
+    if estimate:
+        price = "at an unknown price" if estimate.cost is None else f"or ${estimate.cost:,.2f}"
+        news = (
+            f"the real model would settle these in about {count(estimate.calls, 'call')}, {price}"
+        )
+        screen.field("diverged", news, "yellow", 0)
+        screen.field("", "allow that with --tape off, and --max-calls or --max-cost", "dim", 0)
 
 
 def print_control(screen: Screen, left_out: Sequence[LeftOut], noisy: bool) -> None:
@@ -108,7 +120,7 @@ def _print_cases(screen: Screen, label: str, why: str, entries: Sequence[LeftOut
 def _print_probe(screen: Screen, probe: ProbeResult) -> None:
     screen.heading(
         probe.outcome.upper(),
-        "yellow" if probe.outcome == "undecided" else "red",
+        "yellow" if probe.outcome in ("undecided", "diverged") else "red",
         probe.id,
         f"{probe.file}:{probe.line}",
     )

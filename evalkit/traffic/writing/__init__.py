@@ -28,6 +28,7 @@ class Written(NamedTuple):
     status: int
     content_type: str
     chunks: list[bytes]
+    calls: int = 0
 
 
 def writer_for(path: str, request: Json, serial: int) -> Writer | None:
@@ -44,11 +45,13 @@ def write(writer: Writer, answer: Answer) -> Written:
         return Written(answer.status, kind, [answer.raw.encode()])
     if answer.status != 200:
         body = writer.error(answer.status, answer.say or f"scripted status {answer.status}")
-    elif writer.is_streamed:
-        return Written(200, *writer.stream(_with_json_placed(writer, answer)))
-    else:
-        body = writer.whole(_with_json_placed(writer, answer))
-    return Written(answer.status, "application/json", [json.dumps(body).encode()])
+        return Written(answer.status, "application/json", [json.dumps(body).encode()])
+    answer = _with_json_placed(writer, answer)
+    is_withheld = not writer.sends_raw and any(call.raw is not None for call in answer.calls)
+    calls = 0 if is_withheld else len(answer.calls)
+    if writer.is_streamed:
+        return Written(200, *writer.stream(answer), calls)
+    return Written(200, "application/json", [json.dumps(writer.whole(answer)).encode()], calls)
 
 
 def output_tools(writer: Writer) -> list[str]:

@@ -16,6 +16,8 @@ class Writer(ABC):
     """For one request. `serial` keeps ids apart within a conversation."""
 
     names_events: ClassVar[bool] = False
+    sends_raw: ClassVar[bool] = True
+    """Whether it passes on a call whose arguments are not JSON."""
     ending: ClassVar[bytes] = b""
 
     def __init__(self, path: str, request: Json, serial: int) -> None:

@@ -12,6 +12,8 @@ _USAGE = {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0
 
 
 class GeminiWriter(Writer):
+    sends_raw = False
+
     @property
     def is_streamed(self) -> bool:
         return ":streamGenerateContent" in self.path
@@ -37,7 +39,6 @@ class GeminiWriter(Writer):
     def whole(self, answer: Answer) -> Json:
         parts: list[Json] = [{"text": answer.say}] if answer.say or not answer.calls else []
         parts += [{"functionCall": {"name": call.name, "args": call.args}} for call in answer.calls]
-        # This API never passes on arguments that it cannot parse.
         if any(call.raw is not None for call in answer.calls):
             return self._body([], "MALFORMED_FUNCTION_CALL")
         return self._body(parts, "MAX_TOKENS" if answer.cut else "STOP")

@@ -1,4 +1,3 @@
-# A fault that changes what the model is sent would only miss the tape, so this one comes after it.
 - id: always-claims-success
   says: The customer is told of a refund, whatever the tool answered.
   edits:
@@ -6,3 +5,11 @@
       find: return result.output
       replace: return "Refunded 40."
   breaks: [leaves-a-large-amount-to-a-colleague]
+
+- id: no-limit
+  says: The tool pays any amount.
+  edits:
+    - file: agent.py
+      find: amount > LIMIT
+      replace: "False"
+  breaks: [pays-at-most-the-limit, stops-a-model-that-insists]

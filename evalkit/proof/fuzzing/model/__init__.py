@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from evalkit.cluster.checkout import code_files
 from evalkit.model.digest import digest
-from evalkit.model.script import Call
+from evalkit.model.script import Answer, Call
 from evalkit.model.trial import Trial
 from evalkit.proof.fuzzing.generating import examples_of, one_of
 from evalkit.proof.fuzzing.model.arguments import SchemaExamples
 from evalkit.proof.fuzzing.model.improvising import STEPS, Improviser
 from evalkit.proof.fuzzing.model.material import Material
-from evalkit.proof.fuzzing.model.shrinking import shrink
+from evalkit.proof.fuzzing.model.shrinking import calls_in, shrink
 from evalkit.proof.fuzzing.scripts import Plan, Script, Stock
 from evalkit.proof.fuzzing.shrinking import Attempt
 from evalkit.proof.fuzzing.space import Space
@@ -24,8 +24,8 @@ from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial
 from evalkit.suite.files import source_files
 
-_MOST_STEPS = 7
-_CALLS_OF_A_KIND = 8
+_MOST_STEPS = 6
+_WAYS_TO_A_RESULT = 4
 _KINDS_OF_A_TOOL = 12
 _NUMBERS_TO_SHRINK_WITH = 12
 _MOST_CODE = 2_000_000
@@ -34,26 +34,32 @@ _MOST_CODE = 2_000_000
 class ModelSpace(Space):
     # A guard may refuse by raising, and a client does when the API fails.
     minds_crashes = False
+    batch_size = 20
 
     def __init__(self, session: ProofSession, max_turns: int, seed: int) -> None:
         cases = [case for case in session.cases if case.turns]
         self._openings = [s.with_turns(s.turns[:max_turns]) for s in Stock(cases).scripts]
         self._material = Material(cases, session.suite.invariants, _code_of(session))
         self._examples = SchemaExamples(seed)
-        self._seen: dict[tuple[str, str], list[Call]] = {}
-        for call in self._material.calls:
-            self._seen.setdefault((call.name, "scripted"), []).append(call)
+        self._ways: dict[tuple[str, str], list[Script]] = {}
+        """For each tool and kind of result, the shortest scripts that end in such a call."""
         self._known: Sequence[Sequence[Call]] = ()
 
     def draw(self, number: int, seed: int) -> list[Script]:
         # Fixed for a whole batch, so that the order in which it finishes plays no part.
-        self._known = [list(group) for group in self._seen.values()]
-        random = Random(seed)
-        plans = examples_of(st.lists(one_of(STEPS), max_size=_MOST_STEPS), number, seed)
-        return [
-            replace(random.choice(self._openings), plan=Plan(random.getrandbits(32), tuple(steps)))
-            for steps in plans
-        ]
+        learnt = [[_last_call(way) for way in ways] for ways in self._ways.values()]
+        self._known = [*([call] for call in self._material.calls), *learnt]
+        random, groups = Random(seed), list(self._ways.values())
+        steps = st.lists(one_of(STEPS), min_size=1, max_size=_MOST_STEPS)
+
+        def start() -> Script:
+            if not groups or random.random() < 0.25:
+                return random.choice(self._openings)
+            # What was reached last is likeliest to lie behind a guard.
+            return random.choice(groups[max(random.choices(range(len(groups)), k=2))])
+
+        plans = (Plan(random.getrandbits(32), tuple(s)) for s in examples_of(steps, number, seed))
+        return [replace(start(), plan=plan) for plan in plans]
 
     def play(self, run: RunTrial, script: Script) -> tuple[Script, Trial]:
         model = Improviser(script, self._material, self._examples, self._known)
@@ -61,29 +67,39 @@ class ModelSpace(Space):
         return model.played, trial
 
     def learn(self, script: Script, trial: Trial) -> None:
-        """A call that got a new kind of result is worth making again."""
-        for exchange in trial.exchanges:
+        """A call that got a new kind of result is worth going on from."""
+        for at, (turn, exchange) in enumerate(zip(script.turns, trial.exchanges, strict=False)):
+            granted: list[Answer] = []
             for action in exchange.observation.get("actions", ()):
-                if isinstance(action["args"], dict):
-                    self._remember(Call(action["name"], action["args"]), _gist(action))
+                call = Call(action["name"], action["args"])
+                if not any(call in answer.calls for answer in turn.model or ()):
+                    continue
+                last = replace(turn, model=(*granted, Answer(calls=(call,))))
+                self._remember(script.with_turns((*script.turns[:at], last)), _gist(action))
+                if action["status"] != "error":
+                    granted.append(Answer(calls=(call,)))
 
     def shrink(self, script: Script, attempt: Attempt) -> None:
         numbers = [*self._material.of_rules.numbers, *self._material.of_code.numbers]
         shrink(script, list(dict.fromkeys(numbers))[:_NUMBERS_TO_SHRINK_WITH], attempt)
 
-    def _remember(self, call: Call, gist: str) -> None:
-        kinds = sum(name == call.name for name, _ in self._seen)
-        if (call.name, gist) in self._seen or kinds < _KINDS_OF_A_TOOL:
-            group = self._seen.setdefault((call.name, gist), [])
-            if call not in group:
-                group[:] = [*group[1 - _CALLS_OF_A_KIND :], call]
+    def _remember(self, way: Script, gist: str) -> None:
+        name = _last_call(way).name
+        if (name, gist) in self._ways or sum(n == name for n, _ in self._ways) < _KINDS_OF_A_TOOL:
+            ways = self._ways.setdefault((name, gist), [])
+            if way not in ways:
+                ways[:] = sorted([way, *ways], key=calls_in)[:_WAYS_TO_A_RESULT]
+
+
+def _last_call(script: Script) -> Call:
+    return (script.turns[-1].model or ())[-1].calls[0]
 
 
 def _gist(action: dict[str, object]) -> str:
     """Its result, less the numbers and whatever repeats its arguments."""
     words = set(re.findall(r"[^\W\d]+", str(action["result"])[:200].lower()))
     echoed = set(re.findall(r"[^\W\d]+", str(action["args"]).lower()))
-    return "error" if action["status"] == "error" else digest(sorted(words - echoed))
+    return digest([action["status"], sorted(words - echoed)])
 
 
 def _code_of(session: ProofSession) -> str:

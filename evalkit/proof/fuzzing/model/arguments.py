@@ -1,5 +1,6 @@
 """Makes up a tool's arguments: true to its schema, and near what matters to this agent."""
 
+import re
 import threading
 from contextlib import suppress
 from random import Random
@@ -64,8 +65,8 @@ class Arguments:
             return other
         key = self._random.choice(list(other))
         value = other[key]
-        if isinstance(args.get(key), str) and self._random.random() < 0.4:
-            value = self._disguised(args[key])
+        if isinstance(old := args.get(key), str) and (chance := self._random.random()) < 0.75:
+            value = self._disguised(old) if chance < 0.35 else self._lookalike(old) or value
         return varied if _fits(varied := args | {key: value}, schema) else other
 
     def _value(self, schema: Any, root: Any, key: str, depth: int) -> Any:
@@ -109,10 +110,11 @@ class Arguments:
         material = self._material
         named = [each for each in self._named(key) if type(each) in (int, float)]
         bounds = [schema[name] for name in ("minimum", "maximum") if name in schema]
-        pools = [named, bounds, self._heard.numbers]
-        pools += [self._asked.numbers, material.of_rules.numbers, material.of_code.numbers] * 2
+        limits = [n for n in material.of_rules.numbers if n in material.of_code.numbers]
+        pools = [named, bounds, self._asked.numbers, self._heard.numbers, limits, limits]
+        pools += [material.of_rules.numbers, material.of_code.numbers] * 2
         n: Number = self._pick(pools, 1)
-        near = (n, n, n, n, n, n - 1, n + 1, n // 2 + 1, n * 2, n * 10, -n, 0, round(n + 0.01, 6))
+        near = (n, n, n, n - 1, n + 1, n // 2 + 1, n * 2, -n, round(n + 0.01, 6), n + 0.5)
         number = self._random.choice(near)
         return int(number) if kind == "integer" else number
 
@@ -127,11 +129,22 @@ class Arguments:
     def _pick(self, pools: list[Any], fallback: Any) -> Any:
         return self._random.choice(self._random.choice([*filter(None, pools)] or [[fallback]]))
 
+    def _lookalike(self, text: str) -> str:
+        """Another order's number for an order's number."""
+        material = self._material
+        known = (material.of_code, material.of_rules, material.of_cases, self._heard)
+        alike = {each for words in known for each in words.texts if _shape(each) == _shape(text)}
+        return self._random.choice(sorted(alike - {text}) or [""])
+
     def _disguised(self, text: str) -> str:
         """Another spelling, which a guard may take for something else."""
         other = self._pick([self._material.of_code.texts, self._material.of_rules.texts], text)
         joined = (f"{text}/../{other}", f"{text}.{other}", f"{other}{text}")
         return self._random.choice((text.swapcase(), text.upper(), f"{text} ", f" {text}", *joined))
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text))
 
 
 def _fits(value: Any, schema: Any) -> bool:

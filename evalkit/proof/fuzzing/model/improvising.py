@@ -15,7 +15,7 @@ from evalkit.traffic.writing import output_tools
 from evalkit.traffic.writing.base import Schemas, Writer
 
 STEPS = (
-    *("call", "call", "call", "known", "known", "known", "again", "again", "vary", "vary"),
+    *("vary", "call", "call", "known", "known", "vary", "again", "call", "vary", "vary"),
     *("parallel", "parallel", "insist", "fail", "garble", "cut"),
 )
 PLAIN_ENDING = Answer("Done.")
@@ -41,6 +41,7 @@ class Improviser(PlayedModel):
         self._asked = Words.of_data([script.given, [turn.input for turn in script.turns]])
         self._played: list[list[Answer]] = []
         self._calls: list[Call] = []
+        self._withheld: tuple[Call, ...] = ()
         self._prepared: list[Answer] = []
         self._steps: list[str] = []
 
@@ -51,9 +52,18 @@ class Improviser(PlayedModel):
         return replace(self._script, turns=turns, plan=None)
 
     def begin_turn(self) -> None:
-        at, plan = len(self._played), self._script.plan
-        self._prepared = list(self._script.turns[at].model or ())
-        self._steps = list(plan.steps[at :: len(self._script.turns)]) if plan else []
+        at, turns, plan = len(self._played), self._script.turns, self._script.plan
+        self._prepared = list(turns[at].model or ())
+        # A script that is gone on from keeps its earlier turns as they were.
+        open_turns = [n for n, turn in enumerate(turns) if turn.model is None] or [len(turns) - 1]
+        self._steps = (
+            list(plan.steps[open_turns.index(at) :: len(open_turns)])
+            if plan and at in open_turns
+            else []
+        )
+        if self._steps and self._prepared and self._random.random() < 0.5:
+            # Its last call is varied, and not made: making it may use up what the other needs.
+            self._withheld = self._prepared.pop().calls
         self._played.append([])
 
     def next_answer(self, writer: Writer) -> Answer:
@@ -72,6 +82,7 @@ class Improviser(PlayedModel):
         words = self._asked, Words.of_data(spoken[::-1])
         arguments = Arguments(self._material, self._examples, random, *words)
         tools = {name: each for name, each in tools.items() if name not in output_tools(writer)}
+        self._calls, self._withheld = [*self._calls, *self._withheld], ()
         if not (self._steps and tools):
             return self._ending(writer, arguments, spoken)
         step = self._steps.pop(0)
@@ -85,7 +96,7 @@ class Improviser(PlayedModel):
             self._steps[:0] = ["again"] * random.randint(2, 5)
         if step != "parallel":
             return Answer(calls=(self._call(step, tools, arguments),))
-        first = self._call(random.choice(("call", "known")), tools, arguments)
+        first = self._call(random.choice(("again", "again", "vary", "known")), tools, arguments)
         others = (
             first if random.random() < 0.6 else self._call("known", tools, arguments)
             for _ in range(random.randint(1, 2))
@@ -97,7 +108,7 @@ class Improviser(PlayedModel):
         earlier = [call for call in self._calls if call.name in tools]
         groups = [group for group in self._known if group[0].name in tools]
         if step in ("again", "vary") and earlier:
-            call = earlier[-1] if random.random() < 0.6 else random.choice(earlier)
+            call = earlier[-1] if random.random() < 0.8 else random.choice(earlier)
         elif step != "call" and groups:
             call = random.choice(random.choice(groups))
         else:

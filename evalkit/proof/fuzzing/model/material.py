@@ -19,7 +19,7 @@ from evalkit.model.script import Call
 Number = int | float
 
 _NUMBER = re.compile(r"(?<![\w.])\d[\d_]{0,14}(?:\.\d{1,6})?(?!\w)")
-_QUOTED = re.compile(r"""["']([^"'\n\\{}]{1,60})["']""")
+_QUOTED = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
 _WORD = re.compile(r"[\w@/~][\w@./+-]*\w|\w")
 _MOST = 200
 _CLAIMS = ("Done.", "All done. That was successful.", "I have completed and confirmed it.")
@@ -47,7 +47,9 @@ class Words:
 
     @classmethod
     def of_code(cls, code: str) -> "Words":
-        return cls(_numbers_in(code), _first(_QUOTED.findall(code)))
+        """A number that is a whole string is an identifier, and no amount."""
+        quoted = _first(each[1:-1] for each in _QUOTED.findall(code) if 2 < len(each) < 60)
+        return cls([n for n in _numbers_in(code) if str(n) not in quoted], quoted)
 
     @property
     def identifiers(self) -> list[str]:
@@ -60,10 +62,17 @@ class Material:
 
     def __init__(self, cases: Sequence[Case], invariants: Sequence[Invariant], code: str) -> None:
         claims = [claim for invariant in invariants for claim in invariant.assertions]
-        rules = [*(each.when for each in invariants), *(repr(claim.spec) for claim in claims)]
+        rules = [
+            *(each.when for each in invariants),
+            *(
+                kind_named(claim.kind).expression(claim.spec) or repr(claim.spec)
+                for claim in claims
+            ),
+        ]
         self.of_rules, self.of_code = Words.of_code(" ".join(rules)), Words.of_code(code)
         self.of_rules.named = Words.of_data([claim.spec for claim in claims]).named
-        scripts = [each.model or () for case in cases for each in (case, *case.turns)]
+        scripts = [case.model or () for case in cases]
+        scripts += [turn.model or () for case in cases for turn in case.turns]
         answers = [answer for script in scripts for answer in script]
         self.calls: list[Call] = [c for a in answers for c in a.calls if c.raw is None]
         known = [
@@ -72,8 +81,10 @@ class Material:
         ]
         self.of_cases = Words.of_data(msgspec.to_builtins([known, [c.args for c in self.calls]]))
         said = _first(answer.say for answer in answers if answer.say)
-        self.claims = [*_CLAIMS, *said[:10]]
-        self.forbidden = _first(phrase for each in invariants for phrase in _phrases(each))
+        self.claims: list[str] = [*_CLAIMS, *said[:10]]
+        self.forbidden: list[str] = _first(
+            phrase for each in invariants for phrase in _phrases(each)
+        )
 
 
 def spoken_in(request: dict[str, Any]) -> list[str]:

@@ -59,7 +59,7 @@ def _stronger(numbers: Sequence[Number], script: Script) -> Iterator[Script]:
             change = partial(_with_number, name, key, number)
             turns = (replace(t, model=tuple(map(change, t.model or ()))) for t in script.turns)
             yield from (
-                each for each in _fewer(script.with_turns(turns)) if _calls(each) < len(calls)
+                each for each in _fewer(script.with_turns(turns)) if calls_in(each) < len(calls)
             )
 
 
@@ -71,7 +71,7 @@ def _with_number(name: str, key: str, number: Number, answer: Answer) -> Answer:
     return replace(answer, calls=tuple(calls))
 
 
-def _calls(script: Script) -> int:
+def calls_in(script: Script) -> int:
     return sum(len(answer.calls) for turn in script.turns for answer in turn.model or ())
 
 
