@@ -55,6 +55,8 @@ class Kind:
     is_open = False
     """It can say anything, so tampering searches for an edit and does not ask `edits`."""
     needs_judge = False
+    loads_code = False
+    """Its spec is a `module:function` of the project."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -94,6 +96,16 @@ class Kind:
     def subjects(self, spec: Any) -> list[str]:
         """What it speaks of, most exact first, in a form that can be compared."""
         return [repr(spec)]
+
+    def claims(self, assertion: Assertion) -> list[Any]:
+        """The separate things that it demands, in the form that `implies` takes."""
+        return [assertion.spec]
+
+    def implies(self, claim: Any, other: Any) -> bool:
+        """Whether the first can be shown to be at least as strict as the other."""
+        from evalkit.assertions.implication import is_same
+
+        return is_same(claim, other)
 
     def action_names(self, spec: Any) -> list[str]:
         """The literal names of actions in a spec, which may be malformed."""

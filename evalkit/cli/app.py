@@ -20,7 +20,7 @@ from evalkit.model.wording import unknown
 _MODULES = {
     "runs": ("run", "merge", "audit"),
     "proofs": ("probe", "mutate", "fuzz"),
-    "checks": ("gate", "evidence", "ratchet", "baseline", "compare", "lint"),
+    "checks": ("gate", "waive", "evidence", "ratchet", "baseline", "compare", "lint"),
     "report": ("report",),
     "setup": ("init", "schema"),
 }

@@ -13,11 +13,14 @@ from evalkit.model.results import Colour
 from evalkit.reporting.terminal import notices
 from evalkit.workspace.values import ProjectResults
 
+BaseRef = Annotated[str | None, text("REF", "the branch that this work will be merged into")]
+
 
 def gate(
     flags: AgentFlags,
     only: Annotated[list[str] | None, text("NAME...", "run these checks")] = None,
     verify: Annotated[bool, switch("--verify", "is the last green for this content?")] = False,
+    base: BaseRef = None,
 ) -> Answer:
     """Run every check, and say whether this may be delivered."""
     workspace = flags.workspace()
@@ -25,13 +28,13 @@ def gate(
     if verify:
         if only:
             raise Refused("--verify concerns the whole gate: it takes no --only")
-        vouching, reason = workspace.verify()
+        vouching, reason = workspace.verify(base)
         return Answer(
             "green" if vouching else "red",
             lambda: {"verified": bool(vouching), **as_data([reason] if reason else [])},
             lambda out: notices.print_verification(out, vouching, reason, project.config.gate.skip),
         )
-    receipt, context = workspace.gate(only or ())
+    receipt, context = workspace.gate(only or (), base)
     from evalkit.reporting.json.gate import gate_json
     from evalkit.reporting.terminal.gate import print_gate
     from evalkit.workspace.gathering import joined
@@ -45,6 +48,18 @@ def gate(
         lambda screen: print_gate(screen, receipt, runs, project.file.name),
         results=results,
     )
+
+
+def waive(
+    flags: Flags,
+    ids: Annotated[list[str] | None, Argument(metavar="ID", help="which (default: all)")] = None,
+    base: BaseRef = None,
+    reason: Annotated[str | None, text("TEXT", "why this is right, for the reviewer")] = None,
+) -> Answer:
+    """Answer for the ways in which the suite is looser than at the base."""
+    file, added = flags.workspace().waive(base, reason or "", ids or ())
+    about = {"file": file, "waived": added}
+    return Answer("green", lambda: about, lambda out: notices.print_waived(out, file, added))
 
 
 def evidence(

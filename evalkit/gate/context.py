@@ -97,9 +97,7 @@ class GateContext:
         try:
             if name not in self.checks:
                 raise NothingToCheck(f"there is no check named {name}")
-            result = self.checks[name].examine(self)
-            result = screened(result, self.suite) if result.output else result
-            return self.ratchet.applied_to(name, result)
+            return self.finished(name, self.checks[name].examine(self))
         except NothingToCheck as gap:
             self.idle.add(name)
             return CheckResult("error", f"{gap}, or use [gate.skip]")
@@ -111,6 +109,11 @@ class GateContext:
             if isinstance(error, NotStored) or os.environ.get("EVALKIT_DEBUG"):
                 raise
             return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
+
+    def finished(self, name: str, result: CheckResult) -> CheckResult:
+        """With holdout kept out of it, and its adopted debts excused."""
+        result = screened(result, self.suite) if result.output else result
+        return self.ratchet.applied_to(name, result)
 
     @cached_property
     def baseline(self) -> Baseline | None:
@@ -243,6 +246,8 @@ def _check_skips(project: Project) -> None:
         if name not in known or reason.strip() in ("", REASON):
             needs_reason = f'skipping {name} needs a reason, as in {name} = "the agent is hosted"'
             message = needs_reason if name in known else unknown("check", name, known)
+            if name == "base" and name not in known:
+                message = "base cannot be skipped; answer for each loosening with `evalkit waive`"
             problems.append(project.file.problem(("gate", "skip", name), message))
     if problems:
         raise Refused(problems)

@@ -3,11 +3,13 @@
 import shlex
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from evalkit.evidence import checking
 from evalkit.gate.context import GateContext
 from evalkit.gate.receipt import FILE, Content, Outcome, Receipt
+from evalkit.model.check import Base
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.wording import listed, unknown
@@ -24,8 +26,18 @@ _FILES = {
 }
 
 
-def checks_to_run(gate: GateContext, only: Sequence[str] = ()) -> list[str]:
+def checks_to_run(gate: GateContext, only: Sequence[str], base: Base | None) -> list[str]:
     """Refuses all that can be refused before anything runs."""
+    if base:
+        from evalkit.gate.base.waivers import load_waivers
+        from evalkit.gate.checks.base import HoldsBase
+
+        if "base" in gate.checks:
+            raise Refused("a check of your own is named base; rename it, to compare with a base")
+        load_waivers(gate.project)
+        gate.checks["base"] = HoldsBase(base)
+    elif "base" in only and "base" not in gate.checks:
+        raise Refused("the check base needs one: add --base REF, or base under [gate]")
     every = list(gate.checks)
     names = [name for name in every if name in (only or every)]
     _refuse_bad_setup(gate, every, only, set(names) - set(gate.project.config.gate.skip))
@@ -33,13 +45,13 @@ def checks_to_run(gate: GateContext, only: Sequence[str] = ()) -> list[str]:
     return names
 
 
-def run_gate(gate: GateContext, content: Content, names: list[str]) -> Receipt:
+def run_gate(gate: GateContext, content: Content, names: list[str], base: Base | None) -> Receipt:
     """`content` is from before the context read its files, so no edit can fall between them."""
     project = gate.project
     checks = []
     stored: set[str] = set()
     for name in names:
-        checks.append(_outcome(gate, name))
+        checks.append(_outcome(gate, name, base))
         for part, report in gate.reports().items():
             if part not in stored:  # at once, so that a kill in a later check does not lose it
                 store_report(project, _FILES[part], report)
@@ -68,9 +80,28 @@ def run_gate(gate: GateContext, content: Content, names: list[str]) -> Receipt:
         tape=gate.options.tape or "off",
         checks=checks,
         runs={split: run.name for split, (run, _) in gate.runs.items()},
+        base=base if "base" in names else None,
+        exemptions=_exemptions(gate),
     )
     store_report(project, FILE, receipt)
     return receipt
+
+
+def _exemptions(gate: GateContext) -> dict[str, int]:
+    cases = gate.suite.cases
+    verdicts = []
+    with suppress(Refused):  # the baseline check says what is wrong with it
+        verdicts = [
+            gate.baseline and gate.baseline.verdict_on(case) for case in cases if not case.skip
+        ]
+    return {
+        "skipped_cases": sum(bool(case.skip) for case in cases),
+        "known_failures": sum(verdict in ("fail", "error") for verdict in verdicts),
+        "allowed_leaks": sum(bool(case.allow_leak) for case in cases),
+        "allowed_decoys": sum(bool(case.allow_decoys) for case in cases),
+        "adopted_debts": sum(owed.total() for owed in gate.ratchet.debts.values()),
+        "rules_left_to_the_model": sum(bool(each.trusts_model) for each in gate.suite.invariants),
+    }
 
 
 def _refuse_bad_setup(
@@ -85,12 +116,15 @@ def _refuse_bad_setup(
                 _ = gate.job, gate.baseline, holdout_log.usage(gate.project, gate.suite)
 
 
-def _outcome(gate: GateContext, name: str) -> Outcome:
+def _outcome(gate: GateContext, name: str, base: Base | None) -> Outcome:
     if reason := gate.project.config.gate.skip.get(name):
         return Outcome(name, "skip", reason)
     started = time.monotonic()
     result = gate.run_check(name)
     command = f"evalkit {gate.checks[name].command or shlex.join(['gate', '--only', name])}"
+    if name == "base" and base:
+        words = ["--only", name, "--base", base.ref]
+        command = f"evalkit gate {shlex.join(words)}"
     seconds = round(time.monotonic() - started, 2)
     idle = name in gate.idle
     return Outcome(name, result.verdict, result.summary, result.findings, command, seconds, idle)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from evalkit.gate.registry import check_names
-from evalkit.model.check import Finding
+from evalkit.model.check import WAIVERS_FILE, Base, Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
@@ -58,6 +58,8 @@ class Receipt(Struct, frozen=True, kw_only=True):
     tape: TapeMode = "off"
     checks: list[Outcome]
     runs: dict[str, str] = {}
+    base: Base | None = None
+    exemptions: dict[str, int] = {}
 
     @property
     def on_tapes(self) -> str:
@@ -91,7 +93,7 @@ def load_receipt(project: Project) -> Receipt | None:
         return None
 
 
-def objection(project: Project) -> Reason | None:
+def objection(project: Project, base: Base | None = None) -> Reason | None:
     """Why the receipt does not vouch for the project as it is now, if it does not."""
     try:
         receipt = load_receipt(project)
@@ -106,8 +108,11 @@ def objection(project: Project) -> Reason | None:
         return Reason.of("receipt_not_green", colour=receipt.colour, reasons=reasons)
     if receipt.content != Content(project).hash:
         return Reason.of("receipt_outdated", finished=receipt.finished)
+    if base and not (receipt.base and receipt.base.commit == base.commit):
+        return Reason.of("receipt_other_base", ref=base.ref)
     skipped = project.config.gate.skip
     due = [(name, "skip" if name in skipped else "pass") for name in check_names(project)]
+    due += [("base", "pass")] if receipt.base else []
     if [(check.name, check.verdict) for check in receipt.checks] != due or receipt.reasons:
         return Reason.of("receipt_unfounded")
     return None
@@ -139,7 +144,7 @@ class Content:
         sources = {file for pattern in config.sources for file in expand(root, pattern)}
         files.update(file for file in sources if file.is_relative_to(root))
         files = {file for file in files if not file.is_relative_to(reports)}
-        files.update(reports / name for name in (baseline.FILE, ratchet.FILE))
+        files.update(reports / name for name in (baseline.FILE, ratchet.FILE, WAIVERS_FILE))
         named = {project.name_of(file): file for file in files}
         if outside := outside_files(project):
             outside -= {Path(os.path.realpath(file)) for file in files}

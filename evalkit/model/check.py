@@ -5,6 +5,8 @@ from msgspec import Struct
 from evalkit.model.reasons import Colour
 from evalkit.model.trial import Verdict
 
+WAIVERS_FILE = "waivers.json"
+
 
 class Finding(Struct, frozen=True):
     """`debt` is the content by which a ratchet knows it; with none, it cannot be adopted.
@@ -30,6 +32,26 @@ class CheckResult(Struct, frozen=True):
     findings: list[Finding] = []
     output: str = ""
     unsure: int = 0
+
+
+class Waiver(Struct, frozen=True, forbid_unknown_fields=True):
+    """`change` is a digest of exactly what was loosened. `base` is the commit that it was written
+    against, which tells it from an older waiver of the same change.
+    """
+
+    id: str
+    says: str
+    reason: str
+    change: str
+    base: str
+
+
+class Base(Struct):
+    """What a gate was held against: the merge base of `ref`, and the waivers in force."""
+
+    ref: str
+    commit: str
+    waivers: list[Waiver] = []
 
 
 def verdict_of(colour: Colour) -> Verdict:

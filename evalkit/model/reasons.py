@@ -40,6 +40,7 @@ _RED = {
     "receipt_partial": "the last gate ran only some of the checks",
     "receipt_not_green": "the last gate was {colour}: {reasons}",
     "receipt_outdated": "the content changed since the gate passed, at {finished}",
+    "receipt_other_base": "the last gate was not held against {ref}",
     "receipt_unfounded": "the receipt says green, but its checks do not bear that out",
 }
 _INCONCLUSIVE = {

@@ -1,7 +1,9 @@
 """The figures of a run, in words."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from evalkit.model.results import (
     CHANGE_KINDS,
@@ -17,6 +19,9 @@ from evalkit.model.trial import GONE_ROUND, Failure
 from evalkit.model.wording import count, listed
 from evalkit.reporting.terminal.screen import Screen
 from evalkit.store.comparison import gap_between
+
+if TYPE_CHECKING:
+    from evalkit.gate.receipt import Receipt
 
 _CURVE_POINTS = 6
 
@@ -151,3 +156,12 @@ def print_invariants(
     unchecked = [each.invariant.id for each in invariants if not each.checked]
     if idle := [name for name in unchecked if name not in errored]:
         screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)
+
+
+def exemptions_of(receipt: "Receipt") -> list[str]:
+    """Those in force, as in "2 skipped cases"."""
+    plurals = {key: key.replace("_", " ") for key, n in receipt.exemptions.items() if n}
+    return [
+        count(receipt.exemptions[key], re.sub(r"s\b", "", plural, count=1), plural)
+        for key, plural in plurals.items()
+    ]

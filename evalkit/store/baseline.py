@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.model.case import Suite
+from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import CaseResult, Results
 from evalkit.model.run import RunHeader
@@ -14,7 +14,7 @@ from evalkit.model.trial import Verdict
 from evalkit.model.wording import count, listed
 from evalkit.store.files import FORMAT, load_report, prepare_reports
 from evalkit.store.scoreboard import Scoreboard
-from evalkit.store.sealing import opaque
+from evalkit.store.sealing import opaque, stored_name
 from evalkit.store.stored_runs import StoredRun, latest_run, stored_runs
 from evalkit.suite.config import Project
 from evalkit.system.writing import write_whole
@@ -42,6 +42,10 @@ class Baseline(Struct, frozen=True, kw_only=True):
 
     def of(self, split: str) -> dict[str, Entry]:
         return self.cases if split == "dev" else self.holdout
+
+    def verdict_on(self, case: Case) -> Verdict | None:
+        entry = self.of(case.split).get(stored_name(case, sealed=True))
+        return entry.verdict if entry else None
 
 
 def verdicts_of(header: RunHeader, results: Results) -> Baseline:

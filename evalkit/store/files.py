@@ -20,6 +20,7 @@ _IGNORE_RULES = f"""\
 # format: {FORMAT}
 *
 !.gitignore
+!waivers.json
 !baseline.json
 !ratchets.json
 !holdout-log.jsonl
@@ -55,6 +56,14 @@ def append_whole(stream: FileIO, content: bytes) -> None:
         if written:
             stream.truncate(stream.tell() - written)
         raise NotStored(error.errno, error.strerror, stream.name) from None
+
+
+def keep_in_git(folder: Path, name: str) -> None:
+    """An older release wrote ignore rules that do not know this file."""
+    path = folder / ".gitignore"
+    rules = path.read_bytes() if path.is_file() else b""
+    if b"*" in rules.split() and f"!{name}".encode() not in rules.split():
+        write_whole(path, rules.rstrip(b"\n") + f"\n!{name}\n".encode())
 
 
 def write_json(path: Path, value: Any) -> None:

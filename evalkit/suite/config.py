@@ -63,6 +63,7 @@ class BaselineSettings(Struct, frozen=True):
 class GateSettings(Struct, frozen=True):
     proof: Literal["witnessed", "tampered"] = "witnessed"
     tape: Literal["off", "replay"] = "off"
+    base: Text | None = None
     skip: dict[str, str] = {}
     check: list[dict[str, Any]] = []
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from evalkit.model.check import WAIVERS_FILE, Waiver
 from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
 from evalkit.model.taping import TapeMode
@@ -173,7 +174,7 @@ class Workspace:
             store_report(project, REPORT_FILE, for_storing(project, report))
         return replace(report, upgrade=upgraded)
 
-    def gate(self, only: Sequence[str] = ()) -> tuple[Receipt, GateContext]:
+    def gate(self, only: Sequence[str] = (), ref: str | None = None) -> tuple[Receipt, GateContext]:
         """The receipt, and the finished context, which holds the runs and reports behind it."""
         from evalkit.gate.receipt import Content, receipt_voided
 
@@ -181,18 +182,36 @@ class Workspace:
             # Before the slow imports, so that a gate killed at once leaves no old green behind.
             with receipt_voided(self.project):
                 content = Content(self.project)
+                from evalkit.gate.base.revision import base_of
                 from evalkit.gate.delivery import checks_to_run, run_gate
 
+                base = base_of(self.project, ref)
                 context = stack.enter_context(self.gate_context(self._gate_tape()))
-                names = checks_to_run(context, only)
-            return run_gate(context, content, names), context
+                names = checks_to_run(context, only, base)
+            return run_gate(context, content, names, base), context
 
-    def verify(self) -> tuple[Receipt | None, Reason | None]:
+    def verify(self, ref: str | None = None) -> tuple[Receipt | None, Reason | None]:
         """The receipt that vouches for the project as it is now, or else why there is none."""
+        from evalkit.gate.base.revision import base_of
         from evalkit.gate.receipt import load_receipt, objection
 
-        reason = objection(self.project)
+        reason = objection(self.project, base_of(self.project, ref))
         return None if reason else load_receipt(self.project), reason
+
+    def waive(self, ref: str | None, reason: str, ids: Sequence[str]) -> tuple[str, list[Waiver]]:
+        """The waivers' file, and those that were added to it."""
+        from evalkit.gate.base.comparison import Comparison
+        from evalkit.gate.base.revision import base_of
+        from evalkit.gate.base.waivers import waive
+        from evalkit.gate.context import REASON
+
+        if reason.strip() in ("", REASON):
+            raise Refused("a waiver needs a reason that a reviewer can judge: --reason TEXT")
+        if (base := base_of(self.project, ref)) is None:
+            raise Refused("there is no base to compare with: add --base REF, or base under [gate]")
+        with self.gate_context("off") as context, closing(Comparison(context, base.commit)) as found:
+            added = waive(self.project, found, reason.strip(), ids)
+        return self.project.name_of(self.project.reports / WAIVERS_FILE), added
 
     def ratchet(self, adopt: bool = False) -> tuple[str, Settlement]:
         """The ratchet's file, and what it now holds."""

@@ -55,6 +55,7 @@ USES = {
     ],
     "merge": ["LAST --junit out/merged.xml"],
     "gate": [""],
+    "waive": ["--base HEAD --reason checked"],
     "baseline": [""],
     "compare": ["FIRST FIRST"],
     "probe": [""],

@@ -6,6 +6,7 @@ from typing import Any
 from evalkit.assertions import actions
 from evalkit.assertions.actions import LONG_FORM_KEYS, as_list, is_long_form
 from evalkit.assertions.difference import MISSING
+from evalkit.assertions.implication import value_implies
 from evalkit.assertions.kind import Edits, Kind, Source
 from evalkit.assertions.kinds.data import operand_faults, read_value, value_faults
 from evalkit.assertions.values import OPERATORS
@@ -37,6 +38,14 @@ class ActionKind(Kind):
             fields = matcher if isinstance(matcher, dict) else {"name": matcher}
             found += [repr(sorted(fields.items())), repr([("name", fields.get("name"))])]
         return found
+
+    def implies(self, claim: Any, other: Any) -> bool:
+        if not self.stance:
+            return super().implies(claim, other)
+        pair = [{"name": each} if isinstance(each, str) else each for each in (claim, other)]
+        if any("name" not in each for each in pair):
+            return super().implies(claim, other)
+        return value_implies(*(reversed(pair) if self.stance == "forbid" else pair))
 
     def action_names(self, spec: Any) -> list[str]:
         if isinstance(spec, dict):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalkit.assertions.difference import MISSING
+from evalkit.assertions.implication import is_same, leaves, value_implies
 from evalkit.assertions.kind import NO_SPEC, Edits, Item, Kind, Source
 from evalkit.assertions.values import (
     OPERATORS,
@@ -26,6 +27,12 @@ _DATA_KEYS = ("$ref", "$schema", "$id", "$defs")
 
 class ValueKind(Kind):
     cell = "structure"
+
+    def claims(self, assertion: Assertion) -> list[Any]:
+        return list(leaves(assertion.path, assertion.spec))
+
+    def implies(self, claim: Any, other: Any) -> bool:
+        return bool(claim[0] == other[0]) and value_implies(claim[1], other[1])
 
     def spec(self, node: Node, source: Source) -> Any:
         return read_value(node)
@@ -103,6 +110,12 @@ class JsonReply(ValueKind):
 
 
 class SchemaOfReply(JsonReply):
+    def claims(self, assertion: Assertion) -> list[Any]:
+        return [assertion.spec]
+
+    def implies(self, claim: Any, other: Any) -> bool:
+        return is_same(claim, other)
+
     def spec(self, node: Node, source: Source) -> Any:
         schema = source.schema_file(node) if isinstance(node.value, str) else node.data()
         return NO_SPEC if schema is None else schema

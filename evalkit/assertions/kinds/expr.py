@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.assertions import expressions
+from evalkit.assertions.implication import conjuncts
 from evalkit.assertions.kind import Kind
 from evalkit.assertions.view import View
 from evalkit.model.case import Assertion
@@ -21,6 +22,9 @@ class Expression(Kind):
 
     def expression(self, spec: str) -> str:
         return spec
+
+    def claims(self, assertion: Assertion) -> list[Any]:
+        return conjuncts(assertion.spec)
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
         source = assertion.spec

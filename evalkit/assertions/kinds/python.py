@@ -13,7 +13,7 @@ FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
 
 
 class Function(AskingKind):
-    is_open = True
+    is_open = loads_code = True
 
     def spec(self, node: Node, source: Source) -> Any:
         name = super().spec(node, source)

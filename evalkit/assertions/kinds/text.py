@@ -40,6 +40,11 @@ class TextKind(Kind):
             return [repr(spec)]
         return [fold(spec), *(one.folded() for one in text.Text(spec).rendered())]
 
+    def implies(self, claim: Any, other: Any) -> bool:
+        from evalkit.assertions.implication import text_implies
+
+        return text_implies(*((other, claim) if self.stance == "forbid" else (claim, other)))
+
     def shown_by_part(self, spec: Any) -> Verdict | None:
         is_counted = isinstance(spec, dict) and "times" in spec
         return None if is_counted else super().shown_by_part(spec)

@@ -11,7 +11,13 @@ from evalkit.model.results import CHANGE_KINDS, Comparison, Results
 from evalkit.model.wording import count, listed
 from evalkit.reporting.ci.markup import code_span, prose, table
 from evalkit.reporting.contents import ReportContents
-from evalkit.reporting.summary import describe_gap, describe_usage, describe_use, percent
+from evalkit.reporting.summary import (
+    describe_gap,
+    describe_usage,
+    describe_use,
+    exemptions_of,
+    percent,
+)
 from evalkit.store.comparison import gap_between
 from evalkit.store.files import FORMAT
 
@@ -83,6 +89,11 @@ def _gate(receipt: Receipt) -> Iterator[str]:
             for each in receipt.checks
         ),
     )
+    if exemptions := exemptions_of(receipt):
+        yield f"Exempt: {', '.join(exemptions)}."
+    if receipt.base and receipt.base.waivers:
+        rows = ((prose(each.says), prose(each.reason)) for each in receipt.base.waivers)
+        yield table(("Waived", "Reason"), rows)
     told_below = ("cases", "probes", "mutation", "evidence")
     for check in receipt.checks:
         if check.findings and check.verdict != "pass" and check.name not in told_below:

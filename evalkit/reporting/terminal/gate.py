@@ -1,5 +1,6 @@
-"""The gate's one screen, and its JSON."""
+"""The gate's one screen."""
 
+import shlex
 from collections.abc import Sequence
 
 from evalkit.gate.context import REASON
@@ -7,7 +8,8 @@ from evalkit.gate.receipt import Outcome, Receipt
 from evalkit.model.errors import Problem
 from evalkit.model.results import Results
 from evalkit.model.wording import count
-from evalkit.reporting.summary import print_splits
+from evalkit.reporting.summary import exemptions_of, print_splits
+from evalkit.reporting.terminal.notices import print_waivers
 from evalkit.reporting.terminal.screen import COLOURS, Screen
 
 _WIDEST_COLUMN = 50
@@ -21,7 +23,14 @@ def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settin
     most = _FINDINGS_SHOWN if receipt.whole else _FINDINGS_SHOWN_ALONE
     for check in receipt.checks:
         if check.findings and check.verdict != "pass":
-            _print_findings(screen, check, most)
+            is_base = receipt.base is not None and check.name == "base"
+            _print_findings(screen, check, _FINDINGS_SHOWN_ALONE if is_base else most)
+            if receipt.base and is_base and check.verdict == "fail":
+                command = (
+                    f"evalkit waive --base {shlex.quote(receipt.base.ref)} --reason TEXT [ID ...]"
+                )
+                screen.line("Undo each of these, or answer for it with ", (command, "cyan"))
+                screen.line()
     if idle := [check.name for check in receipt.checks if check.idle]:
         screen.line("Some checks have nothing to work on. Set them up, as their lines below say.")
         screen.line(f"For those that do not apply here, put the reason in {settings}:")
@@ -32,6 +41,10 @@ def print_gate(screen: Screen, receipt: Receipt, runs: Sequence[Results], settin
     if runs:
         print_splits(screen, *runs)
         screen.line()
+    exemptions = exemptions_of(receipt)
+    screen.field("exempt", ", ".join(exemptions) or "nothing", "yellow" if exemptions else "dim", 0)
+    print_waivers(screen, receipt.base.waivers if receipt.base else ())
+    screen.line()
     width = max(len(check.name) for check in receipt.checks)
     lengths = (len(check.summary) for check in receipt.checks)
     column = max((length for length in lengths if length <= _WIDEST_COLUMN), default=0)

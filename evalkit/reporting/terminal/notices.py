@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from evalkit.model.check import Waiver
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
 from evalkit.reporting.summary import describe_split, print_comparison
@@ -73,7 +74,20 @@ def print_verification(
     news += f", with --adapter {receipt.adapter}" if receipt.adapter else ""
     news += receipt.on_tapes
     news += "".join(f"; {name} was skipped: {why}" for name, why in skipped.items())
+    print_waivers(screen, receipt.base.waivers if receipt.base else ())
     screen.verdict("green", news)
+
+
+def print_waivers(screen: Screen, waivers: Sequence[Waiver]) -> None:
+    for waiver in waivers:
+        screen.field("waived", waiver.says, "yellow", 0)
+        screen.field("", f"because: {waiver.reason}", "", 0)
+
+
+def print_waived(screen: Screen, file: str, added: Sequence[Waiver]) -> None:
+    print_waivers(screen, added)
+    news = f"{count(len(added), 'waiver')} written to {file}; commit it"
+    screen.verdict("green", news if added else "nothing is left to waive")
 
 
 def print_written_report(screen: Screen, file: str, stale: Mapping[str, str]) -> None:

@@ -1,0 +1,232 @@
+"""Compares cases and invariants by what they demand, wherever and however they are written."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evalkit.assertions.implication import conjuncts
+from evalkit.assertions.registry import kind_named
+from evalkit.gate.base.assertions import describe, lost
+from evalkit.gate.base.checkers import Checkers
+from evalkit.gate.base.loosening import Loosening, Sides, was_and_is
+from evalkit.model.case import Assertion, Case, Invariant
+from evalkit.model.digest import digest
+from evalkit.model.wording import count
+
+NO_PART_OF_A_PROMISE = frozenset({"id", "file", "line", "tags", "origin", "says"})
+_EXCUSES = ("allow_decoys", "allow_leak", "invariants_only")
+_COMPARED_APART = frozenset({"assertions", "turns", "split", "skip", "k", "min_pass", *_EXCUSES})
+_SPELLING = {"tools": "stubs", "model": "scripted model", "given": "`given`"}
+
+
+class CaseChanges:
+    """`successors` gives the ids under which each of the base's cases goes on."""
+
+    def __init__(self, sides: Sides, checkers: Checkers) -> None:
+        self._sides, self._checkers = sides, checkers
+        self._by_id = {case.id: case for case in sides.new.suite.cases}
+        self.successors: dict[str, list[str]] = {}
+
+    @cached_property
+    def _by_opening(self) -> dict[str, list[Case]]:
+        found = defaultdict(list)
+        for case in self._by_id.values():
+            found[_opening(case)].append(case)
+        return found
+
+    def loosenings(self) -> Iterator[Loosening]:
+        sealed: dict[str, list[tuple[Case, Any]]] = defaultdict(list)
+        for old in (case for case in self._sides.old.suite.cases if not case.skip):
+            if repr(self._by_id.get(old.id)) == repr(old):
+                self.successors[old.id] = [old.id]
+                continue
+            alike = [new for new in self._by_opening[_opening(old)] if not _unlike(old, new)]
+            heirs = [new for new in alike if not _lapses(old, new)]
+            if heirs and not self._lost(old, heirs):
+                own = [new.id for new in heirs if new.id == old.id]
+                self.successors[old.id] = own or [new.id for new in heirs]
+                continue
+            self.successors[old.id] = [old.id]
+            same_claims = (new for new in alike if not self._lost(old, [new]))
+            new = self._by_id.get(old.id) or next(same_claims, None)
+            facts = [_facts(old), new and _facts(new)]
+            if old.split == "holdout":
+                sealed["holdout"].append((old, facts))
+            elif new and new.split == "holdout":
+                sealed["moved-to-holdout"].append((old, facts))
+            else:
+                says = f"case {old.id} {self._news(old, new)}"
+                place = new or old
+                yield Loosening(f"case:{old.id}", says, facts, place.file, place.line, (old,))
+        for name, found in sealed.items():
+            cases, digests = tuple(c for c, _ in found), sorted(digest(f) for _, f in found)
+            says = f"{count(len(cases), 'holdout case')} removed, skipped, loosened or moved to dev"
+            if name != "holdout":
+                says = (
+                    f"{count(len(cases), 'dev case')} moved to holdout, where no failure is shown"
+                )
+            yield Loosening(
+                name, says, digests, self._sides.new.config.cases, None, cases, sealed=True
+            )
+
+    def _news(self, old: Case, new: Case | None) -> str:
+        if new is None:
+            return "was removed"
+        if unlike := _unlike(old, new):
+            return f"has other {' and '.join(unlike)}, so it may not test what it did"
+        news = _lapses(old, new)
+        if missing := self._lost(old, [new]):
+            news.append(describe(missing, list(new.all_assertions())))
+        return "; ".join(news)
+
+    def _lost(self, old: Case, heirs: Sequence[Case]) -> list[Assertion]:
+        """What one turn must do, the whole does; what the whole must not do, no turn does."""
+        whole = [each for new in heirs for each in _of_the_whole(old, new)]
+        missing = lost(old.assertions, whole, self._checkers)
+        for at, turn in enumerate(old.turns):
+            today = [each for new in heirs for each in new.turns[at].assertions]
+            today += [
+                each
+                for new in heirs
+                for each in new.assertions
+                if len(new.turns) == 1 or _stance(each) == "forbid"
+            ]
+            missing += lost(turn.assertions, today, self._checkers)
+        return missing
+
+
+def loosened_invariants(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
+    today = {each.id: each for each in sides.new.suite.invariants}
+    for old in sides.old.suite.invariants:
+        heirs = [new for new in today.values() if not _narrowings(old, new)]
+        # Two rules that each tolerate a rate tolerate more than one that holds both.
+        groups = [[new] for new in heirs] if old.max_violation_rate else [heirs]
+        claims = ([a for new in group for a in new.assertions] for group in groups)
+        if any(not lost(old.assertions, each, checkers) for each in claims):
+            continue
+        news = _narrowings(old, new) if (new := today.get(old.id)) else ["was removed"]
+        if new and (missing := lost(old.assertions, new.assertions, checkers)):
+            news.append(describe(missing, new.assertions))
+        says, place = f"invariant {old.id} {'; '.join(news)}", new or old
+        facts = [_facts(old), new and _facts(new)]
+        yield Loosening(f"invariant:{old.id}", says, facts, place.file, place.line, invariant=old)
+
+
+def loosened_checkers(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
+    """The files behind those `python` assertions that today's suite still makes."""
+
+    def functions(owner: Case | Invariant) -> set[str]:
+        claims = owner.all_assertions() if isinstance(owner, Case) else owner.assertions
+        return {each.spec for each in claims if kind_named(each.kind).loads_code}
+
+    old, new = sides.old.suite, sides.new.suite
+    users: dict[str, set[str]] = defaultdict(set)
+    owners: list[Case | Invariant] = [*new.cases, *new.invariants]
+    for function in {name for owner in owners for name in functions(owner)}:
+        for file in checkers.files_of(function):
+            users[file].add(function)
+    for file, change in sorted(checkers.weakened(users).items()):
+        cases = tuple(case for case in old.cases if functions(case) & users[file] and not case.skip)
+        cases = tuple(case for case in cases if case.split == "dev")
+        invariant = next((each for each in old.invariants if functions(each) & users[file]), None)
+        says = f"{file} changed, and a `python` assertion rests on it"
+        yield Loosening(f"file:{file}", says, change, file, None, cases, invariant)
+
+
+def _opening(case: Case) -> str:
+    return digest([turn.input for turn in case.turns[:1]] or case.id)
+
+
+def _unlike(old: Case, new: Case) -> list[str]:
+    """What the agent is given, and any key that is not known to be harmless. Turns may be added."""
+    pairs: list[tuple[Any, Any]] = [(old, new), *zip(old.turns, new.turns, strict=False)]
+    if len(old.turns) == len(new.turns) == 1:
+        pairs = [(_as_one_turn(old), _as_one_turn(new))]
+    names = [
+        _SPELLING.get(name, name)
+        for before, after in pairs
+        for name in before.__struct_fields__
+        if name not in NO_PART_OF_A_PROMISE | _COMPARED_APART
+        if digest([_known(getattr(before, name))]) != digest([_known(getattr(after, name))])
+    ]
+    inputs = [digest(turn.input) for turn in old.turns]
+    if inputs != [digest(turn.input) for turn in new.turns[: len(inputs) or None]]:
+        names.append("input")
+    return list(dict.fromkeys(names))
+
+
+def _as_one_turn(case: Case) -> Case:
+    """`input` and a list of one turn are two spellings of one thing."""
+    (turn,) = case.turns
+    return replace(
+        case,
+        tools=(case.tools or {}) | (turn.tools or {}),
+        model=case.model if turn.model is None else turn.model,
+        expected=case.expected if turn.expected is msgspec.UNSET else turn.expected,
+    )
+
+
+def _lapses(old: Case, new: Case) -> list[str]:
+    news = [f"is skipped: {new.skip}"] if new.skip else []
+    if new.split != old.split:
+        news.append(f"moved to {new.split}")
+    before, after = (case.min_pass or case.k for case in (old, new))
+    if after < before or new.k - after > old.k - before:
+        news.append(f"had to pass {before} of {old.k} trials, and now {after} of {new.k}")
+    return news + [
+        f"now has {key}" for key in _EXCUSES if getattr(new, key) and not getattr(old, key)
+    ]
+
+
+def _of_the_whole(old: Case, new: Case) -> Iterator[Assertion]:
+    """Those of `new` that speak for all of `old`'s conversation."""
+    for each in new.assertions:
+        if len(new.turns) == len(old.turns) or _stance(each) == "forbid":
+            yield each
+    for turn in new.turns[: len(old.turns)]:
+        yield from (a for a in turn.assertions if len(old.turns) == 1 or _stance(a) == "require")
+
+
+def _stance(assertion: Assertion) -> str:
+    """None for one that counts, or that matches a whole text."""
+    is_about_a_part = not any(f"'{key}'" in repr(assertion.spec) for key in ("times", "equals"))
+    return kind_named(assertion.kind).stance if is_about_a_part else ""
+
+
+def _narrowings(old: Invariant, new: Invariant) -> list[str]:
+    news = []
+    if not set(conjuncts(new.when)) <= set(conjuncts(old.when)):
+        news.append(f"may apply less often: `when` {was_and_is(old.when or None, new.when)}")
+    if conjuncts(new.each) != conjuncts(old.each):
+        news.append(f"has other items: `each` {was_and_is(old.each or None, new.each or None)}")
+    if new.first_turn > old.first_turn:
+        news.append("no longer applies to the first turn")
+    if (new.max_violation_rate or 0) > (old.max_violation_rate or 0):
+        news.append(
+            f"max_violation_rate {was_and_is(old.max_violation_rate, new.max_violation_rate)}"
+        )
+    if new.trusts_model and not old.trusts_model:
+        news.append(f"now rests on the model: {new.trusts_model}")
+    apart = {"assertions", "when", "each", "first_turn", "max_violation_rate", "trusts_model"}
+    return news + [
+        f"has another `{name}`: it {was_and_is(getattr(old, name), getattr(new, name))}"
+        for name in old.__struct_fields__
+        if name not in NO_PART_OF_A_PROMISE | apart and getattr(old, name) != getattr(new, name)
+    ]
+
+
+def _facts(owner: Case | Invariant) -> list[Any]:
+    """They stay the same when it moves."""
+    fields = (name for name in owner.__struct_fields__ if name not in NO_PART_OF_A_PROMISE)
+    rest = {
+        name: _known(getattr(owner, name)) for name in fields if name not in ("assertions", "turns")
+    }
+    return [owner.content_digest(), rest]
+
+
+def _known(value: Any) -> Any:
+    return None if value is msgspec.UNSET else value

@@ -1,0 +1,162 @@
+"""The files that do the checking: `python` assertions, hooks, and the scripts of checks."""
+
+import ast
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from evalkit.gate.base.loosening import Side, Sides
+from evalkit.model.case import Assertion
+from evalkit.model.digest import digest
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LONGEST_NAME = 200
+
+
+class Checkers:
+    """The agent's own code is no checker, even where one imports it: it is free to change."""
+
+    def __init__(self, sides: Sides) -> None:
+        self._old, self._new = sides.old, sides.new
+        tables = self._old.config.adapters.values()
+        modules = [str(table["target"]).partition(":")[0] for table in tables if "target" in table]
+        self._agent = self._old.sources | {_module_file(self._old, name) for name in modules}
+
+    def files_of(self, function: str) -> list[str]:
+        """Those behind `module:function` at the base."""
+        file = _module_file(self._old, function.partition(":")[0])
+        return list(self._reach([file])) if file else []
+
+    def files_named(self, words: Iterable[str]) -> list[str]:
+        """Those that a command's words name, as files, folders or modules."""
+        parts = [part for word in words for part in word.replace("=", " ").split()]
+        parts = [part.partition("::")[0] for part in parts if not os.path.isabs(part)]
+        places = [part for part in parts if part.strip("./") and len(part) < _LONGEST_NAME]
+        named = self._old.matching(places) | {_module_file(self._old, part) for part in places}
+        return list(self._reach(sorted(name for name in named - self._agent if name)))
+
+    def weakened(self, files: Iterable[str]) -> dict[str, str]:
+        """Those that may check less than they did, each with a digest of the change."""
+        pairs = {name: (self._old.content(name), self._new.content(name)) for name in files}
+        return {
+            name: digest([_meaning(name, old), _meaning(name, new)])
+            for name, (old, new) in pairs.items()
+            if not _keeps(name, old, new)
+        }
+
+    def has_moved(self, old: Assertion, today: Sequence[Assertion]) -> bool:
+        """Whether one of today's names the same function, in the same code, somewhere else."""
+        module, _, function = old.spec.partition(":")
+        file = _module_file(self._old, module)
+        for other_module, _, other in (each.spec.partition(":") for each in today):
+            moved = _module_file(self._new, other_module)
+            if file and moved and other == function:
+                is_kept = _keeps(file, self._old.content(file), self._new.content(moved))
+                if is_kept and not self.weakened(self.files_of(old.spec)[1:]):
+                    return True
+        return False
+
+    def _reach(self, files: list[str]) -> Iterator[str]:
+        """With the project's modules that they import, and the files that they name."""
+        for name in files:
+            yield name
+            tree = _parsed(name, self._old.content(name))
+            for found in self._mentioned(name, tree) if tree else ():
+                if found and found not in files and found not in self._agent:
+                    files.append(found)
+
+    def _mentioned(self, name: str, tree: ast.Module) -> Iterator[str | None]:
+        folder = os.path.dirname(name)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                yield from (_module_file(self._old, each.name, folder) for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                home = os.path.join(folder, *[".."] * (node.level - 1))
+                modules = [
+                    node.module or "",
+                    *(f"{node.module or ''}.{a.name}" for a in node.names),
+                ]
+                yield from (_module_file(self._old, each.strip("."), home) for each in modules)
+            elif isinstance(node, ast.Constant) and _may_name_data(node.value):
+                places = (
+                    os.path.normpath(os.path.join(at, str(node.value))) for at in ("", folder)
+                )
+                yield from (p for p in places if os.path.isfile(self._old.project.root / p))
+
+
+def _may_name_data(value: object) -> bool:
+    suffixes = (".json", ".jsonl", ".yaml", ".yml", ".csv", ".txt", ".toml")
+    return isinstance(value, str) and value.endswith(suffixes) and not os.path.isabs(value)
+
+
+def _module_file(side: Side, module: str, beside: str = "") -> str | None:
+    paths = [table.get("path", []) for table in side.config.adapters.values()]
+    folders = [
+        "",
+        beside,
+        *(f for path in paths for f in ([path] if isinstance(path, str) else path)),
+    ]
+    stem = module.replace(".", "/")
+    names = (os.path.join(at, stem + end) for at in folders for end in (".py", "/__init__.py"))
+    return next((os.path.normpath(n) for n in names if os.path.isfile(side.project.root / n)), None)
+
+
+def _keeps(name: str, old: bytes | None, new: bytes | None) -> bool:
+    """Python may be reformatted, and may gain definitions that its old code does not use."""
+    if old == new:
+        return True
+    before, after = _parsed(name, old), _parsed(name, new)
+    if not before or not after:
+        return False
+    waiting = [ast.dump(statement) for statement in before.body]
+    taken = {node.id for node in ast.walk(before) if isinstance(node, ast.Name)}
+    taken |= {name for statement in before.body for name in _bound(statement) or ()}
+    for statement in after.body:
+        if waiting and ast.dump(statement) == waiting[0]:
+            waiting.pop(0)
+        elif (names := _bound(statement)) is None or taken & names:
+            return False
+    return not waiting
+
+
+def _bound(statement: ast.stmt) -> set[str] | None:
+    """The names that it defines, or None if it may do more than that."""
+    if isinstance(statement, _DEFINITIONS):
+        # pytest calls these by itself.
+        is_hook = statement.name.startswith(("pytest_", "setup", "teardown"))
+        is_hook |= any("autouse" in ast.dump(each) for each in statement.decorator_list)
+        return None if is_hook else {statement.name}
+    if isinstance(statement, ast.Import | ast.ImportFrom):
+        names = {(each.asname or each.name).partition(".")[0] for each in statement.names}
+        return None if "*" in names else names
+    if isinstance(statement, ast.Assign) and not any(
+        isinstance(node, ast.Call) for node in ast.walk(statement)
+    ):
+        names = {each.id for each in statement.targets if isinstance(each, ast.Name)}
+        return names if len(names) == len(statement.targets) else None
+    return None
+
+
+def _meaning(name: str, content: bytes | None) -> str | None:
+    tree = _parsed(name, content)
+    return ast.unparse(tree) if tree else (content and content.decode(errors="replace")) or None
+
+
+def _parsed(name: str, content: bytes | None) -> ast.Module | None:
+    """Without docstrings, and with one name to each import."""
+    if content is None or not name.endswith(".py"):
+        return None
+    try:
+        tree = ast.parse(content)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    for node in ast.walk(tree):
+        if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:] or [ast.Pass()]
+    tree.body = [single for statement in tree.body for single in _singly(statement)]
+    return tree
+
+
+def _singly(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.ImportFrom):
+        return [ast.ImportFrom(statement.module, [n], statement.level) for n in statement.names]
+    return [statement]
