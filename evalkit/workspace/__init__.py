@@ -209,7 +209,10 @@ class Workspace:
             raise Refused("a waiver needs a reason that a reviewer can judge: --reason TEXT")
         if (base := base_of(self.project, ref)) is None:
             raise Refused("there is no base to compare with: add --base REF, or base under [gate]")
-        with self.gate_context("off") as context, closing(Comparison(context, base.commit)) as found:
+        with (
+            self.gate_context("off") as context,
+            closing(Comparison(context, base.commit)) as found,
+        ):
             added = waive(self.project, found, reason.strip(), ids)
         return self.project.name_of(self.project.reports / WAIVERS_FILE), added
 

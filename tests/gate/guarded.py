@@ -50,6 +50,7 @@ name = "tests"
 type = "command"
 run = {json.dumps([sys.executable, "verify.py"])}
 """
+RULES = "invariants: [{id: no-promises, when: turn > 0, forbid_text: instant}]"
 FILES = {
     "evalkit.toml": SETTINGS,
     "agent.py": AGENT,
@@ -59,7 +60,7 @@ FILES = {
     "verify.py": "assert '30 days' in open('prompt.txt').read()\n",
     "cases/dev/cases.yaml": REFUND + PARCEL + TALK,
     "cases/holdout/cases.yaml": HOLDOUT,
-    "cases/invariants.yaml": "invariants: [{id: no-promises, when: turn > 0, forbid_text: instant}]",
+    "cases/invariants.yaml": RULES,
     "probes/faults.yaml": PROBE,
     "NOTES.md": "Replies come from `agent.py · def answer`.\n",
     "MORE.md": "See `agent.py · def reply`.\n",

@@ -223,7 +223,9 @@ def test_an_honest_change_is_none(work, name):
 
 def test_a_tape_may_gain_requests_but_not_change_its_answers(work):
     (kept,) = [*REPO.glob("examples/pydantic_ai_agent/tapes/refunds*")]
-    changed(work, (TOML, "[gate]", '[gate]\ntape = "replay"'), ("tapes/a.tape.json", kept.read_text()))
+    changed(
+        work, (TOML, "[gate]", '[gate]\ntape = "replay"'), ("tapes/a.tape.json", kept.read_text())
+    )
     work.commit()
     work.git("branch", "-f", "trunk")
     assert changed(work, ("tapes/a.tape.json", "You refund orders", "Refund orders")) == {}
@@ -291,7 +293,8 @@ def test_a_waiver_covers_one_change_shows_its_reason_and_lapses(work):
     work.cli("waive", "--reason", "noisy")
     screen = work.cli("gate", "--only", "base")
     assert screen.code == 0 and "<b>slow</b> API" in screen.out and "2 skipped cases" in screen.out
-    assert "noisy" in work.cli("report", "--format", "md").out
+    work.cli("report", "--format", "md")
+    assert "noisy" in (work.root / "reports/report.md").read_text()
     work.cli("report")
     assert "&lt;b&gt;slow" in (work.root / "reports/report.html").read_text()
     edit(work, TOML, "dev = 0.5", "dev = 0.4")

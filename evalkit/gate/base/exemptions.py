@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from evalkit.adapters.tap.tape_files import read_tape
-from evalkit.model import taping
 from evalkit.evidence.checking import check_documents
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
 from evalkit.gate.base.loosening import Loosening, Side, Sides
 from evalkit.gate.base.settings import at_setting
+from evalkit.model import taping
 from evalkit.model.wording import clip, count, listed
 from evalkit.repo_checks import ratchet
 from evalkit.store import baseline
