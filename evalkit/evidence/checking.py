@@ -70,7 +70,7 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
     def verdict(self) -> tuple[Colour, str]:
         counts = self.counts
         if red := Counter(citation.status for citation in self.red):
-            return "red", "; ".join(f"{count(n, 'citation')} {s}" for s, n in red.items())
+            return "red", "; ".join(f"{count(n, 'citation')} {s}" for s, n in sorted(red.items()))
         if counts["unverifiable"]:
             return "inconclusive", f"{count(counts['unverifiable'], 'citation')} unverifiable"
         if checked := len(self.citations) - counts["exempt"]:

@@ -52,7 +52,7 @@ class Endings:
         """A file of nearly this name, in a folder that ends alike. Any other is a wild guess."""
         folder, _, file_name = name.rpartition("/")
         files = self._by_folder.get(folder.rpartition("/")[2], {})
-        guess = nearest(_stem(file_name), files, least=70)
+        guess = nearest(_stem(file_name), files, least=80)
         return nearest(name, files[guess], least=0) if guess else None
 
     @cached_property

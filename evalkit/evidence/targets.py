@@ -1,5 +1,6 @@
 """From a citation's path to the text of its file: in the working tree, or at a commit."""
 
+import os
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache, lru_cache
@@ -129,8 +130,9 @@ class CitedFiles:
         kinds = {tree.kind(name): name for name in reversed(target.names)}
         if name := kinds.get("file"):
             try:
-                with (tree.root / name).open("rb") as stream:
-                    return self._source(name, stream.read(MAX_BYTES + 1))
+                with open(f"{tree.root}/{name}", "rb") as stream:
+                    size = min(os.fstat(stream.fileno()).st_size, MAX_BYTES)
+                    return self._source(name, stream.read(size + 1))
             except OSError as error:
                 return _unreadable(name, error.strerror)
         if name := kinds.get("closed"):
@@ -223,7 +225,9 @@ def _advice(name: str, tree: Tree, link_from: str | None) -> str:
         if link_from is not None:
             return f"give its path from the document's folder: {listed(map(written, same), 5)}"
         if own := [other for other in same if not folder_set_apart(other, name, "")]:
-            return f"give its path from the root: {listed(own, 5)}"
+            if tree.endings.ending_in(name):
+                return f"give its path from the root: {listed(own, 5)}"
+            return f"other files have that name: {listed(own, 5)}"
         return f"a template, fixture or copy counts only if its folder is named: {listed(same, 5)}"
     guess = tree.endings.misspelt_as(name)
     return f"the nearest file is {written(guess)}" if guess else "correct the path"

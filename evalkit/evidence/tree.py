@@ -9,6 +9,8 @@ from evalkit.evidence.endings import Endings
 from evalkit.suite.files import unignored_files
 from evalkit.system import git
 
+_DEEPEST = 200
+
 
 class Tree:
     """Names are POSIX paths from the root. Letter case matters, on every file system."""
@@ -71,18 +73,27 @@ class Tree:
     def _kind(self, name: str) -> str:
         if leaves_root(name):
             return "outside"
-        parts = [] if name == "." else name.split("/")
+        if name.count("/") > _DEEPEST:
+            return "missing"
+        folder, _, last = name.rpartition("/")
+        if name == ".":
+            return "folder"
+        above = self.kind(folder) if folder else "folder"
+        if above in ("missing", "closed"):
+            return above
         try:
-            if any(
-                part not in self._listing("/".join(parts[:at])) for at, part in enumerate(parts)
-            ):
+            if last not in self._listing(folder):
                 return "missing"
         except PermissionError:
             return "closed"
+        # Following links is slow, and most names have none.
+        path = f"{self.root}/{name}"
+        if above == "folder" and not os.path.islink(path):
+            return _kind_on_disk(path)
         real = os.path.realpath(self.root / name)
         if not Path(real).is_relative_to(self.root):
             return "outside"
-        return "file" if os.path.isfile(real) else "folder" if os.path.isdir(real) else "odd"
+        return _kind_on_disk(real)
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
@@ -97,6 +108,10 @@ class Tree:
     @cached_property
     def _prefix(self) -> str:
         return git.ask(self.root, "rev-parse", "--show-prefix") or ""
+
+
+def _kind_on_disk(path: str) -> str:
+    return "file" if os.path.isfile(path) else "folder" if os.path.isdir(path) else "odd"
 
 
 def readings(path: str, doc: str, *, is_link: bool = False) -> list[str]:

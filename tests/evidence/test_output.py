@@ -38,6 +38,7 @@ def test_weak_citations_do_not_bury_broken_ones(tmp_path):
     ("code", "step"),
     [
         ("no_file", "correct"),
+        ("no_anchor", "--upgrade"),
         ("too_short", "ratchet --adopt"),
         ("lfs_pointer", "readable"),
         ("wrong_line", "--fix"),

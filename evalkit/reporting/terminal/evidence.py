@@ -69,7 +69,7 @@ def _next_step(report: EvidenceReport) -> str:
     if any(c.status == "broken" and not c.was for c in report.red):
         return "correct each broken citation as its line says"
     if not report.upgrade and any(citation.code == "no_anchor" for citation in report.red):
-        return "run `evalkit evidence --upgrade` to give the cited lines anchors"
+        return "`evalkit evidence --upgrade` adds anchors; `evalkit ratchet --adopt` takes the rest"
     if "broken" in red:
         return "correct the stale citations, or accept today's with `evalkit ratchet --adopt`"
     if red:
