@@ -48,6 +48,10 @@ class Endings:
             names = [name for name in ending if f"/{start}" in f"/{name}"]
         return [name for name in names if not folder_set_apart(name, path, doc)]
 
+    def has_folder(self, folder_name: str) -> bool:
+        """Whether a folder of this name holds files, wherever it is."""
+        return folder_name in self._by_folder
+
     def misspelt_as(self, name: str) -> str | None:
         """A file of nearly this name, in a folder that ends alike. Any other is a wild guess."""
         folder, _, file_name = name.rpartition("/")

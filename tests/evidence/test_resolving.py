@@ -108,3 +108,18 @@ def test_a_stored_report_rests_on_the_file_that_was_meant(project):
     stored = for_storing(configured(project), report_on(project, "notes.md"))
     project.write("src/pay.py", "")
     assert stored.digest != digest_of_files(configured(project), stored.files)
+
+
+def test_an_example_is_exempt_only_if_the_project_has_no_such_folder(project):
+    project.write("src/shop/pay.py", CODE)
+    project.write("a.md", "e.g. `web/page.tsx:1`, e.g. `shop/gone.py:1`, see `web/page.tsx:1`")
+    found = report_on(project, "a.md").citations
+    assert [each.code for each in found] == ["example", "no_file", "no_file"]
+
+
+def test_a_fence_may_hold_fences_unless_one_is_left_open(project):
+    cited, inner = "`web/page.tsx:1`\n", "```js\nx\n```\n"
+    project.write("a.md", f"```\n{cited}{inner}{cited}{inner}```\n{cited}")
+    project.write("b.md", f"```\n{cited}{inner}{cited}```\nx\n```\n")
+    found = report_on(project, "a.md", "b.md").citations
+    assert [each.code for each in found] == ["fenced"] * 2 + ["no_file"] * 3

@@ -16,6 +16,7 @@ from evalkit.syntax.markdown.blocks import fenced_lines, lines_of, passages_of
 from evalkit.syntax.markdown.markup import definitions_in
 from evalkit.syntax.nodes import Span
 
+_FOR_EXAMPLE = re.compile(r"(?i)(?:\be\.g\.?|\bfor example|例如)[,:，：]?\s*\Z")
 _EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
 
 
@@ -26,7 +27,7 @@ def find_citations(doc: str, text: str, tree: Tree) -> list[Citation]:
 
 class Document:
     def __init__(self, name: str, text: str, tree: Tree) -> None:
-        self._place = Place(name, tree)
+        self._place, self._text = Place(name, tree), text
         self._lines = lines = list(lines_of(text))
         self._starts = [line.start for line in lines]
         self._fenced = fenced = fenced_lines(lines)
@@ -54,11 +55,19 @@ class Document:
     def _line_at(self, offset: int) -> int:
         return self._lines[bisect_right(self._starts, offset) - 1].number
 
+    def _is_made_up(self, found: Citation) -> bool:
+        """After "e.g.", a file in a folder that the project has nowhere only shows a format."""
+        start, folder = found.span[0], found.path.split("/")[-2:-1]
+        if not _FOR_EXAMPLE.search(self._text[max(0, start - 20) : start]):
+            return False
+        is_here = not folder or not folder[0].strip(".@") or self._place.is_file(found.path)
+        return not (is_here or found.commit or self._place.tree.endings.has_folder(folder[0]))
+
     def _placed(self, found: Citation, reading: Reading) -> Citation:
         first, last = self._line_at(found.span[0]), self._line_at(found.span[1] - 1)
         if first in self._fenced:
             exempt = "fenced"
-        elif first in self._examples or last in self._examples:
+        elif first in self._examples or last in self._examples or self._is_made_up(found):
             exempt = "example"
         else:
             exempt = "placeholder" if PLACEHOLDER.search(found.path) else ""

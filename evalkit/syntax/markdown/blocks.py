@@ -5,6 +5,7 @@ document's end, which would exempt every citation below it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -105,6 +106,7 @@ def lines_of(text: str) -> Iterator[Line]:
 def fenced_lines(lines: Sequence[Line]) -> set[int]:
     """The numbers of the lines of every closed fence, its opener and closer included."""
     marks = [_mark(line) for line in lines]
+    runs = Counter(run for run, _ in marks)
     fenced: set[int] = set()
     item_columns: dict[int, list[int]] = {}
     for at, line in enumerate(lines):
@@ -120,7 +122,9 @@ def fenced_lines(lines: Sequence[Line]) -> set[int]:
         if marks[at][0]:
             # Site generators indent whole blocks, fences included, under a note or a tab.
             margin = line.column if line.column - columns[-1] >= _CODE_INDENT else columns[-1]
-            fenced.update(inside.number for inside in lines[at : _end(lines, marks, at, margin)])
+            # People nest fences of one length. Only an odd number of them shows a slip.
+            end = _end(lines, marks, at, margin, may_nest=runs[marks[at][0]] % 2 == 0)
+            fenced.update(inside.number for inside in lines[at:end])
     return fenced
 
 
@@ -130,10 +134,17 @@ def _mark(line: Line) -> tuple[str, str]:
     return (found[1][:_LONGEST], found[2].strip()) if found else ("", "")
 
 
-def _end(lines: Sequence[Line], marks: Sequence[tuple[str, str]], opener: int, margin: int) -> int:
+def _end(
+    lines: Sequence[Line],
+    marks: Sequence[tuple[str, str]],
+    opener: int,
+    margin: int,
+    *,
+    may_nest: bool,
+) -> int:
     """The index after the fence's closer, or the opener's own if there is none."""
     quotes = lines[opener].quotes
-    opening = marks[opener][0]
+    opening, is_nested = marks[opener][0], False
     for at in range(opener + 1, len(lines)):
         line = lines[at]
         if line.quotes < quotes or (quotes and line.after_blank):
@@ -143,10 +154,14 @@ def _end(lines: Sequence[Line], marks: Sequence[tuple[str, str]], opener: int, m
         left_item = indent < margin and bool(line.body or line.quotes > quotes)
         if line.quotes == quotes and not line.opens_item and indent < margin + _CODE_INDENT:
             if language and run == opening:
-                break
+                if is_nested or not may_nest:
+                    break
+                is_nested = True
             # A closer that lacks its item's indentation still closes the code just above it.
             if run.startswith(opening) and not language and not (left_item and line.after_blank):
-                return at + 1
+                if not is_nested:
+                    return at + 1
+                is_nested = False
         if left_item:
             break
     return opener
