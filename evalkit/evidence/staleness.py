@@ -14,7 +14,7 @@ from evalkit.evidence.history import NoHistory
 from evalkit.evidence.matching import match
 from evalkit.evidence.past import Past, Trail
 from evalkit.evidence.source import Source
-from evalkit.evidence.targets import CitedFiles
+from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree
 from evalkit.suite.config import Project
 from evalkit.syntax.code.languages import KEYWORDS
@@ -23,6 +23,7 @@ from evalkit.syntax.words import words_of
 _LINES_COMPARED = 6
 _LEAST_LIKENESS = 70
 _PLACES_TRIED = 20
+_MOST_HOMES = 2  # Text that is in more files is common, and has not moved there.
 
 Homes = Callable[[Sequence[Citation]], Mapping[Citation, Sequence[str]]]
 
@@ -65,10 +66,17 @@ def stories_of(
                 lost[citation] = replace(anchored, lines=None), then.name
     homes = find_homes([anchored for anchored, _ in lost.values()])
     for citation, (anchored, name) in lost.items():
-        if others := [home for home in homes.get(anchored, ()) if home != name]:
+        was, holders = stories[citation].was, homes.get(anchored, ())
+        others = [h for h in holders if h != name and not _held_in(h, was, anchored, files)]
+        if others and len(holders) <= _MOST_HOMES:
             news = f"`{anchored.anchor}` has moved to {' or '.join(others)}"
-            stories[citation] = _stale(stories[citation].was, "moved", news)
+            stories[citation] = _stale(was, "moved", news)
     return stories
+
+
+def _held_in(name: str, commit: str, citation: Citation, files: CitedFiles) -> bool:
+    source = files.open(Target("", commit, (name,)))
+    return isinstance(source, Source) and holds(citation, source)
 
 
 def _stale(commit: str, fate: Fate, news: str) -> Story:

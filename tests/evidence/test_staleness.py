@@ -41,6 +41,7 @@ def shallow_clone(project, depth):
 def test_the_message_says_what_became_of_the_anchor(project):
     project.write("src/pay.py", SETTLE + REFUND + VOID + KEEP)
     project.write("src/old.py", "def archive_ledger():\n    return 'archived'\n")
+    project.write("src/namesake.py", VOID)
     project.write("src/tmp.py", "def scratch_work():\n    return 0\n")
     news = {
         "src/pay.py · def settle_invoice": "`settle_invoice` was renamed to `settle` in src/pay.py",
