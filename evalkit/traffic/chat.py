@@ -9,7 +9,9 @@ from evalkit.traffic import content, endings, keys
 from evalkit.traffic.format import Api, Assembler, grow, tokens
 from evalkit.traffic.parts import Json, Message, Reply, Request, Unreadable
 
-_DELTA_KEYS = ("content", "refusal", "audio", "tool_calls", "function_call", "images")
+_DELTA_KEYS = frozenset(
+    ("content", "refusal", "audio", "tool_calls", "function_call", "images")
+).union(content.REASONING_KEYS)
 
 
 @dataclass
@@ -49,24 +51,23 @@ class _Chunks(Assembler):
             self._reason, self.is_whole = reason, True
 
     def _add_delta(self, delta: Json, choice: Json) -> None:
-        keys.check_all(delta, (*_DELTA_KEYS, *content.REASONING_KEYS), "a chunk's delta")
+        keys.check_all(delta, _DELTA_KEYS, "a chunk's delta")
         if said := delta.get("content") or choice.get("text"):
             for piece in said if isinstance(said, list) else [said]:
                 grow(self._content, piece)
-        audio = delta.get("audio") or {}
-        self._has_audio |= bool(audio)
-        thoughts = (content.reasoning_in(delta.get(key)) for key in content.REASONING_KEYS)
-        for name, text in (
-            ("refusal", delta.get("refusal")),
-            ("transcript", audio.get("transcript")),
-            ("reasoning", next(filter(None, thoughts), "")),
-        ):
-            if text:
-                grow(self._texts[name], content.text_of(text))
+        if audio := delta.get("audio"):
+            self._has_audio = True
+            self._add_text("transcript", audio.get("transcript"))
+        self._add_text("refusal", delta.get("refusal"))
+        self._add_text("reasoning", content.thought_in(delta))
         for call in delta.get("tool_calls") or ():
             self._add_call(call)
         if legacy := delta.get("function_call"):
             self._add_call({"index": "legacy", "function": legacy})
+
+    def _add_text(self, name: str, text: Any) -> None:
+        if text:
+            grow(self._texts[name], content.text_of(text))
 
     def _add_call(self, piece: Json) -> None:
         keys.check_all(piece, ("function", "custom"), "a tool call")

@@ -93,13 +93,20 @@ def reasoning_in(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def thought_in(message: Json) -> str:
+    """Servers that have several of these keys say the same under each."""
+    for key in REASONING_KEYS:
+        if key in message and (thought := reasoning_in(message[key])):
+            return thought
+    return ""
+
+
 def _assistant(message: Json) -> Message:
     endings.require_finished(message, message.get("content"))
     keys.check_all(message, _ASSISTANT_KEYS, "an assistant message")
     if not any(key in message for key in _SAID_KEYS):
         raise KeyError("content")
-    # Servers that have several of these keys say the same under each.
-    thought = next(filter(None, (reasoning_in(message.get(key)) for key in REASONING_KEYS)), "")
+    thought = thought_in(message)
     parts: list[Part] = [Reasoning(thought)] if thought else []
     parts += _read_blocks(_blocks(message.get("content")))
     parts += _read_blocks(_blocks(message.get("refusal")))

@@ -131,9 +131,10 @@ def _event(name: str, data: str, *, must_be_json: bool = False) -> Iterator[Even
             raise Broken(f"a line of the stream is cut short, or not JSON: {show(data)}") from None
     record = value if isinstance(value, dict) and (value or must_be_json) else None
     event = Event(name, data, record)
-    if (record or {}).get("error") or any(kind in _FAILURES for kind in event.kinds):
+    kinds = {kind for kind in event.kinds if isinstance(kind, str)}
+    if (record or {}).get("error") or not kinds.isdisjoint(_FAILURES):
         said = (record or {}).get("response")
         said = said.get("error") if isinstance(said, dict) else None
         raise Broken(f"the stream reported an error: {show(said or record or data, 400)}")
-    if not any(kind in _KEEP_ALIVES for kind in event.kinds):
+    if kinds.isdisjoint(_KEEP_ALIVES):
         yield event

@@ -39,10 +39,14 @@ class Meter:
         self._usage: Json = {}
 
     def add(self, record: Any) -> None:
-        for holder in (record, *(_at(record, key) for key in ("message", "response", "x_groq"))):
-            model = _at(holder, "model") or _at(holder, "modelVersion")
+        if not isinstance(record, dict):
+            return
+        for holder in (record, *map(record.get, ("message", "response", "x_groq"))):
+            if not isinstance(holder, dict):
+                continue
+            model = holder.get("model") or holder.get("modelVersion")
             self.model = model if model and isinstance(model, str) else self.model
-            usage = _at(holder, "usage") or _at(holder, "usageMetadata")
+            usage = holder.get("usage") or holder.get("usageMetadata")
             if isinstance(usage, dict):
                 self._usage |= {snake(k): v for k, v in usage.items() if v is not None}
 
