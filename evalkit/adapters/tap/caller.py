@@ -11,7 +11,7 @@ from evalkit.adapters.tap.headers import header, passed_on
 from evalkit.adapters.tap.source import Headers, NoAnswer, Response
 from evalkit.model.limits import MAX_REQUEST_BYTES
 
-_CHUNK_BYTES = 256 * 1024
+_CHUNK_BYTES = 64 * 1024
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
@@ -27,6 +27,7 @@ class Caller:
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self.is_gone = connection, False
         self._http = h11.Connection(h11.SERVER)
+        self._waiting: list[h11.Event] = []
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def read_head(self) -> tuple[str, str, Headers]:
@@ -49,21 +50,24 @@ class Caller:
                 raise TooLarge
         return bytes(body)
 
-    def begin(self, response: Response) -> None:
+    def begin(self, response: Response, *, waits: bool = False) -> None:
+        """If it `waits`, the head goes out with the body: each write wakes the agent."""
         # A recorded body may have been rewritten since its length was stated.
         stale = ("content-length",) if response.is_replayed else ()
         headers = [
             (k.encode(), v.encode("latin-1")) for k, v in passed_on(response.headers, *stale)
         ]
         reason = _PHRASES.get(response.status, "")
-        self._send(h11.Response(status_code=response.status, headers=headers, reason=reason))
+        self._waiting = [h11.Response(status_code=response.status, headers=headers, reason=reason)]
+        if not waits:
+            self._send()
 
     def write(self, chunk: bytes) -> None:
         if chunk:
             self._send(h11.Data(chunk))
 
-    def end(self) -> None:
-        self._send(h11.EndOfMessage())
+    def end(self, last: bytes) -> None:
+        self._send(*([h11.Data(last)] if last else []), h11.EndOfMessage())
 
     def refuse(self, message: str, status: int = 400) -> None:
         """An error that every SDK can read, and that none tries again."""
@@ -72,8 +76,7 @@ class Caller:
         headers = [("content-type", "application/json"), ("content-length", str(len(body)))]
         headers.append(("x-should-retry", "false"))
         self._send(h11.Response(status_code=status, headers=headers, reason=_PHRASES[status]))
-        self.write(body)
-        self.end()
+        self.end(body)
         # Most clients read no answer until they have sent all, so the rest is let run out.
         with suppress(OSError):
             while self._http.their_state is h11.SEND_BODY:
@@ -106,9 +109,10 @@ class Caller:
             raise ConnectionError(str(error)) from None
         return event
 
-    def _send(self, event: h11.Event) -> None:
+    def _send(self, *events: h11.Event) -> None:
+        due, self._waiting = [*self._waiting, *events], []
         try:
             if not self.is_gone:
-                self.socket.sendall(self._http.send(event) or b"")
+                self.socket.sendall(b"".join(self._http.send(each) or b"" for each in due))
         except (OSError, h11.ProtocolError):
             self.is_gone = True

@@ -22,6 +22,7 @@ _TOOLS_OWN = ("input", "args", "arguments", "response", "output")
 _INSIDE_TEXT = "(JSON)"
 _DIFFERENCES_SHOWN = 3
 _CONTEXT = 30
+_as_json = json.JSONEncoder(ensure_ascii=False).encode  # json.dumps makes one for each value
 
 
 class Matcher:
@@ -40,7 +41,7 @@ class Matcher:
             if isinstance(value, str) and _is_made_up_id(path):
                 # Numbered, not dropped: it still matters which result answers which call.
                 value = ids.setdefault(value, f"<id {len(ids) + 1}>")
-            found[path] = json.dumps(value, ensure_ascii=False)
+            found[path] = _as_json(value)
         return found
 
     def _walk(self, value: Any, path: Path) -> Iterator[tuple[Path, Any]]:

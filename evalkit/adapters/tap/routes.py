@@ -38,6 +38,12 @@ class Route:
         has_version = self.upstream is None or self.upstream.path.rstrip("/").endswith("/v1")
         return f"/{self.variable}/v1" if has_version else f"/{self.variable}"
 
+    @property
+    def address(self) -> str:
+        """Upstream's URL without a password or query. It shows whose prices apply."""
+        url = self.upstream
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}" if url else ""
+
     def target(self, path: str) -> str:
         """The path and query to ask upstream for."""
         assert self.upstream

@@ -53,7 +53,7 @@ class TappedTrial:
         self.requests = 0
         self.seen: dict[str, Any] | None = None
         """What the turn had shown, up to a request that its recording lacks."""
-        self._unpaid: list[tuple[str | None, dict[str, int] | None, bool]] = []
+        self._unpaid: list[tuple[str | None, dict[str, int] | None, bool, str]] = []
         self._flights: set[_Flight] = set()
         self._changed = threading.Condition()
 
@@ -68,7 +68,7 @@ class TappedTrial:
         try:
             reading = self._begin(request.path, _decoded(request))
             response = self._source.answer(request, lambda each: self._send(route, each, flight))
-            self._relay(response, reading, flight)
+            self._relay(route, response, reading, flight)
         except Miss as miss:
             if reading and self._traffic and not self.error:
                 reading.finish(None)
@@ -162,35 +162,45 @@ class TappedTrial:
         self.conversation.count_call()
         return self._upstreams.send(route, request, flight.cord)
 
-    def _relay(self, response: Response, reading: Reading, flight: _Flight) -> None:
+    def _relay(self, route: Route, response: Response, reading: Reading, flight: _Flight) -> None:
         caller, decoder, flight.has_response = flight.caller, Decoder(response.headers), True
-        # The agent's next request must find this one recorded and read, so the end waits.
+        is_limited = self.conversation.budget.max_cost is not None
+        # The agent's next request must find this one recorded, so the end waits for the source.
         stated = header(response.headers, "content-length")
         to_come, last, left_at = int(stated) if stated.isdigit() else math.inf, b"", None
         try:
-            caller.begin(response)
+            caller.begin(response, waits=response.is_replayed and stated.isdigit())
             for chunk in response.chunks:
                 to_come -= len(chunk)
-                if to_come > 0 or response.is_replayed:
+                if to_come > 0:
                     caller.write(chunk)
+                    _feed(reading, decoder, chunk)
                 else:
                     last += chunk
-                for piece in decoder.decode(chunk):
-                    reading.feed(piece)
                 if caller.is_gone:
                     left_at = left_at or time.monotonic()
                     if time.monotonic() - left_at > _GRACE_SECONDS:
                         return
+            if not is_limited:  # under a limit, it must find this one paid for as well
+                caller.end(last)
+            _feed(reading, decoder, last)
         finally:
             response.chunks.close()
             reading.holds_no_call = response.holds_no_call
             reading.finish(response.status, header(response.headers, "content-type"))
             if not response.is_scripted:
-                self._unpaid.append((reading.model, reading.usage, response.is_replayed))
-            if self.conversation.budget.max_cost is not None:
+                self._unpaid.append(
+                    (reading.model, reading.usage, response.is_replayed, route.address)
+                )
+            if is_limited:
                 self._pay()
-        caller.write(last)
-        caller.end()
+        if is_limited:
+            caller.end(last)
+
+
+def _feed(reading: Reading, decoder: Decoder, chunk: bytes) -> None:
+    for piece in decoder.decode(chunk) if chunk else ():
+        reading.feed(piece)
 
 
 def _decoded(request: Request) -> bytes:

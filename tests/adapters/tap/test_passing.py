@@ -22,6 +22,7 @@ from evalkit.adapters.tap.proxy import Tap
 from evalkit.adapters.tap.routes import VARIABLES, Routes
 from evalkit.adapters.tap.settings import TappableSettings, TapSettings
 from evalkit.adapters.tap.source import NoAnswer, Source
+from evalkit.adapters.tap.upstream import Upstreams
 from evalkit.model.errors import AgentError
 from evalkit.model.limits import MAX_REQUEST_BYTES
 from tests.model_servers import Say
@@ -317,6 +318,27 @@ def test_https_is_verified_and_goes_through_the_user_s_proxy(serve, tapped, tls,
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     assert tapped(server.url).post().read() == CALLED
     assert (len(server.seen), len(proxy.seen)) == (2, 1)
+
+
+def test_a_model_has_the_price_of_the_seller_that_is_upstream(serve, tapped, monkeypatch):
+    model, usage = "openai/gpt-oss-120b", {"prompt_tokens": 1000, "completion_tokens": 1000}
+    said = json.dumps(json.loads(CALLED) | {"model": model, "usage": usage}).encode()
+    server = serve(lambda handler: handler.reply(said))
+    # The seller's address is only named: the connection is to the local server.
+    monkeypatch.setattr(Upstreams, "_connect", lambda *_: connected(server))
+    costs = []
+    for url in ("https://me:pw@api.groq.com/openai/v1", "https://openrouter.ai/api/v1"):
+        through = tapped(url)
+        assert through.post().read() == said
+        through.trial.finish(is_whole=True)
+        costs.append(through.trial.conversation.bill.cost)
+    assert 0 not in costs and costs[0] != costs[1]
+
+
+def connected(server):
+    connection = HTTPConnection("127.0.0.1", server.server_port, timeout=10)
+    connection.connect()
+    return connection
 
 
 def test_a_plain_proxy_serves_upstream_and_the_agent_is_spared_it(serve, tapped, monkeypatch):
