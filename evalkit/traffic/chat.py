@@ -39,7 +39,9 @@ class _Chunks(Assembler):
 
     def add(self, event: Json) -> None:
         keys.check_envelope(event, (), "a chunk")
-        self._envelope |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+        for key in ("id", "model", "usage"):
+            if value := event.get(key):
+                self._envelope[key] = value
         if not event["choices"]:
             return
         choice = _only_choice(event)

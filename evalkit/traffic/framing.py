@@ -49,35 +49,38 @@ class Framer:
 
     def feed(self, chunk: bytes, *, final: bool = False) -> Iterator[Event]:
         *whole, rest = self._decoder.decode(chunk, final).split("\n")
-        for part in whole:
-            line, self._line = "".join([*self._line, part]), []
-            yield from self._read_line(line)
+        if whole:
+            whole[0], self._line = "".join([*self._line, whole[0]]), []
+        for line in whole:
+            if event := self._read_line(line):
+                yield event
         self._line.append(rest)
 
     def finish(self, marker: str = DONE) -> Iterator[Event]:
         """The body is over. Only the end's `marker` may lack the blank line after it."""
         yield from self.feed(b"", final=True)
-        if rest := "".join(self._line):
-            yield from self._read_line(rest)
-        if self._data == [marker]:
-            yield from self._read_line("")
+        if (rest := "".join(self._line)) and (event := self._read_line(rest)):
+            yield event
+        if self._data == [marker] and (event := self._read_line("")):
+            yield event
         if self._data or self._name:
             raise Broken("the stream was cut short in the middle of an event")
 
-    def _read_line(self, line: str) -> Iterator[Event]:
+    def _read_line(self, line: str) -> Event | None:
         field, _, value = line.partition(":")
         if self._is_lines:
             if line.strip():
-                yield from _event("", line, must_be_json=line.strip() != DONE)
+                return _event("", line, must_be_json=line.strip() != DONE)
         elif field == "data":
             self._data.append(value.removeprefix(" "))
         elif field == "event":
             self._name = value.strip()
         elif not line and (self._data or self._name):
             name, data, self._name, self._data = self._name, "\n".join(self._data), "", []
-            yield from _event(name, data)
+            return _event(name, data)
         elif line.lstrip().startswith("{") or field == "error":
             raise Broken(f"the stream holds a line that is no part of an event: {show(line, 400)}")
+        return None
 
 
 class ArrayFramer:
@@ -112,7 +115,8 @@ class ArrayFramer:
                     data = held[: self._at].decode().lstrip("[, \t\r\n")
                     del held[: self._at]
                     self._at = 0
-                    yield from _event("", data, must_be_json=True)
+                    if event := _event("", data, must_be_json=True):
+                        yield event
         self._at = len(held)
 
     def finish(self) -> Iterator[Event]:
@@ -121,7 +125,7 @@ class ArrayFramer:
         yield from ()
 
 
-def _event(name: str, data: str, *, must_be_json: bool = False) -> Iterator[Event]:
+def _event(name: str, data: str, *, must_be_json: bool = False) -> Event | None:
     value = None
     try:
         if must_be_json or data.lstrip().startswith("{"):
@@ -136,5 +140,4 @@ def _event(name: str, data: str, *, must_be_json: bool = False) -> Iterator[Even
         said = (record or {}).get("response")
         said = said.get("error") if isinstance(said, dict) else None
         raise Broken(f"the stream reported an error: {show(said or record or data, 400)}")
-    if kinds.isdisjoint(_KEEP_ALIVES):
-        yield event
+    return event if kinds.isdisjoint(_KEEP_ALIVES) else None

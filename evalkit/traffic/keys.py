@@ -37,14 +37,20 @@ def is_harmless(key: str) -> bool:
     return bool(_HARMLESS.fullmatch(snake(key)) or _BAGS.fullmatch(snake(key)))
 
 
+@lru_cache(maxsize=1024)
+def _is_label(key: str) -> bool:
+    """Harmless whatever it holds."""
+    return is_harmless(key) and not _BAGS.fullmatch(snake(key))
+
+
 def check_all(data: Json, read: Container[str], what: str) -> None:
     """For what the model wrote: any other key that has words in it must be known as harmless."""
     for key, value in data.items():
-        if key in read or not _has_words(value):
+        if key in read or _is_label(key) or not _has_words(value):
             continue
         if not is_harmless(key):
             raise _unread(key, value, what)
-        if _BAGS.fullmatch(snake(key)) and not data.get("tool_calls"):
+        if not data.get("tool_calls"):
             _check_bag(value, what)
 
 

@@ -1,7 +1,5 @@
 """What every format is read into, and the ways in which reading fails."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -39,13 +37,21 @@ class Broken(TrafficError):
     """The request may have reached the other side, and no whole answer came back."""
 
 
-@contextmanager
-def expecting(form: str, value: Any) -> Iterator[None]:
-    """Lets a reader index and iterate freely: data of another shape is Misshapen."""
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError):
-        raise Misshapen(f"{show(value, 400)} is not in the form of {form}") from None
+class expecting(Struct):
+    """Lets a reader index and iterate freely: data of another shape is Misshapen.
+
+    It is entered for each event and message, where a generator would cost several times as much.
+    """
+
+    form: str
+    value: Any
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, (LookupError, TypeError, AttributeError)):
+            raise Misshapen(f"{show(self.value, 400)} is not in the form of {self.form}") from None
 
 
 class Text(Struct, frozen=True):
