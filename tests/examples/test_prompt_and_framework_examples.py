@@ -15,9 +15,9 @@ def copy_example(project, name, *left_out):
     shutil.copytree(REPO / "examples" / name, project.root, ignore=ignore, dirs_exist_ok=True)
 
 
-def green_proof(project, name, env=None):
+def green_proof(project, name):
     copy_example(project, name)
-    proof = project.cli("probe", "--json", env=env)
+    proof = project.cli("probe", "--json")
     # A case that does not pass on the unchanged example is left out.
     assert (proof.code, proof.json["left_out"]) == (0, []), proof
     return proof.json
@@ -32,11 +32,12 @@ def test_each_invariant_of_the_team_is_witnessed_by_a_probe(project):
 
 
 @pytest.mark.slow
-def test_a_fault_in_the_pydantic_ai_agent_is_caught_on_tape(project):
+def test_the_pydantic_ai_agents_gate_is_green_with_no_key(project):
     require_packages("pydantic-ai-slim")
+    shutil.copytree(REPO / "examples/pydantic_ai_agent", project.root, dirs_exist_ok=True)
     with DeskServer() as unused:
-        proof = green_proof(project, "pydantic_ai_agent", environment(unused.address, key=""))
-    assert [probe["outcome"] for probe in proof["probes"]] == ["caught"]
+        result = project.cli("gate", env=environment(unused.address, key=""), timeout=600)
+    assert result.code == 0 and "2 probes caught" in result.out, result
     assert not unused.asked
 
 
@@ -50,6 +51,6 @@ def test_the_real_model_is_recorded_and_then_replayed_while_it_is_stopped(projec
         recorded = project.run("--tape", "record", env=environment(address), timeout=300)
     replayed = project.run(env=environment(address, key=""))
     for result in (recorded, replayed):
-        assert (result.code, [*result.verdicts.values()]) == (0, ["pass", "pass"]), result
+        assert (result.code, [*result.verdicts.values()]) == (0, ["pass"] * 3), result
     assert recorded.json["usage"]["calls"] == replayed.json["usage"]["replayed"] == 4
     assert recorded.json["usage"]["tokens"] > 0 and replayed.json["usage"]["calls"] == 0
