@@ -3,7 +3,7 @@
 import functools
 import os
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -44,7 +44,8 @@ def choose_adapter(
     agents = [
         each
         for each, table in config.adapters.items()
-        if each != config.judge and (is_live(table.get("type")) or "path" in table)
+        if each not in (config.judge, config.user)
+        and (is_live(table.get("type")) or "path" in table)
     ] or list(config.adapters)
     if chosen is None and len(agents) > 1:
         message = f"choose among the adapters {', '.join(agents)}"
@@ -61,8 +62,9 @@ def choose_adapter(
             project, other, in_use=other == chosen, is_keyless=is_keyless
         )
     ]
-    if config.judge is not None and config.judge not in config.adapters:
-        problems.append(project.file.problem(("judge",), unknown("adapter", config.judge, agents)))
+    for role, helper in (("judge", config.judge), ("user", config.user)):
+        if helper is not None and helper not in config.adapters:
+            problems.append(project.file.problem((role,), unknown("adapter", helper, agents)))
     if problems:
         raise Refused(problems)
     table = dict(config.adapters[chosen])
@@ -70,11 +72,13 @@ def choose_adapter(
     return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line, is_keyless)
 
 
-def choose_judge(project: Project, is_keyless: bool = False) -> AdapterSpec:
-    spec = choose_adapter(project, project.config.judge, is_keyless)
+def choose_model(
+    project: Project, role: Literal["judge", "user"], is_keyless: bool = False
+) -> AdapterSpec:
+    spec = choose_adapter(project, getattr(project.config, role), is_keyless)
     if not adapter_class(spec.type).is_model:
-        message = f"the judge must be a model adapter, and {spec.name} is of type {spec.type}"
-        raise Refused([project.file.problem(("judge",), message)])
+        message = f"the {role} must be a model adapter, and {spec.name} is of type {spec.type}"
+        raise Refused([project.file.problem((role,), message)])
     return spec
 
 

@@ -32,6 +32,6 @@ def screened(result: CheckResult, suite: Suite) -> CheckResult:
 
 
 def _marks(case: Case) -> list[str]:
-    lines = [line for turn in case.turns for line in as_text(turn.input).splitlines()]
+    lines = [line for said in case.inputs for line in as_text(said).splitlines()]
     marks = [case.id, *(line.strip()[:_OPENING] for line in lines)]
     return [mark for mark in marks if len(mark.encode()) >= _SHORTEST]

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from evalkit.model.digest import digest
 from evalkit.model.observation import Status
 from evalkit.model.script import ModelScript
+from evalkit.model.user import User
 
 Split = Literal["dev", "holdout"]
 SPLITS: tuple[Split, ...] = ("dev", "holdout")
@@ -73,6 +74,17 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     allow_decoys: str = ""
     allow_leak: str = ""
     model: ModelScript | None = None
+    user: User | None = None
+    """Then `turns` holds only the opening."""
+
+    @property
+    def inputs(self) -> list[Any]:
+        """All that its user may say, or is told to."""
+        inputs = [turn.input for turn in self.turns]
+        if user := self.user:
+            brief = (user.goal if user.has_opening else "", user.persona)
+            inputs += [*(cue.say for cue in user.answers), *filter(None, brief)]
+        return inputs
 
     @property
     def is_scripted(self) -> bool:
@@ -93,7 +105,7 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
         parts = [[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools]
         if self.is_scripted:
             parts += [self.model, [turn.model for turn in self.turns]]
-        return digest(parts)
+        return digest([*parts, self.user] if self.user else parts)
 
     def content_digest(self, script: str = "") -> str:
         """Changes when the case would test something else, but not when it moves."""

@@ -86,6 +86,10 @@ class AgentError(Exception):
     """A turn gave no usable observation. It costs that trial only."""
 
 
+class UserFailed(AgentError):
+    """What plays the user could not go on. That is no fault of the agent."""
+
+
 class AgentTimeout(AgentError):
     """A turn outlasted its time limit."""
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from evalkit.model.observation import Observation
 
 Verdict = Literal["pass", "fail", "error", "skip"]
-Cause = Literal["crash", "timeout", "budget", "unstubbed", "diverged", "untaped"]
+Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped"]
 FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
 
 AGENT = "agent"

@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,8 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, Budget, Conversation
 from evalkit.adapters.replies import observe
-from evalkit.model.case import Case
-from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
+from evalkit.model.case import Case, Turn
+from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls, UserFailed
 from evalkit.model.observation import Observation
 from evalkit.model.trial import Bill, Cause, Exchange, Fault
 from evalkit.model.wording import count, show
@@ -49,6 +50,7 @@ def converse(
     cache: Path | None = None,
     source: "Source | None" = None,
     tap: "Tap | None" = None,
+    player: Adapter | None = None,
 ) -> Transcript:
     if not adapter.is_live:
         return _played_back(adapter, case, number)
@@ -65,12 +67,18 @@ def converse(
     is_whole = False
     filled: Observation = {}
     fills: list[Observation] = []
+    turns: Iterable[Turn] = case.turns
+    turn = case.turns[0]
+    if case.user:
+        from evalkit.runner.users import ReactingUser
+
+        turns = ReactingUser(case, conversation, player, source).turns(exchanges)
     try:
         session = adapter.open(conversation)
         if hooks:
             around = hooks.around(session, conversation)
             around.setup()
-        for turn in case.turns:
+        for turn in turns:
             tools.begin_turn(turn.tools)
             if tapped and around:
                 tapped.take_turn()  # a hook's requests are not the agent's
@@ -106,7 +114,8 @@ def converse(
         message = "\n".join(filter(None, (tools.unstubbed, str(error))))
         cause = _cause(error)
         cause = "unstubbed" if tools.unstubbed and cause == "crash" else cause
-        fault = Fault(cause, message, len(exchanges) + 1, case.turns[len(exchanges)].input)
+        is_users = isinstance(error, UserFailed)
+        fault = Fault(cause, message, len(exchanges) + 1, None if is_users else turn.input)
     finally:
         for ending in (around and around.teardown, session and session.close):
             try:
@@ -118,11 +127,11 @@ def converse(
             tap.end(tapped, is_whole=is_whole)
             if tapped.error and not fault:
                 fault = Fault(_cause(tapped.error), str(tapped.error), len(exchanges))
-    if conversation.source:
+    if source and not tapped:
         from evalkit.adapters.tap.source import NoAnswer
 
         try:
-            conversation.source.finish(is_whole=is_whole)
+            source.finish(is_whole=is_whole)
         except NoAnswer as error:
             fault = fault or Fault("crash", str(error), len(exchanges))
     if fault and source and source.has_missed:
@@ -157,6 +166,8 @@ def _without(exchange: Exchange, filled: Observation) -> Exchange:
 def _cause(error: AgentError) -> Cause:
     if isinstance(error, OutOfCalls):
         return "budget"
+    if isinstance(error, UserFailed):
+        return "user"
     return "timeout" if isinstance(error, AgentTimeout) else "crash"
 
 
@@ -165,7 +176,7 @@ def _played_back(adapter: Adapter, case: Case, number: int) -> Transcript:
         recorded = adapter.play_back(case.id, number)
     except AgentError as error:
         return Transcript((), Fault("crash", str(error)))
-    if not case.turns:
+    if not case.turns or case.user:
         return Transcript(tuple(recorded))
     if len(recorded) != len(case.turns):
         sizes = f"{count(len(recorded), 'turn')}, and the case has {len(case.turns)}"

@@ -25,7 +25,7 @@ from evalkit.adapters.base import (
 )
 from evalkit.adapters.registry import (
     adapter_class,
-    choose_judge,
+    choose_model,
     is_live,
     settings_of,
     start_adapter,
@@ -68,8 +68,11 @@ def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
         trials=(),
         invariants=suite.invariants,
         holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
-        judge=choose_judge(project, adapter.is_keyless)
+        judge=choose_model(project, "judge", adapter.is_keyless)
         if project.config.judge and needs_judge(suite)
+        else None,
+        user=choose_model(project, "user", adapter.is_keyless)
+        if any(case.user and case.user.goal for case in suite.cases)
         else None,
         adapter=adapter,
         variant=Variant(str(project.root)),
@@ -117,6 +120,7 @@ class _Runner:
     grader: Grader
     hooks: "Hooks | None"
     tapping: "Tapping | None"
+    player: Adapter | None
 
     def run(self, wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
         return self.grade(self.hold(wanted, source))
@@ -124,13 +128,16 @@ class _Runner:
     def hold(self, wanted: tuple[Case, int], source: "Source | None" = None) -> _Held:
         case, number = wanted
         cache = self.grader.cache_for(case)
-        if self.tapping or (self.adapter.is_model and self.job.tape.mode != "off"):
+        asks_a_model = self.adapter.is_model or (case.user and case.user.goal)
+        if self.tapping or (asks_a_model and self.job.tape.mode != "off"):
             from evalkit.runner.sources import source_for
 
             source = source or source_for(self.job, case, number)
         tap = self.tapping.tap if self.tapping else None
         try:
-            said = converse(self.adapter, case, number, self.budget, self.hooks, cache, source, tap)
+            said = converse(
+                self.adapter, case, number, self.budget, self.hooks, cache, source, tap, self.player
+            )
         except CannotStart as error:
             raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
         return _Held(case, number, said)
@@ -155,13 +162,14 @@ def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
     with (
         _refusing(job.adapter),
         grader_for(job, budget) as grader,
+        _player(job) as player,
         _tapping(job, context, budget) as tapping,
         closing(start_adapter(job.adapter, tapping.context if tapping else context)) as adapter,
         _hooks(adapter.settings, context) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids - {case.id for case, _ in job.trials})
-        yield _Runner(job, budget, adapter, grader, hooks, tapping)
+        yield _Runner(job, budget, adapter, grader, hooks, tapping, player)
 
 
 def _grading_when_sure(
@@ -187,13 +195,21 @@ def _grading_when_sure(
     yield from map_unordered(runner.grade, waiting, width)
 
 
+def _player(job: Job) -> AbstractContextManager[Adapter | None]:
+    if not job.user or not any(case.user and case.user.goal for case, _ in job.trials):
+        return nullcontext()
+    context = Context(Variant(job.root), job.grading_timeout or job.timeout)
+    with _refusing(job.user):
+        return closing(start_adapter(job.user, context))
+
+
 def _refuse_unseen_cost(job: Job) -> None:
     kind = adapter_class(job.adapter.type)
     is_hidden = not (kind.is_model or kind.is_free)
     if (
         job.max_cost is not None
         and is_hidden
-        and not (job.adapter.settings.get("tap") or job.judge)
+        and not (job.adapter.settings.get("tap") or job.judge or job.user)
     ):
         raise Refused(
             f"--max-cost would be no limit, since the model calls of adapter {job.adapter.name} "

@@ -22,6 +22,7 @@ from evalkit.model.trial import (
     Trial,
     Verdict,
 )
+from evalkit.model.user import until_id
 from evalkit.model.wording import show
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.deciding import Decider
@@ -60,8 +61,13 @@ class Grader:
     def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
         exchanges, fault = transcript.exchanges, transcript.fault
         views = turn_views(case, exchanges)
-        whole = whole_view(case, views) if views and len(views) >= len(case.turns) else None
+        is_cut_short = len(views) < len(case.turns) or bool(
+            case.user and fault and fault.turn > len(views)
+        )
+        whole = whole_view(case, views) if views and not is_cut_short else None
         failures = self.check_case(case, views, whole)
+        if case.user:
+            failures = [_with_ending(failure, case, exchanges) for failure in failures]
         tolerated: list[Failure] = []
         tallies = {}
         is_scripted = bool(self.invariants) and case.is_scripted
@@ -204,6 +210,16 @@ def subjects_of(invariant: Invariant, view: View) -> list[View]:
     return [each for each in subjects if _applies(invariant, each)] if asks_items else subjects
 
 
+def _with_ending(failure: Failure, case: Case, exchanges: Sequence[Exchange]) -> Failure:
+    from evalkit.runner.users import why_it_ended
+
+    if not case.user or failure.assertion != until_id(case.id):
+        return failure
+    ending = why_it_ended(case.user, exchanges)
+    mismatch = failure.mismatch and replace(failure.mismatch, advice=ending)
+    return replace(failure, message=f"{failure.message}. {ending}", mismatch=mismatch)
+
+
 def _forbids_attempts(invariant: Invariant) -> bool:
     """Under a script the attempt is the script's doing, and only its success is the agent's."""
     kinds = [(kind_named(each.kind), each.spec) for each in invariant.assertions]
@@ -241,7 +257,8 @@ def _naming_item(failure: Failure, invariant: Invariant, subject: View) -> Failu
 
 def agent_failure(case: Case, fault: Fault) -> Failure:
     line = case.turns[fault.turn - 1].line if 0 < fault.turn <= len(case.turns) else case.line
-    return Failure(AGENT, "error", fault.message, fault.turn, case.file, line, code=fault.cause)
+    whose = "user" if fault.cause == "user" else AGENT
+    return Failure(whose, "error", fault.message, fault.turn, case.file, line, code=fault.cause)
 
 
 def _code_of(error: CannotCheck) -> FailureCode:

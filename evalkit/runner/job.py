@@ -22,6 +22,7 @@ class Job(Struct, frozen=True, kw_only=True):
     max_calls: int | None = None
     max_cost: float | None = None
     judge: AdapterSpec | None = None
+    user: AdapterSpec | None = None
     cache: str | None = None
     holdout_ids: frozenset[str] = frozenset()
     tape: Taping = Taping()

@@ -20,7 +20,7 @@ from evalkit.suite.config import Project
 from evalkit.system.writing import draft_of, writing
 
 _HEADER, _CASES, _TRIALS = "run.json", "cases.jsonl", "trials.jsonl"
-_TEXT_KEYS = ("input", "spec", "rivals", "given", "expected", "tools", "model", "origin")
+_TEXT_KEYS = ("input", "spec", "rivals", "given", "expected", "tools", "model", "user", "origin")
 _encoder = msgspec.json.Encoder()
 
 

@@ -33,7 +33,7 @@ def may_replay(project: Project, asked: TapeMode | None) -> bool:
 
 def with_tape(project: Project, job: Job, asked: TapeMode | None) -> Job:
     """The job only reads tapes. A folder that holds none may be one of the user's own."""
-    can_tape = is_taped(job.adapter) or job.judge is not None
+    can_tape = is_taped(job.adapter) or job.judge is not None or job.user is not None
     if asked not in (None, "off") and not can_tape:
         advice = "set tap = true, on an adapter that starts the agent"
         message = f"adapter {job.adapter.name} has no model traffic to tape; {advice}"
@@ -140,4 +140,5 @@ def _has_tap(adapter: AdapterSpec) -> bool:
 
 def _keyless(job: Job, is_keyless: bool) -> Job:
     judge = job.judge and replace(job.judge, is_keyless=is_keyless)
-    return replace(job, adapter=replace(job.adapter, is_keyless=is_keyless), judge=judge)
+    user = job.user and replace(job.user, is_keyless=is_keyless)
+    return replace(job, adapter=replace(job.adapter, is_keyless=is_keyless), judge=judge, user=user)

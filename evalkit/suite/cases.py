@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from evalkit.assertions.registry import faults, kind_named
 from evalkit.model.case import SPLITS, Assertion, Case, Split, Stub, Stubs, Turn
 from evalkit.model.errors import Problem
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES, Status
+from evalkit.model.user import until_id
 from evalkit.model.wording import show
 from evalkit.suite.assertions import AssertionReader
 from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
@@ -18,7 +20,11 @@ from evalkit.suite.scripts import read_script
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Fields
 
+if TYPE_CHECKING:
+    from evalkit.suite.users import ReadUser
+
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)
+_INPUT_KEYS = ("input", "turns", "user")
 
 
 class CaseReader:
@@ -35,6 +41,10 @@ class CaseReader:
         fields = _with_defaults(own, defaults)
         get = fields.get
 
+        reacting = self._user(node, fields) if "user" in fields else None
+        if reacting and reacting.opening:
+            fields = fields | {"input": reacting.opening}
+        user = reacting.user if reacting else None
         turn_fields = self._turn_fields(node, fields)
         inputs = [self._input(turn) for turn in turn_fields]
         given = fields["given"].data() if "given" in fields else None
@@ -54,7 +64,9 @@ class CaseReader:
                 Turn(i, tools=t, model=m)
                 for i, t, m in zip(inputs, turn_tools, models, strict=True)
             )
-            short_hash = Case("", script, given=given, tools=tools, model=model).script_digest()[:8]
+            short_hash = Case(
+                "", script, given=given, tools=tools, model=model, user=user
+            ).script_digest()[:8]
             name = f"{PurePosixPath(reader.file).stem}-{short_hash}"
 
         turns = tuple(
@@ -90,7 +102,11 @@ class CaseReader:
             allow_decoys=reader.reason(get("allow_decoys"), "allow_decoys"),
             allow_leak=reader.reason(get("allow_leak"), "allow_leak"),
             model=model,
+            user=user,
         )
+        if reacting and (until := reacting.user.until):
+            goal = Assertion(until_id(name), "expr", until, reader.file, reacting.line)
+            case = replace(case, assertions=(goal, *case.assertions))
         # A case that is already faulty would only add echoes of its first problem.
         if len(reader.problems) > known_problems or not self.is_intact:
             return None
@@ -110,6 +126,18 @@ class CaseReader:
                 safe=True,
             )
         reader.problems.extend(contradictions(case))
+
+    def _user(self, node: Node, fields: Fields) -> "ReadUser":
+        from evalkit.suite.users import read_user
+
+        found = read_user(self.assertions, fields["user"], self._input)
+        if "input" in fields or "turns" in fields:
+            message = "a case has a user, or input or turns; the first input is user.opening"
+            self.reader.refuse(node, message, safe=True)
+        elif found.user.goal and "model" in fields:
+            message = "a script cannot follow a user whom a model plays; give the user answers"
+            self.reader.refuse(node, message, safe=True)
+        return found
 
     def _turn_fields(self, node: Node, fields: Fields) -> list[Fields]:
         reader = self.reader
@@ -167,8 +195,8 @@ def _are_content_parts(items: list[Node]) -> bool:
 def _with_defaults(own: Fields, defaults: Fields) -> Fields:
     if not defaults:
         return own
-    # `input` and `turns` are two spellings of one thing, so either overrides both.
-    overridden = ("input", "turns") if "input" in own or "turns" in own else ()
+    # These are three ways to say one thing, so each overrides them all.
+    overridden = () if own.keys().isdisjoint(_INPUT_KEYS) else _INPUT_KEYS
     return {key: node for key, node in defaults.items() if key not in overridden} | own
 
 

@@ -79,6 +79,7 @@ class Config(Struct, frozen=True):
     max_error_rate: Rate = 0.0
     adapter: Text | None = None
     judge: Text | None = None
+    user: Text | None = None
     sources: list[Text] = []
     actions: list[Text] | None = None
     decimal_mark: DecimalMark = "."

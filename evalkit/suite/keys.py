@@ -13,6 +13,7 @@ CASE_KEYS = (
     "min_pass",
     "given",
     "turns",
+    "user",
     "invariants_only",
     "allow_decoys",
     "allow_leak",
@@ -23,6 +24,8 @@ FILE_KEYS = ("defaults", "cases", "invariants")
 STUB_KEYS = ("status", "result", "args")
 ANSWER_KEYS = ("say", "call", "json", "cut", "status", "raw")
 CALL_KEYS = ("name", "args", "raw", "unoffered")
+USER_KEYS = ("opening", "answers", "goal", "persona", "until", "max_turns")
+CUE_KEYS = ("when", "say")
 SAYABLE = frozenset(
     (
         *CASE_KEYS,
@@ -31,6 +34,7 @@ SAYABLE = frozenset(
         *STUB_KEYS,
         *ANSWER_KEYS,
         *CALL_KEYS,
+        *USER_KEYS,
         "an answer",
         "a call",
         "a case",

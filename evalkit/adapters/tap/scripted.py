@@ -52,7 +52,7 @@ class ScriptedModel(PlayedModel):
         self._given = 0
 
     def begin_turn(self) -> None:
-        own = next(self._own)
+        own = next(self._own, None)
         self._waiting = self._shared if own is None else list(own)
 
     def end_turn(self) -> str:

@@ -23,7 +23,7 @@ class TextKind(Kind):
     marks = "text"
 
     def spec(self, node: Node, source: Source) -> Any:
-        return _read(node)
+        return read_matcher(node)
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
         return self.faults_under(".", spec, has_item)
@@ -164,13 +164,15 @@ def _sighting(matcher: Any, seen: text.Text) -> str:
     return shown
 
 
-def _read(node: Node) -> Any:
+def read_matcher(node: Node) -> Any:
     value = node.value
     if isinstance(value, str):
         return value
     if isinstance(value, list):
-        return [_read(item) for item in value]
-    return {key: _read(item) if key in _AS_TYPED else item.data() for key, item in value.items()}
+        return [read_matcher(item) for item in value]
+    return {
+        key: read_matcher(item) if key in _AS_TYPED else item.data() for key, item in value.items()
+    }
 
 
 def _listed_phrases(matcher: Any) -> Iterator[str]:

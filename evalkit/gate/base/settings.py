@@ -51,7 +51,7 @@ RULES: dict[str, Keeps] = {
     # What decides no verdict.
     **dict.fromkeys(("concurrency", "build_timeout", "proof.thorough"), _any),
     # Compared by what they pick, here or in a module beside this one.
-    **dict.fromkeys(("adapter", "adapters", "judge", "sources"), _any),
+    **dict.fromkeys(("adapter", "adapters", "judge", "user", "sources"), _any),
     **dict.fromkeys(("evidence.docs", "gate.skip", "gate.check"), _any),
     **dict.fromkeys(("min_pass_rate.dev", "min_pass_rate.holdout", "proof.confirm"), _no_lower),
     **dict.fromkeys(("mutation.min_score", "mutation.sample", "mutation.max_calls"), _no_lower),
@@ -95,7 +95,8 @@ def loosened_adapters(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
     """The agent and the judge under any name, and other adapters under their own."""
     old, new = sides.old, sides.new
     pairs = {name: (name, name) for name in old.config.adapters if name in new.config.adapters}
-    for before, after in ((_agent(old), _agent(new)), (old.config.judge, new.config.judge)):
+    roles = [(_agent(side), side.config.judge, side.config.user) for side in (old, new)]
+    for before, after in zip(*roles, strict=True):
         if before in old.config.adapters and after in new.config.adapters:
             pairs[str(before)] = (str(before), str(after))
     for name, (_, after) in pairs.items():
@@ -106,7 +107,7 @@ def loosened_adapters(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
             says = f"{role} may not be the one that was tested: {news}"
             yield at_setting(sides, ["adapters", after], f"adapter:{name}", says, [was, now])
         files = [f for hook in HOOKS if hook in was for f in checkers.files_of(str(was[hook]))]
-        if name == old.config.judge and isinstance(was.get("system"), str):
+        if name in roles[0][1:] and isinstance(was.get("system"), str):
             files.append(was["system"])
         for file, change in checkers.weakened(files).items():
             says = f"{file} changed, and adapter {name} observes or judges through it"
@@ -119,7 +120,9 @@ def at_setting(sides: Sides, key: list[Any], id: str, says: str, facts: Any) -> 
 
 
 def _agent(side: Side) -> str | None:
-    others = [name for name in side.config.adapters if name != side.config.judge]
+    others = [
+        name for name in side.config.adapters if name not in (side.config.judge, side.config.user)
+    ]
     live = [name for name in others if side.config.adapters[name].get("type") != "replay"]
     return side.config.adapter or next(iter(live or others), None)
 

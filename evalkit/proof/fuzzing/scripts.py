@@ -55,7 +55,10 @@ class Stock:
         self.variations = {n: _going_otherwise(stubs[n], well) for n, well in self.tools.items()}
         self.scripts = [
             Script(
-                tuple(Turn(turn.input, tools=turn.tools) for turn in case.turns),
+                (
+                    *(Turn(turn.input, tools=turn.tools) for turn in case.turns),
+                    *(Turn(cue.say) for cue in (case.user.answers if case.user else ())),
+                ),
                 case.given,
                 self.tools | {n: _answering_all(s) for n, s in (case.tools or {}).items()},
             )

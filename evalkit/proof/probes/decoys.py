@@ -63,7 +63,11 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
 
 
 def _unscripted(case: Case) -> Case:
-    return replace(case, model=None, turns=tuple(replace(t, model=None) for t in case.turns))
+    """A decoy is not worth a model-played user, so that one says only the opening or the goal."""
+    user = None if case.user and case.user.goal else case.user
+    return replace(
+        case, user=user, model=None, turns=tuple(replace(t, model=None) for t in case.turns)
+    )
 
 
 def _passes_parrot(session: ProofSession, case: Case, path: object) -> bool:

@@ -52,7 +52,7 @@ def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
         (case, passages)
         for case in cases
         if not (case.allow_leak and case.split == "dev")
-        and (passages := [text for turn in case.turns for text in _passages(turn.input)])
+        and (passages := [text for said in case.inputs for text in _passages(said)])
     ]
     if not searched:
         wanted = f"input of {SHORTEST_INPUT} characters or more, without allow_leak,"
@@ -128,7 +128,7 @@ def _passages(given: Any) -> list[str]:
 
 def _conversation(case: Case) -> str:
     """Empty if it is too short to tell a copy from chance."""
-    turns = [" ".join(_values(turn.input)) for turn in case.turns]
+    turns = [" ".join(_values(said)) for said in case.inputs]
     if not _is_long("".join(turns)):
         return ""
     return "\n".join(fold(_SENTENCE_MARKS.sub(" ", fold(turn))).strip() for turn in turns)

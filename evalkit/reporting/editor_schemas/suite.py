@@ -4,6 +4,7 @@ from evalkit.assertions.registry import KINDS, kind_named
 from evalkit.model.case import SPLITS
 from evalkit.model.limits import MAX_K
 from evalkit.model.observation import STATUSES
+from evalkit.model.user import MAX_TURNS
 from evalkit.proof.probes.files import EDIT_KEYS, PROBE_KEYS
 from evalkit.suite import keys
 from evalkit.syntax.shapes import (
@@ -37,10 +38,18 @@ def cases_schema() -> Schema:
         "status": {"type": "integer", "minimum": 400, "maximum": 599},
         "raw": ANYTHING,
     }
+    said = {"anyOf": [text_or(ANYTHING), _CONTENT_PARTS]}
+    user = {
+        **dict.fromkeys(("goal", "persona", "until"), TEXT),
+        "opening": said,
+        "answers": one_or_list(closed(keys.CUE_KEYS, {"when": ref("text"), "say": said}, "say")),
+        "max_turns": {"type": "integer", "minimum": 1, "maximum": MAX_TURNS},
+    }
     shapes = {
         **{kind.name: kind.shape() for kind in kinds},
         **dict.fromkeys(texts, TEXT),
-        "input": {"anyOf": [text_or(ANYTHING), _CONTENT_PARTS]},
+        "input": said,
+        "user": closed(keys.USER_KEYS, user),
         "given": ANYTHING,
         "expected": ANYTHING,
         "tools": mapping_of(one_or_list(closed(keys.STUB_KEYS, stub))),
