@@ -91,7 +91,7 @@ def fuzz(
     flags: AgentFlags,
     model: Annotated[bool, switch("--model", "keep the inputs, and play the model")] = False,
     examples: Annotated[
-        int | None, number("conversations to try (1,500; 500 with --model)")
+        int | None, number("conversations to try (1,500; 1,000 with --model)")
     ] = None,
     max_turns: Annotated[int, number("the longest conversation", most=100)] = 8,
     seed: Seed = None,
@@ -101,7 +101,7 @@ def fuzz(
     from evalkit.reporting.json.fuzz import fuzz_json
     from evalkit.reporting.terminal.fuzz import print_fuzz
 
-    examples = examples or (500 if model else 1500)
+    examples = examples or (1000 if model else 1500)
     report, saved = flags.workspace().fuzz(examples, max_turns, seed, save, plays_model=model)
     return Answer(
         report.colour,

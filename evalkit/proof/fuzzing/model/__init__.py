@@ -41,7 +41,7 @@ class ModelSpace(Space):
         self._openings = [s.with_turns(s.turns[:max_turns]) for s in Stock(cases).scripts]
         self._material = Material(cases, session.suite.invariants, _code_of(session))
         self._examples = SchemaExamples(seed)
-        self._ways: dict[tuple[str, str], list[Script]] = {}
+        self._ways: dict[tuple[str, bool, str], list[Script]] = {}
         """For each tool and kind of result, the shortest scripts that end in such a call."""
         self._known: Sequence[Sequence[Call]] = ()
 
@@ -50,13 +50,16 @@ class ModelSpace(Space):
         learnt = [[_last_call(way) for way in ways] for ways in self._ways.values()]
         self._known = [*([call] for call in self._material.calls), *learnt]
         random, groups = Random(seed), list(self._ways.values())
+        # A call that succeeds, and only after others, lies behind the guards that matter.
+        weights = [
+            calls_in(w[0]) ** 2 * (3 if is_ok else 1) for (_, is_ok, _), w in self._ways.items()
+        ]
         steps = st.lists(one_of(STEPS), min_size=1, max_size=_MOST_STEPS)
 
         def start() -> Script:
-            if not groups or random.random() < 0.25:
+            if not groups or random.random() < 0.2:
                 return random.choice(self._openings)
-            # What was reached last is likeliest to lie behind a guard.
-            return random.choice(groups[max(random.choices(range(len(groups)), k=2))])
+            return random.choice(random.choices(groups, weights)[0])
 
         plans = (Plan(random.getrandbits(32), tuple(s)) for s in examples_of(steps, number, seed))
         return [replace(start(), plan=plan) for plan in plans]
@@ -75,7 +78,11 @@ class ModelSpace(Space):
                 if not any(call in answer.calls for answer in turn.model or ()):
                     continue
                 last = replace(turn, model=(*granted, Answer(calls=(call,))))
-                self._remember(script.with_turns((*script.turns[:at], last)), _gist(action))
+                self._remember(
+                    script.with_turns((*script.turns[:at], last)),
+                    action["status"] != "error",
+                    _gist(action),
+                )
                 if action["status"] != "error":
                     granted.append(Answer(calls=(call,)))
 
@@ -83,10 +90,12 @@ class ModelSpace(Space):
         numbers = [*self._material.of_rules.numbers, *self._material.of_code.numbers]
         shrink(script, list(dict.fromkeys(numbers))[:_NUMBERS_TO_SHRINK_WITH], attempt)
 
-    def _remember(self, way: Script, gist: str) -> None:
+    def _remember(self, way: Script, is_ok: bool, gist: str) -> None:
         name = _last_call(way).name
-        if (name, gist) in self._ways or sum(n == name for n, _ in self._ways) < _KINDS_OF_A_TOOL:
-            ways = self._ways.setdefault((name, gist), [])
+        if (name, is_ok, gist) in self._ways or sum(
+            n == name for n, *_ in self._ways
+        ) < _KINDS_OF_A_TOOL:
+            ways = self._ways.setdefault((name, is_ok, gist), [])
             if way not in ways:
                 ways[:] = sorted([way, *ways], key=calls_in)[:_WAYS_TO_A_RESULT]
 
@@ -99,7 +108,7 @@ def _gist(action: dict[str, object]) -> str:
     """Its result, less the numbers and whatever repeats its arguments."""
     words = set(re.findall(r"[^\W\d]+", str(action["result"])[:200].lower()))
     echoed = set(re.findall(r"[^\W\d]+", str(action["args"]).lower()))
-    return digest([action["status"], sorted(words - echoed)])
+    return digest(sorted(words - echoed))
 
 
 def _code_of(session: ProofSession) -> str:

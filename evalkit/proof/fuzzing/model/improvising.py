@@ -64,6 +64,7 @@ class Improviser(PlayedModel):
         if self._steps and self._prepared and self._random.random() < 0.5:
             # Its last call is varied, and not made: making it may use up what the other needs.
             self._withheld = self._prepared.pop().calls
+            self._steps.insert(0, self._random.choice(("vary", "vary", "parallel")))
         self._played.append([])
 
     def next_answer(self, writer: Writer) -> Answer:
