@@ -18,7 +18,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.wording import unknown
 
 _MODULES = {
-    "runs": ("run", "merge", "audit"),
+    "runs": ("run", "show", "merge", "audit"),
     "proofs": ("probe", "mutate", "fuzz"),
     "checks": ("gate", "waive", "evidence", "ratchet", "baseline", "compare", "lint"),
     "report": ("report",),

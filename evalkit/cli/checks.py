@@ -117,13 +117,14 @@ def compare(
     before: Annotated[str, Argument(metavar="BEFORE", help="the earlier run: its folder or id")],
     after: Annotated[str, Argument(metavar="AFTER", help="the later run, or `latest`")],
 ) -> Answer:
-    """Show which cases flipped between two runs."""
-    from evalkit.reporting.json.run import comparison_json
+    """Show two runs side by side, and the cases that flipped."""
+    from evalkit.reporting.json.compare import compared_json
+    from evalkit.reporting.terminal.compare import print_compared
 
     found = flags.workspace().compare(before, after)
-    about = {"runs": found.runs, **as_data(found.reasons), **comparison_json(found.changes)}
-    about |= {"p_value": found.p_value, "p_drop": found.p_drop, "compared": found.compared}
-    return Answer(found.colour, lambda: about, lambda out: notices.print_compared(out, found))
+    return Answer(
+        found.colour, lambda: compared_json(found), lambda out: print_compared(out, found)
+    )
 
 
 def lint(

@@ -125,3 +125,11 @@ class CacheFlags(AgentFlags):
 class ScaleFlags(CacheFlags):
     shard: Annotated[Any, Option(metavar="I/N", parser=_shard, help="run a stable Nth")] = None
     scheduler: Annotated[str | None, text("ADDRESS", "send the work to this Dask cluster")] = None
+
+
+@dataclass
+class RunFlags(ScaleFlags):
+    adapter: Annotated[list[str] | None, text("NAME", "which adapter; repeat it to compare")] = None  # type: ignore[assignment]
+
+    def of_adapter(self, name: str | None) -> ScaleFlags:
+        return ScaleFlags(**vars(self) | {"adapter": name})

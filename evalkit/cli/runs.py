@@ -12,7 +12,7 @@ from evalkit.cli.answer import Answer
 from evalkit.cli.flags import (
     CacheFlags,
     Flags,
-    ScaleFlags,
+    RunFlags,
     Seed,
     at_most_one,
     number,
@@ -24,11 +24,12 @@ from evalkit.cli.flags import (
 from evalkit.model.case import SPLITS, Case
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_K
-from evalkit.model.reasons import Reason
+from evalkit.model.reasons import Reason, colour_of
 from evalkit.reporting.json.run import run_json
 from evalkit.reporting.terminal.run import print_run
 from evalkit.suite.selection import Selection
 from evalkit.system.writing import write_whole
+from evalkit.workspace import Workspace
 from evalkit.workspace.values import FinishedRun, Mutated, ProjectResults, RunMode
 
 Junit = Annotated[Path | None, path("FILE", "also write JUnit XML")]
@@ -37,7 +38,7 @@ Reveal = Annotated[bool, switch("--reveal", "show and store holdout cases; this 
 
 
 def run(
-    flags: ScaleFlags,
+    flags: RunFlags,
     targets: Annotated[
         list[str] | None,
         Argument(metavar="PATH|ID", help="case files, folders or ids (default: all)"),
@@ -64,9 +65,47 @@ def run(
     chosen, tags = tuple(targets or ()), tuple(tag or ())
     selection = Selection(split, chosen, tags, sample, seed or 0, k, reveal, flags.shard)
     mode: RunMode = "resume" if resume else "failed" if failed else "regrade" if regrade else "new"
-    finished = flags.workspace(in_process=in_process).run(selection, mode)
+    adapters = list(dict.fromkeys(flags.adapter or ()))
+    if len(adapters) > 1:
+        if mode != "new" or junit or corpus or flags.shard:
+            raise Refused(
+                "--resume, --failed, --regrade, --shard, --junit and --corpus take one adapter"
+            )
+        return _rivals(flags.of_adapter(None).workspace(in_process=in_process), adapters, selection)
+    own = flags.of_adapter(next(iter(adapters), None))
+    finished = own.workspace(in_process=in_process).run(selection, mode)
     stop = "interrupted" if finished.interrupt else finished.stop
-    return _answer(flags, finished, stop, junit, corpus, started)
+    return _answer(own, finished, stop, junit, corpus, started)
+
+
+def _rivals(workspace: Workspace, adapters: list[str], selection: Selection) -> Answer:
+    from evalkit.reporting.json.compare import rivals_json
+    from evalkit.reporting.terminal.compare import print_rivals
+
+    first, *others = runs = workspace.run_each(adapters, selection)
+    pairs = [workspace.compare(str(first.stored.folder), str(r.stored.folder)) for r in others]
+    colour = colour_of(reason for run in runs for reason in run.results.reasons)
+    return Answer(
+        colour,
+        lambda: rivals_json(runs, pairs),
+        lambda screen: print_rivals(screen, runs, pairs, colour),
+        runs[-1].interrupt is not None,
+    )
+
+
+def show(
+    flags: Flags,
+    case: Annotated[str, Argument(metavar="CASE", help="its id")],
+    run: Annotated[str | None, text("RUN", "a run's folder or id (default: the newest)")] = None,
+    trial: Annotated[int | None, number("which trial, from 1", most=MAX_K)] = None,
+    reveal: Annotated[bool, switch("--reveal", "show a holdout case; this is logged")] = False,
+) -> Answer:
+    """Print a stored conversation, with its calls and verdicts."""
+    from evalkit.reporting.json.compare import shown_json
+    from evalkit.reporting.terminal.show import print_shown
+
+    shown = flags.workspace().show(case, run, trial, reveal)
+    return Answer("green", lambda: shown_json(shown), lambda screen: print_shown(screen, shown))
 
 
 def merge(

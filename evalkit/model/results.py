@@ -42,6 +42,11 @@ class CaseResult(Struct, frozen=True, gc=False):
         return sum(outcome.verdict == "pass" for outcome in self.outcomes)
 
     @property
+    def telling_trial(self) -> int:
+        """The first whose verdict is the case's."""
+        return next((n for n, each in enumerate(self.outcomes) if each.verdict == self.verdict), 0)
+
+    @property
     def flaky(self) -> bool:
         return len(self.outcomes) > 1 and 0 < self.passed_trials < len(self.outcomes)
 

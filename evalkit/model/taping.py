@@ -20,6 +20,8 @@ class Taping(Struct, frozen=True):
     """The mode was asked for, and is not the default."""
     writes: bool = False
     drops_unused: bool = False
+    adapters: tuple[str, ...] = ()
+    """Those that are configured. None of them is given another's recordings."""
 
     @property
     def folder(self) -> Path:

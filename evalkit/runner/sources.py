@@ -47,11 +47,12 @@ def _without_tape(job: Job) -> Source:
 
 
 def recorded_for(job: Job, case: str, number: int, *, judge: bool = False) -> list["Call"] | None:
-    """A trial's calls on tape. An adapter that has none may use those of another."""
+    """A trial's calls on tape. An adapter that has none may have been renamed."""
     from evalkit.adapters.tap.tape_files import file_name, read_tape
 
     tape = read_tape(job.tape.folder / file_name(case))
-    own = [each for each in tape if each.adapter == job.adapter.name] or tape
+    own = [each for each in tape if each.adapter == job.adapter.name]
+    own = own or [each for each in tape if each.adapter not in job.tape.adapters]
     return next((r.calls for r in own if (r.trial, r.judge) == (number + 1, judge)), None)
 
 

@@ -45,7 +45,13 @@ def with_tape(project: Project, job: Job, asked: TapeMode | None) -> Job:
     if mode == "off":
         return live(job)
     # A reply from the cache would be missing from the tape.
-    job = replace(job, tape=Taping(mode, str(project.root), asked is not None), cache=None)
+    job = replace(
+        job,
+        tape=Taping(
+            mode, str(project.root), asked is not None, adapters=tuple(project.config.adapters)
+        ),
+        cache=None,
+    )
     return _keyless(job, mode == "replay")
 
 

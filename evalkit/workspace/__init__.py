@@ -30,6 +30,7 @@ from evalkit.workspace.values import (
     NewBaseline,
     ProjectResults,
     RunMode,
+    Shown,
 )
 
 if TYPE_CHECKING:
@@ -57,6 +58,17 @@ class Workspace:
         from evalkit.workspace.runs import run
 
         return run(self.project, self.options, self.watch, selection, mode, agent)
+
+    def run_each(self, adapters: Sequence[str], selection: Selection) -> list[FinishedRun]:
+        """The same cases on each adapter, under one limit on calls and cost."""
+        from evalkit.workspace.runs import run_each
+
+        return run_each(self.project, self.options, self.watch, selection, adapters)
+
+    def show(self, case: str, run: str | None, trial: int | None, reveal: bool) -> Shown:
+        from evalkit.workspace.showing import show
+
+        return show(self.project, case, run, trial, reveal)
 
     def merge(self, names: Sequence[str], reveal: bool, needs_cases: bool) -> FinishedRun | Mutated:
         """Join the shards of a run or, unless the caller `needs_cases`, those of `mutate`."""

@@ -1,14 +1,16 @@
 """Holds one stored run against another."""
 
 from evalkit.model.reasons import Reason, colour_of
-from evalkit.model.results import Results
+from evalkit.model.results import CaseResult, Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
+from evalkit.model.trial import Trial
 from evalkit.store.baseline import verdicts_of
 from evalkit.store.comparison import compare, rechecked
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import StoredRun, find_run
 from evalkit.suite.config import Project
-from evalkit.workspace.values import Compared
+from evalkit.suite.load import load_suite
+from evalkit.workspace.values import Compared, Difference, Reply
 
 
 def compare_runs(project: Project, earlier: str, later: str) -> Compared:
@@ -31,8 +33,48 @@ def compare_runs(project: Project, earlier: str, later: str) -> Compared:
         doubts.append(Reason.of("nothing_compared"))
     names, reasons = [each.name for each in runs], found.breaches + found.doubts + doubts
     p_values = mcnemar(*flips), mcnemar_drop(*flips)
-    return Compared(
-        colour_of(reasons), reasons, names, results, found, compared, sum(flips), *p_values
+    figures = (compared, sum(flips), *p_values)
+    sides = [run.header.adapter for run in runs], _differences(project, runs, results)
+    return Compared(colour_of(reasons), reasons, names, results, found, *figures, *sides)
+
+
+def _differences(
+    project: Project, runs: list[StoredRun], results: list[Results]
+) -> list[Difference]:
+    first, second = (
+        {c.id: c for c in each.cases if c.planned.case.split == "dev"} for each in results
+    )
+    names = [
+        name for name in second if name in first and first[name].verdict != second[name].verdict
+    ]
+    # A case may have moved to holdout since.
+    cases = load_suite(project, needs_cases=False).cases if names else ()
+    sealed = {case.id for case in cases if case.split == "holdout"}
+    found = []
+    for name in (name for name in names if name not in sealed):
+        pair = [first[name], second[name]]
+        trials = [_telling_trial(run, case) for run, case in zip(runs, pair, strict=True)]
+        turn = min((f.turn for trial in trials if trial for f in trial.failures), default=0)
+        sides = [_reply(case, trial, turn) for case, trial in zip(pair, trials, strict=True)]
+        found.append(Difference(name, pair[1].planned.case.file, pair[1].planned.case.line, sides))
+    return found
+
+
+def _telling_trial(run: StoredRun, case: CaseResult) -> Trial | None:
+    position = case.outcomes[case.telling_trial].position if case.outcomes else None
+    return None if position is None else run.trials.at(position)
+
+
+def _reply(case: CaseResult, trial: Trial | None, turn: int) -> Reply:
+    if trial is None:
+        return Reply(case.verdict)
+    message = trial.failures[0].message if trial.failures else ""
+    if not trial.exchanges or (trial.fault and len(trial.exchanges) < turn):
+        return Reply(case.verdict, trial.fault and trial.fault.input, message=message)
+    exchange = trial.exchanges[: turn or None][-1]
+    actions = [action["name"] for action in exchange.observation.get("actions", ())]
+    return Reply(
+        case.verdict, exchange.input, exchange.observation.get("text", ""), actions, message
     )
 
 

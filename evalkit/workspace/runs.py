@@ -1,11 +1,12 @@
 """Makes a stored run: a new one, or one that builds on the latest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from msgspec.structs import replace
 
+from evalkit.adapters.registry import choose_adapter
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.watch import Watch
@@ -55,6 +56,27 @@ def run(
         tapes.drop_unused(project, suite, job)
     results = tapes.with_unrecorded(job, results) if mode != "regrade" else results
     return FinishedRun(project, stored, results, interrupt, str(work.budget.refusal()))
+
+
+def run_each(
+    project: Project,
+    options: AgentOptions,
+    watch: Watch,
+    selection: Selection,
+    adapters: Sequence[str],
+) -> list[FinishedRun]:
+    for name in adapters:  # before the first is paid for
+        choose_adapter(project, name, tapes.may_replay(project, options.tape))
+    runs = []
+    for name in adapters:
+        runs.append(run(project, replace(options, adapter=name), watch, selection, "new", None))
+        if runs[-1].interrupt:
+            break
+        usage = runs[-1].results.usage
+        calls = options.max_calls and max(0, options.max_calls - usage.calls)
+        cost = options.max_cost and max(0.0, options.max_cost - (usage.cost or 0))
+        options = replace(options, max_calls=calls, max_cost=cost)
+    return runs
 
 
 def retry_failures(project: Project, options: AgentOptions) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from evalkit.model.reasons import Reason
-from evalkit.model.results import Colour, Comparison, Results
+from evalkit.model.results import CaseResult, Colour, Comparison, Results
 from evalkit.model.taping import TapeMode
+from evalkit.model.trial import Trial, Verdict
 from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Project
 
@@ -66,6 +67,25 @@ class NewBaseline(Struct, frozen=True):
     notes: list[str]
 
 
+class Reply(Struct, frozen=True):
+    """What one run got in the turn at which a case went wrong in either."""
+
+    verdict: Verdict
+    input: Any = None
+    reply: str = ""
+    actions: list[str] = []
+    message: str = ""
+
+
+class Difference(Struct, frozen=True):
+    """A dev case with another verdict in each of two runs."""
+
+    case: str
+    file: str
+    line: int
+    sides: list[Reply]
+
+
 class Compared(Struct, frozen=True):
     """Two runs, the earlier first. `flipped` of the `compared` cases changed their verdict."""
 
@@ -78,6 +98,27 @@ class Compared(Struct, frozen=True):
     flipped: int
     p_value: float
     p_drop: float
+    adapters: list[str]
+    differences: list[Difference]
+
+    @property
+    def labels(self) -> list[str]:
+        return self.adapters if len(set(self.adapters)) > 1 else ["before", "after"]
+
+
+class Shown(Struct, frozen=True):
+    run: StoredRun
+    case: CaseResult
+    trial: Trial
+
+    @property
+    def passed(self) -> list[str]:
+        """The case's own assertions. Those that a crash kept from being checked are not."""
+        case, trial = self.case.planned.case, self.trial
+        checked = [each for turn in case.turns[: len(trial.exchanges)] for each in turn.assertions]
+        checked += () if trial.fault else case.assertions
+        failed = {failure.assertion for failure in trial.failures}
+        return [each.id for each in checked if each.id not in failed]
 
 
 class Inventory(Struct, frozen=True):

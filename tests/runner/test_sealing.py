@@ -53,6 +53,7 @@ USES = {
         "--split all greets",
         "--split all --shard 1/1",
     ],
+    "show": ["greets"],
     "merge": ["LAST --junit out/merged.xml"],
     "gate": [""],
     "waive": ["--base HEAD --reason checked"],

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 from evalkit.model.check import Waiver
 from evalkit.model.results import Colour
 from evalkit.model.wording import count
-from evalkit.reporting.summary import describe_split, print_comparison
 from evalkit.reporting.terminal.screen import Screen
-from evalkit.workspace.values import Compared, Inventory, NewBaseline
+from evalkit.workspace.values import Inventory, NewBaseline
 
 if TYPE_CHECKING:
     from evalkit.gate.debts import Settlement
@@ -22,17 +21,6 @@ def print_baseline(screen: Screen, baseline: NewBaseline) -> None:
         screen.field("note", note, "yellow", 0)
     held = (count(size, f"{split} case") for split, size in baseline.cases.items() if size)
     screen.line(f"wrote {baseline.file}, with {' and '.join(held)}; commit it")
-
-
-def print_compared(screen: Screen, found: Compared) -> None:
-    for label, each in zip(("before", "after"), found.results, strict=True):
-        for name, split in each.splits.items():
-            screen.field(label, f"{name} {describe_split(split)}", indent=0)
-    print_comparison(screen, found.changes, "changes")
-    flips = f"{found.flipped:,} of {count(found.compared, 'case')} flipped"
-    figures = f"p = {found.p_value:.4g} two-sided, {found.p_drop:.4g} for a drop"
-    screen.field("McNemar", f"{flips}; {figures}", indent=0)
-    screen.verdict(found.colour, "; ".join(found.reasons) or "the baseline's rule holds")
 
 
 def print_inventory(screen: Screen, held: Inventory) -> None:

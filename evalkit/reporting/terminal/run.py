@@ -54,7 +54,7 @@ def print_conversation(
             screen.field(f"{turn} user", _as_text(trial.fault.input))
         for failure in shown:
             if failure.turn == turn:
-                _print_failure(screen, failure, invariants.get(failure.invariant))
+                print_failure(screen, failure, invariants.get(failure.invariant))
     if len(failures) > len(shown):
         screen.field("", f"and {len(failures) - len(shown):,} more; --json lists them all", "dim")
 
@@ -99,7 +99,7 @@ def _print_exchange(screen: Screen, turn: int, exchange: Exchange) -> None:
         screen.field("", f"· {action['name']}{args}{status}", "dim")
 
 
-def _print_failure(screen: Screen, failure: Failure, invariant: Invariant | None) -> None:
+def print_failure(screen: Screen, failure: Failure, invariant: Invariant | None) -> None:
     colour = COLOURS[failure.verdict]
     what = "the agent" if failure.assertion == AGENT else failure.assertion
     mark = "✗" if failure.verdict == "fail" else "!"

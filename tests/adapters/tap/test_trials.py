@@ -264,7 +264,13 @@ def test_an_sdk_s_client_made_on_import(project, model):
 
 
 def test_a_probe_is_caught_by_the_traffic_alone(project, model):
-    set_up(project, model, SOMETIMES, cases=[NO_CALL | {"require_text": "no"}, own_traffic("a")])
+    # Usage is not known at the request that leaves the recording, so it could catch nothing.
+    found = {
+        "id": "a",
+        "input": "a",
+        "require_action": {"name": {"$any": True}, "result": "found a"},
+    }
+    set_up(project, model, SOMETIMES, cases=[NO_CALL | {"require_text": "no"}, found])
     edit = {"file": "agent.py", "find": '"found "', "replace": '"lost "'}
     project.write(
         "probes/probes.yaml", json.dumps([{"id": "lost", "edits": [edit], "breaks": ["a"]}])
