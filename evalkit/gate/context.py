@@ -10,13 +10,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec, Budget, Variant
+from evalkit.adapters.base import Budget, Variant
 from evalkit.adapters.registry import choose_adapter, is_live
 from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
 from evalkit.gate.registry import BUILT_IN, built_in_checks, check_names
-from evalkit.gate.screening import screened
 from evalkit.model.case import Split, Suite
 from evalkit.model.check import CheckResult
 from evalkit.model.errors import OutOfCalls, Refusals, Refused
@@ -24,6 +23,7 @@ from evalkit.model.results import Results
 from evalkit.model.taping import TapeMode
 from evalkit.model.watch import Watch, unwatched
 from evalkit.model.wording import unknown
+from evalkit.proof.mutation.against import NO_AGENT, judging_checks
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.probes.files import Probe, edited_files, load_probes
 from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
@@ -31,6 +31,7 @@ from evalkit.proof.session import ProofSession
 from evalkit.repo_checks.base import Check, unchecked
 from evalkit.repo_checks.ratchet import Ratchet
 from evalkit.repo_checks.registry import custom_checks
+from evalkit.repo_checks.screening import screened
 from evalkit.runner.execute import Job, job_for
 from evalkit.store import running
 from evalkit.store.baseline import Baseline, load_baseline
@@ -46,7 +47,6 @@ from evalkit.system.writing import NotStored
 
 REASON = "<reason>"
 """Stands for the reason in messages, and is refused if it is pasted as it is."""
-_NO_AGENT = AdapterSpec("none", "decoy")
 
 
 class NothingToCheck(Exception):
@@ -80,6 +80,7 @@ class GateContext:
                 _check_skips(project)
             with refusals.collect():
                 self.checks |= {check.name: check for check in custom_checks(project, BUILT_IN)}
+                judging_checks(project)
             with refusals.collect():
                 self.suite: Suite = load_suite(project, needs_cases=False)
                 self.probes: list[Probe] = load_probes(project, self.suite, self._aims())
@@ -128,7 +129,7 @@ class GateContext:
         home = dataclasses.replace(project, root=options.tapes_root or project.root)
         is_keyless = may_replay(home, options.tape)
         adapter = (
-            choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else _NO_AGENT
+            choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else NO_AGENT
         )
         job = replace(
             job_for(project, adapter, self.suite),
@@ -193,19 +194,23 @@ class GateContext:
 
     @property
     def can_mutate(self) -> bool:
+        """Whether the cases can judge mutants."""
+        if not self.project.config.mutation.has_cases:
+            return False
         is_safe_and_live = is_live(self.job.adapter.type) and not self.session.has_real_effects
         return bool(self.project.config.sources) and is_safe_and_live
 
     @cached_property
     def mutation_report(self) -> MutationReport:
-        self.need_cases()
+        settings = self.project.config.mutation
+        if settings.has_cases:
+            self.need_cases()
         if not self.project.config.sources:
             raise NothingToCheck('there is nothing to mutate; set sources = ["<agent folder>"]')
-        if not self.can_mutate:
+        if settings.has_cases and not self.can_mutate:
             why = "has real_effects" if self.session.has_real_effects else "replays recordings"
             advice = "choose one that runs the sources in a sandbox, with --adapter"
             raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
-        settings = self.project.config.mutation
         with self.budget.narrowed(settings.max_calls):
             report = mutate_suite(
                 self.session, settings, partial(store_report, self.project, REPORT_FILE)

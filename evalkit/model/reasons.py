@@ -54,6 +54,8 @@ _INCONCLUSIVE = {
     "nothing_triggered": "no invariant was triggered, so nothing was checked",
     "no_control": "no dev case passes on an unchanged copy, so nothing can be proved; "
     "see `evalkit run`",
+    "judge_not_green": "{names} must pass every time on an unchanged copy, or a red proves nothing",
+    "none_caught_by_checks": "no mutant was caught, so nothing shows that the tests can fail",
     "probing_stopped": "{cause} before all was checked",
     "decoys_crash": "decoys judge no case, because the Python assertions crash",
     "decoys_idle": "decoys judge no case: each is skipped, excused or invariants_only",

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from evalkit.model.confirmation import Counts
 
+GATE_PREFIX = "gate:"
+
 ProbeOutcome = Literal[
     "caught", "missed", "inert", "crashed", "stale", "control_red", "undecided", "diverged"
 ]

@@ -42,8 +42,6 @@ class Check(Generic[G]):
     """Whether the ratchet can adopt those of its findings that name a debt."""
     unbreakable: ClassVar[str] = ""
     """Why no probe may aim at it."""
-    fails_on_a_crash: ClassVar[bool] = False
-    """If so, a probe that aims at it must say what the right failure prints."""
 
     def examine(self, gate: G) -> CheckResult:
         """With nothing to look at, it must not pass."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from evalkit.model.case import DecimalMark
 from evalkit.model.errors import Problem, Refused
@@ -47,6 +47,11 @@ class MutationSettings(Struct, frozen=True):
     seed: int = 0
     max_calls: Annotated[int, Meta(ge=0)] | None = None
     since: Text | None = None
+    against: Annotated[list[Text], Meta(min_length=1)] = field(default_factory=lambda: ["cases"])
+
+    @property
+    def has_cases(self) -> bool:
+        return "cases" in self.against
 
 
 class EvidenceSettings(Struct, frozen=True):

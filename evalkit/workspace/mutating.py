@@ -6,11 +6,14 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from evalkit.model.watch import Watch
+from evalkit.proof.mutation.against import NO_AGENT, judging_checks
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.mutation.shards import store_shard
 from evalkit.proof.session import ProofSession
+from evalkit.runner.execute import job_for
 from evalkit.store.files import store_report
 from evalkit.suite.config import Project
+from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection, select
 from evalkit.workspace.loading import suite_and_job
 from evalkit.workspace.values import AgentOptions, Mutated
@@ -19,6 +22,12 @@ from evalkit.workspace.values import AgentOptions, Mutated
 def mutation_session(
     project: Project, options: AgentOptions, watch: Watch
 ) -> "closing[ProofSession]":
+    judging_checks(project)
+    if not project.config.mutation.has_cases:
+        suite = load_suite(project, needs_cases=False)
+        job = job_for(project, NO_AGENT, suite)
+        job = replace(job, concurrency=options.concurrency or job.concurrency)
+        return closing(ProofSession(project, suite, job, watch))
     if options.max_calls is None:
         options = replace(options, max_calls=project.config.mutation.max_calls)
     suite, job = suite_and_job(project, options)

@@ -61,6 +61,7 @@ RULES: dict[str, Keeps] = {
     "actions": lambda old, new: old is None or new is not None,
     "coverage": _all_covered,
     "mutation.since": _same_or(None),
+    "mutation.against": lambda old, new: set(old) == set(new),
     "evidence.repos": _all_kept,
     "baseline.rule": _same_or("case"),
     "gate.proof": _same_or("witnessed"),

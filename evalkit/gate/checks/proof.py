@@ -57,8 +57,14 @@ class Mutation(Check[GateContext]):
             raise NothingToCheck(
                 "no mutant changed the agent's behaviour; "
                 "see that it loads `sources` from the project"
+                if "cases" in report.against
+                else report.rows[0].result.message
             )
         findings = of_mutation(report)
+        if "judge_not_green" in report.reason_codes:
+            findings = [
+                Finding(e.file, e.line, e.message, code="unchecked") for e in report.left_out
+            ]
         figure = f"score {report.score or 0:.3f} on {count(report.chosen, 'mutant')}"
         if report.chosen < report.available:
             figure += f", a sample of {report.available:,}"

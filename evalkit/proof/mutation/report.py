@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from evalkit.adapters.registry import is_live
 from evalkit.cluster.checkout import is_code
 from evalkit.model.case import Invariant
+from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.run import Fingerprints, Shard
+from evalkit.model.wording import listed
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.mutants import PYTHON_SUFFIXES, find_mutants
@@ -66,6 +68,9 @@ class MutationReport(Concluded, Struct, kw_only=True):
     reuses_replies: bool = False
     to_settle: Estimate | None = None
     """What the mutants that diverged would cost with the real model."""
+    against: list[str] = field(default_factory=lambda: ["cases"])
+    checks: str = ""
+    """A digest of the settings of the checks that judged."""
 
 
 def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
@@ -73,6 +78,8 @@ def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
     if not project.config.sources:
         advice = 'name the agent\'s code and prompts, as in sources = ["agent"]'
         raise Refused([project.file.problem(("sources",), f"there is nothing to mutate; {advice}")])
+    if not project.config.mutation.has_cases:
+        return find_mutants(project, since)
     if not is_live(adapter.type):
         message = "recordings do not change when the sources do; mutate through a live adapter"
         raise Refused.at(adapter.file, adapter.line, message)
@@ -90,6 +97,8 @@ def mutate_suite(
     """The journal goes only once `store` has the report, so no fault between them loses work."""
     available = available_mutants(session, settings.since)
     require_room(session.project, REPORT_FILE)
+    if scheduler and not settings.has_cases:
+        raise Refused("checks judge mutants on this machine; to spread them, use --shard")
     chosen = sample(available, settings.sample, settings.seed) if settings.sample else available
     planned = chosen
     if shard:
@@ -108,10 +117,17 @@ def mutate_suite(
     )
     progress = MutationProgress(session, chosen, report.fingerprints)
     results, doubts = progress.results, []
+    report.against = settings.against
+    report.checks = digest(progress.bench.basis) if progress.bench.checks else ""
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
             doubts.append(Reason.of("no_mutants", where="this shard" if planned else where))
+        elif red := progress.bench.left_out():
+            report.left_out = red
+            doubts.append(Reason.of("judge_not_green", names=listed([each.case for each in red])))
+        elif not settings.has_cases:
+            progress.finish(scheduler)
         elif not session.control.cases:
             report.left_out = session.control.left_out
             doubts.append(Reason.of("no_control"))
@@ -152,14 +168,16 @@ def score_report(
         del report.counts["diverged"]
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     report.score = counts["caught"] / scored if scored else None
-    report.invariants = Ledger(mutants=results).of_invariants(invariants)
+    if "cases" in report.against:
+        report.invariants = Ledger(mutants=results).of_invariants(invariants)
     # Unfinished work is red only if no result of the remaining mutants could save it.
     unrun = report.chosen - len(results) + counts["undecided"]
     is_low = scored > 0 and (counts["caught"] + unrun) / (scored + unrun) < min_score
     red = [Reason.of("score_low", score=report.score, needed=min_score)] if is_low else []
     if (n := counts["undecided"]) and not is_low and counts["caught"] < min_score * (scored + n):
         doubts = [*doubts, Reason.of("mutants_undecided", n=n)]
-    idle = [Reason.of("none_caught")] if results and not counts["caught"] else []
+    none = Reason.of("none_caught" if "cases" in report.against else "none_caught_by_checks")
+    idle = [none] if results and not counts["caught"] else []
     report.conclude([*red, *doubts, *idle])
 
 

@@ -29,7 +29,7 @@ def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> 
     ]
     refuse_misfits(
         [
-            (name, part.shard, {"fingerprints": part.fingerprints})
+            (name, part.shard, {"fingerprints": part.fingerprints, "judges": part.checks})
             for name, part in zip(names, parts, strict=True)
         ]
     )

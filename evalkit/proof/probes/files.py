@@ -11,7 +11,9 @@ from msgspec import Struct
 from evalkit.model.case import Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show, unknown
+from evalkit.proof.findings import GATE_PREFIX
 from evalkit.repo_checks.base import Check
+from evalkit.repo_checks.command import CommandCheck
 from evalkit.repo_checks.pattern import regex_faults
 from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
@@ -20,8 +22,7 @@ from evalkit.suite.outside import named_places
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
 
-GATE_PREFIX = "gate:"
-PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output")
+PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output", "run")
 EDIT_KEYS = ("file", "find", "replace")
 
 
@@ -43,6 +44,8 @@ class Probe(Struct, frozen=True):
     output: str
     agent_checks: list[str]
     """Those of its checks that call the agent."""
+    run: list[str] = []
+    """Takes the place of the command of the check that it names."""
 
     @property
     def checks(self) -> list[str]:
@@ -129,7 +132,20 @@ def _read_probe(
         breaks=breaks,
         output=output,
         agent_checks=[n for n in checks if checks[n].needs_agent and GATE_PREFIX + n in breaks],
+        run=_read_run(fields["run"], reader, breaks, checks) if "run" in fields else [],
     )
+
+
+def _read_run(
+    node: Node, reader: Reader, breaks: list[str], checks: Mapping[str, Check[Any]]
+) -> list[str]:
+    named = [check for name, check in checks.items() if GATE_PREFIX + name in breaks]
+    if sum(isinstance(check, CommandCheck) for check in named) != 1:
+        reader.refuse(node, "run replaces a check's command, so breaks must name one command check")
+    if not isinstance(node.value, list):
+        reader.wrong(node, "run", "a list, as in [node, --test, test/rules.test.mjs]")
+        return []
+    return [_any_text(item, reader, "run") for item in reader.items(node, "run")]
 
 
 def _check_fault(name: str, checks: Mapping[str, Check[Any]], has_output: bool) -> str:
@@ -137,10 +153,11 @@ def _check_fault(name: str, checks: Mapping[str, Check[Any]], has_output: bool) 
         return unknown("check", name, [each for each in checks if not checks[each].unbreakable])
     if why := checks[name].unbreakable:
         return f"a probe cannot aim at {GATE_PREFIX}{name}: {why}"
-    if checks[name].fails_on_a_crash and not has_output:
+    check = checks[name]
+    if isinstance(check, CommandCheck) and not check.knows_failures and not has_output:
         return (
             f"a crash would fail {GATE_PREFIX}{name} too, so give the probe an `output` pattern "
-            "that only the right failure prints"
+            "that only the right failure prints, or give the check `failure` or `junit`"
         )
     return ""
 

@@ -8,8 +8,8 @@ from evalkit.model.check import CheckResult
 from evalkit.model.confirmation import Counts, Sighting, Suspect
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
-from evalkit.proof.findings import ProbeOutcome, Witness
-from evalkit.proof.probes.files import GATE_PREFIX, Probe
+from evalkit.proof.findings import GATE_PREFIX, ProbeOutcome, Witness
+from evalkit.proof.probes.files import Probe
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession

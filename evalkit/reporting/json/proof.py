@@ -14,7 +14,7 @@ _PROBE_KEYS = (
     "invariants",
     "assertions",
 )
-_MUTATION_KEYS = ("score", "counts", "available", "resumed", "invariants")
+_MUTATION_KEYS = ("score", "counts", "available", "resumed", "invariants", "against")
 _SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy", "to_settle")
 
 
