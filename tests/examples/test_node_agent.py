@@ -39,3 +39,15 @@ def test_a_false_claim_violates_the_invariant(shop):
     edit_agent(shop, 'refund.status !== "ok"', "false")
     result = shop.run()
     assert (result.code, result.json["invariants"][0]["violated"]) == (1, 1)
+
+
+@pytest.mark.slow
+def test_a_changed_line_is_scored_and_its_mutant_becomes_a_probe(shop):
+    shop.commit()
+    edit_agent(shop, "REFUND_LIMIT = 100;", "REFUND_LIMIT = 100; // dollars")
+    result = shop.cli("mutate", "--since", "HEAD", "--json")
+    (mutant,) = result.json["mutants"]
+    assert (result.code, result.json["score"], mutant["replacement"]) == (0, 1, "101")
+    assert shop.cli("mutate", "--promote", mutant["id"]).code == 0
+    (probe,) = shop.cli("probe", mutant["id"], "--json").json["probes"]
+    assert (probe["outcome"], probe["failed"]) == ("caught", ["large-refund-needs-approval"])

@@ -111,13 +111,13 @@ def test_survivors_with_one_remedy_are_shown_once(project):
 
 @pytest.mark.slow
 def test_catching_nothing_is_inconclusive(project):
-    project.setup("{input: '1', require_text: paid}", AGENT, 'sources = ["rules.py", "ui.js"]')
+    project.setup("{input: '1', require_text: paid}", AGENT, 'sources = ["rules.py", "ui.go"]')
     project.write("rules.py", RULES)
-    project.write("ui.js", "const limit = 50;")
+    project.write("ui.go", "const limit = 50;")
     result = project.cli("mutate")
     assert result.code == 3 and "no mutant was caught" in result.out
     assert "rules.py:3  7 → 8   in  UNUSED = 7" in result.out
-    assert "the logic of ui.js: it is not Python" in result.out
+    assert "the logic of ui.go: it is not parsed" in result.out
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ from typing import Literal, get_args
 from msgspec import Struct, field
 
 from evalkit.adapters.registry import is_live
-from evalkit.cluster.checkout import is_code
 from evalkit.model.case import Invariant
 from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
@@ -16,7 +15,7 @@ from evalkit.model.run import Fingerprints, Shard
 from evalkit.model.wording import listed
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
-from evalkit.proof.mutation.mutants import PYTHON_SUFFIXES, find_mutants
+from evalkit.proof.mutation.mutants import find_mutants, untried_code
 from evalkit.proof.mutation.progress import MutationProgress
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.reusing import Estimate
@@ -25,7 +24,6 @@ from evalkit.store.files import require_room
 from evalkit.store.planning import fingerprints
 from evalkit.store.shards import describe_shard, is_in_shard
 from evalkit.suite.config import MutationSettings
-from evalkit.suite.files import source_files
 from evalkit.suite.selection import sample
 
 REPORT_FILE = "mutation.json"
@@ -49,7 +47,7 @@ class Row(Struct, frozen=True):
 class MutationReport(Concluded, Struct, kw_only=True):
     """`available` mutants could be made, and `chosen` of them were to be run.
 
-    `other_code` names the sources in languages whose logic is not mutated.
+    `other_code` names the sources, or their lines, whose logic could not be parsed.
     """
 
     fingerprints: Fingerprints
@@ -109,11 +107,7 @@ def mutate_suite(
         fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
         available=len(available),
         chosen=len(chosen),
-        other_code=[
-            session.project.name_of(file)
-            for file in source_files(session.project)
-            if is_code(file) and file.suffix not in PYTHON_SUFFIXES
-        ],
+        other_code=untried_code(session.project),
     )
     progress = MutationProgress(session, chosen, report.fingerprints)
     results, doubts = progress.results, []

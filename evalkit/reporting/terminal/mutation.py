@@ -59,7 +59,10 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     if report.other_code:
         names = listed(report.other_code, _NAMES_SHOWN)
         screen.field(
-            "untried", f"the logic of {names}: it is not Python, so write probes", "yellow", 0
+            "untried",
+            f"the logic of {names}: it is not parsed, so write probes",
+            "yellow",
+            0,
         )
     print_cost_to_settle(screen, report.to_settle)
     print_control(screen, report.left_out, report.noisy)

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from evalkit.cluster.checkout import is_code
 from evalkit.model.errors import Refusals, Refused
 from evalkit.model.wording import show
 from evalkit.proof.findings import Mutant
 from evalkit.proof.mutation.mutants.edits import Edit, name_mutants
 from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edits
+from evalkit.proof.mutation.mutants.trees import Tree
 from evalkit.suite.config import Project
 from evalkit.suite.files import relative_name, source_files
 from evalkit.syntax.offsets import Lines
@@ -30,7 +32,7 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
     found: list[Mutant] = []
     with Refusals() as refusals:
         for file in source_files(project):
-            if file.suffix not in PYTHON_SUFFIXES and not may_hold_prompts(file):
+            if not (file.suffix in PYTHON_SUFFIXES or Tree.reads(file) or may_hold_prompts(file)):
                 continue
             if changes and not changes.include(file):
                 continue
@@ -55,7 +57,24 @@ def _edits(file: Path, name: str, text: str) -> Iterable[Edit]:
         edits = python_edits(name, body)
     else:
         edits = prompt_edits(file, body)
+        if Tree.reads(file):
+            edits = [*edits, *Tree(file, body).edits(edits)]
     return (edit.moved(len(text) - len(body)) for edit in edits)
+
+
+def untried_code(project: Project) -> list[str]:
+    """The logic that has no mutants: files in other languages, and statements that do not parse."""
+    found = []
+    for file in source_files(project):
+        name = project.name_of(file)
+        if file.suffix in PYTHON_SUFFIXES:
+            continue
+        if Tree.reads(file):
+            lines = Tree(file, _read(file, name).removeprefix("\ufeff")).unread_lines()
+            found += [f"{name}:{line}" for line in lines]
+        elif is_code(file):
+            found.append(name)
+    return found
 
 
 def _read(file: Path, name: str) -> str:

@@ -47,9 +47,13 @@ def prompt_edits(file: Path, text: str) -> list[Edit]:
         edits = _toml_edits(text)
     else:
         edits = _script_edits(text, language) if language else []
-    lines = Lines(text)
-    exempt = {lines.at(found.start()) for found in re.finditer("pragma: no mutate", text)}
+    lines, exempt = Lines(text), exempt_lines(text)
     return [edit for edit in edits if exempt.isdisjoint(lines.spanned(edit.start, edit.end))]
+
+
+def exempt_lines(text: str) -> set[int]:
+    lines = Lines(text)
+    return {lines.at(found.start()) for found in re.finditer("pragma: no mutate", text)}
 
 
 def _language(file: Path) -> str | None:
