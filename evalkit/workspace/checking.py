@@ -8,6 +8,7 @@ from evalkit.gate.context import GateContext, NothingToCheck, Options
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.watch import unwatched
 from evalkit.model.wording import unknown
+from evalkit.proof.probes.planting import stale_probes
 from evalkit.proof.probes.report import PARTS, REPORT_FILE, ProbeReport
 from evalkit.runner.execute import trial_counts
 from evalkit.store import holdout_log
@@ -42,6 +43,8 @@ def lint(project: Project, adapter: str | None, reveal: bool) -> Inventory:
     if reveal:
         _reveal_problems(project)
     context = _load(project, adapter)
+    if stale := stale_probes(project, context.probes):
+        raise Refused(stale)
     suite = context.suite
     trial_counts(context.job, suite.cases)
     splits = Counter[str](case.split for case in suite.cases)
@@ -50,7 +53,9 @@ def lint(project: Project, adapter: str | None, reveal: bool) -> Inventory:
 
 
 def _load(project: Project, adapter: str | None) -> GateContext:
-    needs_agent = "cases" not in project.config.gate.skip
+    config = project.config
+    has_tests_only = not (config.mutation.has_cases or config.adapters)
+    needs_agent = "cases" not in config.gate.skip and not has_tests_only
     with Refusals() as refusals:
         with refusals.collect():
             if needs_agent or project.config.adapters:

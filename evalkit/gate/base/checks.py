@@ -15,6 +15,7 @@ from evalkit.repo_checks.base import CustomCheck
 
 _MAY_GROW = ("rules", "facts", "beside", "paths")
 _MAY_SHRINK = ("allow",)
+_MAY_BE_ADDED = ("failure", "junit")
 _FREE = ("name", "timeout")
 
 
@@ -85,6 +86,9 @@ def _bluntings(sides: Sides, old: CustomCheck, new: CustomCheck) -> list[str]:
         after = getattr(new, name)
         if name in _FREE or before == after:
             continue
+        # Each only adds a way to fail, or says what a crash does not print.
+        if name in _MAY_BE_ADDED and before is None:
+            continue
         if name == "files":
             if left := sides.left_out(sides.old.matching(before), sides.new.matching(after)):
                 news.append(f"no longer looks at {listed(left, 5)}")
@@ -104,7 +108,9 @@ def _holds(larger: Any, smaller: Any) -> bool:
 
 def _fault(probe: Probe) -> list[Any]:
     edits = [(edit.file, edit.find, edit.replace) for edit in probe.edits]
-    apart = ("id", "file", "line", "says", "edits", "breaks", "agent_checks")
+    apart: tuple[str, ...] = ("id", "file", "line", "says", "edits", "breaks", "agent_checks")
+    # Waivers hold a digest of this, and were written before a probe could have a command.
+    apart += () if probe.run else ("run",)
     return [edits, *(getattr(probe, name) for name in probe.__struct_fields__ if name not in apart)]
 
 

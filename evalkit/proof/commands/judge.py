@@ -25,6 +25,10 @@ from evalkit.repo_checks.screening import screened
 from evalkit.runner.execute import NotStarted
 from evalkit.syntax import patterns
 
+UNREAD = (
+    "the tests pass with rubbish in the file: no test loads it, or they load the original and not "
+    "the scratch copy (through an absolute path, an installed package, or a missing `build`)"
+)
 _SLOWDOWN = 4
 _SPARE_SECONDS = 5.0
 _TAIL = 600

@@ -11,7 +11,7 @@ from evalkit.adapters.base import AdapterSpec
 from evalkit.model.errors import Refused
 from evalkit.model.wording import show, unknown
 from evalkit.proof.commands.copies import Copies
-from evalkit.proof.commands.judge import Judge, Ruling
+from evalkit.proof.commands.judge import UNREAD, Judge, Ruling
 from evalkit.proof.findings import GATE_PREFIX, LeftOut, Mutant, MutantResult
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
@@ -20,10 +20,6 @@ from evalkit.repo_checks.registry import custom_checks
 from evalkit.suite.config import Project
 
 NO_AGENT = AdapterSpec("none", "decoy")
-UNREAD = (
-    "the tests pass with rubbish in this file: no test loads it, or they load the original and not "
-    "the scratch copy (through an absolute path, an installed package, or a missing `build`)"
-)
 
 
 def judging_checks(project: Project) -> list[CommandCheck]:
@@ -96,6 +92,15 @@ class Bench:
                     half[result.id] = result
                 for name in [name for name in halves[0] if name in halves[1]]:
                     yield _joined([half.pop(name) for half in halves])
+
+    def aims_of(self, result: MutantResult) -> list[str]:
+        """The checks that caught it. For a survivor that no case shows, the first check."""
+        labels = [judge.label for judge in self._judges]
+        if result.outcome == "survived" and not result.changes:
+            return labels[:1]
+        return [
+            x for x in labels if any(f"{name}::".startswith(f"{x}::") for name in result.failed)
+        ]
 
     def _by_checks(self, mutants: Sequence[Mutant]) -> Generator[MutantResult]:
         if not (self._judges and mutants):

@@ -1,6 +1,6 @@
 """The part of a probe that aims at checks of the gate."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from evalkit.adapters.registry import is_live
@@ -8,10 +8,12 @@ from evalkit.model.check import CheckResult
 from evalkit.model.confirmation import Counts, Sighting, Suspect
 from evalkit.model.errors import CannotCheck
 from evalkit.model.wording import clip, show
+from evalkit.proof.commands.judge import UNREAD, Judge
 from evalkit.proof.findings import GATE_PREFIX, ProbeOutcome, Witness
 from evalkit.proof.probes.files import Probe
+from evalkit.proof.probes.on_tests import Judges
 from evalkit.proof.sandbox.control import control_runs
-from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
 from evalkit.repo_checks.pattern import by_line
 from evalkit.runner.execute import NotStarted
@@ -21,30 +23,67 @@ _TAIL = 600
 UNDECIDED_ADVICE = "make it steadier without the fault, or set thorough = true under [proof]"
 
 
-def red_control(session: ProofSession, probe: Probe) -> str:
-    for name in probe.checks:
+Shortfall = tuple[ProbeOutcome, str]
+
+
+class CheckTrials:
+    """`sandbox` is always the copy that the calling thread may use."""
+
+    def __init__(self, session: ProofSession) -> None:
+        self._session, self._judges = session, Judges(session)
+
+    def runs_a_command(self, probe: Probe) -> bool:
+        return any(map(self._judges.is_command, probe.checks))
+
+    def red_control(self, probe: Probe) -> str:
+        return next(filter(None, (self._red_control(probe, name) for name in probe.checks)), "")
+
+    def _red_control(self, probe: Probe, name: str) -> str:
+        session, label = self._session, GATE_PREFIX + name
         if name in session.project.config.gate.skip:
-            return f"{GATE_PREFIX}{name} is under [gate.skip], so it cannot go red; name another"
+            return f"{label} is under [gate.skip], so it cannot go red; name another"
+        if judged := self._judges.of(probe, name):
+            return judged[1]
         if name not in session.check_controls:
             runs = control_runs(session.sandbox) if _may_vary(session, probe, name) else 1
-            session.check_controls[name] = _runs(session, name, Patch(), runs)
+            session.check_controls[name] = _runs(session, session.sandbox, name, Patch(), runs)
         results = session.check_controls[name]
         red = [result for result in results if result.verdict != "pass"]
-        if len(red) * 2 > len(results):
-            result = red[0]
-            advice = f"mend that first: `evalkit gate --only {name}`"
-            return f"{GATE_PREFIX}{name} is not green without the fault ({_said(result)}); {advice}"
-    return ""
+        if len(red) * 2 <= len(results):
+            return ""
+        advice = f"mend that first: `evalkit gate --only {name}`"
+        return f"{label} is not green without the fault ({_said(red[0])}); {advice}"
 
+    def are_green(self, sandbox: Sandbox, probes: Sequence[Probe]) -> bool:
+        """Whether the commands of these probes pass without a fault."""
+        aims = [(self._judges.of(p, name), name) for p in probes for name in p.checks]
+        judges = dict.fromkeys(judged[0] for judged, _ in aims if judged)
+        others = dict.fromkeys(n for judged, n in aims if not judged and self._judges.is_command(n))
+        return all(judge.is_green(sandbox) for judge in judges) and all(
+            _runs(self._session, sandbox, name, Patch(), 1)[0].verdict == "pass" for name in others
+        )
 
-def shortfall(
-    session: ProofSession, probe: Probe, patch: Patch, witnesses: list[Witness]
-) -> tuple[ProbeOutcome, str] | None:
-    """None if every check failed, and for the stated reason. It adds to `witnesses`."""
-    for name in probe.checks:
+    def shortfall(
+        self, sandbox: Sandbox, probe: Probe, patch: Patch, witnesses: list[Witness]
+    ) -> Shortfall | None:
+        """None if every check failed, and for the stated reason. It adds to `witnesses`."""
+        for name in probe.checks:
+            if judged := self._judges.of(probe, name):
+                short = _of_tests(judged[0], sandbox, probe, patch, witnesses)
+            else:
+                short = self._of_check(name, sandbox, probe, patch, witnesses)
+            if short and short[0] == "missed" and _changes_nothing(sandbox, patch):
+                return "inert", "the edits change no file"
+            if short:
+                return short
+        return None
+
+    def _of_check(
+        self, name: str, sandbox: Sandbox, probe: Probe, patch: Patch, witnesses: list[Witness]
+    ) -> Shortfall | None:
         label = GATE_PREFIX + name
         try:
-            result, suspect = _confirmed(session, probe, name, patch)
+            result, suspect = _confirmed(self._session, sandbox, probe, name, patch)
         except NotStarted as refusal:
             return "crashed", f"{label} did not run: {refusal.problems[0].message}"
         if result.verdict == "error":
@@ -52,14 +91,36 @@ def shortfall(
         if suspect.answer == "undecided":
             return "undecided", f"{label} {suspect.counts}; {UNDECIDED_ADVICE}"
         if result.verdict == "pass":
-            root = session.project.root
-            if not patch.env and all((root / f).read_bytes() == c for f, c in patch.files.items()):
-                return "inert", "the edits change no file"
             return "missed", f"{label} stayed green ({result.summary}); tighten the check"
-        if mismatch := _mismatch(session, probe, name, result):
+        if mismatch := _mismatch(self._session, probe, name, result):
             return "crashed", f"{label} is red for another reason: {mismatch}"
         witnesses.append(Witness(label, "", suspect.counts))
-    return None
+        return None
+
+
+def _of_tests(
+    judge: Judge, sandbox: Sandbox, probe: Probe, patch: Patch, witnesses: list[Witness]
+) -> Shortfall | None:
+    ruling = judge.rule_on(sandbox, patch, probe.output)
+    witnesses += ruling.witnesses
+    if ruling.outcome == "failed":
+        return None
+    if ruling.outcome == "undecided":
+        return "undecided", f"{ruling.message}; {UNDECIDED_ADVICE}"
+    if ruling.outcome != "green":
+        return (
+            "crashed",
+            f"a crash proves nothing, so plant a fault that still runs\n{ruling.message}",
+        )
+    if patch.files and not patch.env and not any(judge.reads(sandbox, f) for f in patch.files):
+        return "inert", UNREAD
+    chance = f" ({ruling.message})" if ruling.message else ""
+    return "missed", f"{judge.label} stayed green{chance}; add a test that notices"
+
+
+def _changes_nothing(sandbox: Sandbox, patch: Patch) -> bool:
+    root = sandbox.project.root
+    return not patch.env and all((root / f).read_bytes() == c for f, c in patch.files.items())
 
 
 def _mismatch(session: ProofSession, probe: Probe, name: str, result: CheckResult) -> str:
@@ -80,15 +141,15 @@ def _mismatch(session: ProofSession, probe: Probe, name: str, result: CheckResul
 
 
 def _confirmed(
-    session: ProofSession, probe: Probe, name: str, patch: Patch
+    session: ProofSession, sandbox: Sandbox, probe: Probe, name: str, patch: Patch
 ) -> tuple[CheckResult, Suspect[None]]:
     """A check that calls the agent may fail by chance. To the rule, each run of it is a trial."""
-    results = _runs(session, name, patch, 1)
+    results = _runs(session, sandbox, name, patch, 1)
     if results[0].verdict != "fail" or not _may_vary(session, probe, name):
         return results[0], Suspect(name, None, Counts(1, 1, 0, 1))
 
     def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
-        drawn = _runs(session, name, patch if with_fault else Patch(), sizes[name])
+        drawn = _runs(session, sandbox, name, patch if with_fault else Patch(), sizes[name])
         results.extend(drawn if with_fault else ())
         return [(name, partial(_has_failed, result)) for result in drawn]
 
@@ -103,8 +164,10 @@ def _may_vary(session: ProofSession, probe: Probe, name: str) -> bool:
     return name in probe.agent_checks and is_live(session.job.adapter.type)
 
 
-def _runs(session: ProofSession, name: str, patch: Patch, times: int) -> list[CheckResult]:
-    with session.sandbox.planted(patch) as variant:
+def _runs(
+    session: ProofSession, sandbox: Sandbox, name: str, patch: Patch, times: int
+) -> list[CheckResult]:
+    with sandbox.planted(patch) as variant:
         return [session.check_in_copy(name, variant) for _ in range(times)]
 
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalkit.model.wording import clip, count, nearest, show
+from evalkit.model.wording import clip
 from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult, Witness
 from evalkit.proof.probes import on_checks
-from evalkit.proof.probes.files import Edit, Probe
+from evalkit.proof.probes.files import Probe
+from evalkit.proof.probes.planting import Stale, patch_of
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Effect
-from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.proof.sandbox.sandbox import Sandbox
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.base import is_sealed
 
 INERT_CAUSES = (
     "the edit does nothing, no dev case reaches it, or the agent loads the original and not the "
@@ -24,29 +24,27 @@ _DIVERGED = (
 )
 
 
-class _Stale(Exception):
-    def __init__(self, edit: Edit, message: str) -> None:
-        self.edit, self.message = edit, message
-
-
-def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
+def run_probe(
+    session: ProofSession, probe: Probe, checks: on_checks.CheckTrials, sandbox: Sandbox
+) -> ProbeResult:
     def result(
         outcome: ProbeOutcome, message: str, line: int = probe.line, changes: Sequence[Change] = ()
     ) -> ProbeResult:
         about = (probe.id, outcome, probe.file, line, probe.says, probe.breaks, message)
-        found = (effect.caught_by, effect.failed, list(changes))
+        tests = [each.assertion for each in of_checks if each.assertion not in probe.breaks]
+        found = (effect.caught_by + tests, effect.failed + tests, list(changes))
         return ProbeResult(*about, *found, [*effect.witnesses, *of_checks])
 
     effect = Effect()
     of_checks: list[Witness] = []
     try:
-        patch = _patch_of(session, probe)
-    except _Stale as stale:
+        patch = patch_of(session.project, probe)
+    except Stale as stale:
         return result("stale", stale.message, stale.edit.line)
     reason = _red_control(session, session.control, probe.claims) if probe.claims else ""
-    if reason := reason or on_checks.red_control(session, probe):
+    if reason := reason or checks.red_control(probe):
         return result("control_red", reason)
-    if short := on_checks.shortfall(session, probe, patch, of_checks):
+    if short := checks.shortfall(sandbox, probe, patch, of_checks):
         is_replayed = short[0] == "crashed" and probe.agent_checks and session.job.tape.reads
         if is_replayed and session.experimenter().try_fault(patch).diverged:
             return result("diverged", _DIVERGED)
@@ -100,36 +98,6 @@ def run_probe(session: ProofSession, probe: Probe) -> ProbeResult:
             advice = "the fault changes nothing there, so name a case that reaches it"
             changes = [replace(change, suggestion=None) for change in changes]
     return result("missed", f"{message}\n{advice}{partial}", changes=changes)
-
-
-def _patch_of(session: ProofSession, probe: Probe) -> Patch:
-    files: dict[str, bytes] = {}
-    for edit in probe.edits:
-        path = session.project.root / edit.file
-        if not path.is_file():
-            raise _Stale(
-                edit, f"{edit.file} does not exist; point the edit at the file's new place"
-            )
-        content = files[edit.file] if edit.file in files else path.read_bytes()
-        find, replacement = edit.find.encode(), edit.replace.encode()
-        if b"\r\n" in content and b"\r" not in find and (b"\n" not in find or find not in content):
-            find, replacement = find.replace(b"\n", b"\r\n"), replacement.replace(b"\n", b"\r\n")
-        first = content.find(find)
-        if first < 0:
-            lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
-            guess = nearest(edit.find.strip(), lines)
-            hint = (
-                f"; the nearest line is {show(guess)}"
-                if guess and not is_sealed(session.project, path)
-                else ""
-            )
-            raise _Stale(edit, f"{show(edit.find)} is not in {edit.file}{hint}")
-        if content.find(find, first + 1) >= 0:
-            times = count(max(2, content.count(find)), "time")
-            advice = "widen `find` until it occurs once"
-            raise _Stale(edit, f"{show(edit.find)} occurs {times} in {edit.file}; {advice}")
-        files[edit.file] = content.replace(find, replacement)
-    return Patch(files, probe.env)
 
 
 def _red_control(session: ProofSession, control: Control, breaks: Sequence[str]) -> str:

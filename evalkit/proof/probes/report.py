@@ -1,6 +1,8 @@
 """The whole of `evalkit probe`: decoys, tampering and probes, and their joint verdict."""
 
+from bisect import insort
 from collections.abc import Collection, Sequence
+from contextlib import closing
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proo
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.probes.decoys import judged_cases, try_decoys
 from evalkit.proof.probes.files import Probe
-from evalkit.proof.probes.outcomes import run_probe
+from evalkit.proof.probes.running import run_probes
 from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
 from evalkit.proof.tampering import tamper
@@ -131,7 +133,8 @@ def _run_parts(
         report.blind_spots = found.blind_spots
     if "probes" in report.parts:
         watch = session.watch_faults if any(probe.claims for probe in probes) else session.watch
-        with watch("probes", len(probes)) as progress:
-            for probe in probes:
-                report.probes.append(run_probe(session, probe))
-                progress.advance(bad=report.probes[-1].outcome != "caught")
+        places = {probe.id: place for place, probe in enumerate(probes)}
+        with watch("probes", len(probes)) as progress, closing(run_probes(session, probes)) as done:
+            for result in done:
+                insort(report.probes, result, key=lambda each: places[each.id])
+                progress.advance(bad=result.outcome != "caught")

@@ -36,7 +36,11 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     if any(change.suggestion for row in shown for change in row.result.changes[:1]):
         screen.line("To catch a survivor, put its `add` line in the case and turn that it names.")
         screen.line()
-    _print_inert(screen, [row for row in report.rows if row.result.outcome == "inert"], everything)
+    inert = [row for row in report.rows if row.result.outcome == "inert"]
+    if "cases" in report.against:
+        _print_inert(screen, inert, everything)
+    else:
+        _print_unread(screen, inert)
     _print_prompts(screen, report, everything)
     if report.noisy or everything:
         _print_counts(screen, report.rows, everything)
@@ -66,7 +70,7 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
         )
     print_cost_to_settle(screen, report.to_settle)
     print_control(screen, report.left_out, report.noisy)
-    if report.score == 0 and not report.counts["survived"]:
+    if report.score == 0 and not report.counts["survived"] and "cases" in report.against:
         screen.field("hint", f"no mutant changed anything: {INERT_CAUSES}", "yellow", 0)
     if report.rows and report.score is None:
         screen.field("error", report.rows[0].result.message, "yellow", 0)
@@ -126,6 +130,14 @@ def _print_survivor(screen: Screen, row: Row) -> None:
         screen.line("  ", (line, "red" if line.startswith("-") else "green"))
     print_changes(screen, row.result.changes[:1])
     screen.line()
+
+
+def _print_unread(screen: Screen, rows: Sequence[Row]) -> None:
+    for file, number in Counter(row.mutant.file for row in rows).items():
+        screen.heading("INERT", "yellow", file, count(number, "edit"))
+    if rows:
+        screen.line(f"  {rows[0].result.message}")
+        screen.line()
 
 
 def _print_inert(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
