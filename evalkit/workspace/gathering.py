@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,6 +28,7 @@ from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.sealing import sealed_results
 from evalkit.store.stored_runs import StoredRun, find_run, stored_runs
 from evalkit.suite.config import Project
+from evalkit.suite.files import files_digest, source_files
 from evalkit.suite.load import load_suite
 from evalkit.workspace.values import ProjectResults
 
@@ -96,6 +98,8 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Proje
     stale["evidence"] = present.since_evidence(contents.evidence) if contents.evidence else ""
     for part, report in (("probes", contents.probes), ("mutation", contents.mutation)):
         stale[part] = present.since_proof(report.fingerprints) if report else ""
+    if contents.mutation and "cases" not in contents.mutation.against:
+        stale["mutation"] = present.since_sources(contents.mutation.fingerprints)
     contents.stale = {part: why for part, why in stale.items() if why}
     return contents
 
@@ -179,6 +183,12 @@ class Present:
 
     def since_proof(self, then: Fingerprints) -> str:
         return self._since(then, "dev", list(self._project.config.adapters))
+
+    def since_sources(self, then: Fingerprints) -> str:
+        with suppress(Refused):
+            if then.sources == files_digest(self._project, source_files(self._project)):
+                return ""
+        return "the sources have changed since"
 
     def since_gate(self, receipt: Receipt) -> str:
         is_same = receipt.content == Content(self._project).hash

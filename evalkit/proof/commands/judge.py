@@ -141,6 +141,8 @@ class Judge:
             raise CannotCheck(f"its output does not match {show(output)}")
         code = self._code | printed.lines_of(patch.files.values())
         if check.junit:
+            if check.failure and not output:
+                self._require(check.failure, printed.own_words(told, code))
             if names := [test.name for test in red if self._has_failed(test, code, output)]:
                 return [*dict.fromkeys(f"{self.label}::{self._screened(n)}" for n in names)]
             first = red and red[0].text.partition("\n")[0]
@@ -150,9 +152,12 @@ class Judge:
             words = printed.own_words(finished.output, code)
             if line := printed.load_error(words, self._green):
                 raise CannotCheck(f"the code did not load: {line}")
-            if not printed.shows(check.failure, words, self._green):
-                raise CannotCheck(f"it printed no failure that matches {show(check.failure)}")
+            self._require(check.failure, words)
         return [self.label]
+
+    def _require(self, failure: str, words: str) -> None:
+        if not printed.shows(failure, words, self._green):
+            raise CannotCheck(f"it printed no failure that matches {show(failure)}")
 
     def _has_failed(self, test: Test, code: set[str], output: str) -> bool:
         words = printed.own_words(test.text, code)

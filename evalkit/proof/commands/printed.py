@@ -12,7 +12,7 @@ _FRAME = re.compile(r'\s*File ".*", line \d+')
 _HANDLING = re.compile(r"(?:except|raise|throw new) [\w.(]|\}? ?catch ?\(")
 _NOT_LOADED = re.compile(
     r"(?m)^(?:E |#)?[ \t]*(?:(?:Syntax|Indentation|Tab|Import|ModuleNotFound)Error\b:"
-    r"|Error(?: \[\w+\])?: Cannot find (?:module|package)).*"
+    r"|Error(?: \[\w+\])?: Cannot find (?:module|package)|_+ ERROR collecting ).*"
 )
 
 
