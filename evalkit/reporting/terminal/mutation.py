@@ -69,7 +69,11 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
             0,
         )
     print_cost_to_settle(screen, report.to_settle)
-    print_control(screen, report.left_out, report.noisy)
+    if "judge_not_green" in report.reason_codes:
+        for check in report.left_out:
+            screen.field("control", f"{check.file}:{check.line}: {check.message}", "", 0)
+    else:
+        print_control(screen, report.left_out, report.noisy)
     if report.score == 0 and not report.counts["survived"] and "cases" in report.against:
         screen.field("hint", f"no mutant changed anything: {INERT_CAUSES}", "yellow", 0)
     if report.rows and report.score is None:
