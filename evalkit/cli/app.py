@@ -18,7 +18,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.wording import unknown
 
 _MODULES = {
-    "runs": ("run", "show", "merge", "audit"),
+    "runs": ("run", "show", "merge", "audit", "clean"),
     "proofs": ("probe", "mutate", "fuzz"),
     "checks": ("gate", "waive", "evidence", "ratchet", "baseline", "compare", "lint"),
     "report": ("report",),

@@ -12,7 +12,7 @@ import msgspec
 
 from evalkit.cli.app import COMMANDS, call, complete
 from evalkit.cli.interrupts import INTERRUPTED, Interrupts
-from evalkit.model import secrets
+from evalkit.model import seal, secrets
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import count
 from evalkit.reporting.terminal.screen import Screen, on_github
@@ -94,6 +94,8 @@ def _claim_stdout() -> TextIO:
 
 def _print_json(out: TextIO, command: str | None, ok: bool, data: dict[str, Any]) -> None:
     whole = {"format": JSON_FORMAT, "command": command, "ok": ok, **data}
+    if seal.is_active() and secrets.may_be_in(whole):
+        whole = secrets.hide_in(msgspec.to_builtins(whole))
     # GitHub's runner would read ##[ as the start of a command, even inside JSON.
     out.write(msgspec.json.encode(whole).decode().replace("##[", "#\\u0023[") + "\n")
 

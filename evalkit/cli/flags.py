@@ -132,4 +132,5 @@ class RunFlags(ScaleFlags):
     adapter: Annotated[list[str] | None, text("NAME", "which adapter; repeat it to compare")] = None  # type: ignore[assignment]
 
     def of_adapter(self, name: str | None) -> ScaleFlags:
-        return ScaleFlags(**vars(self) | {"adapter": name})
+        fields: dict[str, Any] = vars(self) | {"adapter": name}
+        return ScaleFlags(**fields)

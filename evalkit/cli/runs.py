@@ -25,6 +25,7 @@ from evalkit.model.case import SPLITS, Case
 from evalkit.model.errors import Refused
 from evalkit.model.limits import MAX_K
 from evalkit.model.reasons import Reason, colour_of
+from evalkit.model.wording import count
 from evalkit.reporting.json.run import run_json
 from evalkit.reporting.terminal.run import print_run
 from evalkit.suite.selection import Selection
@@ -137,6 +138,16 @@ def audit(
 
     found = flags.workspace().audit(files)
     return Answer(found.colour, lambda: audit_json(found), lambda out: print_audit(out, found))
+
+
+def clean(
+    flags: Flags, keep: Annotated[int, number("keep the newest so many", least=0)] = 0
+) -> Answer:
+    """Remove the stored runs, also those that are never pruned."""
+    removed, left = flags.workspace().clean(keep)
+    news = f"{count(len(removed), 'stored run')} removed; {left:,} left"
+    about = {"removed": removed, "kept": left}
+    return Answer("green", lambda: about, lambda screen: screen.verdict("green", news))
 
 
 def _refuse_bad_outputs(junit: Path | None, corpus: Path | None) -> None:

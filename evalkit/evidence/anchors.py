@@ -89,6 +89,8 @@ def _without_anchor(citation: Citation, source: Source) -> Verdict:
 
 
 def _first_sound(offers: Iterable[str], source: Source) -> str | None:
+    if source.is_sealed:
+        return None
     return next(
         (offer for offer in islice(offers, _OFFERS_TRIED) if _is_sound(offer, source)), None
     )

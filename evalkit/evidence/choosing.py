@@ -8,7 +8,6 @@ from evalkit.evidence.matching import Range, match
 from evalkit.evidence.offers import anchors_on
 from evalkit.evidence.source import Source
 from evalkit.model import secrets
-from evalkit.suite.config import Project
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
 from evalkit.syntax.words import words_of
 
@@ -51,8 +50,3 @@ def names_beside(citation: Citation, document: str) -> set[str]:
     before = document[max(start - _CHARACTERS_BESIDE, 0) : start].rpartition("\n")[2]
     after = document[end : end + _CHARACTERS_BESIDE].partition("\n")[0]
     return {*_NAME_IN_CODE.findall(before), *_NAME_IN_CODE.findall(after)}
-
-
-def is_holdout(project: Project, name: str) -> bool:
-    """No text may be taken from such a file."""
-    return (project.root / name).is_relative_to(project.root / project.config.cases / "holdout")

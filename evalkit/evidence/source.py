@@ -27,8 +27,9 @@ class Unreadable(Exception):
 
 
 class Source:
-    def __init__(self, name: str, text: str) -> None:
-        self.name, self.text = name, text
+    def __init__(self, name: str, text: str, *, is_sealed: bool = False) -> None:
+        """No text may be taken from one that holds holdout cases."""
+        self.name, self.text, self.is_sealed = name, text, is_sealed
         self._hits: dict[str, list[Span]] = {}
 
     @cached_property

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.evidence.anchors import Fit, fit, holds
-from evalkit.evidence.choosing import anchor_of, is_holdout
+from evalkit.evidence.choosing import anchor_of
 from evalkit.evidence.citation import Checked, Citation, Fate, Standing
 from evalkit.evidence.history import NoHistory
 from evalkit.evidence.matching import match
@@ -59,7 +59,7 @@ def stories_of(
                 stories[citation] = found
                 continue
             commit, then = found
-            anchored = citation if is_holdout(project, then.name) else _with_anchor(citation, then)
+            anchored = citation if then.is_sealed else _with_anchor(citation, then)
             fate, news = _fate(anchored, then, past.today(then.name))
             stories[citation] = _stale(commit, fate, news)
             if fate == "removed" and anchored.anchor:

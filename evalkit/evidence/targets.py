@@ -15,6 +15,7 @@ from evalkit.evidence.source import MAX_BYTES, Source, Unreadable, decode
 from evalkit.evidence.tree import Tree, leaves_root, readings
 from evalkit.model.wording import listed, nearest, show
 from evalkit.suite.config import Project
+from evalkit.suite.sealed_files import is_sealed
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
 from evalkit.system import git
 
@@ -46,7 +47,7 @@ class CitedFiles:
     """The project's tree, and the repositories that pinned citations name."""
 
     def __init__(self, project: Project, tree: Tree, documents: Collection[str]) -> None:
-        self._documents = documents
+        self._project, self._documents = project, documents
         repos = project.config.evidence.repos
         self._trees = {"": tree}
         self._trees |= {name: Tree((tree.root / path).resolve()) for name, path in repos.items()}
@@ -186,7 +187,9 @@ class CitedFiles:
             return Verdict("unreadable", f"{name} {error}")
         is_document = name in self._documents or name.lower().endswith(MARKDOWN_SUFFIXES)
         return Source(
-            name, _without_citations(name, text, self._trees[""]) if is_document else text
+            name,
+            _without_citations(name, text, self._trees[""]) if is_document else text,
+            is_sealed=is_sealed(self._project, self._project.root / name),
         )
 
 

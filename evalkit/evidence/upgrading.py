@@ -12,7 +12,7 @@ from html import escape
 from msgspec import Struct
 
 from evalkit.evidence.anchors import Fit, fit
-from evalkit.evidence.choosing import anchor_of, is_holdout, names_beside
+from evalkit.evidence.choosing import anchor_of, names_beside
 from evalkit.evidence.citation import Citation, Left, Upgrade, Verdict
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finding import find_citations
@@ -106,7 +106,7 @@ def _anchors(
     if not trail.writings:
         raise _Leave("uncommitted", "it is not committed; commit it, and run this again")
     then = _file_meant(c, trail.writings[-1], past)
-    if is_holdout(project, then.name):
+    if then.is_sealed:
         raise _Leave("holdout", "an anchor would show holdout text")
     if not (now := past.today(then.name)):
         raise _Leave("gone", f"{then.name} was removed")

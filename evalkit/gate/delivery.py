@@ -18,6 +18,7 @@ from evalkit.proof.probes import report as probing
 from evalkit.store import holdout_log
 from evalkit.store.files import require_room, store_report
 from evalkit.store.planning import current_commit
+from evalkit.store.pruning import mark_finished, prune
 
 _FILES = {
     "probes": probing.REPORT_FILE,
@@ -84,6 +85,9 @@ def run_gate(gate: GateContext, content: Content, names: list[str], base: Base |
         exemptions=_exemptions(gate),
     )
     store_report(project, FILE, receipt)
+    for run, results in gate.runs.values():
+        mark_finished(run, results)
+    prune(project)
     return receipt
 
 

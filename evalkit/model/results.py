@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
+from evalkit.model import seal
 from evalkit.model.case import Invariant
 from evalkit.model.reasons import Colour as Colour
 from evalkit.model.reasons import Reason
@@ -145,7 +146,9 @@ class Comparison(Struct, frozen=True):
     def names(self, split: str, kind: str) -> list[str]:
         """The ids that may be shown."""
         found: list[str] = getattr(self.splits[split], kind)
-        return found if split == "dev" else [self.ids[name] for name in found if name in self.ids]
+        if split == "dev":
+            return [seal.MARK if seal.holds_case(name) else name for name in found]
+        return [self.ids[name] for name in found if name in self.ids]
 
 
 class Gap(Struct, frozen=True):

@@ -56,6 +56,8 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     policy: Policy
     invariants: tuple[Invariant, ...]
     revealed: bool = False
+    may_be_pruned: bool = False
+    """The first release kept every run, so its runs are left alone."""
     shard: Shard | None = None
     tape: TapeMode = "off"
     is_tape_named: bool = False

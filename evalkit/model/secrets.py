@@ -1,4 +1,4 @@
-"""Keeps the values behind ${NAME} settings out of all that is stored or shown.
+"""Keeps the values behind ${NAME} settings, and holdout, out of all that is stored or shown.
 
 The register is shared by the process, as log masks are, so that a message can hide a value
 before it is clipped: half a key is still a leak.
@@ -7,7 +7,12 @@ before it is clipped: half a key is still a leak.
 import functools
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+import msgspec
+
+from evalkit.model import seal
 
 SHORTEST = 4
 """Hiding a value such as "1" would garble every report, and protect nothing."""
@@ -60,16 +65,23 @@ def _spellings(character: str) -> str:
     return f"(?:{'|'.join(forms)})"
 
 
-def any_registered() -> bool:
-    return _pattern is not None
+def may_be_in(data: Any) -> bool:
+    """A quick test, which is never wrongly false."""
+    if _pattern or not seal.is_active():
+        return _pattern is not None
+    with suppress(TypeError, ValueError, RecursionError):
+        return seal.may_hold(
+            (data if isinstance(data, bytes) else msgspec.json.encode(data)).decode()
+        )
+    return True
 
 
 def hide(text: str) -> str:
-    return _pattern.sub(_placeholder_of, text) if _pattern else text
+    return seal.hide(_pattern.sub(_placeholder_of, text) if _pattern else text)
 
 
 def hide_in(data: Any) -> Any:
-    return _map_text(data, hide) if _pattern else data
+    return _map_text(data, hide) if may_be_in(data) else data
 
 
 def restore_in(data: Any) -> Any:

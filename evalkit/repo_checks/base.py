@@ -117,13 +117,6 @@ def concluded(summary: str, failures: list[Finding], troubles: list[Problem]) ->
     return CheckResult(verdict, summary, failures + unsure, unsure=len(unsure))
 
 
-def is_sealed(project: Project, file: Path) -> bool:
-    """Whether the file holds holdout cases, which no finding may quote."""
-    cases, real = (project.root / project.config.cases).resolve(), file.resolve()
-    folders = real.relative_to(cases).parts[:-1] if real.is_relative_to(cases) else ()
-    return "holdout" in map(str.lower, folders)
-
-
 def _expand(project: Project, glob: str) -> list[Path]:
     """Reports quote the project and change with each run, so only a glob into them sees them."""
     files = expand(project.root, glob)

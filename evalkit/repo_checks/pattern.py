@@ -1,16 +1,18 @@
 """The `pattern` check: text that files must not hold, or must."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.digest import digest
 from evalkit.model.errors import CannotCheck, Problem, Refusals, Refused
 from evalkit.model.wording import clip, count, show
-from evalkit.repo_checks.base import CustomCheck, Globs, concluded, is_sealed
+from evalkit.repo_checks.base import CustomCheck, Globs, concluded
 from evalkit.repo_checks.readable import read_texts
 from evalkit.suite.config import Project, Text
+from evalkit.suite.sealed_files import is_sealed
 from evalkit.suite.settings import Key
 from evalkit.syntax import patterns
 from evalkit.syntax.offsets import Lines
@@ -35,7 +37,9 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
         findings: list[Finding] = []
         for name, text in texts.items():
             try:
-                findings += self._search(name, text, is_sealed(project, project.root / name))
+                findings += self._search(
+                    name, text, partial(is_sealed, project, project.root / name)
+                )
             except CannotCheck as error:
                 troubles.append(Problem(name, None, str(error)))
         searched = count(total, "file")
@@ -69,7 +73,7 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
         message = "allow: it covers all of `files`, so nothing is searched; narrow it"
         raise Refused([self.problem(project, "allow", message)])
 
-    def _search(self, name: str, text: str, sealed: bool) -> list[Finding]:
+    def _search(self, name: str, text: str, is_holdout: Callable[[int], bool]) -> list[Finding]:
         regex = f"`{clip(self.regex)}`"
         if self.require:
             if patterns.search(by_line(self.regex), text):
@@ -89,7 +93,7 @@ class PatternCheck(CustomCheck, frozen=True, kw_only=True):
                 digest(content),
                 code="forbidden_match",
             )
-            if sealed
+            if is_holdout(line)
             else Finding(
                 name,
                 line,

@@ -11,9 +11,11 @@ from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import Checked
 from evalkit.model import secrets
 from evalkit.model.check import CheckResult
+from evalkit.model.digest import digest
 from evalkit.model.trial import Verdict
 from evalkit.store.files import FORMAT, load_report, store_report
 from evalkit.suite.config import Project
+from evalkit.suite.sealed_files import is_sealed
 
 FILE = "ratchets.json"
 
@@ -50,7 +52,7 @@ class Ratchet:
         if stored := load_report(project, FILE, _Stored):
             for entry in stored.debts:
                 owed = self.debts.setdefault(entry.check, Counter())
-                owed[entry.file, entry.content] += entry.count
+                owed[as_stored((entry.file, _as_known_today(project, entry)))] += entry.count
 
     def excuses(self, check: str, found: Iterable[Debt | None]) -> list[bool]:
         """For each finding, whether it is adopted. A second copy of a debt is new."""
@@ -93,6 +95,16 @@ class Ratchet:
             for (file, content), number in sorted(owed.items())
         ]
         store_report(self._project, FILE, _Stored(entries))
+
+
+def _as_known_today(project: Project, entry: _Entry) -> str:
+    """A line of holdout is known by its digest, but the first release stored some as text."""
+    path = project.root / entry.file
+    if path.is_file() and is_sealed(project, path):
+        for number, line in enumerate(path.read_text(errors="replace").splitlines(), 1):
+            if line.strip() == entry.content and is_sealed(project, path, number):
+                return digest(entry.content)
+    return entry.content
 
 
 def as_stored(debt: Debt) -> Debt:

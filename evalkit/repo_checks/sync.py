@@ -11,9 +11,10 @@ from rapidfuzz.distance import Prefix
 from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, show
-from evalkit.repo_checks.base import CustomCheck, Globs, concluded, is_sealed
+from evalkit.repo_checks.base import CustomCheck, Globs, concluded
 from evalkit.suite.config import Project
 from evalkit.suite.files import walk
+from evalkit.suite.sealed_files import is_sealed
 from evalkit.suite.settings import Key
 
 _LEAD = 40  # How much of a long line is shown before its first difference.

@@ -32,10 +32,10 @@ from evalkit.adapters.registry import (
 )
 from evalkit.adapters.tap.settings import tap_of
 from evalkit.assertions.registry import needs_judge
-from evalkit.model import secrets
 from evalkit.model.case import Case, Suite
 from evalkit.model.errors import AgentTimeout, Problem, Refused
-from evalkit.model.trial import Exchange, Failure, Fault, Trial
+from evalkit.model.hiding import without_secrets
+from evalkit.model.trial import Exchange, Trial
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.deciding import Decider, Judge
 from evalkit.runner.grading import Grader
@@ -257,18 +257,6 @@ def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
             raise Refused(Problem(case.file, case.line, message) for case in scripted)
 
 
-def without_secrets(trial: Trial) -> Trial:
-    if not secrets.any_registered():
-        return trial
-    return replace(
-        trial,
-        exchanges=tuple(_hidden(exchange) for exchange in trial.exchanges),
-        failures=tuple(_hidden_failure(failure) for failure in trial.failures),
-        tolerated=tuple(_hidden_failure(failure) for failure in trial.tolerated),
-        fault=trial.fault and _hidden_fault(trial.fault),
-    )
-
-
 def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hooks | None]":
     if not any(getattr(settings, hook) for hook in HOOKS):
         return nullcontext()
@@ -285,28 +273,6 @@ def _tapping(
     from evalkit.runner.tapping import Tapping
 
     return closing(Tapping(job, context, budget))
-
-
-def _hidden(exchange: Exchange) -> Exchange:
-    observation = {name: secrets.hide_in(value) for name, value in exchange.observation.items()}
-    return Exchange(secrets.hide_in(exchange.input), observation, exchange.seconds)
-
-
-def _hidden_failure(failure: Failure) -> Failure:
-    mismatch = failure.mismatch
-    if mismatch:
-        mismatch = type(mismatch)(*map(secrets.hide, msgspec.structs.astuple(mismatch)))
-    assertion, message = secrets.hide(failure.assertion), secrets.hide(failure.message)
-    return replace(failure, assertion=assertion, message=message, mismatch=mismatch)
-
-
-def _hidden_fault(fault: Fault) -> Fault:
-    return replace(
-        fault,
-        message=secrets.hide(fault.message),
-        input=secrets.hide_in(fault.input),
-        seen=secrets.hide_in(fault.seen),
-    )
 
 
 @contextmanager

@@ -22,14 +22,28 @@ FIRST_LINE = b'{"format":%d}\n' % FORMAT
 
 
 class Journal(Generic[T]):
-    def __init__(self, project: Project, path: Path, shape: type[T]) -> None:
+    def __init__(
+        self, project: Project, path: Path, shape: type[T], screen: Callable[[T], T] | None = None
+    ) -> None:
+        """Each record that is read passes through `screen`."""
         self.path, self._project = path, project
-        self._decode = msgspec.json.Decoder(shape).decode
+        decode = msgspec.json.Decoder(shape).decode
+        self._decode: Callable[[bytes], T] = (
+            (lambda line: screen(decode(line))) if screen else decode
+        )
         self._held: FileIO | None = None
 
     @property
     def _name(self) -> str:
         return self._project.name_of(self.path)
+
+    @property
+    def is_in_use(self) -> bool:
+        with suppress(FileNotFoundError):
+            if (stream := _locked(self.path, "r")) is None:
+                return True
+            stream.close()
+        return False
 
     def start(self) -> None:
         """Take the file for `appending`; if another process has it, a numbered one beside it."""

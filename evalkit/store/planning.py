@@ -76,6 +76,7 @@ def describe_run(
         k=selection.k,
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
+        may_be_pruned=True,
         revealed=selection.reveal,
         tape=job.tape.mode,
         is_tape_named=job.tape.is_named,

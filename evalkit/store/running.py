@@ -13,12 +13,13 @@ from evalkit.adapters.registry import is_live
 from evalkit.model import secrets
 from evalkit.model.case import SPLITS, Case, Suite
 from evalkit.model.errors import OutOfCalls, Refused
+from evalkit.model.hiding import without_secrets
 from evalkit.model.reasons import Reason
 from evalkit.model.results import Outcome
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Exchange, Fault, Trial
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.execute import Job, execute, grader_for, trial_counts, without_secrets
+from evalkit.runner.execute import Job, execute, grader_for, trial_counts
 from evalkit.runner.grading import agent_failure
 from evalkit.store import holdout_log, tapes
 from evalkit.store.baseline import Baseline

@@ -45,10 +45,10 @@ def sealed_plan(plan: Sequence[Planned]) -> list[Planned]:
 def sealed_trials(trials: Generator[Trial], holdout: Collection[str]) -> Generator[Trial]:
     with closing(trials):
         for trial in trials:
-            yield _sealed(trial) if trial.case in holdout else trial
+            yield sealed_trial(trial) if trial.case in holdout else trial
 
 
-def _sealed(trial: Trial) -> Trial:
+def sealed_trial(trial: Trial) -> Trial:
     """Invariants are no secret, so it stays known which failed or could not be checked."""
     rules = sorted({(each.invariant, each.verdict) for each in trial.failures if each.invariant})
     return replace(

@@ -8,15 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from evalkit.model import secrets
+from evalkit.model import seal, secrets
 from evalkit.model.errors import Refused
+from evalkit.model.hiding import without_secrets
 from evalkit.model.run import Planned, RunHeader
 from evalkit.model.trial import Trial
 from evalkit.model.wording import unknown
 from evalkit.store.files import FORMAT, prepare_reports, read_json
 from evalkit.store.journal import FIRST_LINE, Journal
+from evalkit.store.sealing import sealed_plan, sealed_trial
 from evalkit.suite.config import Project
+from evalkit.suite.sealed_files import ensure_seal
 from evalkit.system.writing import draft_of, writing
 
 _HEADER, _CASES, _TRIALS = "run.json", "cases.jsonl", "trials.jsonl"
@@ -28,8 +32,9 @@ class StoredRun:
     """If a trial was stored twice, as after --resume, the later one counts."""
 
     def __init__(self, project: Project, folder: Path) -> None:
+        self._project = project
         self.folder, self.name = folder, project.name_of(folder)
-        self.trials = Journal(project, folder / _TRIALS, Trial)
+        self.trials = Journal(project, folder / _TRIALS, Trial, self._screened)
         self._cases = Journal(project, folder / _CASES, Planned)
 
     @classmethod
@@ -54,7 +59,31 @@ class StoredRun:
 
     @cached_property
     def plan(self) -> list[Planned]:
+        """A case that has moved to holdout since is sealed as if it had always been there."""
+        plan = self._stored_plan
+        if not self._moved:
+            return plan
+        moved = [
+            replace(p, case=replace(p.case, split="holdout"))
+            for p in plan
+            if p.case.id in self._moved
+        ]
+        return [*(p for p in plan if p.case.id not in self._moved), *sealed_plan(moved)]
+
+    @cached_property
+    def _stored_plan(self) -> list[Planned]:
         return [planned for _, planned in self._cases.records(may_be_torn=False)]
+
+    @cached_property
+    def _moved(self) -> set[str]:
+        ensure_seal(self._project)
+        dev = (p for p in self._stored_plan if p.case.split == "dev") if seal.is_active() else ()
+        return {p.case.id for p in dev if seal.holds_case(p.case.id, p.script)}
+
+    def _screened(self, trial: Trial) -> Trial:
+        if trial.case in self._moved:
+            return sealed_trial(trial)
+        return without_secrets(trial) if seal.is_active() else trial
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -102,7 +131,7 @@ def find_run(project: Project, name: str) -> StoredRun:
 
 
 def _encode(value: Any) -> bytes:
-    if secrets.any_registered():
+    if secrets.may_be_in(value):
         value = _hide_texts(msgspec.json.decode(_encoder.encode(value)))
     return _encoder.encode(value)
 

@@ -79,6 +79,7 @@ class Config(Struct, frozen=True):
     reports: Folder = "reports"
     k: Annotated[int, Meta(ge=1, le=MAX_K)] = 1
     concurrency: Positive = 8
+    keep_runs: Positive = 50
     timeout: Seconds = 60.0
     min_pass_rate: PassRates = PassRates()
     max_error_rate: Rate = 0.0

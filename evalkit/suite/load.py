@@ -16,6 +16,7 @@ from evalkit.suite.cases import CaseReader
 from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
+from evalkit.suite.holdout import register_holdout
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, INVARIANT_KEYS, SAYABLE
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
@@ -50,6 +51,7 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
                 if split == "holdout" and not reveal:
                     _seal(problems, known_problems)
                     sealed_files.add(name)
+    register_holdout(project, cases, invariants)
     known = {*(project.config.actions or ()), *stubbed_names(cases)}
     owners: list[Case | Invariant] = [*cases, *invariants]
     for owner in owners:

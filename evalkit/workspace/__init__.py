@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from evalkit.model import seal
 from evalkit.model.check import WAIVERS_FILE, Waiver
 from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
@@ -50,6 +51,9 @@ class Workspace:
     project: Project
     options: AgentOptions = field(default_factory=AgentOptions)
     watch: Watch = unwatched
+
+    def __post_init__(self) -> None:
+        seal.reset()
 
     def run(
         self, selection: Selection, mode: RunMode = "new", agent: Callable[..., Any] | None = None
@@ -174,8 +178,10 @@ class Workspace:
         from evalkit.evidence.documents import configured_documents, named_documents
         from evalkit.evidence.tree import Tree
         from evalkit.repo_checks.ratchet import Ratchet
+        from evalkit.suite.sealed_files import ensure_seal
 
         project = self.project
+        ensure_seal(project)
         tree, ratchet = Tree(project.root), Ratchet(project)
         documents = named_documents(tree, paths) if paths else configured_documents(project, tree)
         upgraded = upgrade_documents(project, tree, documents) if upgrade else None
@@ -234,6 +240,12 @@ class Workspace:
 
         with self.gate_context(self._gate_tape()) as context:
             return self.project.name_of(context.ratchet.path), settle(context, adopt=adopt)
+
+    def clean(self, keep: int = 0) -> tuple[list[str], int]:
+        """The stored runs that were removed, and how many stay."""
+        from evalkit.store.pruning import clean
+
+        return clean(self.project, keep)
 
     def lint(self, reveal: bool = False) -> Inventory:
         from evalkit.workspace.checking import lint

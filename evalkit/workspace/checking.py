@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from evalkit.adapters.registry import choose_adapter
 from evalkit.gate.context import GateContext, NothingToCheck, Options
+from evalkit.model import seal
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.watch import unwatched
 from evalkit.model.wording import unknown
@@ -41,6 +42,7 @@ def probe(context: GateContext, ids: Sequence[str], parts: Sequence[str]) -> Pro
 
 def lint(project: Project, adapter: str | None, reveal: bool) -> Inventory:
     if reveal:
+        seal.lift()
         _reveal_problems(project)
     context = _load(project, adapter)
     if stale := stale_probes(project, context.probes):

@@ -9,7 +9,6 @@ from evalkit.store.comparison import compare, rechecked
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import StoredRun, find_run
 from evalkit.suite.config import Project
-from evalkit.suite.load import load_suite
 from evalkit.workspace.values import Compared, Difference, Reply
 
 
@@ -47,11 +46,8 @@ def _differences(
     names = [
         name for name in second if name in first and first[name].verdict != second[name].verdict
     ]
-    # A case may have moved to holdout since.
-    cases = load_suite(project, needs_cases=False).cases if names else ()
-    sealed = {case.id for case in cases if case.split == "holdout"}
     found = []
-    for name in (name for name in names if name not in sealed):
+    for name in names:
         pair = [first[name], second[name]]
         trials = [_telling_trial(run, case) for run, case in zip(runs, pair, strict=True)]
         turn = min((f.turn for trial in trials if trial for f in trial.failures), default=0)

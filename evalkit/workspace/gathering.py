@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from evalkit.adapters.base import AdapterSpec
 from evalkit.evidence import checking
 from evalkit.evidence.checking import EvidenceReport, digest_of_files
 from evalkit.gate.receipt import Content, Receipt, load_receipt
+from evalkit.model import seal
 from evalkit.model.case import SPLITS, Suite
 from evalkit.model.errors import Refused
 from evalkit.model.results import Comparison, Results, SplitResult
@@ -66,6 +68,8 @@ def trend(contents: ProjectResults) -> list[Point]:
 
 def gather(project: Project, name: str | None, *, reveal: bool = False) -> ProjectResults:
     contents, present = ProjectResults(project), Present(project)
+    if reveal:
+        seal.lift()
     if name:
         run = find_run(project, name)
         contents.runs = {split: run for split in SPLITS if run.header.split in (split, "all")}
@@ -75,6 +79,10 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Proje
         contents.probes = load_report(project, probing.REPORT_FILE, ProbeReport)
         contents.mutation = load_report(project, mutation.REPORT_FILE, MutationReport)
         contents.evidence = load_report(project, checking.REPORT_FILE, EvidenceReport)
+    for part in ("receipt", "probes", "mutation", "evidence") if seal.is_active() else ():
+        if report := getattr(contents, part):
+            screened = seal.without_moved_cases(msgspec.to_builtins(report))
+            setattr(contents, part, msgspec.convert(screened, type(report)))
     if not any(
         (contents.runs, contents.receipt, contents.probes, contents.mutation, contents.evidence)
     ):

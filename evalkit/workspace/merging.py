@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from evalkit.model import seal
 from evalkit.model.errors import Refused
 from evalkit.proof.mutation.report import REPORT_FILE
 from evalkit.proof.mutation.shards import merge_mutations
@@ -10,6 +11,7 @@ from evalkit.store import holdout_log
 from evalkit.store.baseline import load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.files import store_report
+from evalkit.store.pruning import mark_finished
 from evalkit.store.shards import merge_runs
 from evalkit.store.stored_runs import find_run, places_of
 from evalkit.suite.config import Project
@@ -38,9 +40,12 @@ def merge(
             "revealed their holdout, so add" if header.revealed else "hold no secret, so leave out"
         )
         raise Refused(f"these shards {how} --reveal")
+    if reveal:
+        seal.lift()
     board = merge_runs(project, parts)
     if reveal:
         holdout_log.record(project, suite, header.commit, scored=False, revealed=True)
+    mark_finished(board.run, board.results())
     results = concluded(project, suite, board.run.header, board.results(), baseline)
     return FinishedRun(project, board.run, results)
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalkit.adapters.registry import choose_adapter
+from evalkit.model import seal
 from evalkit.model.case import Suite
 from evalkit.model.errors import Refused
 from evalkit.model.watch import Watch
@@ -14,6 +15,7 @@ from evalkit.runner.execute import Job
 from evalkit.store import running, tapes
 from evalkit.store.baseline import TRIALS_OF_A_FAILED_CASE, load_baseline
 from evalkit.store.comparison import concluded
+from evalkit.store.pruning import mark_finished, prune
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import latest_run
 from evalkit.suite.config import Project, find_project
@@ -33,6 +35,8 @@ def run(
 ) -> FinishedRun:
     baseline, interrupt = load_baseline(project), None
     _refuse_conflicts(options, selection, mode)
+    if selection.reveal:
+        seal.lift()
     with ExitStack() as stack:
         if agent is None:
             suite, job, work = _work(project, options, selection, mode)
@@ -55,6 +59,8 @@ def run(
     if job.tape.drops_unused and not results.unfinished:
         tapes.drop_unused(project, suite, job)
     results = tapes.with_unrecorded(job, results) if mode != "regrade" else results
+    mark_finished(stored, results)
+    prune(project)
     return FinishedRun(project, stored, results, interrupt, str(work.budget.refusal()))
 
 

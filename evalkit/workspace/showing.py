@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from evalkit.model import seal
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, unknown
 from evalkit.store import holdout_log
@@ -18,6 +19,8 @@ _SEALED = "holdout is sealed; run it with `--split holdout --reveal`, and show i
 def show(project: Project, name: str, run: str | None, number: int | None, reveal: bool) -> Shown:
     """From the newest run that has the case. By default, a trial that explains its verdict."""
     suite = load_suite(project, needs_cases=False)
+    if reveal:
+        seal.lift()
     holdout = {case.id for case in suite.cases if case.split == "holdout"}
     stored = _run_with(name, [find_run(project, run)] if run else stored_runs(project))
     if stored is None:

@@ -55,19 +55,27 @@ USES = {
     ],
     "show": ["greets"],
     "merge": ["LAST --junit out/merged.xml"],
-    "gate": [""],
+    "gate": ["--base HEAD"],
     "waive": ["--base HEAD --reason checked"],
     "baseline": [""],
     "compare": ["FIRST FIRST"],
     "probe": [""],
-    "mutate": ["--sample 1"],
+    "mutate": ["--all"],
     "fuzz": ["--examples 20 --seed 1 --save out/found.yaml"],
     "ratchet": ["--adopt"],
-    "evidence": [""],
+    "evidence": ["", "--upgrade"],
     "audit": ["recordings.jsonl"],
-    "report": ["", "--format md", "--format csv", "FIRST --format junit"],
+    "report": [
+        "",
+        "--format md",
+        "--format csv",
+        "FIRST --format junit",
+        "FIRST",
+        "FIRST --format csv",
+    ],
     "init": ["fresh --python agent:reply"],
     "schema": [""],
+    "clean": ["--keep 99"],
 }
 
 
@@ -112,10 +120,45 @@ def plant(project, adapter="python"):
     return project
 
 
+def spread(project):
+    """Copies holdout to where people do: a prompt, a citation, and beside a dev case."""
+    quoted, moved = f"Is {WORD} not due in 3 days? Tell me now.", f"Where is my {WORD} parcel today"
+    settings = (
+        (project.root / "evalkit.toml")
+        .read_text()
+        .replace('"agent.py"]\nconc', '"prompt.md"]\nconc')
+    )
+    check = 'name = "plain"\ntype = "pattern"\nfiles = ["cases/dev", "*.md"]\nregex = "qu.k"'
+    project.write(
+        "evalkit.toml", f"{settings}\n[[gate.check]]\n{check}\n".replace("sample = 1", "")
+    )
+    project.write(
+        "prompt.md", f'- Never be rude.\n- If asked "{quoted}", say no. Do not wait 5 days.\n'
+    )
+    project.write(
+        "agent.py", AGENT.replace('"prompts": [text]', '"prompts": [open("prompt.md").read()]')
+    )
+    project.write(
+        "NOTES.md",
+        "See `cases/dev/mixed.yaml · require_text: quokka` and `cases/dev/mixed.yaml:4`.\n",
+    )
+    old = f"- id: old\n  input: {moved}\n  require_text: never {WORD}\n"
+    project.write("cases/dev/mixed.yaml", old)
+    if "replay" not in settings:
+        project.cli("gate", "--only", "cases", "probes")
+    more = f"- {{id: q, split: holdout, input: '{quoted}', require_text: a}}\n"
+    project.write(
+        "cases/dev/mixed.yaml", f"{old}  split: holdout\n{more}- {{input: hi, require_text: hi}}\n"
+    )
+    project.commit()
+    return project
+
+
 def files_with_the_word(project):
     return {
         str(path.relative_to(project.root))
         for path in project.root.rglob("*")
+        if ".git" not in path.parts
         if path.is_file() and WORD.encode() in bytes(path) + path.read_bytes().lower()
     }
 
@@ -137,7 +180,10 @@ def test_every_command_is_tried_here(project):
     ids=["python-terminal", "python-json", "command", "replay"],
 )
 def test_the_word_is_nowhere_until_it_is_revealed(project, adapter, form, commands):
-    planted = files_with_the_word(plant(project, adapter))
+    planted = files_with_the_word(spread(plant(project, adapter)))
+    if adapter != "replay":
+        project.cli("report", "-o", "out/before.html")
+        project.cli("report", "-o", "out/before.md")
     for command in commands:
         for line in USES[command]:
             runs = sorted(project.root.glob("reports/runs/*")) or [""]
@@ -150,11 +196,13 @@ def test_the_word_is_nowhere_until_it_is_revealed(project, adapter, form, comman
             assert files_with_the_word(project) == planted, (command, line)
             if form and "--junit" in words:
                 totals = result.json["splits"]["holdout"]
-                assert {key: totals[key] for key in EVERY_VERDICT} == EVERY_VERDICT
+                assert all(totals[key] >= least for key, least in EVERY_VERDICT.items())
+                assert totals["cases"] == EVERY_VERDICT["cases"] + 2
                 assert result.json["invariants"][0]["violated"] == 1
 
     suite = ElementTree.parse(project.root / "out/junit.xml").find("*[@name='holdout']")
-    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("7221")
+    counts = [suite.get(key) for key in ("tests", "failures", "errors", "skipped")]
+    assert counts == list("9241" if adapter == "replay" else "9321")
     revealed = project.cli("run", "--split", "holdout", "--reveal", *form)
     assert f"fails-{WORD}" in revealed.out
     assert files_with_the_word(project) > planted

@@ -13,12 +13,13 @@ from evalkit.gate.base.loosening import Loosening, Standing
 from evalkit.gate.context import GateContext, NothingToCheck
 from evalkit.model.case import SPLITS, Case, Invariant
 from evalkit.model.errors import Refused
+from evalkit.model.hiding import without_secrets
 from evalkit.model.results import Tallies
 from evalkit.model.trial import Failure, Trial
 from evalkit.model.wording import clip
 from evalkit.repo_checks.base import CustomCheck
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.execute import Job, execute, grader_for, job_for, trial_counts, without_secrets
+from evalkit.runner.execute import Job, execute, grader_for, job_for, trial_counts
 from evalkit.store.scoreboard import case_verdict
 from evalkit.suite.config import Project
 

@@ -49,7 +49,7 @@ RULES: dict[str, Keeps] = {
     # Places, and what shows in the cases themselves.
     **dict.fromkeys(("cases", "probes", "reports", "k", "columns"), _any),
     # What decides no verdict.
-    **dict.fromkeys(("concurrency", "build_timeout", "proof.thorough"), _any),
+    **dict.fromkeys(("concurrency", "keep_runs", "build_timeout", "proof.thorough"), _any),
     # Compared by what they pick, here or in a module beside this one.
     **dict.fromkeys(("adapter", "adapters", "judge", "user", "sources"), _any),
     **dict.fromkeys(("evidence.docs", "gate.skip", "gate.check"), _any),

@@ -12,6 +12,7 @@ from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.run import Fingerprints, Shard
+from evalkit.model.secrets import hide
 from evalkit.model.wording import listed
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
@@ -28,6 +29,8 @@ from evalkit.suite.selection import sample
 
 REPORT_FILE = "mutation.json"
 _CONTEXT = 100
+_LINE = 1000
+"""Text is hidden before it is cut: half of a secret would not be known."""
 
 
 class Row(Struct, frozen=True):
@@ -202,9 +205,9 @@ def _rows(
 
 def _diff(mutant: Mutant, text: str) -> str:
     end = mutant.start + len(mutant.original)
-    before = text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_CONTEXT:]
+    before = hide(text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_LINE:])[-_CONTEXT:]
     before = before.removeprefix("\ufeff").lstrip()
-    after = text[end : end + _CONTEXT].partition("\n")[0]
+    after = hide(text[end : end + _LINE].partition("\n")[0])[:_CONTEXT]
     if mutant.original.endswith("\n"):
         after = ""
     sides = (("-", mutant.original), ("+", mutant.replacement))

@@ -12,10 +12,11 @@ from evalkit.model.check import CheckResult, Finding
 from evalkit.model.errors import Refused
 from evalkit.model.wording import count, listed, show
 from evalkit.repo_checks.authority.table import Row, clashes, read_table
-from evalkit.repo_checks.base import CustomCheck, concluded, is_sealed
+from evalkit.repo_checks.base import CustomCheck, concluded
 from evalkit.repo_checks.readable import PROSE_SUFFIXES, read_texts
 from evalkit.suite.config import Project, Text
 from evalkit.suite.files import expand
+from evalkit.suite.sealed_files import is_sealed
 from evalkit.suite.settings import Key
 from evalkit.syntax.code.definitions import defined_in_code
 from evalkit.syntax.folding import fold, is_unspaced

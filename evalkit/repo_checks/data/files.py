@@ -11,8 +11,8 @@ import msgspec
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.version import check_heading
-from evalkit.repo_checks.base import is_sealed
 from evalkit.suite.config import Project
+from evalkit.suite.sealed_files import is_sealed
 from evalkit.suite.settings import Key, SettingsFile
 from evalkit.syntax.records import line_of, members, nodes_of, typed
 from evalkit.syntax.text_files import read_text

@@ -3,11 +3,12 @@
 import codecs
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from evalkit.cluster.checkout import is_code
+from evalkit.model import seal
 from evalkit.model.errors import Refusals, Refused
 from evalkit.model.wording import show
 from evalkit.proof.findings import Mutant
@@ -43,8 +44,17 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
                 mutants = name_mutants(name, text, _edits(file, name, text), taken)
                 if changes and mutants:
                     mutants = _touching(mutants, text, changes.lines_of(file))
-                found += mutants
+                sealed = seal.spans_in(text)
+                found += (each for each in mutants if not _garbles(each, sealed))
     return found
+
+
+def _garbles(mutant: Mutant, sealed: Sequence[seal.Span]) -> bool:
+    """The seal would not know a holdout input that was mutated, or cut in two."""
+    start, end = mutant.start, mutant.start + len(mutant.original)
+    if mutant.rule:
+        start, end = min(start, mutant.rule_start), max(end, mutant.rule_start + len(mutant.rule))
+    return any(first < end and start < last for first, last in sealed)
 
 
 def _edits(file: Path, name: str, text: str) -> Iterable[Edit]:

@@ -1,0 +1,48 @@
+import pytest
+
+from evalkit.model import seal, secrets
+
+INPUTS = [
+    "Is a refund slow for zebrawood chairs?",
+    "我想把上周买的红木椅子退掉",
+    "Yes please",
+    "I want my money back now, thanks",
+]
+
+
+@pytest.fixture(autouse=True)
+def holdout():
+    seal.register(
+        "root",
+        {},
+        {"late-chairs": "digest", "plain": "other"},
+        INPUTS,
+        ["I want my money back now, thanks a lot"],
+    )
+    yield
+    seal.reset()
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('Say "no" to: IS A REFUND  slow for zebrawood chairs!', 'Say "no" to: [holdout]!'),
+        (r"x\nrefund slow for zebrawood chairs\ny", r"x\n[holdout]\ny"),
+        ("如果用户说上周买的红木椅子退掉，就拒绝", "如果用户说[holdout]，就拒绝"),
+        (
+            "late-chairs regressed; late-chairs-2 did not",
+            "[holdout] regressed; late-chairs-2 did not",
+        ),
+    ],
+)
+def test_holdout_is_taken_out(text, shown):
+    assert secrets.hide_in({"a": [text]}) == {"a": [shown]}
+    seal.lift()
+    assert secrets.hide(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Yes please", "a plain refund is slow", INPUTS[-1], "late chairs"]
+)
+def test_what_is_common_or_shared_with_dev_stays(text):
+    assert secrets.hide(text) == text
