@@ -193,7 +193,8 @@ def test_the_word_is_nowhere_until_it_is_revealed(project, adapter, form, comman
             assert "a fault in evalkit" not in result.text, (command, line, result)
             # A refusal would show nothing, and so prove nothing.
             assert (result.code == 2) == ("--regrade" in words), (command, line, result)
-            assert files_with_the_word(project) == planted, (command, line)
+            assert files_with_the_word(project) <= planted, (command, line)
+            planted = files_with_the_word(project)  # an old report may have been replaced
             if form and "--junit" in words:
                 totals = result.json["splits"]["holdout"]
                 assert all(totals[key] >= least for key, least in EVERY_VERDICT.items())
