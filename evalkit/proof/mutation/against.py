@@ -52,7 +52,7 @@ def _fault(name: str, earlier: list[str], checks: Mapping[str, Any]) -> str:
     return ""
 
 
-class Bench:
+class JudgingChecks:
     """The checks that judge. With none, it leaves the cases' results as they are."""
 
     def __init__(self, session: ProofSession) -> None:

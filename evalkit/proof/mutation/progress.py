@@ -9,7 +9,7 @@ from evalkit.cluster.checkout import code_files
 from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints
 from evalkit.proof.findings import Mutant, MutantResult
-from evalkit.proof.mutation.against import Bench
+from evalkit.proof.mutation.against import JudgingChecks
 from evalkit.proof.mutation.running import run_mutants
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.sandbox.imports import outside_imports
@@ -33,7 +33,7 @@ class MutationProgress:
         self._session, self._chosen, self._fingerprints = session, chosen, fingerprints
         self.results: dict[str, MutantResult] = {}
         self.resumed = 0
-        self.bench = Bench(session)
+        self.judges = JudgingChecks(session)
         self._finished: Journal[MutantResult] | None = None
 
     def finish(self, scheduler: str | None) -> None:
@@ -44,10 +44,10 @@ class MutationProgress:
             self.resumed = len(self.results)
             waiting = [mutant for mutant in self._chosen if mutant.id not in self.results]
             by_cases, watch = None, session.watch
-            if self.bench.has_cases:
+            if self.judges.has_cases:
                 by_cases = run_mutants(session, waiting, _preload(session, len(waiting)), scheduler)
                 watch = session.watch_faults
-            running = self.bench.judged(waiting, by_cases)
+            running = self.judges.judged(waiting, by_cases)
             with closing(running), watch("mutants", len(waiting)) as progress:
                 for result in running:
                     append(result)
@@ -62,7 +62,7 @@ class MutationProgress:
     def _journal(self) -> Journal[MutantResult]:
         """It holds results until its run is whole; a change to what they rest on voids it."""
         project = self._session.project
-        control = self._session.control if self.bench.has_cases else None
+        control = self._session.control if self.judges.has_cases else None
         basis = [
             self._fingerprints,
             # Code outside `sources`, such as a wrapper or a checker, decides outcomes too.
@@ -71,7 +71,7 @@ class MutationProgress:
             project.config.build,
             project.config.timeout,
             [mutant.id for mutant in self._chosen],
-            *self.bench.basis,
+            *self.judges.basis,
         ]
         name = digest([basis, None if not control or control.is_noisy else control.observed])
         return Journal(project, project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)

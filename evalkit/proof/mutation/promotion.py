@@ -4,7 +4,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.reasons import Reason
 from evalkit.model.wording import clip, unknown
 from evalkit.proof.findings import GATE_PREFIX, Mutant, MutantResult
-from evalkit.proof.mutation.against import Bench
+from evalkit.proof.mutation.against import JudgingChecks
 from evalkit.proof.mutation.report import available_mutants
 from evalkit.proof.mutation.running import run_mutant
 from evalkit.proof.sandbox.experiment import Experimenter
@@ -25,17 +25,17 @@ def promote(session: ProofSession, name: str) -> tuple[str, MutantResult]:
     path = session.project.root / session.project.config.probes / f"{mutant.id}.yaml"
     if path.exists():
         raise Refused.at(session.project.name_of(path), 1, "this mutant is a probe already")
-    bench = Bench(session)
-    if red := bench.left_out():
+    judges = JudgingChecks(session)
+    if red := judges.left_out():
         raise Refused.at(red[0].file, red[0].line, red[0].message)
-    if bench.has_cases and not session.control.cases:
+    if judges.has_cases and not session.control.cases:
         raise Refused(str(Reason.of("no_control")))
     by_cases = (run_mutant(Experimenter(session.sandbox, session.control), m) for m in [mutant])
-    [result] = bench.judged([mutant], by_cases if bench.has_cases else None)
+    [result] = judges.judged([mutant], by_cases if judges.has_cases else None)
     invariants = [each.id for each in session.suite.invariants if each.id in result.failed]
     # A survivor names the case in which it shows: that probe is red until the case notices.
     cases = [each for each in result.failed if not each.startswith(GATE_PREFIX)]
-    breaks = (invariants or cases[:_CASES_NAMED]) + bench.aims_of(result)
+    breaks = (invariants or cases[:_CASES_NAMED]) + judges.aims_of(result)
     breaks = breaks or [change.case for change in result.changes[:1]]
     if not breaks:
         message = f"{mutant.id} is {result.outcome}, so no case or invariant could catch it"

@@ -4,8 +4,8 @@ from evalkit.model.errors import Problem
 from evalkit.model.wording import count, nearest, show
 from evalkit.proof.probes.files import Edit, Probe
 from evalkit.proof.sandbox.sandbox import Patch
-from evalkit.repo_checks.base import is_sealed
 from evalkit.suite.config import Project
+from evalkit.suite.sealed_files import is_sealed
 
 
 class Stale(Exception):
