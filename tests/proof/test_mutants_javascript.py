@@ -142,6 +142,7 @@ TYPED = """
 @sealed({ max: 1 }) class D<T> { @min(0) n?: number = 1; m(@arg("a") a = 2) { return this.n! + a } }
 enum E { A = 1, "B" = "b" }
 const view = <p id="a" n={a > 1 ? 2 : 3}>Don't pay {a && <b>it's "1" &lt; 2</b>}, we won't</p>
+const help = <p>You can't return an item after <b>30 days have passed. Ask us</b> and we won't.</p>
 const cast = a as D <= b, call = f?.<number>(1)
 """
 PARSE = """

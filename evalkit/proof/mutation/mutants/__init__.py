@@ -68,7 +68,7 @@ def _edits(file: Path, name: str, text: str) -> Iterable[Edit]:
     else:
         edits = prompt_edits(file, body)
         if Tree.reads(file):
-            edits = [*edits, *Tree(file, body).edits(edits)]
+            edits = list(Tree(file, body).edits(edits))
     return (edit.moved(len(text) - len(body)) for edit in edits)
 
 

@@ -213,5 +213,6 @@ JAVASCRIPT = Language(
     },
     is_off_limits=_is_off_limits,
     blocks=frozenset({"program", "statement_block", "class_body"}),
+    texts=frozenset({*_STRINGS, "string_fragment"}),
     scope_name=_scope_name,
 )

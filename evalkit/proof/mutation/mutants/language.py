@@ -43,6 +43,10 @@ class Place:
     def is_field(self, name: str) -> bool:
         return self.parent is not None and self.parent.node.child_by_field_name(name) == self.node
 
+    def around(self, start: int, end: int) -> str:
+        """The type of the smallest node that holds a span."""
+        return (self.node.descendant_for_byte_range(start * 2, end * 2) or self.node).type
+
     def starts_with(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.match(self.source, self.start, self.end))
 
@@ -66,6 +70,8 @@ class Language:
     """Whether all of a node is left alone, as types and imports are."""
     blocks: frozenset[str]
     """The nodes that hold statements or members, each of which can be parsed without the rest."""
+    texts: frozenset[str]
+    """The nodes within which a prompt's edit is known to parse."""
     scope_name: Callable[[Place], str]
     """The name of the function or class that a node defines, if any. It is part of an id."""
 

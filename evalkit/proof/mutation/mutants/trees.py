@@ -25,7 +25,7 @@ class Tree:
         self._language = _LANGUAGES[suffix]
         if self._language.without_logic.search(file.name):
             source = ""
-        self._source, self._lines = source, Lines(source)
+        self._file, self._source, self._lines = file, source, Lines(source)
         self._root = Place.parsed(source, self._language.grammars[suffix]())
 
     @staticmethod
@@ -33,7 +33,8 @@ class Tree:
         return file.suffix.lower() in _LANGUAGES
 
     def edits(self, prompts: Sequence[Edit]) -> Iterator[Edit]:
-        """A string that has some of the edits in `prompts` needs no other."""
+        """Those of `prompts` that parse, then the code's. A prompt's string needs no more."""
+        yield from filter(self._parses, prompts)
         exempt = exempt_lines(self._source)
         prose = {edit.start for edit in prompts}
         for place, scope in self._walk():
@@ -57,6 +58,14 @@ class Tree:
             else:
                 pending += place.children
         return sorted(found)
+
+    def _parses(self, edit: Edit) -> bool:
+        """Prompts are found by a lexer, to which two apostrophes in markup enclose a string."""
+        around = self._root.around(edit.start, edit.end)
+        if not self._source or around in self._language.texts:
+            return True
+        changed = Tree(self._file, edit.applied_within(self._source, 0, len(self._source)))
+        return len(changed.unread_lines()) <= len(self.unread_lines())
 
     def _walk(self) -> Iterator[tuple[Place, str]]:
         pending = [(self._root, "")]
