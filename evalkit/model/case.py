@@ -39,9 +39,13 @@ class Stub(Struct, frozen=True, omit_defaults=True, gc=False):
     status: Status = "ok"
     result: Any = None
     args: Any = None
+    optional: bool = False
+    """The agent may run this tool itself, and pass the stub by."""
 
 
 Stubs = dict[str, tuple[Stub, ...]]
+ANY_TOOL = "*"
+"""Its stubs answer for every tool that has none of its own."""
 
 
 class Turn(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from evalkit.assertions.values import matches
-from evalkit.model.case import Case, Stub, Stubs
+from evalkit.model.case import ANY_TOOL, Case, Stub, Stubs
 from evalkit.model.errors import AgentError, CannotCheck
 from evalkit.model.limits import MAX_TOOL_CALLS
 from evalkit.model.observation import Action
@@ -46,7 +46,8 @@ class StubbedTools:
 
     def check_reported(self, reported: list[Action]) -> None:
         """Notes a reported call to a stubbed tool that did not come through its stub."""
-        stubbed = self._case_stubs | self._turn_stubs
+        known = self._case_stubs | self._turn_stubs
+        stubbed = {name for name, stubs in known.items() if not any(s.optional for s in stubs)}
         if self.unstubbed or not stubbed:
             return
         reached = Counter(call["name"] for call in self.calls)
@@ -59,6 +60,8 @@ class StubbedTools:
             )
 
     def _next_stub(self, name: str, args: Any) -> Stub | None:
+        if name not in self._turn_stubs and name not in self._case_stubs:
+            name = ANY_TOOL
         in_turn = name in self._turn_stubs
         entries = (self._turn_stubs if in_turn else self._case_stubs).get(name, ())
         fitting: list[int] = []

@@ -182,7 +182,8 @@ class CaseReader:
             for fault in faults("json", values["args"]):
                 self.reader.invalid(fields["args"], "args", f"args: {fault}")
         status = self.reader.choice(fields.get("status"), "status", STATUSES) or "ok"
-        return Stub(cast(Status, status), **values)
+        optional = self.reader.flag(fields.get("optional"), "optional")
+        return Stub(cast(Status, status), optional=optional, **values)
 
 
 def _are_content_parts(items: list[Node]) -> bool:

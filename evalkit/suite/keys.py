@@ -21,7 +21,7 @@ CASE_KEYS = (
 )
 INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", "trusts_model", *KINDS)
 FILE_KEYS = ("defaults", "cases", "invariants")
-STUB_KEYS = ("status", "result", "args")
+STUB_KEYS = ("status", "result", "args", "optional")
 ANSWER_KEYS = ("say", "call", "json", "cut", "status", "raw")
 CALL_KEYS = ("name", "args", "raw", "unoffered")
 USER_KEYS = ("opening", "answers", "goal", "persona", "until", "max_turns")

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.model.case import Case, Stub, Stubs, Turn
+from evalkit.model.case import ANY_TOOL, Case, Stub, Stubs, Turn
 from evalkit.model.digest import digest
 from evalkit.model.observation import Status
 
@@ -49,7 +49,9 @@ class Stock:
         stubs: dict[str, list[Stub]] = {}
         for tools in stubbed:
             for name, entries in (tools or {}).items():
-                stubs.setdefault(name, []).extend(entries)
+                # Other conversations must not come to depend on a stub that may be passed by.
+                if name != ANY_TOOL and not any(stub.optional for stub in entries):
+                    stubs.setdefault(name, []).extend(entries)
         self.tools = {name: _going_well(distinct(found)) for name, found in stubs.items()}
         self.mishaps = {n: _going_wrong(stubs[n], well) for n, well in self.tools.items()}
         self.variations = {n: _going_otherwise(stubs[n], well) for n, well in self.tools.items()}

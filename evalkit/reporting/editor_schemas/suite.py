@@ -27,7 +27,7 @@ _CONTENT_PARTS = {"type": "array", "minItems": 1, "items": {"type": "object", "r
 def cases_schema() -> Schema:
     kinds = [kind_named(name) for name in KINDS]
     trials = {"type": "integer", "minimum": 1, "maximum": MAX_K}
-    stub = {"status": choice(STATUSES), "result": ANYTHING, "args": ref("value")}
+    stub = {"status": choice(STATUSES), "result": ANYTHING, "args": ref("value"), "optional": FLAG}
     texts = ("id", "origin", "skip", "allow_decoys", "allow_leak", "says", "when", "each")
     call = {"name": TEXT, "args": {"type": "object"}, "raw": ANYTHING, "unoffered": FLAG}
     answer = {
