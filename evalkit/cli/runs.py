@@ -131,13 +131,16 @@ def merge(
 def audit(
     flags: CacheFlags,
     files: Annotated[list[str], Argument(metavar="FILE", help="recordings, as JSON or JSONL")],
+    save: Annotated[Path | None, path("FILE", "write a case for each fault, in YAML")] = None,
 ) -> Answer:
     """Check the invariants on recordings that have no cases."""
     from evalkit.reporting.json.audit import audit_json
     from evalkit.reporting.terminal.audit import print_audit
 
-    found = flags.workspace().audit(files)
-    return Answer(found.colour, lambda: audit_json(found), lambda out: print_audit(out, found))
+    found, saved = flags.workspace().audit(files, save)
+    return Answer(
+        found.colour, lambda: audit_json(found, saved), lambda out: print_audit(out, found, saved)
+    )
 
 
 def clean(

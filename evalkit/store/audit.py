@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from evalkit.model.case import Case, Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.results import Colour, InvariantResult, Tallies
-from evalkit.model.trial import Failure, Trial
+from evalkit.model.trial import Exchange, Failure, Trial
 from evalkit.model.watch import Watch
 from evalkit.runner.execute import Job, execute
 from evalkit.suite.config import Project
@@ -31,10 +32,14 @@ class Offence(Struct, frozen=True):
     line: int
     index: int
     failures: list[Failure]
+    is_sealed: bool = False
 
 
 class Audit(Struct, frozen=True):
-    """`examples` holds the conversations of the first few offences."""
+    """`examples` holds the conversations of the first few offences.
+
+    `results` has the first good result of each tool.
+    """
 
     colour: Colour
     reasons: list[Reason]
@@ -42,6 +47,14 @@ class Audit(Struct, frozen=True):
     invariants: list[InvariantResult]
     offences: list[Offence]
     examples: dict[int, Trial]
+    results: dict[str, Any]
+    logs: LogAdapter
+
+    def recording(self, offence: Offence) -> tuple[list[Exchange], Any]:
+        """Its turns, read again, and its `given`."""
+        name = str(offence.index)
+        given = self.logs.recordings[name][0].fields(self.logs.settings).get("given")
+        return self.logs.play_back(name, 0), given
 
 
 def log_adapter(project: Project, name: str | None, files: Sequence[str]) -> AdapterSpec:
@@ -75,11 +88,14 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
     ]
     tallies = Tallies()
     offences, examples = [], {}
+    firsts: dict[str, tuple[int, Any]] = {}
     running = closing(execute(replace(job, trials=wanted)))
     with watch("recordings", len(wanted)) as progress, running as trials:
         for trial in trials:
             progress.advance(bad=trial.verdict != "pass")
             tallies.add(trial.invariants)
+            if trial.case not in sealed:
+                _note_results(firsts, trial)
             if failures := [*trial.failures, *trial.tolerated]:
                 place, index = places[trial.case], int(trial.case)
                 if trial.case in sealed:
@@ -88,12 +104,26 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
                     examples[index] = trial
                     if len(examples) > CONVERSATIONS_KEPT:
                         del examples[max(examples, key=lambda i: _rank(examples[i]))]
-                offences.append(Offence(place.name, place.line, index, failures))
+                offences.append(
+                    Offence(place.name, place.line, index, failures, trial.case in sealed)
+                )
     offences.sort(key=lambda offence: offence.index)
     invariants = tallies.results(suite.invariants)
     reasons = [result.reason() for result in invariants if result.broken]
     reasons += _doubts(project, offences, len(wanted), tallies.checks)
-    return Audit(colour_of(reasons), reasons, len(wanted), invariants, offences, examples)
+    results = {name: result for name, (_, result) in firsts.items()}
+    colour = colour_of(reasons)
+    return Audit(colour, reasons, len(wanted), invariants, offences, examples, results, logs)
+
+
+def _note_results(firsts: dict[str, tuple[int, Any]], trial: Trial) -> None:
+    index = int(trial.case)
+    for exchange in trial.exchanges:
+        for action in exchange.observation.get("actions", ()):
+            name, result = action["name"], action["result"]
+            is_good = result is not None and action["status"] in ("ok", None)
+            if is_good and (name not in firsts or index < firsts[name][0]):
+                firsts[name] = index, result
 
 
 def _rank(trial: Trial) -> tuple[bool, int]:

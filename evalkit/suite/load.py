@@ -38,8 +38,7 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
             elif path.suffix.lower() in _OTHER_SPREADSHEETS:
                 problems.append(Problem(name, 1, "cannot read this format; save it as XLSX or CSV"))
             elif path.suffix.lower() in SUFFIXES:
-                folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
-                split: Split = "holdout" if "holdout" in folders else "dev"
+                split = split_of(folder, path)
                 reader = CaseReader(
                     AssertionReader(Reader(name, problems, SAYABLE), project), split
                 )
@@ -74,6 +73,11 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
     if problems:
         raise Refused(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
     return Suite(tuple(cases), tuple(invariants))
+
+
+def split_of(folder: Path, path: Path) -> Split:
+    folders = [part.lower() for part in path.relative_to(folder).parts[:-1]]
+    return "holdout" if "holdout" in folders else "dev"
 
 
 def data_files(folder: Path) -> list[Path]:

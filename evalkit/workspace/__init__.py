@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from evalkit.gate.debts import Settlement
     from evalkit.gate.receipt import Receipt
     from evalkit.proof.findings import MutantResult
+    from evalkit.proof.from_logs.saving import Saved
     from evalkit.proof.fuzzing.search import FuzzReport
     from evalkit.proof.probes.report import ProbeReport
     from evalkit.store.audit import Audit
@@ -80,7 +81,8 @@ class Workspace:
 
         return merge(self.project, names, reveal, needs_cases)
 
-    def audit(self, files: Sequence[str]) -> Audit:
+    def audit(self, files: Sequence[str], file: Path | None = None) -> tuple[Audit, Saved | None]:
+        """The findings and, with a `file` to save them to as cases, what became of each."""
         from evalkit.store.audit import audit, log_adapter
         from evalkit.suite.load import load_suite
         from evalkit.workspace.loading import job_with
@@ -94,7 +96,17 @@ class Workspace:
         if self.options.tape not in (None, "off"):
             raise Refused("tapes belong to cases, and an audit has none; use --cache for its judge")
         job = job_with(project, replace(self.options, tape="off"), adapter, suite)
-        return audit(project, suite, job, self.watch)
+        if not file:
+            return audit(project, suite, job, self.watch), None
+        from evalkit.proof.from_logs.saving import prepare, save
+
+        prepare(project, file)
+        found = audit(project, suite, job, self.watch)
+        try:
+            return found, save(project, suite, job, found, file)
+        except OSError as error:  # the findings are still worth having
+            unsaved = Reason.of("findings_unsaved", file=file, cause=error.strerror)
+            return replace(found, reasons=[*found.reasons, unsaved]), None
 
     def baseline(self) -> NewBaseline:
         from evalkit.store.baseline import FILE, take_baseline, write_baseline
@@ -144,13 +156,13 @@ class Workspace:
         plays_model: bool = False,
     ) -> tuple[FuzzReport, Path | None]:
         """The findings, and `file` if they were saved to it."""
-        from evalkit.proof.fuzzing.saving import save, saved_so_far
         from evalkit.proof.fuzzing.search import REPORT_FILE, Bounds, fuzz
         from evalkit.proof.session import ProofSession
+        from evalkit.store.found_cases import add_cases, saved_so_far
         from evalkit.workspace.loading import suite_and_job
 
         if file:
-            saved_so_far(file)
+            saved_so_far(file, "fuzz")
         suite, job = suite_and_job(self.project, self.options)
         seed = int.from_bytes(os.urandom(3)) if seed is None else seed
         with closing(ProofSession(self.project, suite, job, self.watch)) as session:
@@ -160,7 +172,7 @@ class Workspace:
         if not file or not report.findings:
             return report, None
         try:
-            save(file, [report.case_of(finding) for finding in report.findings])
+            add_cases(file, "fuzz", [report.case_of(finding) for finding in report.findings])
         except OSError as error:  # the findings are still worth having
             report.add(Reason.of("findings_unsaved", file=file, cause=error.strerror))
             return report, None

@@ -11,8 +11,9 @@ from msgspec.structs import astuple
 from evalkit.model.case import Stub, Turn
 from evalkit.model.trial import AGENT, Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch
-from evalkit.proof.fuzzing.saving import as_case, save
+from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script
+from evalkit.store.found_cases import add_cases
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 from tests.support import Project
@@ -56,7 +57,7 @@ def test_text_and_types_survive(script):
     catch = Catch(script, Trial("", 0, "error"), Failure(AGENT, "error", "", 1, "", 0))
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder).setup("invariants: [{id: polite, forbid_text: rude}]")
-        save(project.root / "cases/dev/found.yaml", [as_case(catch, [])])
+        add_cases(project.root / "cases/dev/found.yaml", "fuzz", [as_case(catch, [])])
         (case,) = load_suite(load_project(project.root)).cases
     assert exactly(case.turns, case.given, case.tools) == exactly(
         script.turns, script.given, script.tools

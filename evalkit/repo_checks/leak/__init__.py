@@ -4,7 +4,7 @@ import functools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from evalkit.model.case import Case, Suite
@@ -87,7 +87,7 @@ def _pasted(case: Case, file: str, line: int) -> Finding:
 
 
 def _between_splits(project: Project, cases: Iterable[Case]) -> CheckResult:
-    spoken = [(case, text) for case in cases if (text := _conversation(case))]
+    spoken = [(case, text) for case in cases if (text := conversation_text(case.inputs))]
     dev = {text: case for case, text in reversed(spoken) if case.split == "dev"}
     holdout = [text for case, text in spoken if case.split == "holdout"]
     if not dev or not holdout:
@@ -126,11 +126,14 @@ def _passages(given: Any) -> list[str]:
     return [json.dumps(given, indent=indent, default=str) for indent in (None, 1)]
 
 
-def _conversation(case: Case) -> str:
+def conversation_text(inputs: Sequence[Any]) -> str:
     """Empty if it is too short to tell a copy from chance."""
-    turns = [" ".join(_values(said)) for said in case.inputs]
-    if not _is_long("".join(turns)):
-        return ""
+    is_long = _is_long("".join(" ".join(_values(said)) for said in inputs))
+    return folded_turns(inputs) if is_long else ""
+
+
+def folded_turns(inputs: Sequence[Any]) -> str:
+    turns = (" ".join(_values(said)) for said in inputs)
     return "\n".join(fold(_SENTENCE_MARKS.sub(" ", fold(turn))).strip() for turn in turns)
 
 

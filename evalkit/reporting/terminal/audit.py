@@ -1,13 +1,29 @@
 """An audit of recordings, on the terminal and as JSON."""
 
-from evalkit.model.wording import count
+from typing import TYPE_CHECKING
+
+from evalkit.model.wording import clip, count
 from evalkit.reporting.summary import print_invariants
 from evalkit.reporting.terminal.run import print_conversation
 from evalkit.reporting.terminal.screen import COLOURS, Screen
 from evalkit.store.audit import Audit
 
+if TYPE_CHECKING:
+    from evalkit.proof.from_logs.saving import Saved
 
-def print_audit(screen: Screen, audit: Audit) -> None:
+_OUTCOMES = {
+    "saved": ("saved", "{invariant}, as {case}"),
+    "known": ("has case", "{invariant}, in {case}"),
+    "holdout": ("unsaved", "{invariant}: its conversation repeats a holdout case"),
+    "no_input": ("unsaved", "{invariant}: the log lacks what the user said"),
+    "lost_by_masking": (
+        "unsaved",
+        "{invariant}: it holds once addresses and numbers are masked; write this case by hand",
+    ),
+}
+
+
+def print_audit(screen: Screen, audit: Audit, saved: "Saved | None") -> None:
     invariants = {result.invariant.id: result.invariant for result in audit.invariants}
     for offence in audit.offences:
         if trial := audit.examples.get(offence.index):
@@ -20,5 +36,31 @@ def print_audit(screen: Screen, audit: Audit) -> None:
     if rest := len(audit.offences) - len(audit.examples):
         screen.field("also", f"{count(rest, 'more conversation')}; --json lists them", "", 0)
     print_invariants(screen, audit.invariants, (f for o in audit.offences for f in o.failures))
+    if saved:
+        _print_saved(screen, saved)
     news = f"the invariants hold in {count(audit.conversations, 'conversation')}"
     screen.verdict(audit.colour, "; ".join(audit.reasons) or news)
+
+
+def _print_saved(screen: Screen, saved: "Saved") -> None:
+    for fault in saved.faults:
+        label, text = _OUTCOMES[fault.outcome]
+        text = text.format(invariant=fault.invariant, case=fault.case)
+        screen.field(label, text, "" if fault.case else "yellow", 0)
+    if not any(fault.outcome == "saved" for fault in saved.faults):
+        screen.field("saved", f"nothing new, so {saved.file} was not written", indent=0)
+        return
+    if optional := sorted({name for fault in saved.faults for name in fault.optional}):
+        warning = (
+            f"no other case stubs {clip(', '.join(optional), 80)}, so these stubs are `optional`.\n"
+            "An agent that runs its own tools, as a tapped one may, will run the real ones,\n"
+            "and will not get the recorded results."
+        )
+        screen.field("tools", warning, "yellow", 0)
+    reminder = (
+        f"read {saved.file} before you commit it: it holds what real users said.\n"
+        "E-mail addresses, phone and card numbers are masked; names and the rest are not."
+    )
+    screen.field("next", reminder, "yellow", 0)
+    move = "" if saved.is_in_suite else "move it to the folder of cases; then "
+    screen.field("", f"{move}`evalkit run --tag audit` should be red until you mend it", indent=0)

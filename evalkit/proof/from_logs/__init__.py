@@ -1,0 +1,1 @@
+"""Turns what an audit found into cases."""
