@@ -115,12 +115,12 @@ def mutate_suite(
     progress = MutationProgress(session, chosen, report.fingerprints)
     results, doubts = progress.results, []
     report.against = settings.against
-    report.checks = digest(progress.bench.basis) if progress.bench.checks else ""
+    report.checks = digest(progress.judges.basis) if progress.bench.checks else ""
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
             doubts.append(Reason.of("no_mutants", where="this shard" if planned else where))
-        elif red := progress.bench.left_out():
+        elif red := progress.judges.left_out():
             report.left_out = red
             doubts.append(Reason.of("judge_not_green", names=listed([each.case for each in red])))
         elif not settings.has_cases:
