@@ -11,7 +11,7 @@ class Leak(Check[GateContext]):
     adopts_findings = True
 
     def examine(self, gate: GateContext) -> CheckResult:
-        result = check_leak(gate.project, gate.suite)
+        result = check_leak(gate.project, gate.suite, gate.options.adapter)
         if result.verdict == "error" and not result.findings:
             gate.idle.add(self.name)
         return result

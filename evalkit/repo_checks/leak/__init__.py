@@ -13,6 +13,7 @@ from evalkit.model.errors import Refused
 from evalkit.model.trial import Verdict
 from evalkit.model.wording import as_text, count, show
 from evalkit.repo_checks.base import concluded, unchecked
+from evalkit.repo_checks.leak.loaded import loaded_texts
 from evalkit.repo_checks.leak.search import NEAR_REPEAT, Conversations, Sources
 from evalkit.repo_checks.readable import read_texts
 from evalkit.suite.config import Project
@@ -26,8 +27,8 @@ _SENTENCE_MARKS = re.compile(r"""[.,!?;:"'。、](?!\d)""")
 _PRECEDENCE: tuple[Verdict, ...] = ("fail", "error", "pass")
 
 
-def check_leak(project: Project, suite: Suite) -> CheckResult:
-    halves = [_in_sources(project, suite.cases), _between_splits(project, suite.cases)]
+def check_leak(project: Project, suite: Suite, adapter: str | None = None) -> CheckResult:
+    halves = [_in_sources(project, suite.cases, adapter), _between_splits(project, suite.cases)]
     summary = "; ".join(half.summary for half in halves)
     verdicts = {half.verdict for half in halves}
     if verdicts == {"skip"}:
@@ -38,16 +39,18 @@ def check_leak(project: Project, suite: Suite) -> CheckResult:
     return CheckResult(verdict, summary, findings, unsure=sum(half.unsure for half in halves))
 
 
-def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
-    if not project.config.sources:
-        return CheckResult("skip", "no `sources` to search (list the agent's code and prompts)")
+def _in_sources(project: Project, cases: Iterable[Case], adapter: str | None) -> CheckResult:
     try:
-        texts, unread = read_texts(project, source_files(project))
+        sources = source_files(project)
+        texts, unread = read_texts(project, sources)
     except Refused as refusal:
         return unchecked(refusal.problems)
-    if not texts:
+    if project.config.sources and not texts:
         summary = "`sources` names no readable text outside the cases, probes and reports"
         return unchecked([project.file.problem(("sources",), summary), *unread])
+    omitted = loaded_texts(project, adapter, sources)
+    if not texts and not omitted:
+        return CheckResult("skip", "no `sources` to search (list the agent's code and prompts)")
     searched = [
         (case, passages)
         for case in cases
@@ -57,7 +60,7 @@ def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
     if not searched:
         wanted = f"input of {SHORTEST_INPUT} characters or more, without allow_leak,"
         return CheckResult("skip", f"no {wanted} to search `sources` for")
-    copies = functools.cache(Sources(texts).copies)
+    copies = functools.cache(Sources(texts | omitted).copies)
     findings, leaked = [], 0
     for case, passages in searched:
         places: Counter[tuple[str, int]] = Counter()
@@ -69,6 +72,8 @@ def _in_sources(project: Project, cases: Iterable[Case]) -> CheckResult:
     findings.sort(key=lambda found: (found.file, found.line, found.message))
     summary = f"{leaked:,} of {count(len(searched), 'case')} found in "
     summary += count(len(texts), "source file")
+    if omitted:
+        summary += f" and {len(omitted):,} more that the agent loads"
     return concluded(summary, findings, unread)
 
 
