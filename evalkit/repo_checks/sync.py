@@ -26,7 +26,7 @@ class SyncCheck(CustomCheck, frozen=True, kw_only=True):
     def faults(self) -> list[tuple[Key, str]]:
         if len(self.paths) == 1 and not glob.has_magic(self.paths[0]):
             return [(("paths",), "paths: name at least two, or there is nothing to compare")]
-        if len(set(map(os.path.normpath, self.paths))) < len(self.paths):
+        if len(set(map(_plain, self.paths))) < len(self.paths):
             return [(("paths",), "paths: one is named twice, and cannot differ from itself")]
         return []
 
@@ -41,11 +41,12 @@ class SyncCheck(CustomCheck, frozen=True, kw_only=True):
 
     def _places(self, project: Project) -> list[Path]:
         places: dict[Path, None] = {}
-        for path in self.paths:
+        for written in self.paths:
+            path = written if (project.root / written).exists() else _plain(written)
             literal = (project.root / path).exists()
             found = [path] if literal else glob.glob(path, root_dir=project.root, recursive=True)
             if not found:
-                raise self._nothing(project, f"{show(path)} matches no file or folder")
+                raise self._nothing(project, f"{show(written)} matches no file or folder")
             places |= {Path(os.path.normpath(project.root / each)): None for each in sorted(found)}
         if len(places) == 1:
             raise self._nothing(project, f"only {project.name_of(next(iter(places)))} matches")
@@ -56,6 +57,10 @@ class SyncCheck(CustomCheck, frozen=True, kw_only=True):
     def _nothing(self, project: Project, reason: str) -> Refused:
         message = f"paths: {reason}, so there is nothing to compare; name the copies"
         return Refused([self.problem(project, "paths", message)])
+
+
+def _plain(path: str) -> str:
+    return os.path.normpath(os.path.expanduser(path))
 
 
 def _contents(place: Path) -> set[Path]:

@@ -1,6 +1,10 @@
 """Every prompt of a run, in files that change only when a prompt does."""
 
+import os
+import re
+import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -49,4 +53,14 @@ def _stable(value: Any, root: Path, conversation: str) -> str | None:
     if value is None:
         return None
     text = as_text(value).replace(str(root), "<project>")
+    text = _temporary(tempfile.gettempdir()).sub("<tmp>", text)
     return text.replace(conversation, "<conversation>") if conversation else text
+
+
+@cache
+def _temporary(folder: str) -> re.Pattern[str]:
+    """A temporary folder, the name made in it, and any below that are plainly made up too."""
+    ours = (re.escape(each) for each in (os.path.realpath(folder), folder))
+    folders = "|".join([*ours, r"(?:/private)?(?:/var/folders/[^/\s]+/[^/\s]+/T|(?:/var)?/tmp)"])
+    made_up = r"/(?:tmp\w{8}|pytest-\d+)\b"
+    return re.compile(rf"(?:(?<![\w.>~-])|(?<=\\[nt]))(?:{folders})/[\w.+-]*[\w-](?:{made_up})*")

@@ -168,7 +168,8 @@ def test_holdout_is_never_quoted(project):
 )
 def test_a_table_as_people_type_it_reads_like_a_clean_one(project, text):
     result = table(project, text)
-    assert (result.verdict, result.summary) == ("pass", "2 facts in docs/AUTHORITY.md, 0 faults")
+    assert result.verdict == "pass"
+    assert result.summary.startswith("2 facts in docs/AUTHORITY.md, 0 faults; set `files`")
 
 
 @pytest.mark.parametrize(
@@ -193,4 +194,20 @@ def test_with_files_the_facts_of_a_table_have_one_home_too(project):
     text = HEAD + ROWS + "| MAX_TRIES | tasks.json | lead | read |"
     result = table(project, text, 'files = ["**/*.md"]')
     places = [(found.file, found.line) for found in result.findings]
-    assert places == [("policy.md", 1), ("docs/AUTHORITY.md", 5)]
+    assert places == [("policy.md", 1), *(("docs/AUTHORITY.md", line) for line in (3, 4, 5))]
+
+
+@pytest.mark.parametrize(
+    ("row", "settings", "codes"),
+    [
+        ("MAX_ROUNDS | limits.py", "", []),
+        ("MAX_TRIES | limits.py", "", ["not_defined"]),
+        ("Refund period | policy.md", 'files = ["*.py"]', ["not_defined"]),
+        ("Refund period | policy.md § 退款时限", 'files = ["*.py"]', []),
+        ("Refund period | policy.md § Gone", 'files = ["*.py"]', ["not_defined"]),
+    ],
+)
+def test_a_fact_of_a_table_must_be_defined_in_its_home(project, row, settings, codes):
+    files = {"A.md": f"{HEAD}| {row} | lead | read |"}
+    result = authority(project, f'table = "A.md"\n{settings}', files)
+    assert [found.code for found in result.findings] == codes

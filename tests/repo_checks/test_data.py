@@ -196,3 +196,11 @@ def test_holdout_is_not_quoted(project):
     results.append(ruled(project, file, "data.ok"))
     assert [result.verdict for result in results] == ["fail", "fail", "error", "fail"]
     assert "zebra" not in repr(results)
+
+
+def test_a_yaml_tag_is_unread_and_not_malformed(project):
+    project.write("a.yaml", "name: a\nport: !!js process.env.PORT\n")
+    result = checked(project, "data", 'files = ["a.yaml"]\nrules = [{id = "a", expr = "data.a"}]')
+    (found,) = result.findings
+    assert (result.verdict, found.line) == ("error", 2)
+    assert "cannot read the YAML tag !!js" in found.message

@@ -70,3 +70,12 @@ def test_holdout_is_not_quoted(project):
     result = sync(project, '"cases/holdout", "b"')
     assert result.verdict == "fail"
     assert "zebra" not in repr(result)
+
+
+def test_a_path_may_start_in_the_home_folder(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "home/skill").mkdir(parents=True)
+    (tmp_path / "home/skill/a.md").write_text("one")
+    for text, verdict in (("one", "pass"), ("two", "fail")):
+        project.write("skill/a.md", text)
+        assert checked(project, "sync", 'paths = ["skill", "~/sk*"]').verdict == verdict

@@ -64,3 +64,16 @@ def test_an_empty_or_unfinished_corpus_is_announced(project):
     stopped = project.run("--corpus", "partial", "--max-calls", 0)
     assert (stopped.code, (project.root / "partial").exists()) == (3, False)
     assert project.run("--corpus", "agent.py").code == 2
+
+
+def test_temporary_paths_are_hidden_and_others_stay(project):
+    project.setup("{input: hi, require_text: hi}")
+    project.write(
+        "agent.py",
+        "import tempfile\n"
+        "def reply(text):\n"
+        "    with tempfile.TemporaryDirectory() as at:\n"
+        "        return {'text': text, 'prompts': [f'Use {at}/a.md, {at}. Not src/tmp/b.']}\n",
+    )
+    assert project.run("--corpus", "out").code == 0
+    assert "Use <tmp>/a.md, <tmp>. Not src/tmp/b." in (project.root / "out/prompts.md").read_text()

@@ -1,6 +1,7 @@
 """Edits the control's observations to see each assertion fail. It calls no agent."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 from msgspec.structs import astuple
 
@@ -101,7 +102,7 @@ def uncovered(project: Project, views: Sequence[View]) -> Iterator[Unproven]:
     """Where a path holds a list, each of its items counts as reached."""
     for path, wanted in project.config.coverage.items():
         field = "action_names" if path == "actions" else path
-        found = [v for view in views if (v := lookup(view.all_fields(), field)) is not MISSING]
+        found = [value for view in views for value in _values_at(view.all_fields(), field)]
         found += [item for value in found if isinstance(value, list) for item in value]
         shown = clip(", ".join(dict.fromkeys(show(value, 40) for value in found)))
         seen = f"it was only {shown}" if found else "no turn has this path"
@@ -115,6 +116,19 @@ def uncovered(project: Project, views: Sequence[View]) -> Iterator[Unproven]:
                     f"{path} never is {show(value)} in a passing dev case ({seen}); "
                     "add a case that gets there",
                 )
+
+
+def _values_at(data: Any, path: str) -> Iterator[Any]:
+    """A path that meets a list goes on in each of its items."""
+    if (value := lookup(data, path)) is not MISSING:
+        yield value
+        return
+    steps = path.split(".")
+    for end in range(len(steps)):
+        if isinstance(items := lookup(data, ".".join(steps[:end])), list | tuple):
+            for item in items:
+                yield from _values_at(item, ".".join(steps[end:]))
+            return
 
 
 def vocabulary(project: Project, cases: Sequence[Case], views: Sequence[View]) -> set[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import field
@@ -65,30 +65,34 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
                 findings.append(
                     row.finding(f"{problem}; correct the path, or create the file", code="no_home")
                 )
-        # With no `files`, only the table's own rows are judged.
-        texts, unread = read_texts(project, sorted(set(files)) if self.files else [])
+        # With no `files`, a table only lists owners, and may describe a fact in its own words.
+        sought = {fact: names for fact, names in homes.items() if self.files or is_code_name(fact)}
+        texts, unread = read_texts(project, sorted(set(files)) if sought else [])
         defined = set()
-        for name, line, fact in self._definitions(texts, homes):
+        for name, line, fact in self._definitions(texts, sought) if sought else ():
             if name in homes[fact]:
                 defined.add(fact)
             else:
                 findings.append(_second_definition(project, name, line, fact, homes[fact]))
-        # A table may describe a fact in words ("task status") that its file never spells out.
         findings += [
             row.finding(
                 f"{show(row.fact)} is not defined in its home, {row.home}; "
-                f"define it there ({_FORMS}), or correct the name or the home",
+                f"define it there ({_FORMS}), or correct the name or the home"
+                + ("" if row.fact in self.facts else ", or name its place, as in `FILE § heading`"),
                 code="not_defined",
             )
             for row in rows
             if row.fact not in defined
-            and (row.fact in self.facts or (self.files and is_code_name(row.fact)))
-            and homes.get(row.fact)
+            and row.fact in sought
+            and not _has_section(row, homes[row.fact], texts)
             and not any(problem.file in homes[row.fact] for problem in unread)
         ]
         summary = count(len({row.fact for row in rows}), "fact")
         summary += f" in {count(len(texts), 'file')}" if self.files else f" in {self.table}"
-        return concluded(f"{summary}, {count(len(findings), 'fault')}", findings, unread)
+        summary += f", {count(len(findings), 'fault')}"
+        if unsought := len(homes) - len(sought):
+            summary += f"; set `files` to look for the definitions of {unsought:,}"
+        return concluded(summary, findings, unread)
 
     def _table_rows(self, project: Project) -> tuple[list[Row], list[Finding]]:
         if not self.table:
@@ -107,17 +111,28 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
         """Each file, line and fact, less the places that only say where a fact lives."""
         for name, text in texts.items():
             path = Path(name)
-            is_prose = path.suffix.lower() in PROSE_SUFFIXES or _PROSE_NAME.fullmatch(path.name)
-            define = defined_in_prose if is_prose else defined_in_code
             is_table = self.table and path == Path(os.path.normpath(self.table))
             is_settings = name in ("evalkit.toml", "pyproject.toml")
             lines = text.split("\n")
-            for line, fact in sorted(set(define(name, text, list(homes)))):
+            for line, fact in sorted(set(_defined(name, text, list(homes)))):
                 if is_table and "|" in lines[line - 1] and name not in homes[fact]:
                     continue
                 if is_settings and fact in self.facts and self.facts[fact] in lines[line - 1]:
                     continue
                 yield name, line, fact
+
+
+def _defined(name: str, text: str, facts: list[str]) -> Iterable[tuple[int, str]]:
+    path = Path(name)
+    is_prose = path.suffix.lower() in PROSE_SUFFIXES or _PROSE_NAME.fullmatch(path.name)
+    return (defined_in_prose if is_prose else defined_in_code)(name, text, facts)
+
+
+def _has_section(row: Row, homes: set[str], texts: dict[str, str]) -> bool:
+    """A fact that is described in words is defined by the heading or key that its row names."""
+    if not row.section or is_code_name(row.fact):
+        return False
+    return any(any(_defined(name, texts.get(name, ""), [row.section])) for name in homes)
 
 
 def _second_definition(

@@ -37,6 +37,7 @@ class Row(NamedTuple):
     writer: str
     file: str | None
     line: int | None
+    section: str = ""
 
     @property
     def path(self) -> Path:
@@ -56,7 +57,9 @@ def read_table(text: str, name: str, folder: Path) -> tuple[list[Row], list[Find
             message = f"this row has an empty cell: {', '.join(empty)}; fill it in"
             findings.append(Finding(name, line, message, code="empty_cell"))
         if values["fact"] and values["file"]:
-            rows.append(Row(values["fact"], values["file"], folder, values["writer"], name, line))
+            section = plain(row["file"]).partition("§")[2].strip(" )\uff09")
+            fact, home, writer = values["fact"], values["file"], values["writer"]
+            rows.append(Row(fact, home, folder, writer, name, line, section))
     if not rows and not findings:
         message = f"no table with rows was found; write one with the columns {', '.join(_COLUMNS)}"
         raise Refused.at(name, None, message)

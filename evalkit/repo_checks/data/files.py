@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.version import check_heading
@@ -66,6 +68,8 @@ def read_data(project: Project, file: Path) -> list[Document]:
             documents = [Document(name, typed(n), partial(line_of, n), sealed) for n in nodes]
     except Refused as refusal:
         problems += refusal.problems
+    if problems and file.suffix.lower() in (".yaml", ".yml"):
+        _refuse_tags(text, problems, sealed)
     if problems and sealed:
         raise Malformed(Problem(name, each.line, "not valid in its format") for each in problems)
     if problems:
@@ -73,6 +77,23 @@ def read_data(project: Project, file: Path) -> list[Document]:
     if not documents:
         raise Refused.at(name, None, "the file is empty, so there is nothing to check")
     return documents
+
+
+def _refuse_tags(text: str, problems: list[Problem], sealed: bool) -> None:
+    """A tag is valid YAML, so a file with no other problem is unread, and not malformed."""
+    with suppress(yaml.YAMLError, UnicodeDecodeError):
+        tags = {
+            event.start_mark.line + 1: tag.replace("tag:yaml.org,2002:", "!!")
+            for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+            if (tag := getattr(event, "tag", None))
+        }
+        if all(each.line in tags for each in problems):
+            advice = "so this file was not checked; remove the tag, or leave the file out"
+            raise Refused(
+                Problem(each.file, each.line, f"evalkit cannot read {what}, {advice}")
+                for each in problems
+                for what in ["a YAML tag" if sealed else f"the YAML tag {tags[each.line]}"]
+            )
 
 
 def read_one(project: Project, file: Path) -> Document:
