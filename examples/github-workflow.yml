@@ -1,4 +1,5 @@
-# Copy this to .github/workflows/evalkit.yml, and set the repository variable EVALKIT_SOURCE.
+# format: 1
+# Say where evalkit comes from, in EVALKIT_SOURCE below or in the repository variable of that name.
 name: evalkit
 
 on:
@@ -16,7 +17,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0  # pinned citations and `mutation.since` read the history
+          fetch-depth: 0  # the base, pinned citations and `mutation.since` need the history
           persist-credentials: false
 
       - uses: actions/setup-python@v5
@@ -33,9 +34,10 @@ jobs:
 
       # It annotates the failing lines and writes the job's summary by itself.
       - name: Gate
-        run: evalkit gate
-        # env:
-        #   OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        env:
+          BASE: ${{ github.base_ref }}  # the branch that a pull request goes into; empty on a push
+          # OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+        run: evalkit gate ${BASE:+--base "origin/$BASE"}
 
       - name: Report
         if: ${{ !cancelled() }}

@@ -1,6 +1,8 @@
 """Real git and real pre-commit run the hooks, and bash runs the workflow's steps."""
 
+import json
 import re
+import shlex
 import subprocess
 from xml.etree import ElementTree
 
@@ -88,6 +90,38 @@ def test_the_workflow_annotates_a_red_gate_and_still_reports(project, shell, tmp
     kept = {path.suffix: path for path in project.root.glob(steps["Upload"]["with"]["path"])}
     assert set(kept) == {".html", ".md", ".xml"}
     assert ElementTree.parse(kept[".xml"]).find(".//failure") is not None
+
+
+@pytest.mark.slow
+def test_the_workflow_holds_a_pull_request_to_its_base(project, shell):
+    steps = yaml.safe_load((REPO / "examples/github-workflow.yml").read_text())["jobs"]["gate"]
+    (step,) = (step for step in steps["steps"] if step.get("name") == "Gate")
+    assert step["env"] == {"BASE": "${{ github.base_ref }}"}
+    branch = "a;$(false)"
+    project.git("update-ref", f"refs/remotes/origin/{branch}", "HEAD")
+    project.write("cases/dev/cases.yaml", "{id: greets, input: hello, require_text: h}")
+    gate = shell(step["run"], BASE=branch)
+    assert gate.code == 1 and "FAIL base" in gate.out, gate
+
+
+@pytest.mark.slow
+def test_the_stop_hook_holds_a_coding_agent_until_the_gate_is_green(project, shell):
+    page = (REPO / "docs/ci.md").read_text()
+    (hook,) = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])["hooks"]["Stop"][0][
+        "hooks"
+    ]
+
+    def stop():
+        script = f"cd /; echo '{{}}' | sh -c {shlex.quote(hook['command'])}"
+        return shell(script, CLAUDE_PROJECT_DIR=str(project.root))
+
+    early = stop()
+    assert (early.code, early.out) == (2, "") and "evalkit gate" in early.err, early
+    assert project.cli("gate").code == 0
+    assert stop().code == 0
+    project.write("agent.py", "def reply(text):\n    return 'no'\n")
+    late = stop()
+    assert late.code == 2 and "evalkit gate" in late.err, late
 
 
 @pytest.mark.slow

@@ -36,6 +36,7 @@ def init(
     """Set a project up: for your agent, or else with a starter."""
     from evalkit.reporting.terminal.init import print_setup
     from evalkit.scaffold.connecting import Connection
+    from evalkit.scaffold.workflow import WORKFLOW
 
     at_most_one(python=python, url=url, model=model, command=command)
     if model is None and (provider or base_url is not None):
@@ -56,6 +57,8 @@ def init(
 
         files, receipt = write_starter(root)
         connection.mention_tap("name it as an adapter's `target` or `run`, with `tap = true`")
+    if workflow := next((name for name in files if name.endswith(WORKFLOW)), None):
+        connection.notes.append(f"in {workflow}, set EVALKIT_SOURCE to evalkit's git URL or path")
     move_to = None if root == Path.cwd() else str(root) if folder.startswith("-") else folder
     about = {
         "root": os.fsencode(root).decode(errors="backslashreplace"),

@@ -10,14 +10,21 @@ from pathlib import Path
 from string import Template
 
 from evalkit.adapters.registry import adapter_problems
+from evalkit.evidence.checking import check_documents
+from evalkit.evidence.documents import configured_documents
+from evalkit.evidence.tree import Tree
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.wording import show
 from evalkit.scaffold.files import SETTINGS, created, templates
 from evalkit.scaffold.sdks import Sdk, find_sdk
+from evalkit.scaffold.sources import sources_of
+from evalkit.scaffold.workflow import workflow_for
 from evalkit.suite.assertions import FUNCTION_NAME
-from evalkit.suite.config import load_project
+from evalkit.suite.config import Config, Project, load_project
+from evalkit.suite.settings import SettingsFile
 
 FIRST_CASE = "cases/dev/first.yaml"
+_WIDEST_VALUE = 88
 
 
 class _Template(Template):
@@ -38,14 +45,13 @@ class Connection:
         if not FUNCTION_NAME.fullmatch(target) or module.endswith(".py") or "" in module.split("."):
             wanted = "module:function, as in shop.agent:reply for shop/agent.py"
             raise Refused(f"--python takes {wanted}, but is {show(target)}")
-        stem, top = module.replace(".", "/"), module.partition(".")[0]
+        stem = module.replace(".", "/")
         for path in ([], ["src"]):
             folder = self.root.joinpath(*path)
             if any(os.path.isfile(folder / f"{stem}{end}") for end in (".py", "/__init__.py")):
-                source = "/".join([*path, f"{top}.py" if stem == top else top])
-                source = source if (self.root / source).exists() else source.removesuffix(".py")
-                settings = self._fill("python", target=target, path=path, sources=[source])
-                return settings + self._tap_for(find_sdk(self.root, [source], only_python=True))
+                sources = sources_of(self.root, {"target": target, "path": path})
+                settings = self._fill("python", target=target, path=path, sources=sources)
+                return settings + self._tap_for(find_sdk(self.root, sources, only_python=True))
         self.notes.append(f"{stem}.py is not here; install it, or name its folder in `path`")
         settings = self._fill("python", target=target, path=[], sources=[])
         return settings + self._tap_for(find_sdk(self.root, only_python=True))
@@ -62,6 +68,7 @@ class Connection:
         # An interpreter in a virtual environment is a link, and no source.
         files = [self.root / word for word in inside if not os.path.islink(self.root / word)]
         sources = [file.relative_to(self.root).as_posix() for file in files if os.path.isfile(file)]
+        sources = sources_of(self.root, {"run": inside}) or sources
         settings = self._fill("command", run=run, sources=sources)
         return settings + self._tap_for(find_sdk(self.root, sources))
 
@@ -91,7 +98,10 @@ class Connection:
             self.notes.append(f"{sdk.file} uses {sdk.name}; to see its tool calls, {how}")
 
     def write(self, settings: str) -> list[str]:
+        if not self._has_citations():
+            settings += self._fill("uncited")
         files = {SETTINGS: settings, FIRST_CASE: self._templates["first.yaml"]}
+        files |= workflow_for(self.root)
         with created(self.root, files):
             project = load_project(self.root)
             [name] = project.config.adapters
@@ -102,6 +112,12 @@ class Connection:
             for variable in self._credentials.variables.values()
         ]
         return list(files)
+
+    def _has_citations(self) -> bool:
+        if not os.path.isdir(self.root):
+            return False
+        project, tree = Project(self.root, Config(), SettingsFile(SETTINGS, "")), Tree(self.root)
+        return check_documents(project, tree, configured_documents(project, tree)).has_citations
 
     def _tap_for(self, sdk: Sdk | None) -> str:
         if sdk is None:
@@ -119,7 +135,8 @@ class Connection:
 
 def _toml(value: str | list[str]) -> str:
     """JSON's strings and lists are TOML too, once DEL is escaped."""
-    text = json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    indent = 4 if len(json.dumps(value)) > _WIDEST_VALUE else None
+    text = json.dumps(value, ensure_ascii=False, indent=indent).replace("\x7f", "\\u007f")
     try:
         text.encode()
     except UnicodeEncodeError:

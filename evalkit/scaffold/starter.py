@@ -7,6 +7,7 @@ from evalkit.gate.receipt import Receipt
 from evalkit.model.case import SPLITS
 from evalkit.model.errors import Refused
 from evalkit.scaffold.files import created, templates
+from evalkit.scaffold.workflow import workflow_for
 from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Config, load_project
 from evalkit.workspace import Workspace
@@ -18,7 +19,7 @@ _OPTIONS = AgentOptions(env={"PYTHONDONTWRITEBYTECODE": "1"})
 
 def write_starter(root: Path) -> tuple[list[str], Receipt]:
     """The files to read, and what the gate said of the project."""
-    files, defaults = templates("starter"), Config()
+    files, defaults = templates("starter") | workflow_for(root), Config()
     if (root / "agent/__init__.py").exists():
         message = "this package would hide the starter's agent.py; to test it, use --python"
         raise Refused.at("agent", None, message)

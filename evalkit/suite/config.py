@@ -58,6 +58,7 @@ class EvidenceSettings(Struct, frozen=True):
     docs: Annotated[list[Text], Meta(min_length=1)] | None = None
     repos: dict[str, Text] = {}
     paths: Literal["endings", "full"] = "endings"
+    required: bool = True
 
 
 class BaselineSettings(Struct, frozen=True):

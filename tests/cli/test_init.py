@@ -15,6 +15,7 @@ from evalkit.scaffold.files import created
 from tests.support import ECHO, needs
 
 SECRET = "hunter2hunter2"
+UNCITED = {"evidence": {"required": False}}
 
 
 def contents(folder):
@@ -135,7 +136,7 @@ def test_a_command_gets_its_words_as_they_were_typed(project):
     words = [sys.executable, "-u", "bot.py", odd]
     assert project.cli("init", "--command", shlex.join(words)).code == 0
     adapters = {"local": {"type": "command", "run": words}}
-    assert settings(project) == {"sources": ["bot.py"], "adapters": adapters}
+    assert settings(project) == {"sources": ["bot.py"], "adapters": adapters, **UNCITED}
     assert project.run().verdicts == {"answers": "pass"}
 
 
@@ -167,7 +168,8 @@ def test_a_model_is_named_and_its_key_is_not(project):
     words = ["--model", 'claude"x', "--base-url", address]
     assert project.cli("init", *words, env={"ANTHROPIC_API_KEY": SECRET}).code == 0
     model = {"type": "anthropic", "model": 'claude"x', "base_url": address}
-    assert settings(project) == {"adapters": {"model": model}, "baseline": {"rule": "confirmed"}}
+    noisy = {"baseline": {"rule": "confirmed"}}
+    assert settings(project) == {"adapters": {"model": model}, **noisy, **UNCITED}
     assert SECRET not in str(contents(project.root))
 
 

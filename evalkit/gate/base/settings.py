@@ -66,6 +66,7 @@ RULES: dict[str, Keeps] = {
     "baseline.rule": _same_or("case"),
     "gate.proof": _same_or("witnessed"),
     "gate.tape": _same_or("off"),
+    "evidence.required": _same_or(True),
     "evidence.paths": _same_or("full"),
     "gate.base": lambda old, new: old in (None, new),
 }

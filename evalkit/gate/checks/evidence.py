@@ -16,6 +16,8 @@ class Evidence(Check[GateContext]):
         report = gate.evidence_report
         colour, summary = report.verdict()
         if colour == "inconclusive" and not report.has_citations:
+            if not gate.project.config.evidence.required:
+                return CheckResult("skip", "no document cites code yet, and none is required to")
             raise NothingToCheck(summary)
         findings = of_evidence(report)
         if report.counts["exempt"]:
