@@ -194,7 +194,7 @@ def test_with_files_the_facts_of_a_table_have_one_home_too(project):
     text = HEAD + ROWS + "| MAX_TRIES | tasks.json | lead | read |"
     result = table(project, text, 'files = ["**/*.md"]')
     places = [(found.file, found.line) for found in result.findings]
-    assert places == [("policy.md", 1), *(("docs/AUTHORITY.md", line) for line in (3, 4, 5))]
+    assert places == [("policy.md", 1), *(("docs/AUTHORITY.md", line) for line in (4, 5))]
 
 
 @pytest.mark.parametrize(
@@ -202,6 +202,8 @@ def test_with_files_the_facts_of_a_table_have_one_home_too(project):
     [
         ("MAX_ROUNDS | limits.py", "", []),
         ("MAX_TRIES | limits.py", "", ["not_defined"]),
+        ("timeout | limits.py", 'files = ["*.py"]', ["not_defined"]),
+        ("Number of rounds | limits.py", 'files = ["*.py"]', []),
         ("Refund period | policy.md", 'files = ["*.py"]', ["not_defined"]),
         ("Refund period | policy.md § 退款时限", 'files = ["*.py"]', []),
         ("Refund period | policy.md § Gone", 'files = ["*.py"]', ["not_defined"]),

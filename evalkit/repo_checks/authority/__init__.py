@@ -84,7 +84,7 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
             for row in rows
             if row.fact not in defined
             and row.fact in sought
-            and not _has_section(row, homes[row.fact], texts)
+            and (row.fact in self.facts or not _is_described(row, homes[row.fact], texts))
             and not any(problem.file in homes[row.fact] for problem in unread)
         ]
         summary = count(len({row.fact for row in rows}), "fact")
@@ -122,16 +122,22 @@ class AuthorityCheck(CustomCheck, frozen=True, kw_only=True):
                 yield name, line, fact
 
 
-def _defined(name: str, text: str, facts: list[str]) -> Iterable[tuple[int, str]]:
+def _is_prose(name: str) -> bool:
     path = Path(name)
-    is_prose = path.suffix.lower() in PROSE_SUFFIXES or _PROSE_NAME.fullmatch(path.name)
-    return (defined_in_prose if is_prose else defined_in_code)(name, text, facts)
+    return path.suffix.lower() in PROSE_SUFFIXES or bool(_PROSE_NAME.fullmatch(path.name))
 
 
-def _has_section(row: Row, homes: set[str], texts: dict[str, str]) -> bool:
+def _defined(name: str, text: str, facts: list[str]) -> Iterable[tuple[int, str]]:
+    return (defined_in_prose if _is_prose(name) else defined_in_code)(name, text, facts)
+
+
+def _is_described(row: Row, homes: set[str], texts: dict[str, str]) -> bool:
     """A fact that is described in words is defined by the heading or key that its row names."""
-    if not row.section or is_code_name(row.fact):
+    if is_code_name(row.fact):
         return False
+    if not row.section:  # Code and data cannot spell out a phrase such as "status of a task".
+        is_phrase = " " in row.fact or not row.fact.isascii()
+        return is_phrase and not any(map(_is_prose, homes))
     return any(any(_defined(name, texts.get(name, ""), [row.section])) for name in homes)
 
 

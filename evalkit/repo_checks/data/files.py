@@ -85,7 +85,7 @@ def _refuse_tags(text: str, problems: list[Problem], sealed: bool) -> None:
         tags = {
             event.start_mark.line + 1: tag.replace("tag:yaml.org,2002:", "!!")
             for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-            if (tag := getattr(event, "tag", None))
+            if event.start_mark and (tag := getattr(event, "tag", None))
         }
         if all(each.line in tags for each in problems):
             advice = "so this file was not checked; remove the tag, or leave the file out"
