@@ -92,7 +92,7 @@ def _refuse_tags(text: str, problems: list[Problem], sealed: bool) -> None:
             raise Refused(
                 Problem(each.file, each.line, f"evalkit cannot read {what}, {advice}")
                 for each in problems
-                for what in ["a YAML tag" if sealed else f"the YAML tag {tags[each.line]}"]
+                for what in ["a YAML tag" if sealed else f"the YAML tag {tags.get(each.line or 0)}"]
             )
 
 
