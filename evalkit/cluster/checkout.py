@@ -1,6 +1,5 @@
 """Finds a cluster worker's own copy of the project, and makes sure that it is the same."""
 
-import re
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,10 +12,9 @@ from evalkit.model.errors import Refused
 from evalkit.model.taping import tapes_in
 from evalkit.runner.execute import Job
 from evalkit.suite.config import Project, find_project
-from evalkit.suite.files import file_digest, relative_name, source_files, walk
+from evalkit.suite.files import file_digest, relative_name, source_files
+from evalkit.suite.ignored import is_code, own_files
 from evalkit.suite.outside import outside_files
-
-_CODE = re.compile(r"\.(?:pyw?|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|c|cc|cpp|sh)")
 
 
 class Checkout(Struct, frozen=True):
@@ -47,12 +45,8 @@ class Checkout(Struct, frozen=True):
         self.here()
 
 
-def is_code(file: Path) -> bool:
-    return bool(_CODE.fullmatch(file.suffix))
-
-
 def code_files(project: Project) -> Iterator[Path]:
-    files = (*walk(project.root), *sorted(outside_files(project)))
+    files = (*own_files(project), *sorted(outside_files(project)))
     return (file for file in files if is_code(file) and file.is_file())
 
 

@@ -94,6 +94,8 @@ class Config(Struct, frozen=True):
     adapters: dict[str, dict[str, Any]] = {}
     build: Command | None = None
     build_timeout: Seconds = 600.0
+    exclude: list[Text] = []
+    always_copy: list[Text] = []
     coverage: dict[str, Annotated[list[Any], Meta(min_length=1)]] = {}
     proof: ProofSettings = ProofSettings()
     mutation: MutationSettings = MutationSettings()

@@ -3,7 +3,7 @@
 import glob
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from evalkit.model.digest import digest
@@ -24,7 +24,11 @@ def is_dependency_folder(folder: Path) -> bool:
 
 
 def walk(
-    folder: Path, *, is_wary: bool = False, with_linked_folders: bool = False
+    folder: Path,
+    *,
+    is_wary: bool = False,
+    with_linked_folders: bool = False,
+    skipping: Callable[[Path], bool] = lambda folder: False,
 ) -> Iterator[Path]:
     """Every file under a folder, in a stable order, less dependencies and tools' caches.
 
@@ -38,7 +42,9 @@ def walk(
             continue
         visited.add(real)
         here = Path(parent)
-        folders[:] = sorted(name for name in folders if not is_foreign(here / name))
+        folders[:] = sorted(
+            name for name in folders if not (is_foreign(here / name) or skipping(here / name))
+        )
         if with_linked_folders:
             names += [name for name in folders if (here / name).is_symlink()]
         yield from (here / name for name in sorted(names))

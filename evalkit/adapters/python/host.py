@@ -12,7 +12,7 @@ import sys
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from evalkit.adapters.python import bytecode
+from evalkit.adapters.python import bytecode, copy_on_write
 from evalkit.adapters.python.checkout import Checkout
 from evalkit.adapters.python.encoding import encode
 from evalkit.adapters.python.forking import can_fork, held
@@ -66,6 +66,7 @@ class Host:
         os.environ.clear()
         os.environ.update(request["env"])
         Checkout(request["root"]).enter()
+        copy_on_write.watch()
         held_before, inherited = held(), _compiled_patterns()
         self._service.load(request)
         new = _compiled_patterns() - inherited if request["lists_patterns"] else ()

@@ -50,6 +50,7 @@ RULES: dict[str, Keeps] = {
     **dict.fromkeys(("cases", "probes", "reports", "k", "columns"), _any),
     # What decides no verdict.
     **dict.fromkeys(("concurrency", "keep_runs", "build_timeout", "proof.thorough"), _any),
+    "always_copy": _any,
     # Compared by what they pick, here or in a module beside this one.
     **dict.fromkeys(("adapter", "adapters", "judge", "user", "sources"), _any),
     **dict.fromkeys(("evidence.docs", "gate.skip", "gate.check"), _any),
@@ -57,7 +58,7 @@ RULES: dict[str, Keeps] = {
     **dict.fromkeys(("mutation.min_score", "mutation.sample", "mutation.max_calls"), _no_lower),
     "baseline.alpha": _no_lower,
     **dict.fromkeys(("timeout", "max_error_rate", "proof.alpha"), _no_higher),
-    **dict.fromkeys(("build", "decimal_mark", "mutation.seed"), _same),
+    **dict.fromkeys(("build", "exclude", "decimal_mark", "mutation.seed"), _same),
     "actions": lambda old, new: old is None or new is not None,
     "coverage": _all_covered,
     "mutation.since": _same_or(None),

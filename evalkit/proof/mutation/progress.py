@@ -17,7 +17,8 @@ from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.store.journal import Journal
 from evalkit.suite.config import ProofSettings
-from evalkit.suite.files import files_digest, source_files, walk
+from evalkit.suite.files import files_digest, source_files
+from evalkit.suite.ignored import own_files
 from evalkit.suite.outside import outside_files
 
 _JOURNALS = "mutating"
@@ -93,7 +94,7 @@ def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
         return ()
     root = session.project.root
     sources = source_files(session.project)
-    files = (*walk(root), *sources, *outside_files(session.project))
+    files = (*own_files(session.project), *sources, *outside_files(session.project))
     own = (path.relative_to(root) if path.is_relative_to(root) else path for path in files)
     modules = outside_imports(sources, own)
     experimenter = Experimenter(session.sandbox, session.control, modules)

@@ -38,6 +38,7 @@ class Sandbox:
         self.scratch = Scratch(project, editable)
         inherited = os.environ | getattr(settings_of(job.adapter), "env", {})
         self.env = python_environment(project.root, self.scratch, editable, inherited) | {
+            **self.scratch.env,
             COPY_VARIABLE: str(self.scratch.home),
             "GIT_CEILING_DIRECTORIES": str(self.scratch.home.parent),
         }

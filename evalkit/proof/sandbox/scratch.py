@@ -1,21 +1,23 @@
-"""A throw-away copy of the project, in which faults are planted."""
+"""A throw-away copy of the project, in which faults are planted.
 
+`env` is what a process in the copy needs.
+"""
+
+import logging
 import os
 import shutil
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from evalkit.adapters.python import copy_on_write
 from evalkit.model.errors import Refused
 from evalkit.proof.sandbox.mirror import Mirror
+from evalkit.proof.sandbox.snapshot import Snapshot, stamp_of
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS
 from evalkit.system import cleanup, git
 
-Stamp = tuple[int, ...] | str
-"""A file's identity, size, time and mode, or where a link leads."""
-_FOLDER: Stamp = ()
+_MOST_WATCHED = 200
 _OF_A_REPOSITORY = ("packed-refs", "shallow", "refs", "reftable", "info", "config")
 _OF_A_CHECKOUT = ("HEAD", "index", "sharedindex.*")
 
@@ -35,15 +37,13 @@ class Scratch:
                 for folder in self._mirror.checkouts
                 if (found := git.folders_of(folder))
             ]
-            self._pristine = dict(_stamps(self.home))
+            self.env = self._guard_data()
+            self._pristine = Snapshot(self.home)
         except BaseException:
             self.close()
             raise
-        self._module_links = [
-            Path(name)
-            for name, stamp in self._pristine.items()
-            if isinstance(stamp, str) and name.endswith(".py")
-        ]
+        self._module_links = [Path(name) for name in self._pristine.links if name.endswith(".py")]
+        self._originals = {name: stamp_of(name) for name in self._linked[:_MOST_WATCHED]}
 
     def close(self) -> None:
         shutil.rmtree(self.home, ignore_errors=True)
@@ -62,7 +62,7 @@ class Scratch:
         try:
             for name, content in files.items():
                 path = self.moved(name)
-                if str(path) not in self._pristine:
+                if str(path) not in self._pristine.files:
                     message = "this is a dependency or a cache: it is not copied"
                     raise Refused.at(name, None, f"{message}, so no fault can be planted in it")
                 mode = path.stat().st_mode
@@ -72,31 +72,65 @@ class Scratch:
             yield
         finally:
             self._restore()
+            self._check_originals()
             for repository in self._repositories:
                 repository.restore()
 
+    def _guard_data(self) -> dict[str, str]:
+        self._linked = self._mirror.data.linked
+        if not self._linked:
+            return {}
+        listing = self.home / ".linked-data"
+        listing.write_bytes(os.fsencode("\0".join(self._linked)))
+        return {copy_on_write.VARIABLE: str(listing)}
+
     def _restore(self) -> None:
-        now = dict(_stamps(self.home))
-        if now == self._pristine:
-            return
-        # Backwards, and before any link is laid again, so that nothing is removed through one.
-        for name, stamp in reversed(now.items()):
-            if self._pristine.get(name) != stamp:
-                self._remove(Path(name))
-        for name, stamp in self._pristine.items():
-            if now.get(name) == stamp or os.path.lexists(name):
-                continue
-            if isinstance(stamp, str):
-                os.symlink(stamp, name)
-            elif stamp == _FOLDER:
-                os.mkdir(name)
-            else:
-                with suppress(FileNotFoundError):
-                    shutil.copy2(self._mirror.original_of(Path(name)), name)
-        self._pristine = dict(_stamps(self.home))
+        changed, touched = self._pristine.changes()
+        for name in changed:
+            was_copied_up = self._leads_to_data(name) and not os.path.islink(name)
+            was_copied_up &= os.path.exists(name)
+            self._remove(Path(name))
+            self._lay_again(name)
+            if was_copied_up:  # it will be written again, so it stays a copy
+                with suppress(OSError):
+                    copy_on_write.copy_up(name)
+                self._pristine.note(name)
+        for folder in {*touched, *map(os.path.dirname, changed)} & self._pristine.folders.keys():
+            self._pristine.settle(folder)
+
+    def _lay_again(self, name: str) -> None:
+        pristine = self._pristine
+        if name in pristine.links:
+            os.symlink(pristine.links[name], name)
+        elif name in pristine.folders:
+            os.mkdir(name)
+            for child in pristine.children_of(name):
+                self._lay_again(child)
+            pristine.settle(name)
+        elif name in pristine.files:
+            with suppress(FileNotFoundError):
+                shutil.copy2(self._mirror.original_of(Path(name)), name)
+            pristine.files[name] = stamp_of(name)
+
+    def _leads_to_data(self, name: str) -> bool:
+        target = self._pristine.links.get(name)
+        return target is not None and any(
+            f"{target}/".startswith(f"{each}/") for each in self._linked
+        )
+
+    def _check_originals(self) -> None:
+        """Only a warning, since another program of the user's may be the writer."""
+        for name in [name for name, was in self._originals.items() if stamp_of(name) != was]:
+            del self._originals[name]
+            logging.getLogger("evalkit").warning(
+                "%s changed, and is too large to have been copied. If the agent or the build "
+                "writes to it, faults reach the original: list it in the setting always_copy.",
+                os.path.relpath(name, self._origin),
+            )
 
     def _remove(self, path: Path) -> None:
         if path.is_dir() and not path.is_symlink():
+            path.chmod(0o700)
             shutil.rmtree(path, ignore_errors=True)
             return
         path.unlink(missing_ok=True)
@@ -117,7 +151,7 @@ class _Repository:
         self._lay_out()
 
     def restore(self) -> None:
-        if not self._folder.is_dir() or dict(_stamps(self._folder)) != self._pristine:
+        if self._pristine.changes()[0]:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._lay_out()
 
@@ -132,19 +166,4 @@ class _Repository:
         # A submodule's settings name its checkout, and those of a worktree's owner may be bare.
         with (folder / "config").open("a") as config:
             config.write("\n[core]\n\tbare = false\n\tworktree = ..\n")
-        self._pristine = dict(_stamps(folder))
-
-
-def _stamps(folder: Path | str) -> Iterator[tuple[str, Stamp]]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name in TOOL_FOLDERS:
-                continue
-            about = entry.stat(follow_symlinks=False)
-            if stat.S_ISDIR(about.st_mode):
-                yield entry.path, _FOLDER
-                yield from _stamps(entry.path)
-            elif stat.S_ISLNK(about.st_mode):
-                yield entry.path, os.readlink(entry.path)
-            else:
-                yield entry.path, (about.st_ino, about.st_size, about.st_mtime_ns, about.st_mode)
+        self._pristine = Snapshot(folder)

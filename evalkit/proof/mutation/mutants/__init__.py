@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.cluster.checkout import is_code
 from evalkit.model import seal
 from evalkit.model.errors import Refusals, Refused
 from evalkit.model.wording import show
@@ -17,6 +16,7 @@ from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edi
 from evalkit.proof.mutation.mutants.trees import Tree
 from evalkit.suite.config import Project
 from evalkit.suite.files import relative_name, source_files
+from evalkit.suite.ignored import is_code
 from evalkit.syntax.offsets import Lines
 from evalkit.system import git
 

@@ -1,0 +1,178 @@
+"""What git ignores can be read in the copy, costs little there, and is safe from its writes."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from evalkit.adapters.base import Context, Variant
+from evalkit.adapters.environment import agent_variables
+from evalkit.cluster.checkout import code_files
+from evalkit.proof.sandbox import data
+from evalkit.proof.sandbox.scratch import Scratch
+from evalkit.suite.config import load_project
+from evalkit.suite.ignored import CROWD, Patterns
+from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
+from tests.proof.test_scratch import CASE, RULE
+from tests.support import PYTHON_ADAPTER, needs
+
+pytestmark = needs("git")
+
+
+@pytest.fixture
+def heavy(project):
+    project.setup(CASE, RULE)
+    project.write(".gitignore", "data/\nmodels/\nstate/\ndist/\n.env\nkept/*\n!.gitkeep\n")
+    for name in (".env", "state/cache.json", "models/config.json", "kept/.gitkeep", "data/in/deep"):
+        project.write(name, "old")
+    crowd(project, "data/{}.txt")
+    os.truncate(project.write("models/weights", "old"), 40 * 2**20)
+    project.git("init", "-q")
+    return project
+
+
+def crowd(project, pattern):
+    for number in range(CROWD + 1):
+        project.write(pattern.format(number), "old")
+
+
+def copy_of(project, settings="", editable=()):
+    project.write("evalkit.toml", f"{settings}\n{PYTHON_ADAPTER}")
+    return closing(Scratch(load_project(project.root), editable))
+
+
+def python_in(scratch, code):
+    env = os.environ | agent_variables(Context(Variant(str(scratch.root), scratch.env), 10))
+    words = [sys.executable, "-c", f"import os, pathlib, shutil, sqlite3\n{code}"]
+    return subprocess.run(words, cwd=scratch.root, env=env, capture_output=True, text=True)
+
+
+def contents(root):
+    found = {}
+    for name in ("data", "models", "state"):
+        for parent, _, files in os.walk(root / name, followlinks=True):
+            for file in files:
+                with open(f"{parent}/{file}", "rb") as stream:
+                    found[os.path.relpath(stream.name, root)] = stream.read(9), stream.seek(0, 2)
+    return found
+
+
+def test_only_bulk_is_linked_and_all_can_be_read(heavy):
+    crowd(heavy, "kept/{}.txt")
+    crowd(heavy, "dist/{}.js")
+    heavy.write("dist/0.js.map", "old")
+    heavy.write("data/prepare.py", "")
+    with copy_of(heavy) as scratch:
+        linked = {path for path in scratch.root.rglob("*") if path.is_symlink()}
+        assert linked == {scratch.root / name for name in ("data", "kept", "models/weights")}
+        assert contents(scratch.root) == contents(heavy.root)
+    code = {path.relative_to(heavy.root).parts[0] for path in code_files(load_project(heavy.root))}
+    assert code == {"agent.py", "dist"}
+
+
+@pytest.mark.slow
+def test_pythons_writes_reach_neither_the_original_nor_the_next_fault(heavy, caplog):
+    with closing(sqlite3.connect(heavy.root / "data/store")) as database:
+        database.execute("create table seen (n)")
+    (heavy.root / "latest").symlink_to("data/in")
+    before = contents(heavy.root)
+    writes = [
+        "open('latest/deep', 'w').write('new')",
+        "open('data/1.txt', 'a').write('new'); assert open('data/1.txt').read() == 'oldnew'",
+        "open('models/weights', 'r+').write('new'); open('state/cache.json', 'w')",
+        "os.makedirs('data/a/b'); open('data/a/b/c', 'x'); os.remove('data/2.txt')",
+        "os.replace('data/3.txt', 'data/4.txt'); open('data/4.txt', 'w')",
+        "sqlite3.connect('file:data/store', uri=True).executescript('create table more (n)')",
+        "os.chdir('data/in'); open('deep', 'w')",
+        "shutil.rmtree('data'); shutil.rmtree('models')",
+    ]
+    for write in writes:
+        with copy_of(heavy) as scratch:
+            for _ in range(2):
+                with scratch.patched({}):
+                    assert python_in(scratch, write).stderr == ""
+                    assert contents(scratch.root) != before
+                assert contents(scratch.root) == before == contents(heavy.root), write
+    assert not caplog.text
+
+
+def test_a_write_that_cannot_be_led_to_the_copy_fails_or_is_named(heavy, caplog):
+    resolved = "pathlib.Path('data/1.txt').resolve().write_text('new')"
+    with copy_of(heavy) as scratch, scratch.patched({}):
+        assert "always_copy" in python_in(scratch, resolved).stderr
+        (scratch.root / "data/unguarded").touch()
+    assert caplog.messages[0].startswith("data changed")
+    with copy_of(heavy, 'always_copy = ["data"]') as scratch:
+        assert python_in(scratch, resolved).stderr == ""
+    assert (heavy.root / "data/1.txt").read_text() == "old"
+
+
+def test_what_takes_faults_is_copied_and_what_is_excluded_is_absent(heavy):
+    with copy_of(heavy, 'exclude = ["models/", "*.json", "deep"]', ["data/in/deep"]) as scratch:
+        assert not (scratch.root / "models").exists()
+        assert os.listdir(scratch.root / "state") == []
+        with scratch.patched({"data/in/deep": b"new"}):
+            assert (scratch.root / "data/in/deep").read_text() == "new"
+            assert (heavy.root / "data/in/deep").read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matched"),
+    [
+        ("data", ["data", "a/data"]),
+        ("/data", ["data"]),
+        ("./data/", ["data"]),
+        ("data/**", ["data"]),
+        ("**/data", ["data", "a/data"]),
+        ("a/**/*.bin", ["a/x.bin"]),
+    ],
+)
+def test_patterns(tmp_path, pattern, matched):
+    names = ["data", "a/data", "metadata", "a/x.bin"]
+    assert [name for name in names if tmp_path / name in Patterns(tmp_path, [pattern])] == matched
+
+
+def test_an_unreadable_ignored_folder_stops_nothing(heavy, monkeypatch):
+    def refusing(function):
+        def call(path=".", *args, **options):
+            if str(path) == str(heavy.root / "state"):
+                raise PermissionError(13, "Permission denied", str(path))
+            return function(path, *args, **options)
+
+        return call
+
+    # Modes do not bind root, who runs the tests in many containers.
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir))
+    monkeypatch.setattr(os, "listdir", refusing(os.listdir))
+    monkeypatch.setattr(data.os, "access", lambda path, mode: path != heavy.root / "state")
+    with copy_of(heavy) as scratch:
+        assert (scratch.root / "state").is_symlink()
+    assert [*code_files(load_project(heavy.root))] == [heavy.root / "agent.py"]
+
+
+def test_a_folder_swapped_for_a_link_is_restored_without_going_through_it(heavy):
+    before = contents(heavy.root)
+    with copy_of(heavy) as scratch:
+        with scratch.patched({}):
+            shutil.rmtree(scratch.root / "state")
+            (scratch.root / "state").symlink_to(heavy.root / "state")
+        assert not (scratch.root / "state").is_symlink()
+        assert contents(scratch.root) == before == contents(heavy.root)
+
+
+@pytest.mark.slow
+def test_an_agent_reads_and_writes_ignored_data_under_a_probe(heavy):
+    logging = """
+with open('data/1.txt', 'a') as log:
+    print('', LIMIT, file=log)
+assert set(open('data/1.txt').read().split()) == {'old', str(LIMIT)}
+"""
+    heavy.write("agent.py", RULE + logging)
+    write_probes(heavy, probe("limit", "large", RAISE_LIMIT, file="agent.py"))
+    before = contents(heavy.root)
+    assert outcomes(run_probes(heavy)) == {"limit": "caught"}
+    assert contents(heavy.root) == before
