@@ -87,6 +87,7 @@ def probes_schema() -> Schema:
         "edits": one_or_list(edit),
         "env": mapping_of(TEXT),
         "breaks": one_or_list(TEXT),
+        "run": {"type": "array", "items": TEXT, "minItems": 1},
     }
     probe = closed(PROBE_KEYS, shapes, "id", "breaks") | having_any(("edits", "env"))
     return {**one_or_list(ref("probe"), least=0), "definitions": {"probe": probe}}
