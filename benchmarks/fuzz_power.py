@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from tests.proof.fuzz_faults import FAULTS
-from tests.proof.guard_faults import GUARD_FAULTS, build, calls_in
+from tests.proof.guard_faults import GUARD_FAULTS, build, calls_in, focus
 from tests.support import Project
 
 SEEDS = range(11, 21)
@@ -48,6 +48,8 @@ def measure_guard(name: str) -> bool:
     fault = GUARD_FAULTS.get(name)
     with tempfile.TemporaryDirectory() as folder:
         project = build(Project(folder), fault)
+        if fault:
+            focus(project, fault)
         words = ("fuzz", "--model", "--json", "--seed")
         reports = [project.cli(*words, seed, timeout=600).json for seed in SEEDS]
     if fault is None:

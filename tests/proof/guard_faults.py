@@ -148,6 +148,12 @@ def build(project, fault=None):
     return project.setup(CASES, agent, 'sources = ["agent.py"]', TAP + 'error_when = "^Error"\n')
 
 
+def focus(project, fault):
+    """With one invariant, the search ends at its finding."""
+    rows = [row for row in CASES.split("\n") if "- {id" not in row or fault.invariant in row]
+    project.write("cases/dev/cases.yaml", "\n".join(rows))
+
+
 def calls_in(case):
     answers = [answer for turn in case.get("turns", [case]) for answer in turn["model"]]
     calls = [answer["call"] for answer in answers if "call" in answer]
