@@ -115,7 +115,7 @@ def mutate_suite(
     progress = MutationProgress(session, chosen, report.fingerprints)
     results, doubts = progress.results, []
     report.against = settings.against
-    report.checks = digest(progress.judges.basis) if progress.bench.checks else ""
+    report.checks = digest(progress.judges.basis) if progress.judges.checks else ""
     try:
         if not chosen:
             where = f"the lines changed since {settings.since}" if settings.since else "sources"
