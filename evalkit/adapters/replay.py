@@ -1,11 +1,9 @@
 """The `replay` adapter: recorded conversations stand in for the agent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from evalkit.adapters.base import (
     HOOKS,
@@ -16,6 +14,7 @@ from evalkit.adapters.base import (
     Session,
     Settings,
 )
+from evalkit.adapters.log_index import LogIndex
 from evalkit.adapters.replies import REPLY_KEYS, observe, pick
 from evalkit.model.errors import AgentError, Problem, Refused
 from evalkit.model.observation import FIELDS
@@ -26,8 +25,10 @@ from evalkit.syntax.json_data import DuplicateKey, decode
 from evalkit.traffic.endings import refuse_if_cut, require_finished
 from evalkit.traffic.keys import key_with_calls
 from evalkit.traffic.messages import overlay, read_conversation
+from evalkit.traffic.traces.spans import ENVELOPES, Span, is_span, spans_in
+from evalkit.traffic.traces.turns import read_traces
 
-_BOM = b"\xef\xbb\xbf"
+_CASE = "evalkit.case"
 _FINAL_FIELDS = ("state", "trace", "usage")
 
 
@@ -41,23 +42,33 @@ class ReplaySettings(Settings, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Recording:
-    """Where one conversation lies. It is read when needed, so that logs need not fit in memory."""
+    """One conversation. It is read when needed, so that logs need not fit in memory."""
 
-    path: Path
-    name: str
-    line: int
-    start: int
-    size: int
+    index: LogIndex
+    number: int
+
+    @property
+    def path(self) -> Path:
+        return self.index.place(self.number)[0]
+
+    @property
+    def name(self) -> str:
+        return self.index.place(self.number)[1]
+
+    @property
+    def line(self) -> int:
+        return self.index.place(self.number)[2]
 
     def fields(self, settings: Settings) -> dict[str, Any]:
-        with self.path.open("rb") as stream:
-            stream.seek(self.start)
-            raw = stream.read(self.size)
         try:
-            record = decode(raw)
+            records = [decode(raw) for raw in self.index.read(self.number)]
         except ValueError as error:
             raise AgentError(f"not one conversation as JSON: {error}") from None
-        return _mapped(record, settings)
+        if not self.index.is_traced(self.number):
+            return _mapped(records[0], settings)
+        traced = {"case": _case_in(list(spans_in(records))), "spans": records}
+        # The map may be meant for other files, and find nothing here.
+        return traced | {k: v for k, v in pick(settings.map, traced).items() if v is not None}
 
     def exchanges(self, settings: Settings) -> list[Exchange]:
         try:
@@ -74,19 +85,19 @@ class ReplayAdapter(Adapter):
 
     def __init__(self, settings: ReplaySettings, context: Context) -> None:
         super().__init__(settings, context)
-        self.recordings: dict[str, list[Recording]] = {}
         if not settings.path:
             raise CannotStart('it has no recordings; add path = "recordings.jsonl"')
-        problems = []
+        problems, files = [], []
         for pattern in settings.folders:
             paths = expand(context.root, pattern)
             if not paths:
                 problems.append(Problem(None, None, f"path {show(pattern)} matches no recording"))
             for path in paths:
                 inside = path.is_relative_to(context.root)
-                name = str(path.relative_to(context.root) if inside else path)
-                problems += self._index(path, name)
-        if problems:
+                files.append((path, str(path.relative_to(context.root) if inside else path)))
+        index = LogIndex(files)
+        self.recordings = self._by_case(index, problems)
+        if problems := problems + index.problems:
             raise Refused(problems)
 
     def open(self, conversation: Conversation) -> Session:
@@ -96,8 +107,9 @@ class ReplayAdapter(Adapter):
         return len(self.recordings.get(case, ()))
 
     def withhold(self, cases: Iterable[str]) -> None:
-        for case in cases:
-            self.recordings.pop(case, None)
+        withheld = set(cases)
+        if any(case in self.recordings for case in withheld):
+            self.recordings = {k: v for k, v in self.recordings.items() if k not in withheld}
 
     def play_back(self, case: str, trial: int) -> list[Exchange]:
         recordings = self.recordings.get(case, [])
@@ -110,19 +122,14 @@ class ReplayAdapter(Adapter):
         hint = f"; the nearest is {show(guess)}" if guess else ""
         raise AgentError(f"no recording has this case's id as its `case`{hint}")
 
-    def _index(self, path: Path, name: str) -> list[Problem]:
-        problems = []
-        try:
-            for recording in find_recordings(path, name):
-                try:
-                    self.recordings.setdefault(self._case_of(recording), []).append(recording)
-                except AgentError as error:
-                    problems.append(Problem(name, recording.line, str(error)))
-        except Refused as refusal:
-            problems += refusal.problems
-        except OSError as error:
-            problems.append(Problem(name, None, f"cannot be read: {error.strerror}"))
-        return problems
+    def _by_case(self, index: LogIndex, problems: list[Problem]) -> Mapping[str, list[Recording]]:
+        found: dict[str, list[Recording]] = {}
+        for recording in (Recording(index, number) for number in range(len(index))):
+            try:
+                found.setdefault(self._case_of(recording), []).append(recording)
+            except AgentError as error:
+                problems.append(Problem(recording.name, recording.line, str(error)))
+        return found
 
     def _case_of(self, recording: Recording) -> str:
         try:
@@ -140,71 +147,46 @@ class LogAdapter(ReplayAdapter):
 
     def case_named_in(self, recording: Recording) -> str | None:
         try:
-            return super()._case_of(recording)
+            return self._case_of(recording)
         except AgentError:
             return None
 
-    def _case_of(self, recording: Recording) -> str:
-        return str(len(self.recordings))
+    def _by_case(self, index: LogIndex, problems: list[Problem]) -> Mapping[str, list[Recording]]:
+        return _Numbered(index)
 
 
-def find_recordings(path: Path, name: str) -> Iterator[Recording]:
-    """One conversation on each line, or a JSON list of them, or just one."""
-    with path.open("rb") as stream:
-        start = len(_BOM) if stream.read(len(_BOM)) == _BOM else 0
-    if path.suffix.lower() != ".jsonl":
-        opening = next((line.strip() for line in _lines(path, name) if line.strip()), b"")
-        if opening.startswith(b"[") or not _is_json(opening):
-            yield from _in_document(path, name, b"".join(_lines(path, name)), start)
-            return
-    for number, line in enumerate(_lines(path, name), 1):
-        if line.strip():
-            yield Recording(path, name, number, start, len(line))
-        start += len(line)
+class _Numbered(Mapping[str, list[Recording]]):
+    """Makes each recording when it is asked for, since a log may hold millions."""
+
+    def __init__(self, index: LogIndex) -> None:
+        self._index = index
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, range(len(self)))
+
+    def __getitem__(self, name: str) -> list[Recording]:
+        if not name.isdecimal() or int(name) >= len(self):
+            raise KeyError(name)
+        return [Recording(self._index, int(name))]
 
 
-def _lines(path: Path, name: str) -> Iterator[bytes]:
-    """Each line as it lies on disk, with its ending, so that sizes add up to offsets."""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
-        for number, line in enumerate(stream, 1):
-            try:
-                yield line.encode()
-            except UnicodeEncodeError:
-                message = "this is not UTF-8; save the file as UTF-8"
-                raise Refused([Problem(name, number, message)]) from None
+def _case_in(spans: list[Span]) -> Any:
+    spans.sort(key=lambda span: (span.start, -span.end))
+    named = [span.attributes[_CASE] for span in spans if _CASE in span.attributes]
+    return [*named, *(id for span in spans for id in span.sessions), spans[0].trace][0]
 
 
-def _is_json(data: bytes) -> bool:
-    try:
-        msgspec.json.decode(data, type=msgspec.Raw)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
-
-
-def _in_document(path: Path, name: str, data: bytes, offset: int) -> Iterator[Recording]:
-    try:
-        items = msgspec.json.decode(data, type=list[msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
-        if data.strip():  # one conversation, or damage that reading it will name
-            yield Recording(path, name, _damaged_line(data), offset, len(data))
-        return
-    line, counted, end = 1, 0, 0
-    for item in items:
-        start = data.index(bytes(item), end)
-        line += data.count(b"\n", counted, start)
-        counted, end = start, start + len(item)
-        yield Recording(path, name, line, offset + start, len(item))
-
-
-def _damaged_line(data: bytes) -> int:
-    import json  # unlike msgspec, it says on which line it stopped
-
-    try:
-        json.loads(data)
-    except (ValueError, RecursionError) as error:
-        return getattr(error, "lineno", 1)
-    return 1
+def _messages_in(record: dict[str, Any]) -> Any:
+    """Gemini's are `contents` or `history`, and LangGraph's lie in a state or a checkpoint."""
+    if record.get("messages") is not None or "input" in record or "text" in record:
+        return record.get("messages")
+    states = (record.get(key) for key in ("values", "channel_values"))
+    inner = [state.get("messages") for state in states if isinstance(state, dict)]
+    found = (record.get("contents"), record.get("history"), *inner)
+    return next((each for each in found if isinstance(each, list)), None)
 
 
 def _mapped(record: Any, settings: Settings) -> dict[str, Any]:
@@ -216,7 +198,8 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
     refuse_if_cut(record)
     if record.get("incomplete_details"):
         require_finished(record, record)
-    if record.get("actions") and (record.get("turns") or record.get("messages")):
+    messages = _messages_in(record)
+    if record.get("actions") and (record.get("turns") or messages or record.get("spans")):
         advice = 'put each in its turn, or drop them with map = { actions = "`null`" }'
         raise AgentError(f"the actions beside its turns or messages would go unseen; {advice}")
     if record.get("turns") is not None:
@@ -227,11 +210,13 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
             (turn.get("input"), observe(_without(turn, "input"), {}, settings.error_when))
             for turn in turns
         ]
-    elif record.get("messages") is not None:
-        pairs = read_conversation(record["messages"], settings.error_when)
+    elif messages is not None:
+        pairs = read_conversation(messages, settings.error_when)
     elif "input" in record or "text" in record:
         reply = {key: record[key] for key in FIELDS if key in record}
         pairs = [(record.get("input"), observe(reply, {}, settings.error_when))]
+    elif is_span(record) or any(key in record for key in ENVELOPES):
+        pairs = read_traces(spans_in(record), settings.error_when)
     else:
         keys = ", ".join(key for key in record if key not in REPLY_KEYS)
         advice = 'try map = { messages = "..." } in a replay adapter'

@@ -81,7 +81,7 @@ def read_stored(entries: Any) -> list[Message]:
     messages = []
     for number, entry in enumerate(entries, 1):
         try:
-            with expecting("OpenAI's or Anthropic's messages", entry):
+            with expecting("any messages that evalkit reads", entry):
                 messages += _read_entry(entry)
         except AgentError as error:
             raise AgentError(f"message {number}: {error}") from None

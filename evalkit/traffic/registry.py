@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from evalkit.traffic import ai_sdk, langchain
 from evalkit.traffic.anthropic import Messages
 from evalkit.traffic.chat import Chat
 from evalkit.traffic.format import Api
@@ -12,7 +13,11 @@ from evalkit.traffic.responses import Responses
 
 CHAT, RESPONSES, MESSAGES, GEMINI = Chat(), Responses(), Messages(), Gemini()
 APIS: tuple[Api, ...] = (RESPONSES, GEMINI, CHAT, MESSAGES)
-STORED: tuple[Callable[[Json], list[Message] | None], ...] = tuple(api.stored for api in APIS)
+STORED: tuple[Callable[[Json], list[Message] | None], ...] = (
+    langchain.stored,
+    ai_sdk.stored,
+    *(api.stored for api in APIS),
+)
 """Readers of one entry in a list of messages. A framework's format needs only this."""
 
 

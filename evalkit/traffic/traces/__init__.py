@@ -1,0 +1,1 @@
+"""OpenTelemetry traces: spans, read by their convention into steps, and steps into turns."""
