@@ -105,7 +105,18 @@ def _other_name(matcher: Any, action: Action) -> Difference | None:
 def _compare(matcher: Any, action: Action) -> Difference | None:
     if (found := _other_name(matcher, action)) or isinstance(matcher, str):
         return found
-    return compare(_as_value_matcher(matcher), action)
+    return _not_captured(matcher, action) or compare(_as_value_matcher(matcher), action)
+
+
+def _not_captured(matcher: Any, action: Action) -> Difference | None:
+    """A trace may name a call and leave out its content."""
+    lacking = [key for key in action.get("not_captured", ()) if key in matcher]
+    if not lacking:
+        return None
+    rest = {key: wanted for key, wanted in matcher.items() if key not in lacking}
+    note = "That was not observed. Have the traces capture content."
+    unknown = Difference(lacking[0], "be", matcher[lacking[0]], None, note, undecided=True)
+    return compare(_as_value_matcher(rest), action) or unknown
 
 
 def _screen(matcher: Any, action: Action) -> Difference | None:
@@ -114,6 +125,8 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
         return found
     if list(matcher) == ["$in"]:
         return _screen_any(matcher["$in"], action)
+    if found := _not_captured(matcher, action):
+        return _of_call(found, action)
     # With no name the matcher meets every tool, and most rightly lack its arguments.
     mode = NEGATED if "name" in matcher else Mode(negated=True)
     if action.get("args") is None:

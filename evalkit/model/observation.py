@@ -1,6 +1,6 @@
 """What an adapter saw of one turn."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Status = Literal["ok", "error", "unknown"]
 STATUSES = ("ok", "error", "unknown")
@@ -15,6 +15,8 @@ class Action(TypedDict):
     args: Any
     status: Status | None
     result: Any
+    not_captured: NotRequired[list[str]]
+    """Which of `args` and `result` a trace left out. They are then None."""
 
 
 class Prompt(TypedDict):

@@ -121,7 +121,7 @@ def _invocation(part: Json, name: str) -> list[Part]:
 
 
 def _result(part: Json) -> Result:
-    value = part.get("output", part.get("result", part.get("error")))
+    value: Any = part.get("output", part.get("result", part.get("error")))
     has_failed = bool(part.get("isError")) or part["type"] == "tool-error"
     kind = value.get("type") if "output" in part and isinstance(value, dict) else None
     if kind in _FAILED or (kind in ("text", "json", "content") and "value" in value):

@@ -8,7 +8,8 @@ from evalkit.traffic.parts import Call, Json, Message, Part, Unreadable
 from evalkit.traffic.responses import Responses
 
 _ROLES = {
-    **{"human": "user", "ai": "assistant"},
+    "human": "user",
+    "ai": "assistant",
     **{role: role for role in ("user", "assistant", "system", "developer", "tool", "function")},
 }
 _TYPES = ("human", "ai", "system", "tool", "function", "chat", "generic", "remove")

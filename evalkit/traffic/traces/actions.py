@@ -110,6 +110,11 @@ def _action(
         action["status"] = "error"
         if action["result"] is None:
             action["result"] = error or None
+    lacking = ["args"] if args is None else []
+    if action["status"] == "ok" and result is not None and result.content is None:
+        lacking.append("result")
+    if lacking:
+        action["not_captured"] = lacking
     return action
 
 

@@ -10,10 +10,15 @@ from evalkit.traffic.traces.said import captured, from_chat
 from evalkit.traffic.traces.spans import Span, unflatten
 
 _KINDS: dict[str, Kind] = {
-    **{"LLM": "model", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain", "UNKNOWN": "chain"},
+    "LLM": "model",
+    "TOOL": "tool",
+    "AGENT": "agent",
+    "CHAIN": "chain",
+    "UNKNOWN": "chain",
     **dict.fromkeys(("RETRIEVER", "RERANKER", "EMBEDDING", "GUARDRAIL"), "aside"),
     **dict.fromkeys(("EVALUATOR", "PROMPT"), "aside"),
 }
+_NO_ARGUMENTS: Json = {"arguments": {}}
 _ASKED = ("input", "task", "question", "query", "prompt", "message", "user_msg")
 _ANSWERED = ("output", "final_output", "answer", "response", "raw")
 
@@ -21,6 +26,9 @@ _ANSWERED = ("output", "final_output", "answer", "response", "raw")
 class OpenInference(Convention):
     def kind(self, span: Span) -> Kind | None:
         kind = span.attributes.get("openinference.span.kind")
+        is_handoff = str(span.name).startswith("handoff") and "tool.name" not in span.attributes
+        if kind == "TOOL" and is_handoff:  # it repeats the model's call of transfer_to_...
+            return "aside"
         return None if kind is None else _KINDS.get(str(kind).upper(), "unknown")
 
     def inputs(self, span: Span) -> list[Any]:
@@ -69,7 +77,8 @@ def _numbered(span: Span, key: str, role: str) -> list[Any]:
     for item in whole if isinstance(whole, list) else unflatten(span.attributes, key):
         message = _inner(item, "message")
         blocks = [_inner(block, "message_content") for block in message.get("contents", ())]
-        calls = [_inner(call, "tool_call") for call in message.get("tool_calls", ())]
+        # Empty arguments are left out, and hidden ones replaced.
+        calls = [_NO_ARGUMENTS | _inner(c, "tool_call") for c in message.get("tool_calls", ())]
         if name := message.get("function_call_name"):
             calls.append({"name": name, "arguments": message.get("function_call_arguments_json")})
         blocks = [{"type": "text"} | block for block in blocks if block.get("type") != "tool_use"]
