@@ -46,12 +46,12 @@ class AdapterSpec(Struct, frozen=True):
 class Variant(Struct, frozen=True):
     """Which tree the agent runs from, and with what environment.
 
-    `preload` names dependencies that may be imported once, ahead of many variants.
+    `trace` is a file in which a Python agent's workers note what runs, and the folder to watch.
     """
 
     root: str
     env: dict[str, str] = {}
-    preload: tuple[str, ...] = ()
+    trace: tuple[str, str] | None = None
 
 
 class Settings(Struct, frozen=True, kw_only=True):

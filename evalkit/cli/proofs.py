@@ -54,6 +54,7 @@ def mutate(
     resume: Annotated[bool, switch("--resume", "go on with a stopped run (the default)")] = False,
     promote: Annotated[str | None, text("ID", "write this mutant out as a probe")] = None,
     everything: Annotated[bool, switch("--all", "print every survivor, edit and rule")] = False,
+    quick: Annotated[bool, switch("--quick", "stop at each mutant's first catch or crash")] = False,
 ) -> Answer:
     """Make faults by machine, and see which the cases catch."""
     workspace = flags.workspace()
@@ -63,7 +64,7 @@ def mutate(
         return Answer(
             "green", lambda: about, lambda out: print_promotion(out, file, result.outcome)
         )
-    mutated = workspace.mutate(flags.shard, since=since, sample=sample, seed=seed)
+    mutated = workspace.mutate(flags.shard, quick=quick, since=since, sample=sample, seed=seed)
     return mutation_answer(workspace.project, mutated, everything)
 
 

@@ -24,6 +24,7 @@ from evalkit.model.taping import TapeMode
 from evalkit.model.watch import Watch, unwatched
 from evalkit.model.wording import unknown
 from evalkit.proof.mutation.against import NO_AGENT, judging_checks
+from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.probes.files import Probe, edited_files, load_probes
 from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
@@ -202,6 +203,17 @@ class GateContext:
 
     @cached_property
     def mutation_report(self) -> MutationReport:
+        """Under a budget, the whole matrix might be unaffordable if it were needed afterwards."""
+        is_limited = self.budget.is_limited or self.project.config.mutation.max_calls is not None
+        return self._mutated("whole" if is_limited else "exact")
+
+    def whole_mutation_report(self) -> MutationReport:
+        """With every witness of each mutant."""
+        if "mutation_report" not in vars(self) or self.mutation_report.quick:
+            self.mutation_report = self._mutated("whole")
+        return self.mutation_report
+
+    def _mutated(self, depth: Depth) -> MutationReport:
         settings = self.project.config.mutation
         if settings.has_cases:
             self.need_cases()
@@ -213,7 +225,10 @@ class GateContext:
             raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
         with self.budget.narrowed(settings.max_calls):
             report = mutate_suite(
-                self.session, settings, partial(store_report, self.project, REPORT_FILE)
+                self.session,
+                settings,
+                partial(store_report, self.project, REPORT_FILE),
+                depth=depth,
             )
         if report.interrupted:
             raise KeyboardInterrupt

@@ -90,9 +90,9 @@ class ProofSession:
     def may_go_live(self) -> bool:
         return self.budget.is_limited and self.job.tape.mode != "replay"
 
-    def experimenter(self, preload: tuple[str, ...] = (), *, patient: bool = False) -> Experimenter:
+    def experimenter(self, *, patient: bool = False) -> Experimenter:
         live = (lambda: self._live_control) if self.control.replies and self.may_go_live else None
-        return Experimenter(self.sandbox, self.control, preload, patient=patient, live_control=live)
+        return Experimenter(self.sandbox, self.control, patient=patient, live_control=live)
 
     def cost_to_settle(self, faults: int) -> Estimate | None:
         """What it would take to try so many faults that diverged with the real model."""

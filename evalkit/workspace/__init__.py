@@ -132,11 +132,19 @@ class Workspace:
         with self.gate_context(self.options.tape) as context:
             return probe(context, ids, parts)
 
-    def mutate(self, shard: tuple[int, int] | None = None, **settings: str | int | None) -> Mutated:
+    def mutate(
+        self,
+        shard: tuple[int, int] | None = None,
+        *,
+        quick: bool = False,
+        **settings: str | int | None,
+    ) -> Mutated:
         """`settings` that are not None override those of [mutation]."""
         from evalkit.workspace.mutating import mutate
 
-        return mutate(self.project, self.options, self.watch, shard, settings)
+        return mutate(
+            self.project, self.options, self.watch, shard, settings, "quick" if quick else "whole"
+        )
 
     def promote(self, mutant: str) -> tuple[str, MutantResult]:
         """The file of the new probe, and what the mutant does today."""

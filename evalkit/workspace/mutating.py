@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from evalkit.model.watch import Watch
 from evalkit.proof.mutation.against import NO_AGENT, judging_checks
+from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.mutation.shards import store_shard
 from evalkit.proof.session import ProofSession
@@ -41,6 +42,7 @@ def mutate(
     watch: Watch,
     shard: tuple[int, int] | None,
     overrides: Mapping[str, str | int | None],
+    depth: Depth,
 ) -> Mutated:
     given = {**overrides, "max_calls": options.max_calls}
     settings = replace(project.config.mutation, **{k: v for k, v in given.items() if v is not None})
@@ -54,5 +56,5 @@ def mutate(
             store_report(project, REPORT_FILE, report)
 
     with mutation_session(project, options, watch) as session:
-        report = mutate_suite(session, settings, store, shard, options.scheduler)
+        report = mutate_suite(session, settings, store, shard, options.scheduler, depth)
     return Mutated(report, shard_folder)

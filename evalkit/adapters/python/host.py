@@ -5,12 +5,10 @@ It may be the agent's own Python, so all that this file imports needs only Pytho
 
 from __future__ import annotations
 
-import importlib
+import gc
 import os
-import re
 import sys
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalkit.adapters.python import bytecode, copy_on_write
 from evalkit.adapters.python.checkout import Checkout
@@ -20,7 +18,11 @@ from evalkit.adapters.python.service import Service
 from evalkit.adapters.python.target import describe
 from evalkit.system.channel import Channel, Message
 
-_OWN_OPERATIONS = ("preload", "compile", "enter", "fork", "move", "reap")
+if TYPE_CHECKING:
+    from evalkit.adapters.python.dependencies import Preloaded, Recorder
+    from evalkit.adapters.python.tracing import Tracer
+
+_OWN_OPERATIONS = ("preload", "enter", "list_imports", "fork", "move", "reap")
 
 
 class Host:
@@ -28,6 +30,9 @@ class Host:
         self._channel = Channel(channel_fd, _leave)
         self._service = Service(self._call_tool)
         self._pid = os.getpid()
+        self._recorder: Recorder | None = None
+        self._preloaded: Preloaded | None = None
+        self._tracer: Tracer | None = None
 
     def serve(self) -> NoReturn:
         while True:
@@ -42,39 +47,60 @@ class Host:
                 answer = encode({"error": describe(error)})
             if os.getpid() != self._pid:  # the agent forked, and its child came back here
                 os._exit(0)
+            if self._tracer:
+                self._tracer.report(request["op"])
             self._channel.send(answer)
 
     def preload(self, request: Message) -> Message:
-        """Import what every child will need. None of it may bring in the project's own code."""
-        held_before, known = held(), set(sys.modules)
-        for name in request["modules"]:
-            with suppress(Exception):
-                importlib.import_module(name)
-        files = (getattr(sys.modules[name], "__file__", None) for name in set(sys.modules) - known)
-        is_clean = all(bytecode.is_installed(file) for file in files if file and os.sep in file)
-        return {"can_fork": is_clean and can_fork(held_before)}
+        """Enter the project, and import what every fork will need."""
+        from evalkit.adapters.python.dependencies import Preloaded
 
-    def compile(self, request: Message) -> Message:
-        """Compiling an agent's patterns is often most of its import, and gives no state away."""
-        for pattern, flags in request["patterns"]:
-            re.compile(pattern, flags)
-        return {}
+        self._enter_folder(request)
+        self._preloaded = Preloaded(request["plan"], request["home"])
+        gc.freeze()  # or each fork's first collection would copy all that memory
+        return {"spoiler": self._preloaded.spoiler}
 
     def enter(self, request: Message) -> Message:
         """Become the project's process: its folder, its environment and its agent."""
-        os.chdir(request["root"])
-        os.environ.clear()
-        os.environ.update(request["env"])
+        held_before = held()
+        if self._preloaded:
+            _become(request)
+            is_current = self._preloaded.start(lambda: self._load(request), request["ports"])
+            return {"can_fork": is_current and can_fork(held_before), "is_outdated": not is_current}
+        self._enter_folder(request)
+        if request.get("home"):
+            from evalkit.adapters.python.dependencies import Recorder
+
+            self._recorder = Recorder(request["home"])
+        self._load(request)
+        if self._recorder:
+            self._recorder.note_loaded()
+        return {"can_fork": can_fork(held_before)}
+
+    def list_imports(self, request: Message) -> Message:
+        assert self._recorder
+        return self._recorder.plan()
+
+    def _enter_folder(self, request: Message) -> None:
+        _become(request)
         Checkout(request["root"]).enter()
         copy_on_write.watch()
-        held_before, inherited = held(), _compiled_patterns()
-        self._service.load(request)
-        new = _compiled_patterns() - inherited if request["lists_patterns"] else ()
-        return {"can_fork": can_fork(held_before), "patterns": new}
+        sys.path[:0] = request["path"]
+
+    def _load(self, request: Message) -> None:
+        if request.get("trace"):
+            from evalkit.adapters.python.tracing import Tracer
+
+            self._tracer = Tracer(*request["trace"])
+        self._service.load({**request, "path": []})
+        if self._tracer:
+            self._tracer.pause()
 
     def fork(self, request: Message) -> Message:
         channel_fd, log_fd = self._channel.fds
         self._channel.fds.clear()
+        if self._tracer:
+            self._tracer.pause()
         if pid := os.fork():
             os.setpgid(pid, pid)
             os.close(channel_fd)
@@ -89,6 +115,8 @@ class Host:
         # Python reseeds `random` after a fork. NumPy does not, and k trials must be k samples.
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
+        if self._tracer:
+            self._tracer.forked()
         raise _Forked
 
     def move(self, request: Message) -> Message:
@@ -112,9 +140,11 @@ class _Forked(BaseException):
     """The new child has nothing to answer: its parent does."""
 
 
-def _compiled_patterns() -> set[tuple[str, int]]:
-    keys = list(getattr(re, "_cache", ()))
-    return {key[1:] for key in keys if key[0] is str and not re.search("[\ud800-\udfff]", key[1])}
+def _become(request: Message) -> None:
+    os.chdir(request["root"])
+    for name in set(os.environ) - set(request["env"]):
+        del os.environ[name]
+    os.environ.update(request["env"])
 
 
 def main(channel_fd: int) -> NoReturn:

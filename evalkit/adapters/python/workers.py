@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.adapters.environment import agent_variables
+from evalkit.adapters.python.preloading import Preloader, preloader_of
 from evalkit.model.errors import AgentError, AgentTimeout
 from evalkit.model.wording import clip
 from evalkit.syntax.json_data import decode
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 CallTool = Callable[[str, Any], Any]
 
 _HOUSEKEEPING_SECONDS = 30
-_PRELOAD_SECONDS = 120
 _LONGEST_ERROR = 2000
 _HOST = "evalkit.adapters.python.host"
 
@@ -44,7 +44,6 @@ class Worker(OwnProcess):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._parent_lock = threading.Lock()
-        self._has_learnt = False
         self._forked_from: Worker | None = None
         self.line: Line | None = None
 
@@ -70,13 +69,6 @@ class Worker(OwnProcess):
         child = Worker(pid, fd, fd, log_fd)
         child._forked_from = self
         return child
-
-    def learn_patterns(self, patterns: list[Any]) -> None:
-        """Once only: later imports are of mutants, whose odd patterns would crowd the cache."""
-        with self._parent_lock, suppress(AgentError, OSError):
-            if not self._has_learnt:
-                self._has_learnt = True
-                self.ask({"op": "compile", "patterns": patterns}, _HOUSEKEEPING_SECONDS)
 
     def stop(self) -> int | None:
         self.kill()
@@ -115,12 +107,11 @@ _fork_server_lock = threading.Lock()
 
 def fork_server(variant: Variant, python: str = sys.executable) -> Worker:
     """Call this early, and Python starts up while the cases are still loading."""
-    # Python reads these when it starts, so a fork server serves only those who agree on them.
-    env = {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
-    key = (*env.items(), variant.preload, python)
+    env = _read_at_start(variant)
+    key = (*env.items(), python)
     with _fork_server_lock:
         if key not in _fork_servers:
-            _fork_servers[key] = _preloaded(env, variant, python) or _spawn(env, python)
+            _fork_servers[key] = _spawn(env, python)
             atexit.register(_fork_servers[key].stop)
         return _fork_servers[key]
 
@@ -148,16 +139,9 @@ def interpreter(context: Context) -> str:
     return os.path.normpath(context.root / name) if os.sep in name else name
 
 
-def _preloaded(env: dict[str, str], variant: Variant, python: str) -> Worker | None:
-    if not variant.preload:
-        return None
-    worker = _spawn(env, python)
-    request = {"op": "preload", "modules": variant.preload}
-    with suppress(AgentError):
-        if worker.ask(request, _PRELOAD_SECONDS)["can_fork"]:
-            return worker
-    worker.stop()
-    return None
+def _read_at_start(variant: Variant) -> dict[str, str]:
+    """Python reads these when it starts, so a fork server serves only those who agree on them."""
+    return {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
 
 
 class Workers:
@@ -171,8 +155,10 @@ class Workers:
             "root": str(root),
             "path": [str(root), *(os.path.normpath(root / folder) for folder in path)],
             "target": target,
-            "lists_patterns": bool(context.variant.preload),
         }
+        self._preloader = preloader_of(str(root)) if target and hasattr(os, "fork") else None
+        if self._preloader and self._preloader.is_learning:
+            self._entry["home"] = self._preloader.home
         try:
             self._template, self._can_fork = self._enter()
         except AgentError as error:
@@ -191,6 +177,10 @@ class Workers:
             worker.give_back()
 
     def close(self) -> None:
+        if self._preloader and self._preloader.is_learning and (idle := self._pool.idle):
+            with suppress(AgentError):
+                request = {"op": "list_imports"}
+                self._preloader.learn([each.ask(request, _HOUSEKEEPING_SECONDS) for each in idle])
         self._pool.close()
         if self._can_fork or self._spare:
             self._template.stop()
@@ -221,22 +211,52 @@ class Workers:
             raise AgentError(f"a further worker's import failed ({advice}): {error}") from None
 
     def _enter(self) -> tuple[Worker, bool]:
+        preloader = self._preloader
+        if preloader and preloader.plan and (entered := self._enter_preloaded(preloader)):
+            return entered
         variant, worker = self._context.variant, None
         if hasattr(os, "fork"):
             with suppress(AgentError, OSError):
                 worker = fork_server(variant, self._python).fork()
         worker = worker or _spawn(variant.env, self._python)
         try:
-            worker.line = self._context.tap.open_line() if self._context.tap else None
-            env = cleanup.environment(agent_variables(self._context, line=worker.line))
-            answer = worker.ask(self._entry | {"env": env}, self._context.start_timeout)
+            worker.line = self._open_line()
+        except BaseException as error:
+            _end_and_raise(worker, error)
+        return worker, self._load(worker, self._entry_on(worker.line))["can_fork"]
+
+    def _enter_preloaded(self, preloader: Preloader) -> tuple[Worker, bool] | None:
+        line, env = self._open_line(), _read_at_start(self._context.variant)
+        entry, agent = self._entry_on(line), repr((self._entry, self._python, env))
+        port = line.port if line else 0
+        forked = preloader.fork(entry, agent, port, lambda: _spawn(env, self._python))
+        if not forked:
+            if line:
+                line.close()
+            return None
+        worker, first_port = forked
+        worker.line = line
+        answer = self._load(worker, entry | {"ports": line and (line.host, first_port, port)})
+        if answer["is_outdated"]:
+            worker.stop()
+            return None
+        return worker, answer["can_fork"]
+
+    def _open_line(self) -> "Line | None":
+        return self._context.tap.open_line() if self._context.tap else None
+
+    def _entry_on(self, line: "Line | None") -> Message:
+        env = cleanup.environment(agent_variables(self._context, line=line))
+        return self._entry | {"env": env, "trace": self._context.variant.trace}
+
+    def _load(self, worker: Worker, entry: Message) -> Message:
+        try:
+            answer = worker.ask(entry, self._context.start_timeout)
             if worker.line:
                 worker.ask({"op": "find_leftovers"}, _HOUSEKEEPING_SECONDS)
         except BaseException as error:
             _end_and_raise(worker, error)
-        if answer["patterns"]:
-            fork_server(variant, self._python).learn_patterns(answer["patterns"])
-        return worker, answer["can_fork"]
+        return answer
 
 
 class BorrowedWorker:

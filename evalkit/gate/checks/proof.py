@@ -92,6 +92,8 @@ class Proof(Check[GateContext]):
         short, doubts = lacking([]), list(probing.doubts)
         if short and gate.can_mutate and "mutation" not in settings.skip:
             mutation = gate.mutation_report
+            if lacking([row.result for row in mutation.rows]):
+                mutation = gate.whole_mutation_report()
             short = lacking([row.result for row in mutation.rows])
             if len(mutation.rows) < mutation.chosen:
                 doubts += mutation.reasons

@@ -10,27 +10,27 @@ from evalkit.model.digest import digest
 from evalkit.model.run import Fingerprints
 from evalkit.proof.findings import Mutant, MutantResult
 from evalkit.proof.mutation.against import JudgingChecks
+from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.running import run_mutants
-from evalkit.proof.sandbox.experiment import Experimenter
-from evalkit.proof.sandbox.imports import outside_imports
-from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.store.journal import Journal
 from evalkit.suite.config import ProofSettings
-from evalkit.suite.files import files_digest, source_files
-from evalkit.suite.ignored import own_files
-from evalkit.suite.outside import outside_files
+from evalkit.suite.files import files_digest
 
 _JOURNALS = "mutating"
-_WORTH_PRELOADING = 10
 
 
 class MutationProgress:
     """The results so far, also after an interruption. `resumed` of them are an earlier run's."""
 
     def __init__(
-        self, session: ProofSession, chosen: Sequence[Mutant], fingerprints: Fingerprints
+        self,
+        session: ProofSession,
+        chosen: Sequence[Mutant],
+        fingerprints: Fingerprints,
+        depth: Depth,
     ) -> None:
+        self._depth = depth
         self._session, self._chosen, self._fingerprints = session, chosen, fingerprints
         self.results: dict[str, MutantResult] = {}
         self.resumed = 0
@@ -46,7 +46,7 @@ class MutationProgress:
             waiting = [mutant for mutant in self._chosen if mutant.id not in self.results]
             by_cases, watch = None, session.watch
             if self.judges.has_cases:
-                by_cases = run_mutants(session, waiting, _preload(session, len(waiting)), scheduler)
+                by_cases = run_mutants(session, waiting, scheduler, self._depth)
                 watch = session.watch_faults
             running = self.judges.judged(waiting, by_cases)
             with closing(running), watch("mutants", len(waiting)) as progress:
@@ -73,6 +73,7 @@ class MutationProgress:
             project.config.timeout,
             [mutant.id for mutant in self._chosen],
             *self.judges.basis,
+            *([] if self._depth == "whole" else [self._depth]),
         ]
         name = digest([basis, None if not control or control.is_noisy else control.observed])
         return Journal(project, project.reports / _JOURNALS / f"{name}.jsonl", MutantResult)
@@ -82,25 +83,3 @@ def _chosen_settings(settings: ProofSettings) -> dict[str, object]:
     """Less those that are left at their default and that the first journals did not know."""
     usual = asdict(ProofSettings())
     return {k: v for k, v in asdict(settings).items() if k == "confirm" or v != usual[k]}
-
-
-def _preload(session: ProofSession, mutants: int) -> tuple[str, ...]:
-    """The agent's dependencies, to import once for all mutants, if that changes nothing."""
-    if (
-        session.job.adapter.type != "python"
-        or session.control.is_noisy
-        or mutants < _WORTH_PRELOADING
-    ):
-        return ()
-    root = session.project.root
-    sources = source_files(session.project)
-    files = (*own_files(session.project), *sources, *outside_files(session.project))
-    own = (path.relative_to(root) if path.is_relative_to(root) else path for path in files)
-    modules = outside_imports(sources, own)
-    experimenter = Experimenter(session.sandbox, session.control, modules)
-    effect = experimenter.try_fault(Patch())
-    return (
-        ()
-        if effect.errors or effect.failed or effect.diverged or experimenter.changes(effect)
-        else modules
-    )

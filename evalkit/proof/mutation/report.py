@@ -18,6 +18,7 @@ from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult,
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.mutants import find_mutants, untried_code
 from evalkit.proof.mutation.progress import MutationProgress
+from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
@@ -72,6 +73,13 @@ class MutationReport(Concluded, Struct, kw_only=True):
     against: list[str] = field(default_factory=lambda: ["cases"])
     checks: str = ""
     """A digest of the settings of the checks that judged."""
+    quick: bool = False
+    """A row may lack assertions that would have caught its mutant too."""
+    stops_at_crashes: bool = False
+
+    @property
+    def score_is_lower_bound(self) -> bool:
+        return self.stops_at_crashes and any(map(self.counts.get, ("crashed", "timeout")))
 
 
 def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
@@ -94,6 +102,7 @@ def mutate_suite(
     store: Callable[[MutationReport], None],
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
+    depth: Depth = "whole",
 ) -> MutationReport:
     """The journal goes only once `store` has the report, so no fault between them loses work."""
     available = available_mutants(session, settings.since)
@@ -110,9 +119,11 @@ def mutate_suite(
         fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
         available=len(available),
         chosen=len(chosen),
+        quick=depth != "whole",
+        stops_at_crashes=depth == "quick",
         other_code=untried_code(session.project),
     )
-    progress = MutationProgress(session, chosen, report.fingerprints)
+    progress = MutationProgress(session, chosen, report.fingerprints, depth)
     results, doubts = progress.results, []
     report.against = settings.against
     report.checks = digest(progress.judges.basis) if progress.judges.checks else ""

@@ -16,6 +16,7 @@ from evalkit.cluster.spreading import spread
 from evalkit.model.errors import Refused
 from evalkit.model.wording import listed
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
+from evalkit.proof.mutation.quick import Depth, MutantTrier, Shortcut, plan_shortcut
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
@@ -33,15 +34,17 @@ class Setup(Struct, frozen=True):
     job: Job
     editable: list[str]
     control: Control
-    preload: tuple[str, ...]
+    shortcut: Shortcut
 
 
-def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
+def run_mutant(
+    experimenter: Experimenter, mutant: Mutant, trier: MutantTrier | None = None
+) -> MutantResult:
     text = (experimenter.sandbox.project.root / mutant.file).read_bytes().decode()
     if not text.startswith(mutant.original, mutant.start):
         raise Refused.at(mutant.file, mutant.line, "this file changed during the run; start again")
     patch = Patch({mutant.file: mutant.applied_to(text).encode()})
-    effect = experimenter.try_fault(patch)
+    effect = trier.effect_of(mutant, patch) if trier else experimenter.try_fault(patch)
     if effect.caught_by:
         return MutantResult(
             mutant.id, "caught", effect.caught_by, effect.failed, witnesses=effect.witnesses
@@ -61,22 +64,24 @@ def run_mutant(experimenter: Experimenter, mutant: Mutant) -> MutantResult:
 def run_mutants(
     session: ProofSession,
     mutants: Sequence[Mutant],
-    preload: tuple[str, ...],
     scheduler: str | None,
+    depth: Depth,
 ) -> Generator[MutantResult]:
+    shortcut = plan_shortcut(session, depth, len(mutants))
     if scheduler and mutants:
-        setup = Setup(session.project, session.job, session.editable, session.control, preload)
+        setup = Setup(session.project, session.job, session.editable, session.control, shortcut)
         yield from _on_cluster(scheduler, setup, mutants, session.budget)
         return
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     width = min(session.job.concurrency, cores or 1, len(mutants) // _MUTANTS_PER_PROCESS)
     # One budget can be kept to the call only within one process.
     if width <= 1 or session.budget.is_limited:
-        experimenter = session.experimenter(preload)
-        yield from (run_mutant(experimenter, mutant) for mutant in mutants)
+        experimenter = session.experimenter()
+        with closing(MutantTrier(experimenter, shortcut)) as trier:
+            yield from (run_mutant(experimenter, mutant, trier) for mutant in mutants)
         return
     job = replace(session.job, concurrency=session.job.concurrency // width)
-    setup = Setup(session.project, job, session.editable, session.control, preload)
+    setup = Setup(session.project, job, session.editable, session.control, shortcut)
     yield from in_processes(partial(_work, None, setup), mutants, width)
 
 
@@ -100,6 +105,8 @@ def _work(
     project = checkout.here() if checkout else setup.project
     job = moved(setup.job, project) if checkout else setup.job
     with closing(Sandbox(project, job, setup.editable, budget)) as sandbox:
-        experimenter = Experimenter(sandbox, setup.control, setup.preload)
-        gc.freeze()
-        yield from ((at, run_mutant(experimenter, mutant)) for at, mutant in mutants)
+        sandbox.preloader.plan = setup.control.imports
+        experimenter = Experimenter(sandbox, setup.control)
+        with closing(MutantTrier(experimenter, setup.shortcut)) as trier:
+            gc.freeze()
+            yield from ((at, run_mutant(experimenter, mutant, trier)) for at, mutant in mutants)

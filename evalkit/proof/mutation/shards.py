@@ -42,6 +42,8 @@ def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> 
         left_out=list({entry.case: entry for part in parts for entry in part.left_out}.values()),
         noisy=any(part.noisy for part in parts),
         interrupted=False,
+        quick=any(part.quick for part in parts),
+        stops_at_crashes=any(part.stops_at_crashes for part in parts),
     )
     doubts = [] if merged.chosen else [Reason.of("empty_shards")]
     if unrun := merged.chosen - len(merged.rows):

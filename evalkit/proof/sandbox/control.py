@@ -1,7 +1,7 @@
 """The control: the same cases on an unchanged copy, which every fault is held against."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -44,6 +44,8 @@ class Control(Struct, frozen=True):
     """Where the model's replies come from, if it is held still."""
     has_diverged: bool = False
     """The agent's requests vary by themselves, so some left their recording."""
+    imports: str = ""
+    """The preloader's plan, for other copies."""
 
     def job_of(self, job: Job) -> Job:
         return _job_of(job, self.replies)
@@ -85,7 +87,15 @@ def run_control(
             return time.monotonic() - started
 
     runs = control_runs(sandbox)
-    slowest_run = max(run([(case, number) for case in cases], advance) for number in range(runs))
+    with sandbox.preloader.learning():
+        slowest_run = run([(case, 0) for case in cases], advance)
+    for number in range(1, runs):
+        slowest_run = max(slowest_run, run([(case, number) for case in cases], advance))
+    if sandbox.preloader.has_packages and _preloading_shows(seen, sandbox.scratch):
+        sandbox.preloader.forget()
+        seen = {name: trials[:1] for name, trials in seen.items()}
+        for number in range(1, runs):
+            run([(case, number) for case in cases])
     is_steady = all(len({_failed(trial) for trial in trials}) == 1 for trials in seen.values())
     if not is_steady and (doubtful := [c for c in cases if not _is_green(c, seen[c.id])]):
         run([(case, n) for case in doubtful for n in range(runs, _TRIALS_OF_A_DOUBTFUL_CASE)])
@@ -123,7 +133,25 @@ def run_control(
         seconds=slowest_run,
         replies=replies,
         has_diverged=any(has_diverged(trial) for own in seen.values() for trial in own),
+        imports=sandbox.preloader.plan,
     )
+
+
+def _preloading_shows(seen: Mapping[str, Sequence[Trial]], scratch: Scratch) -> bool:
+    """Whether the first run, which imported everything itself, stands apart from the others."""
+    later = {name: trials[1:] for name, trials in seen.items() if trials[1:]}
+    if any(not seen[name][0].fault and all(t.fault for t in own) for name, own in later.items()):
+        return True
+
+    def verdicts_vary(runs: Mapping[str, Sequence[Trial]]) -> bool:
+        return any(len(set(map(_failed, own))) > 1 for own in runs.values())
+
+    def noise(runs: Mapping[str, Sequence[Trial]]) -> Noise:
+        return learn_noise({name: _alike(own, scratch) for name, own in runs.items()})
+
+    if verdicts_vary(later):
+        return False
+    return verdicts_vary(seen) or (bool(noise(seen)) and not noise(later))
 
 
 def _job_of(job: Job, replies: Replies | None) -> Job:

@@ -18,6 +18,7 @@ from evalkit.proof.sandbox.changes import changes_in, one_per_field
 from evalkit.proof.sandbox.control import Control, control_runs
 from evalkit.proof.sandbox.diverging import has_diverged
 from evalkit.proof.sandbox.fresh_trials import Errs, Fails, FreshTrials
+from evalkit.proof.sandbox.running_trials import RunningTrials, UnchangedAgent
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.runner.execute import NotStarted, signature
 
@@ -62,12 +63,11 @@ class Experimenter:
         self,
         sandbox: Sandbox,
         control: Control,
-        preload: tuple[str, ...] = (),
         *,
         patient: bool = False,
         live_control: Callable[[], Control] | None = None,
     ) -> None:
-        self.sandbox, self.control, self.preload = sandbox, control, preload
+        self.sandbox, self.control = sandbox, control
         self._rule = sandbox.project.config.proof.rule
         self._patient, self._live_control = patient, live_control
         job = control.job_of(sandbox.job)
@@ -111,13 +111,33 @@ class Experimenter:
         assert self._live_control is not None
         return Experimenter(self.sandbox, self._live_control(), patient=self._patient)
 
-    def _tried(self, patch: Patch, claims: Collection[str], cases: Sequence[Case]) -> Effect:
+    def try_until(
+        self,
+        patch: Patch,
+        cases: Sequence[Case],
+        until: Callable[[Trial], bool],
+        unchanged: UnchangedAgent | None,
+    ) -> Effect:
+        """No case is begun after a trial that `until` accepts."""
+        running = unchanged and RunningTrials(
+            self.sandbox, self.control, self._job, patch, unchanged
+        )
+        return self._tried(patch, (), cases, until, running)
+
+    def _tried(
+        self,
+        patch: Patch,
+        claims: Collection[str],
+        cases: Sequence[Case],
+        until: Callable[[Trial], bool] | None = None,
+        running: FreshTrials | None = None,
+    ) -> Effect:
         rounds = range(
             self._rule.effort.first_trials if self._can_repeat and not self.control.replies else 1
         )
         try:
-            with closing(self._fresh_trials(patch)) as fresh:
-                trials = fresh.run(True, [(case, n) for n in rounds for case in cases])
+            with closing(running or self._fresh_trials(patch)) as fresh:
+                trials = fresh.run(True, [(case, n) for n in rounds for case in cases], until)
                 order = {case.id: place for place, case in enumerate(cases)}
                 trials.sort(key=lambda trial: (order[trial.case], trial.verdict == "pass"))
                 failures = self._confirmed_failures(trials, claims, fresh)
@@ -170,7 +190,7 @@ class Experimenter:
         return is_live(self._job.adapter.type)
 
     def _fresh_trials(self, patch: Patch) -> FreshTrials:
-        return FreshTrials(self.sandbox, self.control, self._job, patch, self.preload)
+        return FreshTrials(self.sandbox, self.control, self._job, patch)
 
     def _confirmed_failures(
         self, trials: Sequence[Trial], claims: Collection[str], fresh: FreshTrials

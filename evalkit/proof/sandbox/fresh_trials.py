@@ -1,7 +1,7 @@
 """Draws further trials of one fault, with it and without, for the rule that confirms suspects."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
@@ -38,11 +38,9 @@ class Differs(NamedTuple):
 class FreshTrials:
     """The copy is planted and built again only when the side changes. Close it to restore it."""
 
-    def __init__(
-        self, sandbox: Sandbox, control: Control, job: Job, patch: Patch, preload: tuple[str, ...]
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, control: Control, job: Job, patch: Patch) -> None:
         self._sandbox, self._control, self._job = sandbox, control, job
-        self._patch, self._preload = patch, preload
+        self._patch = patch
         self._cases = {case.id: case for case in control.cases}
         self._planted = ExitStack()
         self._side: bool | None = None
@@ -54,15 +52,20 @@ class FreshTrials:
         self._planted.close()
         self._side = None
 
-    def run(self, with_fault: bool, trials: Sequence[tuple[Case, int]]) -> list[Trial]:
+    def run(
+        self,
+        with_fault: bool,
+        trials: Sequence[tuple[Case, int]],
+        until: Callable[[Trial], bool] | None = None,
+    ) -> list[Trial]:
         if self._side != with_fault:
             self.close()
             planting = self._sandbox.planted(self._patch if with_fault else Patch())
-            variant = replace(self._planted.enter_context(planting), preload=self._preload)
+            variant = self._planted.enter_context(planting)
             self._job, self._side = replace(self._job, variant=variant), with_fault
         if replies := self._control.replies:
             trials = [(case, replies.numbers[case.id]) for case, _ in trials]
-        done = self._sandbox.run(self._job, trials, gives_up=True)
+        done = self._sandbox.run(self._job, trials, gives_up=True, until=until)
         if not any(map(has_diverged, done)):
             return done
         with grader_for(replace(self._job, judge=None), self._sandbox.budget) as grader:

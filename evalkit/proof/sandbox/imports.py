@@ -1,6 +1,5 @@
 """Makes Python import the scratch copy, even if the project is installed or on PYTHONPATH."""
 
-import ast
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -37,21 +36,6 @@ def python_environment(
         "PYTHONPYCACHEPREFIX": "",
         "PYTHONDONTWRITEBYTECODE": "",
     }
-
-
-def outside_imports(sources: Iterable[Path], project_files: Iterable[Path]) -> tuple[str, ...]:
-    """The modules that the sources import at their top, and that the project does not hold."""
-    own = {
-        part for file in project_files if file.suffix == ".py" for part in (*file.parts, file.stem)
-    }
-    names: set[str] = set()
-    for source in sources:
-        for node in ast.parse(source.read_bytes()).body if source.suffix == ".py" else ():
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.add(node.module)
-    return tuple(sorted(name for name in names if name.partition(".")[0] not in own))
 
 
 def _import_roots(copy: Path, name: str) -> list[Path]:

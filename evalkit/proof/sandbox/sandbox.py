@@ -1,20 +1,21 @@
 """Runs cases on a scratch copy, with or without a fault in it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import AdapterSpec, Budget, Variant
+from evalkit.adapters.python.preloading import Preloader
 from evalkit.adapters.python.workers import stop_fork_servers
 from evalkit.adapters.registry import BUILT_IN, settings_of
 from evalkit.model.case import Case
 from evalkit.model.trial import Trial
 from evalkit.proof.sandbox.imports import python_environment
 from evalkit.proof.sandbox.scratch import Scratch
-from evalkit.runner.execute import Job, NotStarted, execute
+from evalkit.runner.execute import Job, NotStarted, RunTrial, execute, trial_runner
 from evalkit.suite.config import Project
 from evalkit.system.cleanup import COPY_VARIABLE
 from evalkit.system.commands import run_command
@@ -43,8 +44,10 @@ class Sandbox:
             "GIT_CEILING_DIRECTORIES": str(self.scratch.home.parent),
         }
         self.job = job
+        self.preloader = Preloader(str(self.scratch.root), str(self.scratch.home))
 
     def close(self) -> None:
+        self.preloader.close()
         stop_fork_servers(str(self.scratch.root))
         self.scratch.close()
 
@@ -70,12 +73,28 @@ class Sandbox:
         advance: Callable[[], None] | None = None,
         *,
         gives_up: bool = False,
+        until: Callable[[Trial], bool] | None = None,
     ) -> list[Trial]:
         """With `gives_up`, an endless loop is not waited for again in every case."""
+        job = replace(job, trials=trials, adapter=self._from_the_root(job.adapter))
+        running = execute(job, self.budget)
+        return self.gather(running, len(trials), advance, gives_up=gives_up, until=until)
+
+    def started(self, job: Job) -> AbstractContextManager[RunTrial]:
+        return trial_runner(replace(job, adapter=self._from_the_root(job.adapter)), self.budget)
+
+    def gather(
+        self,
+        running: Generator[Trial],
+        wanted: int,
+        advance: Callable[[], None] | None = None,
+        *,
+        gives_up: bool = False,
+        until: Callable[[Trial], bool] | None = None,
+    ) -> list[Trial]:
         done: list[Trial] = []
         timeouts, is_stopped, has_given_up = 0, False, False
-        job = replace(job, trials=trials, adapter=self._from_the_root(job.adapter))
-        with closing(execute(job, self.budget)) as running:
+        with closing(running):
             for trial in running:
                 done.append(trial)
                 if advance:
@@ -84,9 +103,10 @@ class Sandbox:
                 # Calls that are under way have been counted, so they are let finish.
                 is_stopped |= cause == "budget"
                 timeouts += cause == "timeout"
-                if has_given_up := gives_up and timeouts == _TIMEOUTS_TO_GIVE_UP:
+                has_given_up = gives_up and timeouts == _TIMEOUTS_TO_GIVE_UP
+                if has_given_up := has_given_up or bool(until and not is_stopped and until(trial)):
                     break
-        if is_stopped or not (has_given_up or len(done) == len(trials)):
+        if is_stopped or not (has_given_up or len(done) == wanted):
             raise self.budget.refusal()
         return done
 

@@ -24,6 +24,8 @@ def probe_json(report: ProbeReport) -> dict[str, Any]:
 
 def mutation_json(report: MutationReport) -> dict[str, Any]:
     return {key: getattr(report, key) for key in (*_MUTATION_KEYS, *_SHARED_KEYS)} | {
+        "quick": report.quick,
+        "score_is_lower_bound": report.score_is_lower_bound,
         "mutants": [_mutant(row) for row in report.rows],
         "rules": prompt_rules(report.rows),
     }

@@ -51,6 +51,8 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
     _print_crashes(screen, report.rows)
     if report.chosen < report.available:
         screen.field("", f"a sample of {report.chosen:,} from {report.available:,}", "dim", 0)
+    if report.score_is_lower_bound:
+        screen.field("", "without --quick, a case may catch a mutant that crashed", "dim", 0)
     if report.resumed:
         screen.field("", f"{report.resumed:,} of them from a run that was stopped", "dim", 0)
     if report.rows and report.invariants:
@@ -59,7 +61,8 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
         screen.field("invariant", witnessed, "", 0)
         if idle:
             names = listed(idle, len(idle) if everything else _NAMES_SHOWN)
-            screen.field("", f"no mutant broke {names}", "dim", 0)
+            lead = "no mutant's first catch was by" if report.quick else "no mutant broke"
+            screen.field("", f"{lead} {names}", "dim", 0)
     if report.other_code:
         names = listed(report.other_code, _NAMES_SHOWN)
         screen.field(
@@ -107,7 +110,8 @@ def _score(report: MutationReport) -> str:
     scored = counts["caught"] + counts["survived"] + counts["inert"]
     aside = "; crashes and time-outs do not count" if counts["crashed"] + counts["timeout"] else ""
     aside += "".join(f"; {counts[o]:,} {o}" for o in ("undecided", "diverged") if counts.get(o))
-    return f"score {report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
+    bound = "at least " if report.score_is_lower_bound else ""
+    return f"score {bound}{report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 
 def _one_per_remedy(rows: Sequence[Row]) -> list[Row]:
