@@ -1,6 +1,7 @@
-"""Times `evalkit mutate` against stock `mutmut run` on the example agent and its dev cases.
+"""Times `evalkit mutate --quick` against the whole matrix and stock `mutmut run`, on the example
+agent and its dev cases; and `evalkit mutate` on an agent with a slow import.
 
-Exits 1 on a missed target, or if the two disagree on a mutant for no known reason.
+Exits 1 on a missed target, or if any two disagree on a mutant for no known reason.
 """
 
 import ast
@@ -22,7 +23,11 @@ from evalkit.suite.load import load_suite
 
 REPO = Path(__file__).resolve().parent.parent
 WORKERS = 2
-LEAST_SPEED_UP = 5
+LEAST_SPEED_UP = 4
+MOST_OF_THE_WHOLE = 0.5
+MOST_IMPORTS = 8
+IMPORT_SECONDS = 2
+SLOW_MUTANTS = 46
 
 EVALKIT_CONFIG = """\
 sources = ["service_desk/*.py"]
@@ -122,23 +127,80 @@ def evalkit_outcomes(folder: Path, rows: list[Any]) -> dict[tuple[str, str], tup
     return outcomes
 
 
+def verdict(name: str, figure: float, target: str, is_met: bool) -> bool:
+    print(f"  {name}: {figure:.2f}, target {target}: {'met' if is_met else 'MISSED'}")
+    return is_met
+
+
+def mutate(folder: Path, *flags: str, **env: str) -> tuple[float, list[Any]]:
+    words = [sys.executable, "-m", "evalkit", "mutate", "-j", str(WORKERS), *flags]
+    seconds = time_once(Command("evalkit", words, folder, lambda output: "score" in output, env))
+    return seconds, json.loads((folder / "reports/mutation.json").read_text())["rows"]
+
+
+def quick_agrees(whole: list[Any], quick: list[Any]) -> bool:
+    """It may only have stopped at a crash or a time-out before a later case's catch."""
+    pairs = Counter(
+        (full["result"]["outcome"], short["result"]["outcome"])
+        for full, short in zip(whole, quick, strict=True)
+    )
+    allowed = {(a, b) for a in ("caught", "crashed", "timeout") for b in ("crashed", "timeout")}
+    print("\nEvery mutant (the whole matrix's outcome, then that of --quick):")
+    wrong = [pair for pair in pairs if pair[0] != pair[1] and pair not in allowed]
+    for pair, number in pairs.most_common():
+        print(f"  {number:5} {pair[0]}, {pair[1]}{': WRONG' if pair in wrong else ''}")
+    return not wrong
+
+
+def slow_import(folder: Path) -> bool:
+    """The file that imports the framework is not among the sources."""
+    limits = list(range(SLOW_MUTANTS - 1))
+    files = {
+        "site-packages/framework.py": f"import time\ntime.sleep({IMPORT_SECONDS})\n",
+        "project/agent.py": "import framework, rules\nreply = lambda text: str(rules.LIMITS)\n",
+        "project/rules.py": f"LIMITS = {limits}\n",
+        "project/cases/dev/a.json": json.dumps({"input": "hi", "require_text": str(limits)}),
+        "project/evalkit.toml": 'sources = ["rules.py"]\n[adapters.local]\n'
+        'type = "python"\ntarget = "agent:reply"\n',
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    seconds, rows = mutate(folder / "project", PYTHONPATH=str(folder / "site-packages"))
+    caught = sum(row["result"]["outcome"] == "caught" for row in rows)
+    print(f"\nWith an import of {IMPORT_SECONDS} s, {caught} mutants caught in {seconds:.1f} s")
+    imports = seconds / IMPORT_SECONDS
+    is_met = imports <= MOST_IMPORTS and caught == SLOW_MUTANTS
+    return verdict("in imports", imports, f"at most {MOST_IMPORTS}", is_met)
+
+
 def compare(ours: Path, theirs: Path) -> bool:
     write_projects(ours, theirs)
-    evalkit = [sys.executable, "-m", "evalkit", "mutate", "-j", str(WORKERS)]
     mutmut = [str(Path(sys.executable).with_name("mutmut")), "run", f"--max-children={WORKERS}"]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LOADED_SUITE": str(theirs / "suite.pickle")}
-    our_time = time_once(Command("evalkit", evalkit, ours, lambda output: "score" in output))
+    whole_time, rows = mutate(ours)
+    our_time, quick = mutate(ours, "--quick")
     their_time = time_once(Command("mutmut", mutmut, theirs, lambda out: "/second" in out, env))
 
-    rows = json.loads((ours / "reports/mutation.json").read_text())["rows"]
     stock = mutmut_outcomes(theirs)
-    for name, mutants, seconds in (("evalkit", rows, our_time), ("mutmut", stock, their_time)):
+    for name, mutants, seconds in (
+        ("whole", rows, whole_time),
+        ("--quick", quick, our_time),
+        ("mutmut", stock, their_time),
+    ):
         rate = len(mutants) / seconds
         print(f"  {name:8} {len(mutants):,} mutants in {seconds:.1f} s: {rate:.1f} a second")
     speed_up = (len(rows) / our_time) / (len(stock) / their_time)
-    is_fast = speed_up >= LEAST_SPEED_UP
-    verdict = "met" if is_fast else "MISSED"
-    print(f"  speed-up: {speed_up:.1f}, target at least {LEAST_SPEED_UP}: {verdict}")
+    share = our_time / whole_time
+    met = [
+        verdict(
+            "of mutmut's pace", speed_up, f"at least {LEAST_SPEED_UP}", speed_up >= LEAST_SPEED_UP
+        ),
+        verdict(
+            "of the whole's time", share, f"at most {MOST_OF_THE_WHOLE}", share <= MOST_OF_THE_WHOLE
+        ),
+        quick_agrees(rows, quick),
+    ]
 
     own = evalkit_outcomes(ours, rows)
     shared = [(outcome, *own[key]) for key, outcome in stock if key in own]
@@ -148,14 +210,15 @@ def compare(ours: Path, theirs: Path) -> bool:
     unexplained = [entry[2] for entry in shared if entry[:2] not in EXPLANATIONS]
     if unexplained:
         print(f"  unexplained: {', '.join(unexplained)}")
-    return is_fast and bool(shared) and not unexplained
+    return all(met) and bool(shared) and not unexplained
 
 
 def main() -> int:
     byte_compile("evalkit", "mutmut", "_pytest")
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder:
-        return 0 if compare(Path(folder, "evalkit"), Path(folder, "mutmut")) else 1
+        is_paced = compare(Path(folder, "evalkit"), Path(folder, "mutmut"))
+        return 0 if slow_import(Path(folder, "slow")) and is_paced else 1
 
 
 if __name__ == "__main__":

@@ -36,7 +36,9 @@ def plan_shortcut(session: ProofSession, depth: Depth, mutants: int) -> Shortcut
         return Shortcut()
     is_traced = job.adapter.type == "python" and mutants >= _WORTH_TRACING
     is_traced &= len(control.cases) > 1 or depth == "quick"
-    return Shortcut(depth, trace_reach(session.sandbox, control) if is_traced else None)
+    return Shortcut(
+        depth, trace_reach(session.sandbox, control, session.editable) if is_traced else None
+    )
 
 
 class MutantTrier:
@@ -46,7 +48,7 @@ class MutantTrier:
         reach, self._control = shortcut.reach, control
         self._guide = Guide(reach, control, sandbox.project.root) if reach else None
         stays_up = reach and reach.stands_alone and not sandbox.job.adapter.settings.get("tap")
-        self._unchanged = UnchangedAgent(sandbox) if stays_up and control.is_quick else None
+        self._unchanged = UnchangedAgent(sandbox) if stays_up else None
 
     def close(self) -> None:
         if self._unchanged:
@@ -60,7 +62,9 @@ class MutantTrier:
         cases = self._control.cases
         likeliest = self._guide.likeliest(mutant) if self._guide and len(cases) > 1 else []
         for tried in filter(None, (likeliest[: len(cases) // _SCREENED_SHARE or 1], cases)):
-            effect = self._experimenter.try_until(patch, tried, self._settles, self._unchanged)
+            # Staying up means one case at a time, so a slow one's cases go the usual way.
+            unchanged = self._unchanged if tried is not cases or self._control.is_quick else None
+            effect = self._experimenter.try_until(patch, tried, self._settles, unchanged)
             if effect.caught_by or "" in effect.errors:
                 return effect
             if effect.by_chance or effect.undecided or effect.diverged:

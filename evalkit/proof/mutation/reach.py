@@ -44,10 +44,10 @@ class Reach(Struct, frozen=True):
     stands_alone: bool
 
 
-def trace_reach(sandbox: Sandbox, control: Control) -> Reach | None:
+def trace_reach(sandbox: Sandbox, control: Control, files: Sequence[str]) -> Reach | None:
     """None unless the cases behave alike forwards and backwards, and so may be reordered."""
     lines: dict[str, set[Line]] = {name: set() for name in ("", *control.trials)}
-    names = {str(sandbox.scratch.moved(name)): name for name in sandbox.editable}
+    names = {str(sandbox.scratch.moved(name)): name for name in files}
     is_partial, is_entangled = bool(sandbox.project.config.build), False
     for cases in (control.cases, control.cases[::-1]):
         if (traced := _traced(sandbox, control, cases)) is None:

@@ -119,9 +119,9 @@ class Experimenter:
         unchanged: UnchangedAgent | None,
     ) -> Effect:
         """No case is begun after a trial that `until` accepts."""
-        running = unchanged and RunningTrials(
-            self.sandbox, self.control, self._job, patch, unchanged
-        )
+        running = None
+        if unchanged:
+            running = RunningTrials(self.sandbox, self.control, self._job, patch, unchanged)
         return self._tried(patch, (), cases, until, running)
 
     def _tried(
