@@ -27,10 +27,10 @@ def mutate(project, *flags):
 
 
 def test_it_runs_the_case_that_reaches_the_code_and_none_for_dead_code(project):
-    rules = "".join(f"def c{n}():\n    return {n}1\n" for n in range(13))
+    rules = "".join(f"def c{n}():\n    return 7{n}7\n" for n in range(13))
     rules += "def answer(text): return globals()[text]()  # pragma: no mutate\n"
-    project.setup(cases({f"c{n}": f"{n}1" for n in range(1, 13)}), LOGGED, SOURCES)
-    project.write("rules.py", rules.replace("01", "1"))
+    project.setup(cases({f"c{n}": f"7{n}7" for n in range(1, 13)}), LOGGED, SOURCES)
+    project.write("rules.py", rules)
     report, outcomes, calls = mutate(project, "--quick")
     dead = outcomes.count("inert")
     assert dead and outcomes == ["inert"] * dead + ["caught"] * 12 * dead
@@ -68,13 +68,15 @@ def test_cases_that_depend_on_their_order_keep_it(project):
             return rules.second() or rules.SEEN["a"]
     """
     project.setup(cases({"a": "done", "b": "done"}), agent, SOURCES + "concurrency = 1")
-    assert set(mutate(project.write("rules.py", rules), "--quick")[1]) == {"inert"}
+    project.write("rules.py", rules)
+    assert set(mutate(project, "--quick")[1]) == {"inert"}
 
 
 def test_an_agent_that_breaks_down_midway_catches_nothing(project):
     agent = LOGGED.replace("str(rules.answer(text))", "str(os.path.getsize(log.name) <= 10)")
     project.setup(cases({"a": "True", "b": "True"}), agent, SOURCES)
-    _, outcomes, _ = mutate(project.write("rules.py", "A = 1\nB = 1\n"), "--quick")
+    project.write("rules.py", "A = 1\nB = 1\n")
+    _, outcomes, _ = mutate(project, "--quick")
     assert outcomes == ["undecided"] * 4
 
 
@@ -84,7 +86,7 @@ def test_a_crash_makes_the_score_a_bound_but_not_the_gates(project):
         "cases": json.loads(cases({"a": "50", "b": "50", "c": "50"})),
         "invariants": [{"id": "late", "when": "input == 'c'", "forbid_text": "51"}],
     }
-    project.setup(json.dumps(suite), LOGGED, SOURCES).write("rules.py", rules)
+    project.setup(json.dumps(suite), LOGGED, SOURCES + "concurrency = 1").write("rules.py", rules)
     report, outcomes, _ = mutate(project, "--quick")
     assert (sorted(outcomes), report["score_is_lower_bound"]) == (["caught", "crashed"], True)
     assert report["invariants"][0]["proof"] == "unproven"

@@ -29,13 +29,13 @@ def can_fork(held_before: set[object]) -> bool:
         gc.collect()  # a file that nothing refers to does not count
         if held() - held_before:
             return False
-    if _native_threads() > 1:
+    if native_threads() > 1:
         # Some libraries, such as NumPy's BLAS, stop their threads when a fork comes.
         if (pid := os.fork()) == 0:
             os._exit(0)
         os.waitpid(pid, 0)
-    return _native_threads() == 1
+    return native_threads() == 1
 
 
-def _native_threads() -> int:
+def native_threads() -> int:
     return len(os.listdir("/proc/self/task")) if os.path.isdir("/proc/self/task") else 1

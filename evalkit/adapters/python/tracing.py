@@ -5,15 +5,17 @@ It may be the agent's own Python, so it needs only Python 3.8.
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
 import sys
+import threading
 from typing import Any
 
-from evalkit.adapters.python.forking import can_fork, held
+from evalkit.adapters.python.forking import can_fork, held, native_threads
 
 _ELSEWHERE = ("subprocess.", "os.fork", "os.exec", "os.posix_spawn", "os.spawn", "os.system")
-_UNTRACED = (*_ELSEWHERE, "_thread.start", "sys.settrace")
+_UNTRACED = (*_ELSEWHERE, "sys.settrace")
 
 
 class Tracer:
@@ -24,6 +26,10 @@ class Tracer:
         self._lines: set[tuple[str, int]] = set()
         self._is_partial = self._is_entangled = self._is_listening = False
         self._is_import, self._held = True, held()
+        # Not every Python announces a new thread.
+        start = _thread.start_new_thread
+        _thread.start_new_thread = lambda *args: self._in_thread() or start(*args)  # type: ignore[assignment]
+        threading.settrace(self._in_thread)
         sys.settrace(self._called)
         sys.addaudithook(self._heard)
         self._is_listening = True
@@ -43,13 +49,16 @@ class Tracer:
             record = {
                 "is_import": self._is_import,
                 "lines": [(os.path.realpath(file), line) for file, line in list(self._lines)],
-                "is_partial": is_partial,
+                "is_partial": is_partial or native_threads() > 1,
                 "is_entangled": self._is_entangled or not can_fork(self._held),
             }
             with open(self._file, "a") as stream:
                 stream.write(json.dumps(record) + "\n")
         self._lines.clear()
         self._is_import, self._is_listening = False, True
+
+    def _in_thread(self, *_: Any) -> Any:
+        self._is_partial = True
 
     def _called(self, frame: Any, event: str, argument: Any) -> Any:
         file = frame.f_code.co_filename
