@@ -28,7 +28,7 @@ class Tracer:
         self._is_import, self._held = True, held()
         # Not every Python announces a new thread.
         start = _thread.start_new_thread
-        _thread.start_new_thread = lambda *args: self._in_thread() or start(*args)  # type: ignore[assignment]
+        _thread.start_new_thread = lambda *args: self._in_thread() or start(*args)
         threading.settrace(self._in_thread)
         sys.settrace(self._called)
         sys.addaudithook(self._heard)
