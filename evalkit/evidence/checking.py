@@ -59,6 +59,11 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
         return {status: found[status] for status in get_args(Status)}
 
     @property
+    def pasts(self) -> Counter[str]:
+        """How many of the broken ones are stale, and how many invented."""
+        return Counter(citation.past for citation in self.citations if citation.past)
+
+    @property
     def red(self) -> list[Checked]:
         return [c for c in self.citations if c.status in ("broken", "weak") and not c.adopted]
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from evalkit.evidence import checking
 from evalkit.gate.context import GateContext
-from evalkit.gate.receipt import FILE, Content, Outcome, Receipt
+from evalkit.gate.receipt import DECIDING_REPORTS, FILE, Content, Outcome, Receipt
 from evalkit.model.check import Base
 from evalkit.model.errors import Problem, Refusals, Refused
 from evalkit.model.reasons import Reason, colour_of
@@ -17,7 +17,7 @@ from evalkit.proof.mutation import report as mutation
 from evalkit.proof.probes import report as probing
 from evalkit.store import holdout_log
 from evalkit.store.files import require_room, store_report
-from evalkit.store.planning import current_commit
+from evalkit.store.planning import current_commit, is_dirty
 from evalkit.store.pruning import mark_finished, prune
 
 _FILES = {
@@ -49,6 +49,7 @@ def checks_to_run(gate: GateContext, only: Sequence[str], base: Base | None) -> 
 def run_gate(gate: GateContext, content: Content, names: list[str], base: Base | None) -> Receipt:
     """`content` is from before the context read its files, so no edit can fall between them."""
     project = gate.project
+    commit, dirty = current_commit(project), is_dirty(project, DECIDING_REPORTS)
     checks = []
     stored: set[str] = set()
     for name in names:
@@ -76,7 +77,8 @@ def run_gate(gate: GateContext, content: Content, names: list[str], base: Base |
         whole=names == list(gate.checks),
         content=content.hash,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        commit=current_commit(project),
+        commit=commit,
+        dirty=bool(content.changed) or dirty,
         adapter=gate.options.adapter,
         tape=gate.options.tape or "off",
         checks=checks,

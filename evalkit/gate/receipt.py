@@ -25,6 +25,7 @@ from evalkit.suite.outside import outside_files
 from evalkit.system.writing import write_whole, writing
 
 FILE = "gate.json"
+DECIDING_REPORTS = (baseline.FILE, ratchet.FILE, WAIVERS_FILE)
 
 
 class Outcome(Struct, frozen=True):
@@ -43,7 +44,10 @@ class Outcome(Struct, frozen=True):
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
-    """`whole` says that no check was left out by --only. `runs` maps splits to stored runs."""
+    """`whole` says that no check was left out by --only. `runs` maps splits to stored runs.
+
+    `dirty` says that the content differed from `commit`, and is None if that is not known.
+    """
 
     command: str = "gate"
     ok: bool
@@ -54,6 +58,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     content: str
     finished: str
     commit: str | None
+    dirty: bool | None = None
     adapter: str | None = None
     tape: TapeMode = "off"
     checks: list[Outcome]
@@ -144,7 +149,7 @@ class Content:
         sources = {file for pattern in config.sources for file in expand(root, pattern)}
         files.update(file for file in sources if file.is_relative_to(root))
         files = {file for file in files if not file.is_relative_to(reports)}
-        files.update(reports / name for name in (baseline.FILE, ratchet.FILE, WAIVERS_FILE))
+        files.update(reports / name for name in DECIDING_REPORTS)
         named = {project.name_of(file): file for file in files}
         if outside := outside_files(project):
             outside -= {Path(os.path.realpath(file)) for file in files}

@@ -47,6 +47,8 @@ class RunHeader(Struct, frozen=True, kw_only=True):
 
     started: str
     commit: str | None
+    dirty: bool | None = None
+    """The project differed from `commit`. None if that is not known."""
     adapter: str
     adapter_type: str
     fingerprints: Fingerprints

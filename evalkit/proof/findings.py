@@ -75,8 +75,20 @@ class Mutant(Struct, frozen=True, omit_defaults=True):
         return text[: self.start] + self.replacement + text[self.start + len(self.original) :]
 
 
+class Paste(Struct, frozen=True):
+    """A case, or with `in_turn` one of its turns. `replaces` says that it has the key already."""
+
+    file: str
+    line: int
+    in_turn: bool
+    replaces: bool
+
+
 class Change(Struct, frozen=True, omit_defaults=True):
-    """One way in which a conversation differs from its control. `field` is a dotted path."""
+    """One way in which a conversation differs from its control. `field` is a dotted path.
+
+    `paste` says where the `suggestion` goes. One that an older release stored has none.
+    """
 
     case: str
     turn: int
@@ -84,6 +96,7 @@ class Change(Struct, frozen=True, omit_defaults=True):
     control: str
     seen: str
     suggestion: dict[str, Any] | None = None
+    paste: Paste | None = None
 
 
 class LeftOut(Struct, frozen=True):
@@ -120,6 +133,7 @@ class ProbeResult(Struct, frozen=True):
     failed: list[str] = []
     changes: list[Change] = []
     witnesses: list[Witness] = []
+    diff: str = ""
 
 
 class MutantResult(Struct, frozen=True):

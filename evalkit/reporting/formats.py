@@ -1,9 +1,13 @@
 """The formats of `evalkit report`. Each is imported only when it is the one asked for."""
 
 from evalkit.model.errors import Refused
+from evalkit.model.wording import listed
 from evalkit.reporting.contents import ReportContents
+from evalkit.reporting.provenance import describe_later, later_name
+from evalkit.reporting.summary import exemptions_of
 
 SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}
+_LATER_NAMED = 5
 
 
 def render(form: str, contents: ReportContents) -> bytes:
@@ -19,6 +23,11 @@ def render(form: str, contents: ReportContents) -> bytes:
         raise Refused(f"{form} lists cases, and no run is stored; use --format html or md")
     notes = {f"stale.{part}": why for part, why in contents.stale.items() if part in contents.runs}
     notes |= {f"skipped.{name}": why for name, why in contents.skipped_checks.items()}
+    notes |= {f"waived.{each.id}": f"{each.says}: {each.reason}" for each in contents.waivers}
+    if exempt := exemptions_of(contents.receipt) if contents.receipt else ():
+        notes["exempt"] = ", ".join(exempt)
+    if later := [f"{later_name(each)} {describe_later(each)}" for each in contents.later]:
+        notes["later"] = listed(later, _LATER_NAMED)
     if form == "junit":
         from evalkit.reporting.ci.junit import junit
 

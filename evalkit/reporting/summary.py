@@ -22,6 +22,7 @@ from evalkit.store.comparison import gap_between
 
 if TYPE_CHECKING:
     from evalkit.gate.receipt import Receipt
+    from evalkit.proof.fuzzing.keepers import Keeper, Keepers
 
 _CURVE_POINTS = 6
 
@@ -165,3 +166,17 @@ def exemptions_of(receipt: "Receipt") -> list[str]:
         count(receipt.exemptions[key], re.sub(r"s\b", "", plural, count=1), plural)
         for key, plural in plurals.items()
     ]
+
+
+def by_keeper(found: "Keepers") -> "dict[str, list[Keeper]]":
+    """The invariants, under the titles of what holds them."""
+    titles = {
+        "broken": "Broken by a misbehaving model",
+        "code": "Enforced by code",
+        "model": "Rests on the model",
+        "idle": "Never put to the test",
+    }
+    groups: dict[str, list[Keeper]] = {title: [] for title in titles.values()}
+    for rule in found.invariants:
+        groups[titles[rule.kept_by or ("broken" if rule.is_broken else "idle")]].append(rule)
+    return {title: rules for title, rules in groups.items() if rules}

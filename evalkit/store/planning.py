@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
@@ -13,7 +14,8 @@ from evalkit.model.run import Fingerprints, Planned, Policy, RunHeader
 from evalkit.runner.execute import Job
 from evalkit.store.tapes import is_taped
 from evalkit.suite.config import Project
-from evalkit.suite.files import expand, files_digest, source_files
+from evalkit.suite.files import TOOL_FOLDERS, expand, files_digest, source_files
+from evalkit.suite.outside import named_places
 from evalkit.suite.selection import Selection, in_split
 from evalkit.system import git
 
@@ -68,6 +70,7 @@ def describe_run(
     return RunHeader(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
         commit=current_commit(project),
+        dirty=is_dirty(project),
         adapter=adapter.name,
         adapter_type=adapter.type,
         fingerprints=fingerprints(project, suite, split, adapter, plan),
@@ -86,3 +89,22 @@ def describe_run(
 
 def current_commit(project: Project) -> str | None:
     return git.ask(project.root, "rev-parse", "--verify", "--quiet", "HEAD")
+
+
+def is_dirty(project: Project, reports: Sequence[str] = ()) -> bool | None:
+    """Whether the project differs from its commit. Of its reports, only those named count."""
+    root, folder = project.root, project.reports.resolve()
+    top = git.ask(root, "rev-parse", "--show-toplevel")
+    if top is None:
+        return None
+    reaches_out = not all(place.is_relative_to(root) for place in named_places(project))
+    words = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    listed = git.ask(root, "status", *words, "--", ":/" if reaches_out else ".")
+    if listed is None:
+        return None
+    names = (entry[3:] for entry in listed.split("\0")[:-1])
+    changed = (Path(top, name) for name in names if TOOL_FOLDERS.isdisjoint(name.split("/")))
+    if any(not file.is_relative_to(folder) or file.name in reports for file in changed):
+        return True
+    # A project that git ignores is in no commit, though git sees no change.
+    return not git.ask(root, "ls-files", "--", project.file.name)

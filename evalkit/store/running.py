@@ -179,7 +179,8 @@ def regrade(
     header = describe_run(project, suite, job, plan, selection)
     # The observations are still those of the agent as it was then.
     observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
-    header = replace(header, fingerprints=observed, commit=previous.header.commit)
+    dirty = header.dirty or previous.header.dirty
+    header = replace(header, fingerprints=observed, commit=previous.header.commit, dirty=dirty)
     outcomes = Scoreboard.of_stored(previous).outcomes
 
     def transcript(planned: Planned, number: int) -> Transcript:

@@ -78,7 +78,8 @@ def merge_runs(project: Project, parts: Sequence[StoredRun]) -> Scoreboard:
     if not len(plan) == len({planned.case.id for planned in plan}) == header.shard.size:
         raise Refused(f"the shards hold {len(plan):,} cases, and should hold {header.shard.size:,}")
     now = datetime.now(UTC).isoformat(timespec="microseconds")
-    header = replace(header, started=now, shard=None, whole=header.shard.is_of_whole)
+    dirty = any(part.header.dirty for part in parts) or header.dirty
+    header = replace(header, started=now, shard=None, whole=header.shard.is_of_whole, dirty=dirty)
     board = Scoreboard(StoredRun.create(project, header, plan))
     try:
         with board.run.trials.appending() as append:

@@ -164,7 +164,8 @@ class Workspace:
         plays_model: bool = False,
     ) -> tuple[FuzzReport, Path | None]:
         """The findings, and `file` if they were saved to it."""
-        from evalkit.proof.fuzzing.search import REPORT_FILE, Bounds, fuzz
+        from evalkit.proof.fuzzing.keepers import REPORT_FILE
+        from evalkit.proof.fuzzing.search import Bounds, fuzz
         from evalkit.proof.session import ProofSession
         from evalkit.store.found_cases import add_cases, saved_so_far
         from evalkit.workspace.loading import suite_and_job

@@ -1,22 +1,21 @@
 """Gathers the stored results that a report shows. Holdout is sealed here, once for all formats."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec
 from evalkit.evidence import checking
-from evalkit.evidence.checking import EvidenceReport, digest_of_files
-from evalkit.gate.receipt import Content, Receipt, load_receipt
+from evalkit.evidence.checking import EvidenceReport
+from evalkit.gate.receipt import DECIDING_REPORTS, load_receipt
 from evalkit.model import seal
 from evalkit.model.case import SPLITS, Suite
 from evalkit.model.errors import Refused
-from evalkit.model.results import Comparison, Results, SplitResult
-from evalkit.model.run import Fingerprints, RunHeader
+from evalkit.model.results import Comparison, Results, SplitResult, Usage
+from evalkit.proof.fuzzing import keepers as fuzzing
+from evalkit.proof.fuzzing.keepers import Keepers
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.mutation.report import MutationReport
 from evalkit.proof.probes import report as probing
@@ -25,17 +24,18 @@ from evalkit.store import holdout_log
 from evalkit.store.baseline import load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.files import load_report
-from evalkit.store.planning import current_commit, fingerprints, what_changed
+from evalkit.store.planning import current_commit, is_dirty
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.sealing import sealed_results
 from evalkit.store.stored_runs import StoredRun, find_run, stored_runs
 from evalkit.suite.config import Project
-from evalkit.suite.files import files_digest, source_files
-from evalkit.suite.load import load_suite
+from evalkit.workspace.choosing import choose_runs, later_results
+from evalkit.workspace.present import Present
 from evalkit.workspace.values import ProjectResults
 
 _TREND_RUNS = 40
 _TREND_BYTES = 64 * 1024 * 1024
+_REPORTS = ("receipt", "probes", "mutation", "evidence", "keepers")
 WORST_FIRST = ("red", "inconclusive", "green")
 
 
@@ -70,22 +70,22 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Proje
     contents, present = ProjectResults(project), Present(project)
     if reveal:
         seal.lift()
+    partial: dict[str, list[StoredRun]] = {}
     if name:
         run = find_run(project, name)
         contents.runs = {split: run for split in SPLITS if run.header.split in (split, "all")}
     else:
-        contents.runs = {split: run for split in SPLITS for run in _latest(project, split)}
         contents.receipt = load_receipt(project)
+        partial = choose_runs(contents, reveal)
+        contents.keepers = load_report(project, fuzzing.REPORT_FILE, Keepers)
         contents.probes = load_report(project, probing.REPORT_FILE, ProbeReport)
         contents.mutation = load_report(project, mutation.REPORT_FILE, MutationReport)
         contents.evidence = load_report(project, checking.REPORT_FILE, EvidenceReport)
-    for part in ("receipt", "probes", "mutation", "evidence") if seal.is_active() else ():
+    for part in _REPORTS if seal.is_active() else ():
         if report := getattr(contents, part):
             screened = seal.without_moved_cases(msgspec.to_builtins(report))
             setattr(contents, part, msgspec.convert(screened, type(report)))
-    if not any(
-        (contents.runs, contents.receipt, contents.probes, contents.mutation, contents.evidence)
-    ):
+    if not (contents.runs or any(getattr(contents, part) for part in _REPORTS)):
         raise Refused("there is nothing to report yet; start with `evalkit run` or `evalkit gate`")
     if reveal:
         _log_reveal(contents, present.suite)
@@ -100,6 +100,9 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Proje
             results = concluded(project, present.suite, header, results, baseline)
         parts.append(results)
     contents.results = joined(parts) if parts else None
+    if contents.results:
+        contents.later = later_results(contents.results, partial)
+    contents.head = None if is_dirty(project, DECIDING_REPORTS) else current_commit(project)
 
     stale = {split: present.since_run(run.header) for split, run in contents.runs.items()}
     stale["gate"] = present.since_gate(contents.receipt) if contents.receipt else ""
@@ -108,15 +111,9 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Proje
         stale[part] = present.since_proof(report.fingerprints) if report else ""
     if contents.mutation and "cases" not in contents.mutation.against:
         stale["mutation"] = present.since_sources(contents.mutation.fingerprints)
+    stale["fuzz"] = present.since_fuzzing(contents.keepers) if contents.keepers else ""
     contents.stale = {part: why for part, why in stale.items() if why}
     return contents
-
-
-def _latest(project: Project, split: str) -> Iterator[StoredRun]:
-    for run in stored_runs(project):
-        if run.header.split in (split, "all") and any(p.case.split == split for p in run.plan):
-            yield run
-            return
 
 
 def _log_reveal(contents: ProjectResults, suite: Suite | None) -> None:
@@ -136,7 +133,7 @@ def _points(run: StoredRun) -> list[Point]:
 
 
 def joined(parts: Sequence[Results]) -> Results:
-    """The first part gives the invariants and the usage; the other's tallies are added."""
+    """The first part gives the invariants and the latencies; the other's tallies are added."""
     first, last = parts[0], parts[-1]
     if first is last:
         return first
@@ -159,6 +156,7 @@ def joined(parts: Sequence[Results]) -> Results:
             for each in first.invariants
         ],
         unfinished=first.unfinished + last.unfinished,
+        usage=_added(first.usage, last.usage),
         holdout_use=last.holdout_use,
         baseline=Comparison(
             one.splits | other.splits,
@@ -173,53 +171,15 @@ def joined(parts: Sequence[Results]) -> Results:
     )
 
 
-class Present:
-    """A report must render even if today's cases do not load; then `suite` is None."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self.suite: Suite | None
-        try:
-            self.suite = load_suite(project, needs_cases=False)
-        except Refused:
-            self.suite = None
-
-    def since_run(self, header: RunHeader) -> str:
-        if header.adapter not in self._project.config.adapters:
-            return f"it tested {header.adapter}, which is not among the configured adapters"
-        return self._since(header.fingerprints, header.split, [header.adapter])
-
-    def since_proof(self, then: Fingerprints) -> str:
-        return self._since(then, "dev", list(self._project.config.adapters))
-
-    def since_sources(self, then: Fingerprints) -> str:
-        with suppress(Refused):
-            if then.sources == files_digest(self._project, source_files(self._project)):
-                return ""
-        return "the sources have changed since"
-
-    def since_gate(self, receipt: Receipt) -> str:
-        is_same = receipt.content == Content(self._project).hash
-        return "" if is_same else "the project has changed since"
-
-    def since_evidence(self, report: EvidenceReport) -> str:
-        is_same = report.digest == digest_of_files(self._project, report.files)
-        return "" if is_same else "the documents, or the files that they cite, have changed since"
-
-    def _since(self, then: Fingerprints, split: str, adapters: list[str]) -> str:
-        if self.suite is None:
-            return "the cases have changed since, and do not load"
-        if not self.suite.cases:
-            return "the cases have been removed since" if adapters else ""
-        changes = []
-        for name in adapters:
-            table = dict(self._project.config.adapters[name])
-            spec = AdapterSpec(name, table.pop("type", ""), table)
-            try:
-                changes.append(
-                    what_changed(then, fingerprints(self._project, self.suite, split, spec))
-                )
-            except (Refused, KeyError):
-                changes.append("the sources")
-        fewest = min(changes, key=len, default="the adapter's settings")
-        return f"{fewest} have changed since" if fewest else ""
+def _added(one: Usage, other: Usage) -> Usage:
+    costs = [each.cost for each in (one, other) if each.cost is not None]
+    unpriced = one.unpriced or other.unpriced
+    return replace(
+        one,
+        calls=one.calls + other.calls,
+        cache_hits=one.cache_hits + other.cache_hits,
+        tokens=one.tokens + other.tokens,
+        replayed=one.replayed + other.replayed,
+        cost=sum(costs) if costs and not unpriced else None,
+        unpriced=unpriced,
+    )

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evalkit.model.reasons import Reason
 from evalkit.model.results import CaseResult, Colour, Comparison, Results
+from evalkit.model.run import RunHeader
 from evalkit.model.taping import TapeMode
 from evalkit.model.trial import Trial, Verdict
 from evalkit.store.files import prepare_reports
@@ -17,6 +18,7 @@ from evalkit.suite.config import Project
 if TYPE_CHECKING:
     from evalkit.evidence.checking import EvidenceReport
     from evalkit.gate.receipt import Receipt
+    from evalkit.proof.fuzzing.keepers import Keepers
     from evalkit.proof.mutation.report import MutationReport
     from evalkit.proof.probes.report import ProbeReport
     from evalkit.store.stored_runs import StoredRun
@@ -130,12 +132,25 @@ class Inventory(Struct, frozen=True):
     probes: int
 
 
+class Later(Struct, frozen=True):
+    """A case that was run again, after the whole run in which its verdict was `before`."""
+
+    case: CaseResult
+    before: Verdict | None
+    header: RunHeader
+
+    @property
+    def is_worse(self) -> bool:
+        return self.case.verdict in ("fail", "error") and self.before not in ("fail", "error")
+
+
 @dataclass
 class ProjectResults:
     """`runs` gives each split's run, and `results` joins them. Any part may be missing.
 
     `stale` says why a part is older than the project. Its keys are the splits, and "gate",
-    "probes", "mutation" and "evidence".
+    "probes", "mutation", "evidence" and "fuzz". `removed` are the splits whose run in the gate is
+    no longer stored. `head` is today's commit, if the project does not differ from it.
     """
 
     project: Project
@@ -146,3 +161,7 @@ class ProjectResults:
     mutation: MutationReport | None = None
     evidence: EvidenceReport | None = None
     stale: dict[str, str] = field(default_factory=dict)
+    keepers: Keepers | None = None
+    later: list[Later] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    head: str | None = None

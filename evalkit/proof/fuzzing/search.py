@@ -19,6 +19,7 @@ from evalkit.model.trial import Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
 from evalkit.proof.fuzzing.drawing import InputSpace
 from evalkit.proof.fuzzing.generating import hypothesis_away_from_home
+from evalkit.proof.fuzzing.keepers import Keeper, Keepers
 from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script
 from evalkit.proof.fuzzing.space import Space
@@ -29,7 +30,6 @@ from evalkit.runner.job import Job
 from evalkit.store.planning import fingerprints
 from evalkit.system.threads import map_unordered
 
-REPORT_FILE = "fuzz.json"
 _FRUITLESS_BATCHES = 5
 _PURSUITS_OF_A_KIND = 3
 _CRASHES_KEPT = 3
@@ -41,23 +41,6 @@ class Bounds(Struct, frozen=True):
     max_turns: int
     seed: int
     plays_model: bool = False
-
-
-class Keeper(Struct, frozen=True):
-    """What holds an invariant, whatever the model says. `reason` is its `trusts_model`."""
-
-    id: str
-    kept_by: Literal["code", "model"] | None
-    is_broken: bool
-    reason: str
-
-
-class Keepers(Struct, frozen=True):
-    """What is stored of a search with a fuzzed model."""
-
-    fingerprints: Fingerprints | None
-    conversations: int
-    invariants: list[Keeper]
 
 
 class FuzzReport(Concluded, Struct, kw_only=True):

@@ -12,8 +12,8 @@ from evalkit.model.digest import digest
 from evalkit.model.errors import OutOfCalls, Refused
 from evalkit.model.reasons import Concluded, Reason
 from evalkit.model.run import Fingerprints, Shard
-from evalkit.model.secrets import hide
 from evalkit.model.wording import listed
+from evalkit.proof.diffs import edit_diff
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.mutants import find_mutants, untried_code
@@ -29,9 +29,6 @@ from evalkit.suite.config import MutationSettings
 from evalkit.suite.selection import sample
 
 REPORT_FILE = "mutation.json"
-_CONTEXT = 100
-_LINE = 1000
-"""Text is hidden before it is cut: half of a secret would not be known."""
 
 
 class Row(Struct, frozen=True):
@@ -206,27 +203,12 @@ def _rows(
         Row(
             mutant,
             results[mutant.id],
-            _diff(mutant, texts[mutant.file]),
+            edit_diff(texts[mutant.file], mutant.start, mutant.original, mutant.replacement),
             rule_is_open=bool(mutant.rule) and (mutant.file, mutant.rule_start) in open_rules,
             place=places[mutant.id],
         )
         for mutant in finished
     ]
-
-
-def _diff(mutant: Mutant, text: str) -> str:
-    end = mutant.start + len(mutant.original)
-    before = hide(text[text.rfind("\n", 0, mutant.start) + 1 : mutant.start][-_LINE:])[-_CONTEXT:]
-    before = before.removeprefix("\ufeff").lstrip()
-    after = hide(text[end : end + _LINE].partition("\n")[0])[:_CONTEXT]
-    if mutant.original.endswith("\n"):
-        after = ""
-    sides = (("-", mutant.original), ("+", mutant.replacement))
-    return "\n".join(
-        f"{sign} {line}".rstrip()
-        for sign, middle in sides
-        for line in f"{before}{middle}{after}".splitlines() or [""]
-    )
 
 
 class Rule(Struct, frozen=True):

@@ -8,7 +8,7 @@ from evalkit.model.wording import clip
 from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult, Witness
 from evalkit.proof.probes import on_checks
 from evalkit.proof.probes.files import Probe
-from evalkit.proof.probes.planting import Stale, patch_of
+from evalkit.proof.probes.planting import Stale, diff_of, patch_of
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Effect
 from evalkit.proof.sandbox.sandbox import Sandbox
@@ -33,7 +33,8 @@ def run_probe(
         about = (probe.id, outcome, probe.file, line, probe.says, probe.breaks, message)
         tests = [each.assertion for each in of_checks if each.assertion not in probe.breaks]
         found = (effect.caught_by + tests, effect.failed + tests, list(changes))
-        return ProbeResult(*about, *found, [*effect.witnesses, *of_checks])
+        diff = "" if outcome == "stale" else diff_of(session.project, probe)
+        return ProbeResult(*about, *found, [*effect.witnesses, *of_checks], diff)
 
     effect = Effect()
     of_checks: list[Witness] = []

@@ -2,6 +2,7 @@
 
 from evalkit.model.errors import Problem
 from evalkit.model.wording import count, nearest, show
+from evalkit.proof.diffs import edit_diff
 from evalkit.proof.probes.files import Edit, Probe
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.suite.config import Project
@@ -39,6 +40,22 @@ def patch_of(project: Project, probe: Probe) -> Patch:
             raise Stale(edit, f"{show(edit.find)} occurs {times} in {edit.file}; {advice}")
         files[edit.file] = content.replace(find, replacement)
     return Patch(files, probe.env)
+
+
+def diff_of(project: Project, probe: Probe) -> str:
+    """Of a probe that is not stale. Each edit stands under its file's name."""
+    rows = []
+    for edit in probe.edits:
+        path = project.root / edit.file
+        rows.append(edit.file)
+        if not is_sealed(project, path):
+            text = path.read_text(encoding="utf-8", errors="replace")
+            # An edit may find what only an earlier one wrote.
+            text = text if edit.find in text else edit.find
+            rows.append(edit_diff(text, text.index(edit.find), edit.find, edit.replace))
+    if probe.env:
+        rows += ["the environment", *(f"+ {name}={value}" for name, value in probe.env.items())]
+    return "\n".join(rows)
 
 
 def stale_probes(project: Project, probes: list[Probe]) -> list[Problem]:

@@ -16,6 +16,7 @@ Path = tuple[str | int, ...]
 Divergence = tuple[int, Path, Any, Any]
 """A turn from 1, a path into its observation, the control's value there, and the other."""
 
+MASKED_ROOT = b"<project>"
 # Token counts follow from the other fields, and vary with a provider's cache.
 _COMPARED = ("actions", "state", "text", "prompts", "trace")
 _PROSE = ("text", "prompts", "actions")
@@ -28,7 +29,7 @@ def observations(exchanges: Sequence[Exchange], scratch: Scratch) -> list[Observ
     root, home = (msgspec.json.encode(str(path))[1:-1] for path in (scratch.root, scratch.home))
     if home not in encoded:
         return found
-    masked = encoded.replace(root, b"<project>").replace(home, b"")
+    masked = encoded.replace(root, MASKED_ROOT).replace(home, b"")
     return msgspec.json.decode(masked, type=list[Observation])
 
 

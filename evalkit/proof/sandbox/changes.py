@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
 from evalkit.assertions.difference import MISSING
+from evalkit.model.observation import Observation
 from evalkit.model.secrets import hide
-from evalkit.model.trial import Trial
+from evalkit.model.trial import Exchange, Trial
 from evalkit.model.wording import show
 from evalkit.proof.findings import Change
 from evalkit.proof.sandbox.behaviour import divergences, dotted, observations
@@ -39,13 +42,19 @@ def one_per_field(changes: Sequence[Change]) -> list[Change]:
 def _changes(
     trials: Sequence[Trial], control: Control, scratch: Scratch
 ) -> Iterator[tuple[Differs, Change]]:
+    cases = {case.id: case for case in control.cases}
     for trial in trials:
         ours, theirs = control.observed[trial.case], observations(trial.exchanges, scratch)
+        sides = _masked(control.trials[trial.case], ours), _masked(trial, theirs)
         for turn, path, old, new in divergences(ours, theirs):
             if not control.noise.covers(trial.case, turn, path):
-                suggestion = suggest(path, ours[turn - 1], theirs[turn - 1])
-                change = Change(trial.case, turn, dotted(path), *_contrast(old, new), suggestion)
+                remedy = suggest(cases[trial.case], turn, path, *sides)
+                change = Change(trial.case, turn, dotted(path), *_contrast(old, new), *remedy)
                 yield Differs(turn, path), change
+
+
+def _masked(trial: Trial, observed: Sequence[Observation]) -> list[Exchange]:
+    return [replace(e, observation=o) for e, o in zip(trial.exchanges, observed, strict=True)]
 
 
 def _contrast(old: object, new: object) -> tuple[str, str]:

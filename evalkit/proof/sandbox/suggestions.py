@@ -1,18 +1,25 @@
 """Writes the assertion that would have noticed a change."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from evalkit.assertions.difference import MISSING
-from evalkit.assertions.registry import evaluate
+from evalkit.assertions.registry import evaluate, faults
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
+from evalkit.model.case import Assertion, Case
 from evalkit.model.errors import CannotCheck
 from evalkit.model.observation import Observation
-from evalkit.proof.sandbox.behaviour import Path, dotted
+from evalkit.model.secrets import hide_in
+from evalkit.model.trial import Exchange
+from evalkit.model.user import until_id
+from evalkit.proof.findings import Paste
+from evalkit.proof.sandbox.behaviour import MASKED_ROOT, Path, dotted
+from evalkit.runner.views import turn_views, whole_view
+from evalkit.suite.documents import SHEET_SUFFIXES
 
 _WORD = re.compile(r"[A-Za-z0-9_'’]+|\S")
 _PHRASE_WORDS = 4
@@ -22,17 +29,90 @@ Candidate = tuple[str, str, Any]
 """A kind of assertion, its path, and its matcher."""
 
 
-def suggest(path: Path, control: Observation, seen: Observation) -> dict[str, Any] | None:
-    """Keys to paste into a case. They are known to pass on `control` and to fail on `seen`."""
-    for kind, place, spec in _candidates(path, control, seen):
-        assertion = Assertion("", kind, spec, path=place)
-        try:
-            tells_apart = evaluate(assertion, View(seen)) and not evaluate(assertion, View(control))
-        except CannotCheck:
-            continue
-        if tells_apart and len(msgspec.json.encode(spec)) <= _LONGEST:
-            return {kind: {place: spec} if place else spec}
-    return None
+def suggest(
+    case: Case, turn: int, path: Path, control: Sequence[Exchange], seen: Sequence[Exchange]
+) -> tuple[dict[str, Any], Paste] | tuple[None, None]:
+    """A key to paste, and where. There it is known to pass on `control` and to fail on `seen`.
+
+    A key may stand only once, so one that is taken gives way to another, and at last to `expr`.
+    """
+    in_turn = len(case.turns) > 1
+    holder = case.turns[turn - 1] if in_turn else case
+    own = [each for each in holder.assertions if each.id != until_id(case.id)]
+    taken = {each.kind for each in (own if in_turn else case.all_assertions())}
+    is_sheet = case.file.lower().endswith(SHEET_SUFFIXES)
+    ours, theirs = control[turn - 1].observation, seen[turn - 1].observation
+    good, bad = (_view(case, each, turn if in_turn else None) for each in (control, seen))
+    free = (c for c in _candidates(path, ours, theirs) if c[0] not in taken and not is_sheet)
+    # The whole conversation's fields may hide what one turn's show.
+    scopes = [""] if in_turn or len(control) == 1 else ["", f"history[{turn - 1}]."]
+    written = (("expr", "", e) for scope in scopes for e in _expressions(scope, path, ours, theirs))
+    for kind, place, spec in chain(free, written):
+        if _is_sound(Assertion("", kind, spec, path=place), good, bad):
+            kept = [each.spec for each in own if each.kind == kind]
+            value = [*kept, spec] if kept else {place: spec} if place else spec
+            return {kind: value}, Paste(case.file, holder.line, in_turn, bool(kept))
+    return None, None
+
+
+def _view(case: Case, exchanges: Sequence[Exchange], turn: int | None) -> View:
+    views = turn_views(case, exchanges)
+    return views[turn - 1] if turn else whole_view(case, views)
+
+
+def _is_sound(assertion: Assertion, good: View, bad: View) -> bool:
+    """It can be shown as it is, it loads, and it tells the two apart."""
+    spec, text = assertion.spec, msgspec.json.encode(assertion.spec)
+    if len(text) > _LONGEST or MASKED_ROOT in text or hide_in(spec) != spec:
+        return False
+    try:
+        is_valid = not faults(assertion.kind, spec)
+        return is_valid and bool(evaluate(assertion, bad)) and not evaluate(assertion, good)
+    except CannotCheck:
+        return False
+
+
+def _expressions(scope: str, path: Path, control: Observation, seen: Observation) -> Iterator[str]:
+    field = str(path[0])
+    if field not in control or field not in seen:
+        return
+    if field in ("text", "prompts"):
+        ours, theirs = (_prose(each[field]) for each in (control, seen))
+        test = "text.contains({})" if field == "text" else "prompts.exists(p, p.text.contains({}))"
+        for sign, pair in (("", (ours, theirs)), ("!", (theirs, ours))):
+            if phrase := _differing_phrase(*pair):
+                yield sign + scope + test.format(_literal(phrase))
+    if path == ("actions",):
+        yield f"{scope}action_names == {_literal([each['name'] for each in control[field]])}"
+    value = _at(control, path)
+    for may_dot in (True, False):  # a key may be a reserved word
+        steps = [
+            f".{step}" if may_dot and str(step).isidentifier() else f"[{_literal(step)}]"
+            for step in path[1:]
+        ]
+        here, parent = (scope + field + "".join(part) for part in (steps, steps[:-1]))
+        is_there = f"{_literal(path[-1])} in {parent}"
+        if value is MISSING:
+            yield f"!({is_there})"
+        elif _at(seen, path) is MISSING:
+            yield is_there
+        else:
+            yield f"{here} == {_literal(value)}"
+            if isinstance(value, list):
+                yield f"size({here}) == {len(value)}"
+
+
+def _literal(value: Any) -> str:
+    """In CEL. Text gets single quotes, which need no escape in a case file."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
+    return repr(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def _prose(field: Any) -> str:
+    return field if isinstance(field, str) else "\n".join(prompt["text"] for prompt in field)
 
 
 def _candidates(path: Path, control: Observation, seen: Observation) -> Iterator[Candidate]:
@@ -58,8 +138,7 @@ def _candidates(path: Path, control: Observation, seen: Observation) -> Iterator
         yield from _phrases("text", ours, theirs)
         yield "require_text", "", {"equals": ours, "case_sensitive": True}
     elif field == "prompts":
-        texts = ("\n".join(prompt["text"] for prompt in prompts) for prompts in (ours, theirs))
-        yield from _phrases("prompt", *texts)
+        yield from _phrases("prompt", _prose(ours), _prose(theirs))
 
 
 def _phrases(noun: str, ours: str, theirs: str) -> Iterator[Candidate]:

@@ -9,9 +9,11 @@ from evalkit.model.check import Finding
 from evalkit.model.errors import Problem
 from evalkit.model.results import CHANGE_KINDS, Comparison, Results
 from evalkit.model.wording import count, listed
+from evalkit.reporting import provenance
 from evalkit.reporting.ci.markup import code_span, prose, table
 from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.summary import (
+    by_keeper,
     describe_gap,
     describe_usage,
     describe_use,
@@ -49,6 +51,12 @@ def _blocks(contents: ReportContents) -> Iterator[str]:
     headline = contents.headline()
     yield f"## evalkit: {headline.colour.upper()}"
     yield prose(headline.text, 1000)
+    if contents.runs or contents.receipt:
+        facts = provenance.facts(contents)
+        if not contents.runs:  # a command's own summary has its usage further down
+            facts.pop("Cost", None)
+        yield "\n".join(f"- {name}: {prose(text)}" for name, text in facts.items())
+    yield from map(prose, provenance.removals(contents))
     for part, why in contents.stale.items():
         yield f"> ⚠️ **Out of date ({part}):** {prose(why)}."
     if contents.receipt:
@@ -60,16 +68,33 @@ def _blocks(contents: ReportContents) -> Iterator[str]:
     for split, run in contents.runs.items():
         if not run.header.whole:
             yield f"Only some of the {split} cases were run."
+    for each in contents.later[:_ITEMS]:
+        name = code_span(provenance.later_name(each), 80)
+        yield f"{name} {prose(provenance.describe_later(each))}."
+    if contents.later[_ITEMS:]:
+        yield f"And {len(contents.later) - _ITEMS:,} more ran again."
     if contents.results:
         yield from _run(contents.results)
     if probes := contents.probes:
         levels = Counter(proof.proof for proof in probes.invariants)
         caught = sum(probe.outcome == "caught" for probe in probes.probes)
         figures = [f"{caught:,} of {count(len(probes.probes), 'probe')} caught"]
+        figures += [
+            f"{number:,} {outcome}"
+            for outcome in ("undecided", "diverged")
+            if (number := sum(probe.outcome == outcome for probe in probes.probes))
+        ]
         figures += [f"{count(number, 'invariant')} {level}" for level, number in levels.items()]
         yield from _section(
             "Probes", ", ".join(figures + probes.reasons), findings.of_probing(probes)
         )
+        seen = [
+            (p.id, p.witnesses[0]) for p in probes.probes if p.outcome == "caught" and p.witnesses
+        ]
+        if rows := [f"- {code_span(name, 80)} caught: {witness.counts}" for name, witness in seen]:
+            yield "\n".join(rows[:_ITEMS])
+    for title, rules in by_keeper(contents.keepers).items() if contents.keepers else ():
+        yield f"{title}: {listed((code_span(rule.id, 80) for rule in rules), _ITEMS)}."
     if mutation := contents.mutation:
         figures = [f"{number:,} {outcome}" for outcome, number in mutation.counts.items()]
         score = "no score" if mutation.score is None else f"score {mutation.score:.3f}"
@@ -78,6 +103,8 @@ def _blocks(contents: ReportContents) -> Iterator[str]:
         )
     if evidence := contents.evidence:
         figures = [f"{number:,} {status}" for status, number in evidence.counts.items()]
+        if pasts := [f"{number:,} {past}" for past, number in sorted(evidence.pasts.items())]:
+            figures.append(f"and of the broken ones {', '.join(pasts)}")
         yield from _section("Citations", ", ".join(figures), findings.of_evidence(evidence))
 
 

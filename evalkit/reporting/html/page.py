@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,12 @@ from markupsafe import Markup
 
 from evalkit.model.results import CHANGE_KINDS
 from evalkit.model.wording import clip, count, listed
-from evalkit.reporting import summary
+from evalkit.reporting import provenance, summary
 from evalkit.reporting.contents import ReportContents
-from evalkit.reporting.html import charts, proof
+from evalkit.reporting.html import advice, charts, proof
 from evalkit.reporting.html.cases import case_data, listing
 from evalkit.reporting.html.conversation import label
-from evalkit.reporting.snippets import yaml_line
+from evalkit.reporting.snippets import destination, snippet
 from evalkit.reporting.terminal.screen import visible
 from evalkit.store.comparison import gap_between
 from evalkit.store.files import FORMAT
@@ -25,7 +26,7 @@ from evalkit.store.files import FORMAT
 _PAGE_BYTES = 12_000_000
 _LONGEST_TEXT = 2000
 _TEMPLATES = Path(__file__).with_name("templates")
-_STYLES = ("page.css", "figures.css", "cases.css")
+_STYLES = ("page.css", "figures.css", "cases.css", "verdict.css")
 _SCRIPTS = ("theme.js", "conversation.js", "cases.js")
 
 
@@ -42,6 +43,7 @@ def html_report(contents: ReportContents) -> str:
         "contents": contents,
         "results": results,
         "headline": contents.headline(),
+        "advice": advice.advise(contents),
         "entries": entries,
         "gap": gap_between(results) if results else None,
         "tags": charts.tag_rates(entries),
@@ -50,6 +52,7 @@ def html_report(contents: ReportContents) -> str:
         "invariants": proof.invariant_lines(contents),
         "faults": (faults := proof.faults(contents)),
         "matrix": proof.kill_matrix(faults),
+        "keepers": summary.by_keeper(contents.keepers) if contents.keepers else {},
         "rules": proof.rules_by_file(contents),
     }
     template = _environment().get_template("report.html")
@@ -67,6 +70,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(summary=summary, cases_link=_cases_link, change_kinds=CHANGE_KINDS)
+    environment.globals.update(provenance=provenance, meaning_of=advice.meaning_of)
     environment.filters.update(
         counted=count,
         listed=listed,
@@ -75,7 +79,9 @@ def _environment() -> Environment:
         number="{:,}".format,
         percent=summary.percent,
         along=lambda share: f"{share:.2%}",
-        yaml_line=yaml_line,
+        snippet=snippet,
+        destination=destination,
+        shell_word=shlex.quote,
     )
     return environment
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from evalkit.model.results import InvariantResult
-from evalkit.proof.findings import Proof
+from evalkit.proof.findings import Proof, Witness
 from evalkit.proof.ledger import Ledger
 from evalkit.proof.mutation.report import Rule, prompt_rules
 from evalkit.reporting.contents import ReportContents
@@ -25,6 +25,7 @@ class Fault(Struct, frozen=True):
     diff: str
     failed: list[str]
     aims: list[str]
+    witnesses: list[Witness]
 
 
 class InvariantLine(Struct, frozen=True):
@@ -34,6 +35,12 @@ class InvariantLine(Struct, frozen=True):
     tally: InvariantResult | None
     proof: Proof | None
     witness: Fault | None
+
+    @property
+    def sighting(self) -> Witness | None:
+        """How often the witness broke this invariant."""
+        every = self.witness.witnesses if self.witness else ()
+        return next((each for each in every if each.assertion.startswith(f"{self.id}:")), None)
 
 
 class Matrix(Struct, frozen=True):
@@ -45,14 +52,33 @@ class Matrix(Struct, frozen=True):
 
 def faults(contents: ReportContents) -> list[Fault]:
     found = [
-        Fault(f"probe:{p.id}", p.outcome, p.file, p.line, p.says, "", p.failed, p.breaks)
+        Fault(
+            f"probe:{p.id}",
+            p.outcome,
+            p.file,
+            p.line,
+            p.says,
+            p.diff,
+            p.failed,
+            p.breaks,
+            p.witnesses,
+        )
         for p in (contents.probes.probes if contents.probes else ())
     ]
     for row in contents.mutation.rows if contents.mutation else ():
         mutant, result = row.mutant, row.result
         place = (mutant.file, mutant.line)
         found.append(
-            Fault(f"mutant:{mutant.id}", result.outcome, *place, "", row.diff, result.failed, [])
+            Fault(
+                f"mutant:{mutant.id}",
+                result.outcome,
+                *place,
+                "",
+                row.diff,
+                result.failed,
+                [],
+                result.witnesses,
+            )
         )
     return found
 

@@ -34,7 +34,8 @@ def print_mutation_report(screen: Screen, report: MutationReport, *, everything:
         _print_survivor(screen, row)
     _print_rest(screen, len(survivors) - len(shown), "survivor")
     if any(change.suggestion for row in shown for change in row.result.changes[:1]):
-        screen.line("To catch a survivor, put its `add` line in the case and turn that it names.")
+        screen.line("To catch a survivor, paste its `add` line where `to` says.")
+        screen.line("`evalkit mutate --promote ID` then keeps it as a probe.")
         screen.line()
     inert = [row for row in report.rows if row.result.outcome == "inert"]
     if "cases" in report.against:

@@ -10,7 +10,7 @@ from evalkit.model.wording import clip, count, listed
 from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven, Witness
 from evalkit.proof.probes.report import ProbeReport
 from evalkit.proof.sandbox.reusing import Estimate
-from evalkit.reporting.snippets import yaml_line
+from evalkit.reporting.snippets import destination, snippet
 from evalkit.reporting.terminal.screen import Screen
 
 _SHOWN = 40
@@ -94,7 +94,8 @@ def print_changes(screen: Screen, changes: Sequence[Change]) -> None:
         screen.field("was", change.control, "green", 4)
         screen.field("now", change.seen, "red", 4)
         if change.suggestion:
-            screen.field("add", yaml_line(change.suggestion), "cyan", 4)
+            screen.field("add", snippet(change), "cyan", 4)
+            screen.field("to", destination(change), "", 4)
 
 
 def _describe_levels(proofs: Sequence[Proof]) -> str:
