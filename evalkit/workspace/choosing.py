@@ -15,7 +15,8 @@ from evalkit.workspace.values import Later, ProjectResults
 
 def choose_runs(contents: ProjectResults, reveal: bool) -> dict[str, list[StoredRun]]:
     """Sets `runs` and `removed`. Gives each split's later, partial runs, newest first."""
-    project, partial = contents.project, {}
+    project = contents.project
+    partial: dict[str, list[StoredRun]] = {}
     for split in SPLITS:
         gated = PurePath(contents.receipt.runs.get(split, "") if contents.receipt else "").name
         if gated and not (project.reports / "runs" / gated).is_dir():

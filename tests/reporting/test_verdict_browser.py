@@ -46,7 +46,8 @@ def story(tmp_path_factory):
     project = shop.write_all(Project(tmp_path_factory.mktemp("verdict")), shop.FILES)
     config = shop.CONFIG.replace("0.5", "0.1") + shop.skipping("baseline", "leak")
     shop.write_all(project, {"evalkit.toml": config, "agent.py": AGENT})
-    project.write("NOTES.md", "See `agent.py · def reply`.\n")
+    project.write("NOTES.md", "See `limits.py · def most`.\n")
+    project.write("limits.py", "def most():\n    return 1\n")
     project.write("prompt.txt", shop.PROMPT + "Always thank the customer.\n")
     project.write("cases/dev/cases.yaml", CASES + SKIPPED + shop.PARCEL.replace("parcel", "box"))
     first = project.commit()
@@ -60,8 +61,7 @@ def story(tmp_path_factory):
     pages["later"] = saved(project, "later")
     texts = {form: saved(project, "later", form).read_text() for form in ("md", "csv", "junit")}
     assert project.cli("clean", "--keep", 1).code == 0
-    shop.edit(project, "agent.py", "def reply(", "def other(")
-    shop.append(project, "agent.py", "reply = other\n")
+    shop.edit(project, "limits.py", "most", "least")
     third = project.commit()
     pages["edited"] = saved(project, "edited")
     shop.append(project, "NOTES.md", "And `agent.py · def imagined`.\n")
