@@ -168,7 +168,7 @@ def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
         _hooks(adapter.settings, context) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
-            adapter.withhold(job.holdout_ids - {case.id for case, _ in job.trials})
+            adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
         yield _Runner(job, budget, adapter, grader, hooks, tapping, player)
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evalkit.adapters.base import AdapterSpec, Context
 from evalkit.adapters.registry import choose_adapter, is_live, settings_of
 from evalkit.adapters.replay import LogAdapter
-from evalkit.model.case import Case, Suite
+from evalkit.model.case import Case, Split, Suite
 from evalkit.model.errors import Problem, Refused
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.results import Colour, InvariantResult, Tallies
@@ -57,6 +57,23 @@ class Audit(Struct, frozen=True):
         return self.logs.play_back(name, 0), given
 
 
+class _AsCases(Sequence[tuple[Case, int]]):
+    """Each is made when it is needed, since a log may hold millions."""
+
+    def __init__(self, logs: LogAdapter, sealed: set[str]) -> None:
+        self._recordings, self._sealed = logs.recordings, sealed
+
+    def __len__(self) -> int:
+        return len(self._recordings)
+
+    def __getitem__(self, index: Any) -> Any:
+        if (name := str(index)) not in self._recordings:
+            raise IndexError(index)
+        (at,) = self._recordings[name]
+        split: Split = "holdout" if name in self._sealed else "dev"
+        return Case(name, file=at.name, line=at.line, split=split), 0
+
+
 def log_adapter(project: Project, name: str | None, files: Sequence[str]) -> AdapterSpec:
     """The files, read with the `map` and `error_when` of the project's replay adapter."""
     config = project.config
@@ -78,14 +95,9 @@ def log_adapter(project: Project, name: str | None, files: Sequence[str]) -> Ada
 def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
     logs = LogAdapter(settings_of(job.adapter), Context(job.variant, job.timeout))
     holdout = {case.id for case in suite.cases if case.split == "holdout"}
-    places = {name: found[0] for name, found in logs.recordings.items()}
-    sealed = {
-        name for name, place in places.items() if holdout and logs.case_named_in(place) in holdout
-    }
-    wanted = [
-        (Case(name, file=at.name, line=at.line, split="holdout" if name in sealed else "dev"), 0)
-        for name, at in places.items()
-    ]
+    places = logs.recordings
+    sealed = {n for n in (places if holdout else ()) if logs.case_named_in(places[n][0]) in holdout}
+    wanted = _AsCases(logs, sealed)
     tallies = Tallies()
     offences, examples = [], {}
     firsts: dict[str, tuple[int, Any]] = {}
@@ -97,7 +109,7 @@ def audit(project: Project, suite: Suite, job: Job, watch: Watch) -> Audit:
             if trial.case not in sealed:
                 _note_results(firsts, trial)
             if failures := [*trial.failures, *trial.tolerated]:
-                place, index = places[trial.case], int(trial.case)
+                place, index = places[trial.case][0], int(trial.case)
                 if trial.case in sealed:
                     failures = [replace(f, message="sealed", mismatch=None) for f in failures]
                 else:
