@@ -19,11 +19,28 @@ from timing import (
     time_in_turn,
     time_once,
 )
-from workloads import evalkit_run, install_peer, pydantic_evals_run, pytest_run, write_project
+from workloads import (
+    CONFIG,
+    add_ignored_data,
+    evalkit_run,
+    install_peer,
+    pydantic_evals_run,
+    pytest_run,
+    write_project,
+)
 
 REPO = Path(__file__).resolve().parent.parent
 WAITING = "import time\n\n\ndef reply(text):\n    time.sleep(0.1)\n    return text\n"
 WORDY = "def reply(text):\n    return text + ' lorem ipsum' * 8500\n"
+READING = """from pathlib import Path
+
+
+def reply(text):
+    words = text.split()
+    if len(words) > 20 or len(words) < 2:
+        return "cancelled"
+    return Path("data/0.txt").read_text() + " ".join(words[1:])
+"""
 
 
 @dataclass(frozen=True)
@@ -42,7 +59,7 @@ class Bench:
 def one_case(bench: Bench) -> list[bool]:
     folder, pytest = write_project(bench.folder, 1), install_peer(bench.peers, "pytest")
     ours, theirs = bench.medians([evalkit_run(folder, 1), pytest_run(pytest, folder, 1)])
-    return [meets("share of pytest's time", ours / theirs, 1.25)]
+    return [meets("share of pytest's time", ours / theirs, 1.0)]
 
 
 def many_cases(bench: Bench) -> list[bool]:
@@ -54,7 +71,7 @@ def many_cases(bench: Bench) -> list[bool]:
     ]
     ours, pytest, usual, quickest = bench.medians(commands)
     return [
-        meets("share of pytest's time", ours / pytest, 0.25),
+        meets("share of pytest's time", ours / pytest, 0.2),
         meets("share of pydantic-evals' usual time", ours / usual, 0.125),
         meets("share of pydantic-evals' quickest time", ours / quickest, 0.125),
         meets("peak MB", peak_megabytes(commands[0]), 200),
@@ -105,9 +122,33 @@ def mutate_since(bench: Bench) -> list[bool]:
     return [meets("share of a whole run", part / whole, 0.2)]
 
 
+def ignored_data(bench: Bench) -> list[bool]:
+    """The agent reads one of the files, so they cannot simply be left out."""
+    commands = []
+    for name, files, size in (("bare", 1, 0), ("20,000 files", 20_000, 0), ("1 GB", 1, 2**30)):
+        folder = write_project(bench.folder / name, 5, READING)
+        (folder / "evalkit.toml").write_text(f'sources = ["agent.py"]\n{CONFIG}')
+        add_ignored_data(folder, files, size)
+        words = [sys.executable, "-m", "evalkit", "mutate"]
+        commands.append(Command(name, words, folder, lambda output: "GREEN  score" in output))
+    bare, crowded, large = bench.medians(commands)
+    return [
+        meets("20,000 ignored files over none", crowded / bare, 1.25),
+        meets("an ignored gigabyte over none", large / bare, 1.25),
+    ]
+
+
 ROWS: dict[str, Callable[[Bench], list[bool]]] = {
     row.__name__: row
-    for row in (one_case, many_cases, waiting_agent, growth, long_replies, mutate_since)
+    for row in (
+        one_case,
+        many_cases,
+        waiting_agent,
+        growth,
+        long_replies,
+        mutate_since,
+        ignored_data,
+    )
 }
 
 

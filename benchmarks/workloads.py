@@ -94,6 +94,17 @@ def write_project(folder: Path, cases: int, agent: str = ECHO) -> Path:
     return folder
 
 
+def add_ignored_data(folder: Path, files: int, size: int) -> None:
+    """Makes the project a repository that ignores so many small files, and one of this size."""
+    (folder / ".gitignore").write_text("data/\n")
+    (folder / "data").mkdir()
+    for number in range(files):
+        (folder / f"data/{number}.txt").write_text("Done: ")
+    with (folder / "data/weights.bin").open("wb") as stream:
+        stream.truncate(size)
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+
+
 def install_peer(home: Path, package: str) -> str:
     """Gives the Python of an environment that holds only this peer and PyYAML."""
     python = home / package / "bin/python"

@@ -11,7 +11,7 @@ from typing import Any
 MARK = "[holdout]"
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
+_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"  # slow to compile, and only holdout needs it
 _NAME = re.compile(r"\w(?:[\w.-]*\w)?")
 _ESCAPE = re.compile(r"\\[nrt]")
 # Anything shorter turns up by chance: a stretch of a long input, and a whole short one.
@@ -98,7 +98,7 @@ def may_hold(text: str) -> bool:
 def spans_in(text: str) -> list[Span]:
     if not may_hold(text):
         return []
-    found = list(_WORD.finditer(_unescaped(text)))
+    found = list(re.finditer(_WORD, _unescaped(text)))
     words = tuple(each[0].casefold() for each in found)
     spans = [each.span() for each in _NAME.finditer(text) if each[0] in _known.names]
     spans += [
@@ -156,7 +156,7 @@ def _letters(words: Words) -> int:
 
 
 def _words(text: str) -> Words:
-    return tuple(map(str.casefold, _WORD.findall(_unescaped(text))))
+    return tuple(map(str.casefold, re.findall(_WORD, _unescaped(text))))
 
 
 def _unescaped(text: str) -> str:

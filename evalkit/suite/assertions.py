@@ -30,7 +30,7 @@ class AssertionReader:
     ) -> tuple[Assertion, ...]:
         """The assertions of all layers, such as a file's defaults and then a case's own."""
         found: dict[str, Assertion] = {}
-        file = self.reader.file
+        file, mark = self.reader.file, self.decimal_mark
         for fields in layers:
             for key, value in fields.items():
                 if key not in KINDS:
@@ -46,9 +46,9 @@ class AssertionReader:
                         copies += 1
                         name = f"{base}~{copies}"
                     line = node.key_line or node.line
-                    place = (file, line, path, node.cell)
+                    place = rank if rivals else 0
                     found[name] = Assertion(
-                        name, key, spec, *place, rivals, rank if rivals else 0, self.decimal_mark
+                        name, key, spec, file, line, path, node.cell, rivals, place, mark
                     )
         return tuple(found.values())
 

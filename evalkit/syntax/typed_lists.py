@@ -7,17 +7,18 @@ from collections.abc import Collection
 _MARKS = ",;，；、､،؛|｜\n\t"
 _CONJUNCTIONS = "and|or|und|oder|et|ou|y|o|e|и|или"
 _PAIRS = ('""', "“”", "„“", "„”", "””", "«»", "»«", "「」", "『』", "＂＂", "``")
-_QUOTED = re.compile(
+# Compiled when first used, which most runs never do.
+_QUOTED = (
     "|".join(f"{left}((?:[^{right}\\\\]|\\\\.)++){right}" for left, right in map(list, _PAIRS))
     + r"|['‘]((?:[^'’]|['’](?=[A-Za-z]))++)['’]"  # An apostrophe does not close its phrase.
 )
-_BETWEEN_PHRASES = re.compile(rf"(?:[\s{_MARKS}/／&+和或与]|\b(?i:{_CONJUNCTIONS})\b)*+")
-_BETWEEN_NAMES = re.compile(rf"[{_MARKS}]|\s[/／&+]\s")
+_BETWEEN_PHRASES = rf"(?:[\s{_MARKS}/／&+和或与]|\b(?i:{_CONJUNCTIONS})\b)*+"
+_BETWEEN_NAMES = rf"[{_MARKS}]|\s[/／&+]\s"
 _AROUND_A_NAME = " \r\u00a0\u3000\u200b\ufeff•" + "".join(_PAIRS) + "'‘’"
 _FULL_WIDTH_LETTERS = {ord(c) + 0xFEE0: c for c in f"{string.ascii_letters}_"}
-_LOOSE_GAP = re.compile(rf"\s++(?:(?i:{_CONJUNCTIONS})\s++)?|[/／&+和或与・]")
-_CONJUNCTION = re.compile(rf"\s(?:{_CONJUNCTIONS}|AND|OR)\s")
-_OPENING_CONJUNCTION = re.compile(r"^(?:and|or) ")
+_LOOSE_GAP = rf"\s++(?:(?i:{_CONJUNCTIONS})\s++)?|[/／&+和或与・]"
+_CONJUNCTION = rf"\s(?:{_CONJUNCTIONS}|AND|OR)\s"
+_OPENING_CONJUNCTION = r"^(?:and|or) "
 
 
 def unbracketed(text: str) -> str:
@@ -29,9 +30,9 @@ def quoted_phrases(text: str) -> list[str]:
     """The phrases, if the text is two or more in quotes and nothing else."""
     text, at = text.strip().rstrip(".。"), 0
     phrases = []
-    while found := _QUOTED.match(text, at):
+    while found := re.compile(_QUOTED).match(text, at):
         phrases.append(found[found.lastindex or 0])
-        gap = _BETWEEN_PHRASES.match(text, found.end())
+        gap = re.compile(_BETWEEN_PHRASES).match(text, found.end())
         at = gap.end() if gap else found.end()
     return phrases if at == len(text) and len(phrases) > 1 else []
 
@@ -39,20 +40,20 @@ def quoted_phrases(text: str) -> list[str]:
 def names_in(text: str, known: Collection[str] = ()) -> list[str]:
     """The names that were meant. A single name, typed cleanly, gives itself."""
     typed = text.translate(_FULL_WIDTH_LETTERS).rstrip(".。")
-    parts = quoted_phrases(typed) or _BETWEEN_NAMES.split(unbracketed(typed))
-    names = (_OPENING_CONJUNCTION.sub("", part.strip()).strip(_AROUND_A_NAME) for part in parts)
+    parts = quoted_phrases(typed) or re.split(_BETWEEN_NAMES, unbracketed(typed))
+    names = (re.sub(_OPENING_CONJUNCTION, "", part.strip()).strip(_AROUND_A_NAME) for part in parts)
     return [name for part in names if part for name in _loosely_parted(part, known)] or [text]
 
 
 def _loosely_parted(text: str, known: Collection[str]) -> list[str]:
     """One name may hold a space, a slash or an "and", so its parts must look like names too."""
-    parts = [part for part in _LOOSE_GAP.split(text) if part]
+    parts = [part for part in re.split(_LOOSE_GAP, text) if part]
     has_spaces = len(text.split()) > 1
     are_names = (
         all(part in known for part in parts)
         or (has_spaces and all("_" in part for part in parts))
         or (not has_spaces and all(part.isupper() and len(part) > 2 for part in parts))
-        or (len(parts) == 2 and _CONJUNCTION.search(text) and all(map(_is_code, parts)))
+        or (len(parts) == 2 and re.search(_CONJUNCTION, text) and all(map(_is_code, parts)))
     )
     return parts if are_names and len(parts) > 1 and text not in known else [text]
 

@@ -12,6 +12,7 @@ from evalkit.model.trial import Mismatch, Verdict
 from evalkit.model.wording import count, show, unknown
 from evalkit.syntax import patterns, shapes
 from evalkit.syntax.folding import fold, is_lone_dash
+from evalkit.syntax.markdown.inline import may_have_markup
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
@@ -30,6 +31,8 @@ class TextKind(Kind):
 
     def faults_under(self, mark: DecimalMark, spec: Any, has_item: bool) -> Iterable[str]:
         is_plain = isinstance(spec, str) and spec.isascii() and spec.strip()
+        if is_plain and spec[0].isalnum():  # the usual phrase, which no quote opens
+            return ()
         listed = list(_listed_phrases(spec)) if self.stance == "forbid" else []
         return listed or (() if is_plain else _faults(spec, mark))
 
@@ -38,6 +41,8 @@ class TextKind(Kind):
             spec = spec["contains"]
         if not isinstance(spec, str) or is_lone_dash(spec):
             return [repr(spec)]
+        if not may_have_markup(spec):
+            return [fold(spec)]
         return [fold(spec), *(one.folded() for one in text.Text(spec).rendered())]
 
     def implies(self, claim: Any, other: Any) -> bool:
