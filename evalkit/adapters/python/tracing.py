@@ -10,12 +10,14 @@ import json
 import os
 import sys
 import threading
+from functools import lru_cache
 from typing import Any
 
 from evalkit.adapters.python.forking import can_fork, held, native_threads
 
 _ELSEWHERE = ("subprocess.", "os.fork", "os.exec", "os.posix_spawn", "os.spawn", "os.system")
 _UNTRACED = (*_ELSEWHERE, "sys.settrace")
+_real = lru_cache(maxsize=None)(os.path.realpath)
 
 
 class Tracer:
@@ -46,11 +48,12 @@ class Tracer:
         if operation != "fork":
             # multiprocessing starts its processes unannounced.
             is_partial = self._is_partial or "multiprocessing.util" in sys.modules
+            self._is_entangled = self._is_entangled or not can_fork(self._held)
             record = {
                 "is_import": self._is_import,
-                "lines": [(os.path.realpath(file), line) for file, line in list(self._lines)],
+                "lines": [(_real(file), line) for file, line in list(self._lines)],
                 "is_partial": is_partial or native_threads() > 1,
-                "is_entangled": self._is_entangled or not can_fork(self._held),
+                "is_entangled": self._is_entangled,
             }
             with open(self._file, "a") as stream:
                 stream.write(json.dumps(record) + "\n")
