@@ -47,11 +47,13 @@ class Variant(Struct, frozen=True):
     """Which tree the agent runs from, and with what environment.
 
     `trace` is a file in which a Python agent's workers note what runs, and the folder to watch.
+    One that `is_serial` holds one conversation at a time, so it needs no forks.
     """
 
     root: str
     env: dict[str, str] = {}
     trace: tuple[str, str] | None = None
+    is_serial: bool = False
 
 
 class Settings(Struct, frozen=True, kw_only=True):

@@ -163,6 +163,7 @@ class Workers:
             self._template, self._can_fork = self._enter()
         except AgentError as error:
             raise CannotStart(f"cannot import {target or 'Python code'}: {error}") from None
+        self._can_fork &= not context.variant.is_serial
         self._spare = [] if self._can_fork else [self._template]
         self._pool = Pool(self._start)
 

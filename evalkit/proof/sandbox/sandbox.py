@@ -81,6 +81,7 @@ class Sandbox:
         return self.gather(running, len(trials), advance, gives_up=gives_up, until=until)
 
     def started(self, job: Job) -> AbstractContextManager[RunTrial]:
+        job = replace(job, variant=replace(job.variant, is_serial=True))
         return trial_runner(replace(job, adapter=self._from_the_root(job.adapter)), self.budget)
 
     def gather(
