@@ -1,5 +1,11 @@
+import json
+import re
+
 import pytest
 
+from evalkit.model.script import Answer, Call
+from tests.frameworks.desk_server import DeskServer
+from tests.frameworks.table import environment, link_node_packages
 from tests.support import REPO
 from tests.walkthrough import follow
 
@@ -26,10 +32,23 @@ th...e
 """
 
 
+def obedient(request):
+    order = re.search(r"Refund (\d+) on ([A-Z]-\d+)", text := json.dumps(request))
+    if "function_call_output" in text:
+        return Answer("Done.")
+    return Answer(calls=(Call("refund", {"order": order[2], "amount": int(order[1])}),))
+
+
 @pytest.mark.slow
-def test_the_tutorial_goes_as_it_says(project):
-    ran = follow(REPO / "docs/tutorial.md", project)
-    assert ran[-2:] == ["evalkit probe  # exits 1", "evalkit probe"]
+def test_the_tutorial_goes_as_it_says(project, monkeypatch):
+    link_node_packages(project)
+    with DeskServer(answer=obedient) as server:
+        for name, value in environment(server.address).items():
+            monkeypatch.setenv(name, value)
+        ran = follow(REPO / "docs/tutorial.md", project)
+    assert "evalkit gate" in ran
+    assert ran[-1] == "evalkit gate --base main --only base  # exits 1"
+    assert len(server.asked) <= 20
 
 
 @pytest.mark.slow

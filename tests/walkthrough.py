@@ -21,6 +21,11 @@ from markdown_it import MarkdownIt
 ON_PATH = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])}
 """As if the environment that runs the tests were activated."""
 
+_AUTHOR = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "test"), ("EMAIL", "test@example.invalid"))
+}
 _MARKER = re.compile(r"<!-- (file|edit): (\S+) -->\s*")
 
 
@@ -37,7 +42,7 @@ def follow(page, project):
             stray, *steps = re.split(r"^\$ ", token.content, flags=re.MULTILINE)
             assert not stray, f"{page}:{token.map[0] + 1}: a console block starts with `$ `"
             for command, *stated in map(str.splitlines, steps):
-                _run(command, stated, folder, project.environment(ON_PATH))
+                _run(command, stated, folder, project.environment(ON_PATH | _AUTHOR))
                 folder = folder / command[3:] if command.startswith("cd ") else folder
                 ran.append(command)
     assert ran, f"{page} has no command to run"

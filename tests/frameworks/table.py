@@ -44,6 +44,14 @@ def require_packages(*names):
             pytest.skip(f"{name} is not installed; it comes with the `frameworks` extra")
 
 
+def link_node_packages(project):
+    """Stands for `npm install`. May skip."""
+    require("node")
+    if not (folder := os.environ.get("EVALKIT_NODE_PACKAGES")):
+        pytest.skip("EVALKIT_NODE_PACKAGES does not name where package.json is installed")
+    (project.root / "node_modules").symlink_to(Path(folder, "node_modules").resolve())
+
+
 @dataclass(frozen=True)
 class Framework:
     file: str
@@ -61,10 +69,7 @@ class Framework:
             shutil.copy(AGENTS / "shop.py", project.root)
             adapter = f'type = "python"\ntarget = "{Path(self.file).stem}:reply"'
         else:
-            require("node")
-            if not (folder := os.environ.get("EVALKIT_NODE_PACKAGES")):
-                pytest.skip("EVALKIT_NODE_PACKAGES does not name where package.json is installed")
-            (project.root / "node_modules").symlink_to(Path(folder, "node_modules").resolve())
+            link_node_packages(project)
             adapter = f'type = "command"\nrun = ["node", "{self.file}"]'
         shutil.copy(AGENTS / self.file, project.root)
         project.write("evalkit.toml", f"{config}\n[adapters.local]\n{adapter}\ntap = {tap}\n")
