@@ -21,6 +21,14 @@ def test_the_readmes_project_does_what_the_page_says(project, monkeypatch):
     assert len(server.asked) == 2
 
 
+def test_the_readmes_findings_are_output_that_the_tutorial_checks():
+    [shown] = re.findall(r"(?ms)^```text\n(.*?)^```", (REPO / "README.md").read_text())
+    tutorial = (REPO / "docs/tutorial.md").read_text()
+    checked = "".join(re.findall(r"(?ms)^```console(\n.*?)^```", tutorial))
+    for line in shown.splitlines():
+        assert (f"\n{line} " if line.startswith("$ ") else f"\n{line}\n") in checked
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     pages = [REPO / "README.md", *REPO.glob("docs/*.md"), *REPO.glob("examples/*/README.md")]
     links = [

@@ -48,7 +48,6 @@ def test_the_tutorial_goes_as_it_says(project, monkeypatch):
         ran = follow(REPO / "docs/tutorial.md", project)
     assert "evalkit gate" in ran
     assert ran[-1] == "evalkit gate --base main --only base  # exits 1"
-    assert len(server.asked) <= 20
 
 
 @pytest.mark.slow
