@@ -126,7 +126,7 @@ def test_getting_rid_of_the_red_case_is_no_way_through(shop):
     result = gate(shop, "--only", "cases", "baseline")
     assert (result.code, result.states) == (1, {"cases": "pass", "baseline": "fail"})
     for name, word in ways.items():
-        assert f"{name} was {word}" in result.out
+        assert f"{name.replace('hidden-away', '[holdout]')} was {word}" in result.out
 
 
 @pytest.mark.slow
