@@ -81,7 +81,9 @@ def exactly(spec: Any, view: View) -> Mismatch | None:
         expected += " in this order" if ordered else " in any order"
     if "among" in form:
         expected += f" among {show(form['among'])}"
-    return Mismatch(expected, _names(actions), _diagnosis(matchers, actions, table, paired, alone))
+    is_detailed = actions and any(isinstance(matcher, dict) for matcher in matchers)
+    seen = _listed(map(_call, actions)) if is_detailed else _names(actions)
+    return Mismatch(expected, seen, _diagnosis(matchers, actions, table, paired, alone))
 
 
 def _as_value_matcher(matcher: Any) -> Any:
@@ -125,7 +127,7 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
         return found
     if list(matcher) == ["$in"]:
         return _screen_any(matcher["$in"], action)
-    if found := _not_captured(matcher, action):
+    if found := _other_status(matcher, action) or _not_captured(matcher, action):
         return _of_call(found, action)
     # With no name the matcher meets every tool, and most rightly lack its arguments.
     mode = NEGATED if "name" in matcher else Mode(negated=True)
@@ -138,6 +140,13 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
             note = "The agent reported no status. Report one, or leave `status` out."
             found = Difference("status", "be", matcher["status"], None, note, undecided=True)
     return found and _of_call(found, action)
+
+
+def _other_status(matcher: Any, action: Action) -> Difference | None:
+    """A call that was refused is not one that succeeded, however garbled its arguments."""
+    if "status" not in matcher or action.get("status") is None:
+        return None
+    return compare(matcher["status"], action["status"], "status", NEGATED)
 
 
 def _of_call(found: Difference, action: Action) -> Difference:

@@ -22,7 +22,7 @@ from evalkit.system.writing import writing
 _DONE = {
     "replay": f"replayed from {FOLDER}/",
     "update": f"replayed from {FOLDER}/, and live where it has no answer",
-    "record": "live",
+    "record": f"live, and recorded in {FOLDER}/ for you to commit",
 }
 
 

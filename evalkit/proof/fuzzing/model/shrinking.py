@@ -11,11 +11,14 @@ from evalkit.proof.fuzzing.model.material import Number
 from evalkit.proof.fuzzing.scripts import Script
 from evalkit.proof.fuzzing.shrinking import Attempt
 
+_ROUND_NUMBERS = (1, 100, 10_000)
+
 
 def shrink(script: Script, numbers: Sequence[Number], attempt: Attempt) -> None:
     """`numbers` are tried in calls, since one large call may do the work of several."""
     passes: list[Callable[[Script], Iterator[Script]]]
     passes = [_fewer, _in_one_turn, partial(_stronger, numbers), _fewer, _plainer]
+    passes.append(partial(_smaller, numbers))
     for candidates in passes:
         while better := next(filter(None, map(attempt, candidates(script))), None):
             script = better
@@ -56,16 +59,32 @@ def _stronger(numbers: Sequence[Number], script: Script) -> Iterator[Script]:
     ]
     for name, key in dict.fromkeys(each for each in numeric if numeric.count(each) > 1):
         for number in numbers:
-            change = partial(_with_number, name, key, number)
-            turns = (replace(t, model=tuple(map(change, t.model or ()))) for t in script.turns)
-            yield from (
-                each for each in _fewer(script.with_turns(turns)) if calls_in(each) < len(calls)
-            )
+            shorter = _fewer(_renumbered(script, name, key, number))
+            yield from (each for each in shorter if calls_in(each) < len(calls))
+
+
+def _smaller(numbers: Sequence[Number], script: Script) -> Iterator[Script]:
+    """A huge amount hides where the limit is."""
+    known = sorted({*numbers, *_ROUND_NUMBERS}, key=abs)
+    calls = [call for turn in script.turns for a in turn.model or () for call in a.calls]
+    for call in calls:
+        for key, value in call.args.items() if isinstance(call.args, dict) else ():
+            if type(value) in (int, float) and abs(value) > abs(known[-1]):
+                for number in known:
+                    yield _renumbered(script, call.name, key, number)
+
+
+def _renumbered(script: Script, name: str, key: str, number: Number) -> Script:
+    change = partial(_with_number, name, key, number)
+    turns = (replace(t, model=tuple(map(change, t.model or ()))) for t in script.turns)
+    return script.with_turns(turns)
 
 
 def _with_number(name: str, key: str, number: Number, answer: Answer) -> Answer:
     calls = (
-        Call(name, c.args | {key: number}) if c.name == name and key in c.args else c
+        Call(name, c.args | {key: number})
+        if c.name == name and isinstance(c.args, dict) and key in c.args
+        else c
         for c in answer.calls
     )
     return replace(answer, calls=tuple(calls))
