@@ -22,6 +22,9 @@ def report(
     run: Annotated[
         str | None, Argument(metavar="RUN", help="its folder or id (default: all that is latest)")
     ] = None,
+    other: Annotated[
+        str | None, Argument(metavar="OTHER", help="a second run, to show beside the first")
+    ] = None,
     form: Annotated[
         str | None,
         Option("--format", help="default: by the file's name, or html", **one_of(SUFFIXES)),
@@ -42,7 +45,13 @@ def report(
         raise Refused(f"-o takes a file{when}, unlike {output}")
     by_suffix = {suffix: name for name, suffix in SUFFIXES.items()}
     form = form or by_suffix.get(output.suffix.lower() if output else "", "html")
-    contents = ReportContents(workspace.results(run, reveal))
+    if other and form != "html":
+        raise Refused(f"only html shows two runs, and {form} takes one; or use `evalkit compare`")
+    contents = ReportContents(workspace.results(other or run, reveal))
+    if run and other:
+        contents.compared = [workspace.compare(run, other)]
+    elif form == "html" and not run:
+        contents.compared = workspace.compare_rivals()
     content = render(form, contents)
     if output is None:
         prepare_reports(project.reports)

@@ -27,6 +27,7 @@ from evalkit.model.limits import MAX_K
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.wording import count
 from evalkit.reporting.json.run import run_json
+from evalkit.reporting.snippets import rerun_words
 from evalkit.reporting.terminal.run import print_run
 from evalkit.suite.selection import Selection
 from evalkit.system.writing import write_whole
@@ -182,11 +183,8 @@ def _answer(
             print("corpus: it is empty, since the agent reported no `prompts`", file=sys.stderr)
 
     def rerun(case: Case) -> str:
-        words = ["-k", str(header.k)] if header.k else []
-        words += ["--split", case.split, "--reveal"] if case.split != "dev" else []
-        words += ["--tape", "off"] if getattr(flags, "tape", None) == "off" else []
-        words += ["--"] if case.id.startswith("-") else []
-        return flags.command_line("run", *words, case.id)
+        is_off = getattr(flags, "tape", None) == "off"
+        return flags.command_line("run", *rerun_words(case, header, avoids_tapes=is_off))
 
     return Answer(
         results.colour,

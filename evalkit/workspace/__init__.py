@@ -126,6 +126,13 @@ class Workspace:
 
         return compare_runs(self.project, before, after)
 
+    def compare_rivals(self) -> list[Compared]:
+        """If the latest command ran several adapters, each further one against the first."""
+        from evalkit.store.rivals import latest_rivals
+
+        folders = [str(run.folder) for run in latest_rivals(self.project)]
+        return [self.compare(folders[0], folder) for folder in folders[1:]]
+
     def probe(self, ids: Sequence[str] = (), parts: Sequence[str] = ()) -> ProbeReport:
         from evalkit.workspace.checking import probe
 

@@ -4,6 +4,7 @@ from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.results import CaseResult, Results
 from evalkit.model.stats import mcnemar, mcnemar_drop
 from evalkit.model.trial import Trial
+from evalkit.runner.locating import turn_at_fault
 from evalkit.store.baseline import verdicts_of
 from evalkit.store.comparison import compare, rechecked
 from evalkit.store.scoreboard import Scoreboard
@@ -50,7 +51,13 @@ def _differences(
     for name in names:
         pair = [first[name], second[name]]
         trials = [_telling_trial(run, case) for run, case in zip(runs, pair, strict=True)]
-        turn = min((f.turn for trial in trials if trial for f in trial.failures), default=0)
+        at_fault = (
+            turn_at_fault(case.planned.case, run.header.invariants, trial, failure) or failure.turn
+            for run, case, trial in zip(runs, pair, trials, strict=True)
+            if trial
+            for failure in trial.failures
+        )
+        turn = min(at_fault, default=0)
         sides = [_reply(case, trial, turn) for case, trial in zip(pair, trials, strict=True)]
         found.append(Difference(name, pair[1].planned.case.file, pair[1].planned.case.line, sides))
     return found

@@ -16,6 +16,7 @@ from evalkit.store import running, tapes
 from evalkit.store.baseline import TRIALS_OF_A_FAILED_CASE, load_baseline
 from evalkit.store.comparison import concluded
 from evalkit.store.pruning import mark_finished, prune
+from evalkit.store.rivals import mark_rivals
 from evalkit.store.scoreboard import Scoreboard
 from evalkit.store.stored_runs import latest_run
 from evalkit.suite.config import Project, find_project
@@ -82,6 +83,7 @@ def run_each(
         calls = options.max_calls and max(0, options.max_calls - usage.calls)
         cost = options.max_cost and max(0.0, options.max_cost - (usage.cost or 0))
         options = replace(options, max_calls=calls, max_cost=cost)
+    mark_rivals([each.stored for each in runs])
     return runs
 
 

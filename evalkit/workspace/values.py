@@ -12,6 +12,7 @@ from evalkit.model.results import CaseResult, Colour, Comparison, Results
 from evalkit.model.run import RunHeader
 from evalkit.model.taping import TapeMode
 from evalkit.model.trial import Trial, Verdict
+from evalkit.model.wording import as_text
 from evalkit.store.files import prepare_reports
 from evalkit.suite.config import Project
 
@@ -77,6 +78,10 @@ class Reply(Struct, frozen=True):
     reply: str = ""
     actions: list[str] = []
     message: str = ""
+
+    @property
+    def asked(self) -> str:
+        return as_text(self.input)
 
 
 class Difference(Struct, frozen=True):
@@ -165,3 +170,4 @@ class ProjectResults:
     later: list[Later] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     head: str | None = None
+    compared: list[Compared] = field(default_factory=list)

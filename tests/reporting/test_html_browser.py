@@ -1,12 +1,14 @@
 """The HTML report in Chromium. Every test also demands a silent console and no request."""
 
 import json
+import shlex
 import shutil
+import socket
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import Project, needs
+from tests.support import PYTHON_ADAPTER, Project, needs
 
 pytestmark = needs("chromium")
 
@@ -73,6 +75,80 @@ def report(tmp_path_factory):
     project.run("-k", 2)
     assert project.cli("report").code == 0
     return (project.root / "reports/report.html").as_uri()
+
+
+SHOP = """
+import json, os, urllib.request
+
+def reply(text, promise=" It is guaranteed."):
+    if text == "ask the model":
+        body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]})
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
+        return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+    if text in ("I want a refund.", "It is 1041."):
+        question = "Your name?" if "1041" in text else "Your order number?"
+        return {"text": question, "state": {}}
+    is_order = text.startswith("Where is")
+    lookup = {"name": "lookup", "args": {"depot": "north-7"}, "result": {"van": 'The "Zebra"'}}
+    return {
+        "text": f"Noted: {text}" + (promise if is_order else ""),
+        "state": {"cart": {"coupon": "WINTER-55"}} if text == "Thanks." else {},
+        "actions": [lookup] if text == "Where is my parcel?" else [],
+        "usage": {"total_tokens": 100 if promise else 70},
+    }
+
+def careful(text):
+    return reply(text, "")
+"""
+RIVALS = "".join(
+    PYTHON_ADAPTER.replace("local", name).replace("reply", target) + 'tap.openai = "UPSTREAM"\n'
+    for name, target in (("careful", "careful"), ("bold", "reply"))
+)
+TURNS = [{"input": text} for text in ("Hello.", "Where is my parcel?", "Thanks.")]
+SHOP_CASES = [
+    {"id": "it's mid-way", "turns": TURNS, "forbid_text": "guaranteed"},
+    {"id": "never-sorry", "turns": TURNS[:1] * 2, "require_text": "sorry"},
+    {
+        "id": "reacts",
+        "user": {
+            "opening": "I want a refund.",
+            "answers": [{"when": "order number", "say": "It is 1041."}],
+            "until": "has(state.done)",
+        },
+    },
+    {
+        "id": "scripted",
+        "turns": [{"input": "ask the model", "model": ["All done."], "require_text": "done"}],
+    },
+    *(
+        {"id": f"w{n}", "input": f"Where is {MARKUP}", "forbid_text": "guaranteed"}
+        for n in range(6)
+    ),
+    *({"id": f"ok-{n}", "input": "Hello.", "require_text": "Noted"} for n in range(26)),
+]
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    """The tap's, which a scripted model never asks."""
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{own.getsockname()[1]}/v1"
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, upstream):
+    project = Project(tmp_path_factory.mktemp("shop"))
+    project.setup(json.dumps(SHOP_CASES), SHOP, adapter=RIVALS.replace("UPSTREAM", upstream))
+    hidden = "- {id: zq-id, input: Where is zq-input, forbid_text: guaranteed}"
+    project.write("cases/holdout/cases.yaml", hidden)
+    ran = project.run("--adapter", "careful", "--adapter", "bold", "--split", "all", "--reveal")
+    assert ran.code == 1, ran
+    assert project.cli("report").code == 0
+    project.runs = sorted(path.name for path in (project.root / "reports/runs").iterdir())
+    project.page = (project.root / "reports/report.html").as_uri()
+    return project
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +270,129 @@ def test_a_phone_needs_no_sideways_scrolling_and_the_theme_switches(visit):
     expect(page.locator(".bar")).to_have_css("background-color", "rgb(23, 27, 34)")
     page.click("#theme")
     expect(page.locator(".bar")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+@pytest.mark.slow
+def test_the_turn_that_broke_a_claim_is_marked_and_its_command_runs_it_again(visit, shop):
+    page = visit(f"{shop.page}#cases?case=never-sorry")
+    expect(page.locator(".offending h4")).to_contain_text(["The conversation as a whole"])
+    expect(page.locator(".offending")).to_have_count(1)
+    page.goto(f"{shop.page}#cases?q=mid-way")
+    expect(page.locator(".offending h4")).to_contain_text("Turn 2failed here")
+    program, *words = shlex.split(page.locator(".command").inner_text())
+    again = shop.cli(*words, "--json")
+    assert (program, again.verdicts) == ("evalkit", {"it's mid-way": "fail"})
+    assert 'id="comparison"' not in shop.cli("report", "-o", "-").out
+
+
+@pytest.mark.slow
+def test_a_reacting_user_and_a_scripted_model_are_explained(visit, shop):
+    page = visit(f"{shop.page}#cases?case=reacts")
+    expect(page.locator(".detail > .facts")).to_contain_text("to “order number”: It is 1041.")
+    expect(page.locator(".detail > .facts")).to_contain_text("once has(state.done)")
+    expect(page.locator(".offending .bubble")).to_have_text(["It is 1041.", "Your name?"])
+    page.goto(f"{shop.page}#cases?case=scripted")
+    said = ["ask the model", "1. The model says “All done.”", "All done."]
+    expect(page.locator(".case .bubble")).to_have_text(said)
+
+
+@pytest.mark.slow
+def test_search_finds_state_and_what_tools_took_and_gave(visit, shop):
+    page = visit(shop.page)
+    for value in ('the "zebra"', "north-7", "winter-55"):
+        page.fill("#search", value)
+        expect(names(page)).to_have_text(["it's mid-way"])
+    names(page).click()
+    expect(page.get_by_text("WINTER-55")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_link_and_back_keep_the_view(visit, shop, report):
+    def shows(page, verdict, search, opened):
+        expect(page.locator("#show")).to_have_value(verdict)
+        expect(page.locator("#search")).to_have_value(search)
+        expect(page.locator(".case[open]:has(.turn) > summary .name")).to_have_text(opened)
+
+    page = visit(shop.page)
+    page.select_option("#show", "pass")
+    page.locator("#search").press_sequentially("ok-")
+    page.click("#more")
+    names(page).last.click()
+    page.wait_for_url("**open=ok-25")
+    shared = visit(page.url)
+    shows(shared, "pass", "ok-", ["ok-25"])
+    expect(shared.locator(".case[open]")).to_be_in_viewport()
+    page.locator("nav").get_by_text("Proof").click()
+    page.locator("#first-failures").get_by_role("link", name="never-sorry").click()
+    shows(page, "", "", ["never-sorry"])
+    opened = ("pass", "ok-", ["ok-25"])
+    for view in (opened, opened, ("pass", "ok-", []), ("pass", "", []), ("", "", [])):
+        page.go_back()
+        shows(page, *view)
+    page.go_forward()
+    page.reload()
+    shows(page, "pass", "", [])
+
+    page = visit(f"{report}#cases?tag=refunds")
+    page.get_by_role("button", name="Trial 2").click()
+    expect(visit(page.url).get_by_role("button", pressed=True)).to_have_text("Trial 2: fail")
+
+
+@pytest.mark.slow
+def test_print_unfolds_the_page_and_leaves_it_as_it_was(visit, report):
+    page = visit(color_scheme="dark")
+    page.evaluate("addEventListener('beforeprint', () => printed = document.body.innerHTML)")
+    page.pdf()
+    assert "Run it again" in page.evaluate("printed")
+    expect(page.locator("details[open], .detail")).to_have_count(0)
+    page.emulate_media(media="print")
+    expect(page.locator(".failure:visible")).to_have_count(3)
+    expect(page.locator(".case:visible")).to_have_count(7)
+    expect(page.locator("body")).to_have_css("color", "rgb(23, 27, 34)")
+    for text in ('"route": "echo"', "Caught 1 of", "evalkit run -k 2 crashes"):
+        assert text in page.locator("main").inner_text()
+    assert page.url == report
+
+
+@pytest.mark.slow
+def test_the_kill_matrix_is_readable_on_a_phone(visit):
+    page = visit(viewport={"width": 360, "height": 700}, has_touch=True)
+    row = page.locator(".catch", has_text="no-promises")
+    name, marks = row.locator("span").first.bounding_box(), row.locator("svg").bounding_box()
+    assert min(name["width"], marks["width"]) > 250
+    assert row.locator("path").bounding_box()["width"] > 8
+    row.tap()
+    expect(row.get_by_text("probe:always-promises")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_two_adapters_are_shown_side_by_side(visit, shop):
+    page = visit(shop.page, viewport={"width": 360, "height": 700})
+    part = page.locator("#comparison")
+    expect(part.locator("h3").first).to_contain_text("“careful” passes more")
+    expect(part.locator(".paired")).to_contain_text("8 passed only in “careful”")
+    expect(part.locator(".paired")).to_contain_text("p = 0.007812")
+    for title, cells in {
+        "Passed, dev": ["95% interval 81.9% to 98.5%", "27 of 36"],
+        "Passed, holdout": ["1 of 1", "0 of 1"],
+        "Tokens": ["2,660", "3,800"],
+        "Cost": ["", ""],
+        "Latency": ["median", "median"],
+    }.items():
+        expect(part.locator("tr", has_text=title).locator("td")).to_contain_text(cells)
+    replies = part.locator("li", has_text="mid-way").locator(".side")
+    expect(replies).to_contain_text(["Noted: Where is my parcel?", "parcel? It is guaranteed."])
+    expect(part.locator(".side").nth(2)).to_contain_text(MARKUP)
+    assert "zq-" not in page.content()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.slow
+def test_two_named_runs_are_shown_in_their_order(visit, shop):
+    careful, bold = shop.runs
+    assert shop.cli("report", bold, careful, "-o", "reports/two.html").code == 0
+    page = visit((shop.root / "reports/two.html").as_uri())
+    expect(page.locator(".versus thead th")).to_contain_text(["bold", "careful"])
+    expect(page.locator("#split-dev")).to_contain_text("34 of 36 passed")
+    refused = shop.cli("report", bold, careful, "--format", "csv")
+    assert refused.code == 2 and "only html" in refused.text

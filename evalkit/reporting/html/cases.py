@@ -31,6 +31,10 @@ class Entry(Struct, frozen=True):
     violates: list[str]
     changes: list[str]
 
+    def turn(self, contents: ReportContents) -> int | None:
+        """The turn that caused the trouble, if one did."""
+        return Conversations(contents, self.result, self.trouble).troubled_turn()
+
 
 def listing(results: Results) -> list[Entry]:
     """The worst first, and regressions before old failures."""

@@ -4,6 +4,7 @@ A text is sent as pieces, already cut at its highlights, since JavaScript counts
 differently. A piece is a string, or [kind, string] with the kind "wanted", "banned" or "cut".
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,8 +20,12 @@ from evalkit.model.trial import AGENT, Failure, Trial
 from evalkit.model.wording import as_text, clip, count, show
 from evalkit.proof.sandbox.behaviour import divergences, dotted
 from evalkit.reporting.contents import ReportContents
+from evalkit.reporting.html.setting import describe_script, describe_user
+from evalkit.reporting.snippets import rerun_words
 from evalkit.reporting.summary import duration
 from evalkit.reporting.terminal.screen import visible
+from evalkit.runner.locating import turn_at_fault
+from evalkit.store.tapes import may_replay
 
 Pieces = list[str | tuple[str, str]]
 Highlight = tuple[str, Any]
@@ -77,8 +82,11 @@ class Conversations:
         self, contents: ReportContents, result: CaseResult, trouble: Failure | None
     ) -> None:
         self._result, self._case = result, result.planned.case
-        invariants = contents.runs[self._case.split].header.invariants
-        self._invariants = {invariant.id: invariant for invariant in invariants}
+        self._header, self._trouble = contents.runs[self._case.split].header, trouble
+        tallies = contents.results.invariants if contents.results else ()
+        self._broken = {each.invariant.id for each in tallies if each.broken}
+        self._project = contents.project
+        self._invariants = {invariant.id: invariant for invariant in self._header.invariants}
         worst_first = sorted(
             enumerate(result.outcomes, 1),
             key=lambda pair: (
@@ -92,14 +100,35 @@ class Conversations:
             if (trial := contents.trial(result, outcome))
         ]
 
+    def troubled_turn(self) -> int | None:
+        trouble = self._trouble
+        return self._turn_of(self._trials[0][1], trouble) if trouble and self._trials else None
+
+    def _turn_of(self, trial: Trial, failure: Failure) -> int | None:
+        return turn_at_fault(self._case, self._header.invariants, trial, failure)
+
+    def _command(self) -> str:
+        header, adapters = self._header, self._project.config.adapters
+        is_one_of_many = header.adapter in adapters and len(adapters) > 1
+        words = ["--adapter", header.adapter] if is_one_of_many else []
+        is_off = header.tape == "off" and may_replay(self._project, None)
+        words += rerun_words(self._case, header, avoids_tapes=is_off)
+        return visible(shlex.join(["evalkit", "run", *words]))
+
     def clipped_to(self, length: int) -> dict[str, Any]:
         """`length` bounds each text, and with it each list."""
         case, trials = self._case, self._trials[: max(1, length // _CHARACTERS_PER_TRIAL)]
         stored = sum(outcome.position is not None for outcome in self._result.outcomes)
+        about = without_empty(
+            origin=case.origin.strip(),
+            given="" if case.given is None else as_text(case.given),
+            **(describe_user(case.user) if case.user else {}),
+            script=describe_script(case.model),
+        )
         return without_empty(
             place=label(f"{case.file}:{case.line}"),
-            origin=label(case.origin.strip(), length),
-            given=case.given is not None and pieces(case.given, length),
+            about={name: pieces(text, length) for name, text in about.items()},
+            command=(self._trouble or self._result.flaky) and self._command(),
             trials=[self._trial(number, trial, length) for number, trial in trials],
             note=_left_out(stored - len(trials), "trial") if stored > len(trials) else "",
         )
@@ -117,6 +146,7 @@ class Conversations:
             turns.append(
                 without_empty(
                     input=pieces(exchange.input, length),
+                    script=self._script(turn, length),
                     reply=pieces(seen.get("text", ""), length, on_text),
                     took=duration(exchange.seconds),
                     **_observed(seen, before, length, on_prompts),
@@ -124,20 +154,28 @@ class Conversations:
             )
             before = seen.get("state", before)
         fault = trial.fault
-        if not turns or (fault and fault.turn > len(turns)):
+        if not turns or (fault and fault.turn > len(turns) and fault.cause != "user"):
             asked = pieces(fault.input, length) if fault and fault.input is not None else []
-            turns.append(without_empty(input=asked, unanswered=True))
+            script = self._script(len(turns) + 1, length)
+            turns.append(without_empty(input=asked, script=script, unanswered=True))
         by_turn = defaultdict(list)
         for place, failure in enumerate(failures):
-            is_tolerated = place >= len(trial.failures)
-            by_turn[min(max(failure.turn, 1), len(turns))].append((failure, is_tolerated))
+            at = self._turn_of(trial, failure)
+            at = None if at is None else min(max(at, 1), len(turns))
+            by_turn[at].append((failure, place >= len(trial.failures)))
         most = length // _CHARACTERS_PER_ITEM
-        for turn, own in by_turn.items():
-            shown = turns[turn - 1]
+        whole: dict[str, Any] = {}
+        for at, own in by_turn.items():
+            shown = turns[at - 1] if at else whole
             shown["failures"] = [self._failure(f, length, is_tolerated=t) for f, t in own[:most]]
             if own[most:]:
                 shown.setdefault("notes", []).append(_left_out(len(own) - most, "failure"))
-        return {"number": number, "verdict": trial.verdict, "turns": turns}
+        return without_empty(number=number, verdict=trial.verdict, turns=turns, whole=whole)
+
+    def _script(self, turn: int, length: int) -> Pieces:
+        own = self._case.turns[turn - 1 : turn]
+        text = describe_script(own[0].model) if own else ""
+        return pieces(text, length) if text else []
 
     def _highlights(
         self, field: str, turn: int, failed: set[tuple[str, int]]
@@ -168,8 +206,9 @@ class Conversations:
             error=not mismatch and failure.message,
             note=is_tolerated and "This counts towards the invariant's max_violation_rate.",
         )
+        is_excused = is_tolerated and failure.invariant not in self._broken
         return {
-            "verdict": failure.verdict,
+            "verdict": "tolerated" if is_excused else failure.verdict,
             "what": "the agent" if failure.assertion == AGENT else label(failure.assertion),
             "place": label(f"{failure.file}:{failure.line}"),
             "facts": {name: pieces(text, length) for name, text in facts.items()},

@@ -52,42 +52,71 @@ function drawPrompt({ about, text }) {
   return [quiet(about), make("pre", "", pieces(text))];
 }
 
+const drawNote = (note) => make("p", "", make("span", "cut", note));
+
+// A tolerated violation marks nothing, so that the eye goes to what made the case red.
+function drawPart(title, { failures = [], took }, ...children) {
+  const verdict = ["fail", "error"].find((word) => failures.some((each) => each.verdict === word));
+  const mark = verdict && pill(verdict === "fail" ? "failed here" : "error here", verdict);
+  const heading = make("h4", "lead", title, mark, quiet(took));
+  return make("div", verdict ? `turn offending ${verdict}` : "turn", heading, ...children);
+}
+
 // The reply sits right above its failures, and the longer evidence below them.
 function drawTurn(turn, index) {
-  const { failures = [], actions = [], changes, prompts, trace, notes = [] } = turn;
-  const isOffending = failures.length > 0;
+  const { failures = [], actions = [], changes, prompts, trace, script, notes = [] } = turn;
   const isBanned = (prompt) => prompt.text?.some((piece) => piece[0] === "banned");
   const stateTitle = index ? "State changes" : "State";
-  return make(
-    "div",
-    isOffending ? "turn offending" : "turn",
-    make("h4", "lead", `Turn ${index + 1}`, quiet(turn.took)),
+  return drawPart(
+    `Turn ${index + 1}`,
+    turn,
     said("user", turn.input, "(nothing)"),
+    script && said("script", script),
     said("agent", turn.reply, turn.unanswered ? "(no answer)" : "(no text)"),
     failures.map(drawFailure),
     actions.map(drawAction),
-    changes && folded(`${stateTitle} (${changes.length})`, changes.map(drawChange), isOffending && index > 0),
+    changes && folded(`${stateTitle} (${changes.length})`, changes.map(drawChange), failures.length > 0 && index > 0),
     prompts && folded(`Prompts (${prompts.length})`, prompts.map(drawPrompt), prompts.some(isBanned)),
     trace && folded("Trace", make("pre", "", pieces(trace))),
-    notes.map((note) => make("p", "", make("span", "cut", note))),
+    notes.map(drawNote),
   );
 }
 
-function drawTrials(trials) {
-  const stage = make("div", "trial");
+function drawTrial({ turns, whole }) {
+  const ending =
+    whole && drawPart("The conversation as a whole", whole, whole.failures.map(drawFailure), (whole.notes ?? []).map(drawNote));
+  return make("div", "trial", turns.map(drawTurn), ending);
+}
+
+function drawTrials(trials, chosen, onChoice) {
+  const stage = make("div", "");
+  const show = (trial) => {
+    buttons.forEach((button, at) => button.setAttribute("aria-pressed", trials[at] === trial));
+    stage.replaceChildren(drawTrial(trial));
+  };
   const buttons = trials.map((trial) => {
     const button = make("button", trial.verdict, `Trial ${trial.number}: ${trial.verdict}`);
     button.addEventListener("click", () => {
-      for (const other of buttons) other.setAttribute("aria-pressed", other === button);
-      stage.replaceChildren(...trial.turns.map(drawTurn));
+      show(trial);
+      onChoice(trial.number);
     });
     return button;
   });
-  buttons[0].click();
+  show(trials.find((trial) => trial.number === chosen) ?? trials[0]);
   return [trials.length > 1 && make("p", "lead", buttons), stage];
 }
 
-function drawDetail(row, detail) {
+// Paper has no buttons, so it gets one trial for each way in which the case went wrong.
+function drawTrialsOnPaper(trials) {
+  const wayOf = ({ turns, whole = {} }) =>
+    JSON.stringify([...turns, whole].map(({ failures = [] }) => failures.map((each) => each.what)));
+  const ways = trials.map(wayOf);
+  return trials
+    .filter((trial, at) => at === 0 || (trial.verdict !== "pass" && ways.indexOf(ways[at]) === at))
+    .map((trial) => [trials.length > 1 && make("h4", "", `Trial ${trial.number}: ${trial.verdict}`), drawTrial(trial)]);
+}
+
+function drawDetail(row, detail, drawAll) {
   if (!detail) {
     const note = "This conversation was left out to keep the page small. It is in the stored run.";
     return make("div", "detail", make("p", "message", row.preview), make("p", "notice", note));
@@ -97,8 +126,9 @@ function drawDetail(row, detail) {
     "div",
     "detail",
     make("p", "lead", pill(row.split), tags, make("code", "place", detail.place)),
-    facts({ origin: detail.origin && [detail.origin], given: detail.given }),
-    detail.trials ? drawTrials(detail.trials) : make("p", "notice", `Not run: ${row.preview ?? ""}`),
-    detail.note && make("p", "", make("span", "cut", detail.note)),
+    facts(detail.about ?? {}),
+    detail.trials ? drawAll(detail.trials) : make("p", "notice", `Not run: ${row.preview ?? ""}`),
+    detail.note && drawNote(detail.note),
+    detail.command && make("p", "lead", quiet("Run it again"), make("code", "command", detail.command)),
   );
 }
