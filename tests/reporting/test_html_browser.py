@@ -1,13 +1,14 @@
 """The HTML report in Chromium. Every test also demands a silent console and no request."""
 
 import json
+import re
 import shlex
 import shutil
-import socket
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.model_servers import ModelServer
 from tests.support import PYTHON_ADAPTER, Project, needs
 
 pytestmark = needs("chromium")
@@ -82,7 +83,8 @@ import json, os, urllib.request
 
 def reply(text, promise=" It is guaranteed."):
     if text == "ask the model":
-        body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]})
+        model = "gpt-4o" if promise else "gpt-4o-mini"
+        body = json.dumps({"model": model, "messages": [{"role": "user", "content": text}]})
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         request = urllib.request.Request(url, body.encode(), {"Content-Type": "application/json"})
         return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
@@ -95,7 +97,6 @@ def reply(text, promise=" It is guaranteed."):
         "text": f"Noted: {text}" + (promise if is_order else ""),
         "state": {"cart": {"coupon": "WINTER-55"}} if text == "Thanks." else {},
         "actions": [lookup] if text == "Where is my parcel?" else [],
-        "usage": {"total_tokens": 100 if promise else 70},
     }
 
 def careful(text):
@@ -125,16 +126,15 @@ SHOP_CASES = [
         {"id": f"w{n}", "input": f"Where is {MARKUP}", "forbid_text": "guaranteed"}
         for n in range(6)
     ),
-    *({"id": f"ok-{n}", "input": "Hello.", "require_text": "Noted"} for n in range(26)),
+    *({"id": f"ok-{n}", "input": "Hello.", "require_text": "Noted"} for n in range(25)),
+    {"id": "ok-25", "input": "ask the model", "require_text": "Noted"},
 ]
 
 
 @pytest.fixture(scope="module")
 def upstream():
-    """The tap's, which a scripted model never asks."""
-    with socket.socket() as own:
-        own.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{own.getsockname()[1]}/v1"
+    with ModelServer(lambda request: "Noted.") as server:
+        yield server.url()
 
 
 @pytest.fixture(scope="module")
@@ -174,6 +174,10 @@ def visit(browser, report):
     for page in pages:
         page.close()
     assert noise == []
+
+
+def sheets_of(page):
+    return len(re.findall(rb"/Type /Page\b", page.pdf()))
 
 
 def names(page):
@@ -341,9 +345,7 @@ def test_the_link_and_back_keep_the_view(visit, shop, report):
 @pytest.mark.slow
 def test_print_unfolds_the_page_and_leaves_it_as_it_was(visit, report):
     page = visit(color_scheme="dark")
-    page.evaluate("addEventListener('beforeprint', () => printed = document.body.innerHTML)")
-    page.pdf()
-    assert "Run it again" in page.evaluate("printed")
+    sheets = sheets_of(page)
     expect(page.locator("details[open], .detail")).to_have_count(0)
     page.emulate_media(media="print")
     expect(page.locator(".failure:visible")).to_have_count(3)
@@ -351,7 +353,7 @@ def test_print_unfolds_the_page_and_leaves_it_as_it_was(visit, report):
     expect(page.locator("body")).to_have_css("color", "rgb(23, 27, 34)")
     for text in ('"route": "echo"', "Caught 1 of", "evalkit run -k 2 crashes"):
         assert text in page.locator("main").inner_text()
-    assert page.url == report
+    assert (page.url, sheets) == (report, sheets_of(page))
 
 
 @pytest.mark.slow
@@ -375,8 +377,8 @@ def test_two_adapters_are_shown_side_by_side(visit, shop):
     for title, cells in {
         "Passed, dev": ["95% interval 81.9% to 98.5%", "27 of 36"],
         "Passed, holdout": ["1 of 1", "0 of 1"],
-        "Tokens": ["2,660", "3,800"],
-        "Cost": ["", ""],
+        "Tokens": ["10", "10"],
+        "Cost": ["$0.0000028", "$0.000048"],
         "Latency": ["median", "median"],
     }.items():
         expect(part.locator("tr", has_text=title).locator("td")).to_contain_text(cells)

@@ -247,6 +247,8 @@ function setPrinting(isPrinting) {
   for (const part of parts) part.open = isPrinting;
   unfolded = isPrinting ? parts : null;
 }
-addEventListener("beforeprint", () => setPrinting(true));
-addEventListener("afterprint", () => setPrinting(false));
-matchMedia("print").addEventListener("change", (event) => setPrinting(event.matches));
+// While Chromium counts the pages it reports that the medium is the screen, which would cut them short.
+let isPaging = false;
+addEventListener("beforeprint", () => setPrinting((isPaging = true)));
+addEventListener("afterprint", () => setPrinting((isPaging = false)));
+matchMedia("print").addEventListener("change", (event) => setPrinting(isPaging || event.matches));
