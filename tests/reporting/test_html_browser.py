@@ -283,6 +283,7 @@ def test_the_turn_that_broke_a_claim_is_marked_and_its_command_runs_it_again(vis
     expect(page.locator(".offending")).to_have_count(1)
     page.goto(f"{shop.page}#cases?q=mid-way")
     expect(page.locator(".offending h4")).to_contain_text("Turn 2failed here")
+    expect(page.locator("#first-failures li", has_text="mid-way")).to_contain_text("turn 2")
     program, *words = shlex.split(page.locator(".command").inner_text())
     again = shop.cli(*words, "--json")
     assert (program, again.verdicts) == ("evalkit", {"it's mid-way": "fail"})
