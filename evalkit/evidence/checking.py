@@ -103,9 +103,7 @@ def _with_history(
     from evalkit.evidence.staleness import stories_of
 
     with closing(CitedFiles(project, tree, {c.doc for c in checked})) as files:
-        stories = stories_of(
-            project, tree, files, broken, lambda lost: new_homes(lost, files, tree)
-        )
+        stories = stories_of(tree, files, broken, lambda lost: new_homes(lost, files, tree))
     return [stories[c].told_of(each) if c in stories else each for c, each in checked.items()]
 
 

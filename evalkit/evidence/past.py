@@ -58,7 +58,7 @@ class Past:
         for target in writing.targets[:_MOST_NAMESAKES]:
             found = self._files.open(target)
             if isinstance(found, Source):
-                yield self._source(found.name, found.text)
+                yield self._kept(found)
             elif found.status == "unverifiable":
                 raise NoHistory(f"its file cannot be read at {writing.commit[:7]}")
 
@@ -67,10 +67,14 @@ class Past:
         for _ in range(_MOST_RENAMES):
             if self._tree.kind(name) == "file":
                 found = self._files.open(Target("", "", (name,)))
-                return self._source(found.name, found.text) if isinstance(found, Source) else None
+                return self._kept(found) if isinstance(found, Source) else None
             if not (name := self._next_name(name)):
                 break
         return None
+
+    def _kept(self, found: Source) -> Source:
+        """One object for one text, so that it is parsed once."""
+        return self._source(found.name, found.text, is_sealed=found.is_sealed)
 
     def _trail(self, citation: Citation) -> Trail:
         writings = []

@@ -16,7 +16,6 @@ from evalkit.evidence.past import Past, Trail
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree
-from evalkit.suite.config import Project
 from evalkit.syntax.code.languages import KEYWORDS
 from evalkit.syntax.words import words_of
 
@@ -41,7 +40,7 @@ class Story(Struct, frozen=True):
 
 
 def stories_of(
-    project: Project, tree: Tree, files: CitedFiles, broken: Sequence[Citation], find_homes: Homes
+    tree: Tree, files: CitedFiles, broken: Sequence[Citation], find_homes: Homes
 ) -> dict[Citation, Story]:
     """`find_homes` gives the files that hold each anchor today."""
     # A pinned citation names its own commit, where it has just failed.

@@ -56,7 +56,7 @@ def upgrade(
     with closing(Past(tree, files)) as past:
         for c, trail in past.trails(waiting):
             try:
-                found = _anchors(c, trail, past, names_beside(c, text_of(c.doc)), project)
+                found = _anchors(c, trail, past, names_beside(c, text_of(c.doc)))
                 anchors.setdefault(c.doc, {})[c] = found
             except _Leave as why:
                 left[c] = why
@@ -98,9 +98,7 @@ def _left(c: Citation, why: _Leave) -> Left:
     return Left(doc, c.line, path, c.lines, code, message)
 
 
-def _anchors(
-    c: Citation, trail: Trail, past: Past, named: set[str], project: Project
-) -> list[_Anchor]:
+def _anchors(c: Citation, trail: Trail, past: Past, named: set[str]) -> list[_Anchor]:
     if trail.lost:
         raise _Leave("no_history", trail.lost)
     if not trail.writings:
