@@ -97,6 +97,10 @@ class Kind:
         """What it speaks of, most exact first, in a form that can be compared."""
         return [repr(spec)]
 
+    def forbids_attempts(self, spec: Any) -> bool:
+        """Whether it bans a call whatever came of it."""
+        return False
+
     def claims(self, assertion: Assertion) -> list[Any]:
         """The separate things that it demands, in the form that `implies` takes."""
         return [assertion.spec]

@@ -222,10 +222,7 @@ def _with_ending(failure: Failure, case: Case, exchanges: Sequence[Exchange]) ->
 
 def _forbids_attempts(invariant: Invariant) -> bool:
     """Under a script the attempt is the script's doing, and only its success is the agent's."""
-    kinds = [(kind_named(each.kind), each.spec) for each in invariant.assertions]
-    return all(
-        k.is_about_actions and k.stance == "forbid" and "'status'" not in repr(s) for k, s in kinds
-    )
+    return all(kind_named(a.kind).forbids_attempts(a.spec) for a in invariant.assertions)
 
 
 def _without_refused_calls(exchange: Exchange) -> Exchange:

@@ -99,6 +99,12 @@ class RequireAction(ActionKind):
 class ForbidAction(ActionKind):
     stance = "forbid"
 
+    def forbids_attempts(self, spec: Any) -> bool:
+        if isinstance(spec, str):
+            return True
+        inner = [*spec.get("$in", ()), *([spec["$not"]] if "$not" in spec else ())]
+        return "status" not in spec and all(map(self.forbids_attempts, inner))
+
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
         return actions.forbid(assertion.spec, view)
 
