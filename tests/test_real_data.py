@@ -16,6 +16,7 @@ def replay(project, cases, recordings):
     return project.run()
 
 
+@pytest.mark.slow
 def test_tau_bench_gives_the_published_pass_k(project, real_data):
     result = TauBench(real_data).reward_project(project).run()
     dev = result.json["splits"]["dev"]
@@ -24,6 +25,7 @@ def test_tau_bench_gives_the_published_pass_k(project, real_data):
     assert dev["pass_k"] == pytest.approx(published, abs=0.0005)
 
 
+@pytest.mark.slow
 def test_action_assertions_agree_with_198_of_200_tau_bench_rewards(project, real_data):
     bench = TauBench(real_data)
     verdicts = {

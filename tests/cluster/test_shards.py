@@ -67,6 +67,7 @@ def test_merged_shards_equal_a_local_run(home, shards):
     assert set(ids(home.run("--failed"))) == {"c3", "raises"}
 
 
+@pytest.mark.slow
 def test_new_cases_and_another_order_move_no_case(home, shards, tmp_path):
     other = copy_of(home, tmp_path / "other")
     cases = json.loads((other.root / "cases/dev/cases.yaml").read_text())

@@ -37,6 +37,7 @@ def project(tmp_path_factory):
     return write_samples(Project(tmp_path_factory.mktemp("any_bytes")))
 
 
+@pytest.mark.slow
 @searching(150)
 @given(st.lists(any_bytes([p for p in OF_DOCUMENTS if p not in "\0\ud800"]), max_size=3))
 @example([b"`src/gate.py \xc2\xb7 \0` \xed\xa0\x80"])

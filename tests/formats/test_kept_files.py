@@ -38,6 +38,7 @@ def tally(result, split):
     return [result.json["splits"][split][key] for key in ("passed", "failed", "errored", "skipped")]
 
 
+@pytest.mark.slow
 def test_a_report_shows_every_stored_result_and_finds_none_stale(old):
     result = old.cli("report", "--json")
     assert (result.json["verdict"], result.json["stale"]) == ("green", {}), result

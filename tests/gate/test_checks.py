@@ -141,6 +141,7 @@ def test_deleting_every_case_or_lowering_the_bar_is_no_way_through(shop):
     assert "1 holdout case removed" in result.out
 
 
+@pytest.mark.slow
 def test_moving_a_case_to_another_file_or_adding_one_is_fine(shop):
     new = PARCEL.replace("id: parcel", "id: new")
     write_all(shop, {CASES: REFUND, "cases/dev/more.yaml": new + PARCEL})

@@ -90,6 +90,7 @@ def test_every_outcome_with_an_agent(shop):
     assert stored() == before
 
 
+@pytest.mark.slow
 def test_a_project_of_documents_can_gate_its_probes(project):
     documents(project)
     project.write(

@@ -74,6 +74,7 @@ def test_each_outcome_and_the_score(whole):
     assert "TypeError" in by_edit(whole)[1, "None"]["message"]
 
 
+@pytest.mark.slow
 def test_the_matrix_names_every_assertion_that_went_red(whole):
     caught = by_edit(whole)[1, "51"]
     assert len(caught["caught_by"]) == 2
@@ -83,6 +84,7 @@ def test_the_matrix_names_every_assertion_that_went_red(whole):
     ]
 
 
+@pytest.mark.slow
 def test_a_case_that_fails_the_control_is_listed_and_catches_nothing(whole):
     assert [entry["case"] for entry in whole.json["left_out"]] == ["broken"]
     assert "broken" not in str([mutant["caught_by"] for mutant in whole.json["mutants"]])

@@ -104,6 +104,7 @@ def test_outcome(mixed, outcome, words, fault):
         assert found["caught_by"] == []
 
 
+@pytest.mark.slow
 def test_a_probe_that_is_not_caught_is_red_and_red_cases_are_left_out(mixed):
     result = mixed[1]
     assert (result.code, result.json["ok"], result.json["command"]) == (1, False, "probe")

@@ -114,6 +114,7 @@ def test_the_verdict_claims_no_more_than_was_shown(project):
     assert verdict() == ("Do not ship", False)
 
 
+@pytest.mark.slow
 def test_a_report_needs_no_run(project):
     project.setup("- {id: one, input: hello, require_text: hello}")
     project.write("notes.md", "See `agent.py · def reply` and `agent.py · def gone`.")

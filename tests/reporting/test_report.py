@@ -84,6 +84,7 @@ def test_the_terminal_shows_text_as_text(nasty):
     assert "[red]x[/red]" in nasty.shown.out and not CONTROLS.search(nasty.shown.text)
 
 
+@pytest.mark.slow
 def test_markdown_renders_no_tag_link_or_column_of_the_users(nasty):
     text = report(nasty, "md")
     page = Rendered(text)
@@ -141,6 +142,7 @@ def test_ten_thousand_failures_fit_a_comment(project):
     assert all(words in text for words in ("RED", "10,000 of 10,000", "and 9,985 more"))
 
 
+@pytest.mark.slow
 def test_a_comment_that_would_be_too_long_is_cut_between_blocks(project):
     check = "type = 'pattern'\nfiles = ['*.txt']\nregex = '远+'\n"
     shop.documents(project, "".join(f"[[gate.check]]\nname = 'c{n}'\n{check}" for n in range(30)))

@@ -73,6 +73,7 @@ def test_a_turn_reports_all_that_the_model_read_and_cost(server, api):
     assert read == [("system", "Judge it."), ("user", "hi"), ("tool", "sunny")]
 
 
+@pytest.mark.slow
 def test_given_is_system_text_and_its_messages_open_the_conversation(server, api):
     earlier = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
     ask(server, api, within=conversation({"messages": earlier, "tier": "金"}))

@@ -45,6 +45,7 @@ def example(city, sky):
     ]
 
 
+@pytest.mark.slow
 def test_a_real_tool_call_is_answered_from_a_stub(project, base_url):
     earlier = [*example("Oslo", "snowy"), *example("Cairo", "sunny"), *example("Lima", "cloudy")]
     asks = {"given": {"messages": earlier}, "input": "What is the weather in Paris?"}
@@ -63,6 +64,7 @@ def test_a_real_tool_call_is_answered_from_a_stub(project, base_url):
     assert result.json["usage"]["calls"] == 5 and result.json["usage"]["tokens"] > 0
 
 
+@pytest.mark.slow
 def test_a_sample_of_prompt_mutants_runs(project, base_url):
     case = "{id: room, input: 'Which room is the meeting in?', require_text: '412'}"
     config = 'sources = ["p.md"]\nconcurrency = 1'
