@@ -107,7 +107,8 @@ class Kiosk(Project):
             *lines, rest = file.read_bytes().split(b"\n")
             assert rest == b"" and all(map(json.loads, lines)), file
         for folder in self.reports.glob("runs/*"):
-            assert sorted(os.listdir(folder)) == ["cases.jsonl", "run.json", "trials.jsonl"]
+            files = set(os.listdir(folder)) - {"finished.json"}
+            assert files == {"cases.jsonl", "run.json", "trials.jsonl"}
         assert (self.reports / ".gitignore").exists() or not any(self.reports.glob("*"))
 
 

@@ -1,5 +1,6 @@
 """A full disk, and a reports folder that cannot be written."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -119,8 +120,9 @@ def test_mutants_are_kept_if_their_report_cannot_be_stored(kiosk, words):
     (obstacle := kiosk.reports / "mutation.json").mkdir(parents=True)
     assert_says(kiosk.cli(*words, "--json"), "mutation.json", "make it writable")
     obstacle.rmdir()
-    again = kiosk.cli("mutate", "--json").json
-    assert again["resumed"] == len(again["mutants"]) == 4
+    kiosk.cli(*words)
+    again = json.loads(obstacle.read_text())
+    assert again["resumed"] == len(again["rows"]) == 4
 
 
 @pytest.mark.slow

@@ -166,10 +166,12 @@ def test_with_only_dev_cases_each_idle_check_says_how_to_set_it_up(project):
     files = {"evalkit.toml": ADAPTER, "agent.py": AGENT, "prompt.txt": "30 days", CASES: REFUND}
     result = gate(write_all(project, files))
     assert result.code == 3
-    hints = {"holdout": "cases/holdout", "baseline": "evalkit baseline", "leak": "sources"}
+    hints = {"holdout": "cases/holdout", "baseline": "evalkit baseline"}
     hints |= {"mutation": "sources", "proof": "invariants.yaml", "evidence": "cite code"}
     assert {name for name, state in result.states.items() if state == "error"} == set(hints)
     assert all(hint in result.checks[name]["summary"] for name, hint in hints.items())
+    assert result.states["leak"] == "pass"
+    assert "2 more that the agent loads" in result.checks["leak"]["summary"]
 
 
 @pytest.mark.slow
