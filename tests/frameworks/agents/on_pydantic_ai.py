@@ -18,9 +18,13 @@ desks = {
 }
 
 
+async def drain(context, events):
+    async for _ in events:
+        pass
+
+
 async def reply(text, conversation):
     desk = desks[conversation.given["api"]]
-    if not conversation.given["streamed"]:
-        return (await desk.run(text)).output
-    async with desk.run_stream(text) as result:
-        return await result.get_output()
+    # `run_stream` would end at the first text, even if calls follow it.
+    handler = drain if conversation.given["streamed"] else None
+    return (await desk.run(text, event_stream_handler=handler)).output
