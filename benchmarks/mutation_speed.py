@@ -54,13 +54,13 @@ from evalkit.adapters.base import Budget, Context, Variant
 from evalkit.adapters.registry import start_adapter
 from evalkit.runner.conversation import converse
 from evalkit.runner.grading import Grader
-from evalkit.runner.deciding import Referee
+from evalkit.runner.deciding import Decider
 
 with open(os.environ["LOADED_SUITE"], "rb") as stream:
     SUITE, SPEC = pickle.load(stream)
 CONTEXT = Context(Variant(os.getcwd()), 60, in_process=True)
 ADAPTER = start_adapter(SPEC, CONTEXT)
-GRADER = Grader(SUITE.invariants, Referee(CONTEXT, []))
+GRADER = Grader(SUITE.invariants, Decider(CONTEXT, []))
 
 
 @pytest.mark.parametrize("case", SUITE.cases, ids=[case.id for case in SUITE.cases])
@@ -178,9 +178,9 @@ def compare(ours: Path, theirs: Path) -> bool:
     write_projects(ours, theirs)
     mutmut = [str(Path(sys.executable).with_name("mutmut")), "run", f"--max-children={WORKERS}"]
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "LOADED_SUITE": str(theirs / "suite.pickle")}
+    their_time = time_once(Command("mutmut", mutmut, theirs, lambda out: "/second" in out, env))
     whole_time, rows = mutate(ours)
     our_time, quick = mutate(ours, "--quick")
-    their_time = time_once(Command("mutmut", mutmut, theirs, lambda out: "/second" in out, env))
 
     stock = mutmut_outcomes(theirs)
     for name, mutants, seconds in (
