@@ -28,6 +28,7 @@ class _Flight:
     caller: Caller
     cord: Cord = field(default_factory=Cord)
     has_response: bool = False
+    is_broken: bool = False
 
     @property
     def is_given_up(self) -> bool:
@@ -80,6 +81,7 @@ class TappedTrial:
                 self._trouble = (
                     f"the tap got no whole reply from {route.upstream.hostname}: {error}"
                 )
+            flight.is_broken = True  # before the agent hears of it, and its error is worded
             caller.hang_up()
         except Exception as error:  # unreported, it would leave a gap in what was observed
             self.refuse(caller, error, has_response=flight.has_response)
@@ -112,7 +114,7 @@ class TappedTrial:
 
     def with_trouble(self, error: AgentError) -> AgentError:
         with self._changed:
-            is_waiting = any(not flight.has_response for flight in self._flights)
+            is_waiting = any(not (f.has_response or f.is_broken) for f in self._flights)
         note = "the model had not answered a request" if is_waiting else self._trouble
         return type(error)(f"{error}\n{note}") if note else error
 
