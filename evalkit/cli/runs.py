@@ -27,7 +27,7 @@ from evalkit.model.limits import MAX_K
 from evalkit.model.reasons import Reason, colour_of
 from evalkit.model.wording import count
 from evalkit.reporting.json.run import run_json
-from evalkit.reporting.snippets import rerun_words
+from evalkit.reporting.rerunning import rerun_words
 from evalkit.reporting.terminal.run import print_run
 from evalkit.suite.selection import Selection
 from evalkit.system.writing import write_whole

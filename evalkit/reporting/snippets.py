@@ -1,9 +1,7 @@
-"""Suggested assertions and commands, as the user is to paste them."""
+"""Suggested assertions, as the user is to paste them."""
 
 import json
 
-from evalkit.model.case import Case
-from evalkit.model.run import RunHeader
 from evalkit.proof.findings import Change
 from evalkit.suite.documents import SHEET_SUFFIXES
 
@@ -27,11 +25,3 @@ def destination(change: Change) -> str:
     if paste.file.lower().endswith(SHEET_SUFFIXES):
         holder = f"the column {key} of {holder}"
     return f"{holder}, in place of its {key}" if paste.replaces else holder
-
-
-def rerun_words(case: Case, header: RunHeader, *, avoids_tapes: bool) -> list[str]:
-    """What follows `evalkit run` to run one case again as that run did."""
-    words = ["-k", str(header.k)] if header.k else []
-    words += ["--split", case.split, "--reveal"] if case.split != "dev" else []
-    words += ["--tape", "off"] if avoids_tapes else []
-    return [*words, "--", case.id] if case.id.startswith("-") else [*words, case.id]

@@ -21,7 +21,7 @@ from evalkit.model.wording import as_text, clip, count, show
 from evalkit.proof.sandbox.behaviour import divergences, dotted
 from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.html.setting import describe_script, describe_user
-from evalkit.reporting.snippets import rerun_words
+from evalkit.reporting.rerunning import rerun_words
 from evalkit.reporting.summary import duration
 from evalkit.reporting.terminal.screen import visible
 from evalkit.runner.locating import turn_at_fault
