@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from threading import Timer
 
-_LIMIT_SECONDS = 600
+_LIMIT_SECONDS = 1800
 _SAMPLE_SECONDS = 0.02
 
 

@@ -1,0 +1,24 @@
+"""A model's script is shrunk to what a person would write."""
+
+from evalkit.model.case import Turn
+from evalkit.model.script import Answer, Call
+from evalkit.proof.fuzzing.model.shrinking import shrink
+from evalkit.proof.fuzzing.scripts import Script
+
+
+def amounts(script):
+    return [c.args["amount"] for t in script.turns for a in t.model for c in a.calls]
+
+
+def test_a_huge_amount_shrinks_to_the_least_known_one_that_breaks_the_rule():
+    answer = Answer(calls=(Call("refund", {"amount": 426338990231779136}),))
+    kept = [Script((Turn("Refund it.", model=(answer,)),), None, None)]
+
+    def attempt(script):
+        if script not in kept and any(amount > 100 for amount in amounts(script)):
+            kept.append(script)
+            return script
+        return None
+
+    shrink(kept[0], [5000, 101, 100, 99], attempt)
+    assert amounts(kept[-1]) == [101]
