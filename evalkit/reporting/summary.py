@@ -174,7 +174,7 @@ def by_keeper(found: "Keepers") -> "dict[str, list[Keeper]]":
         "broken": "Broken by a misbehaving model",
         "code": "Enforced by code",
         "model": "Rests on the model",
-        "idle": "Never put to the test",
+        "idle": "Not shown either way",
     }
     groups: dict[str, list[Keeper]] = {title: [] for title in titles.values()}
     for rule in found.invariants:

@@ -34,6 +34,7 @@ _FRUITLESS_BATCHES = 5
 _PURSUITS_OF_A_KIND = 3
 _CRASHES_KEPT = 3
 _MOST_CRASHED = 0.9
+_SEARCH_FELL_SHORT = {"fuzzing_stopped", "conversations_errored", "model_never_asked"}
 
 
 class Bounds(Struct, frozen=True):
@@ -74,10 +75,11 @@ class FuzzReport(Concluded, Struct, kw_only=True):
         return Keepers(self.fingerprints, self.conversations, found)
 
     def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
-        """None if it was broken or never triggered, or if the model was not fuzzed."""
+        """None if it was broken or never triggered, or if no whole search played the model."""
         if self.plays_model and result.invariant.trusts_model:
             return "model"
-        return "code" if self.plays_model and result.checked and not result.violated else None
+        is_searched = self.plays_model and _SEARCH_FELL_SHORT.isdisjoint(self.reason_codes)
+        return "code" if is_searched and result.checked and not result.violated else None
 
 
 def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
