@@ -37,6 +37,13 @@ def test_an_agent_that_never_asks_is_inconclusive_and_one_without_a_tap_refused(
     )
     result = project.cli("fuzz", "--json", "--model", "--examples", 5)
     assert result.code == 3 and "model_never_asked" in result.json["reason_codes"]
-    assert "code" not in [each["kept_by"] for each in result.json["invariants"]]
     project.write("evalkit.toml", '[adapters.a]\ntype = "python"\ntarget = "agent:Desk"\n')
     assert "tap = true" in project.cli("fuzz", "--json", "--model").messages
+
+
+def test_a_search_with_too_many_errors_credits_no_code(project):
+    unsure = "{id: unsure, forbid_action: {name: refund, args: {typo: 1}, status: error}}"
+    build(project).write("cases/unsure.yaml", f"invariants: [{unsure}]")
+    result = project.cli("fuzz", "--json", "--model", "--seed", 2, "--examples", 20)
+    assert "conversations_errored" in result.json["reason_codes"]
+    assert "code" not in [each["kept_by"] for each in result.json["invariants"]]
