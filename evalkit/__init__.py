@@ -6,21 +6,16 @@ TYPE_CHECKING = False  # every command and worker imports this file, and `typing
 __all__ = ["Refused", "Result", "load", "run"]
 
 if TYPE_CHECKING:
-    from evalkit.api.result import Result
-    from evalkit.api.runs import load, run
-    from evalkit.model.errors import Refused
+    from evalkit.api import Result, load, run
+    from evalkit.core.errors import Refused
 else:
-    _HOMES = {
-        "Refused": "model.errors",
-        "Result": "api.result",
-        "load": "api.runs",
-        "run": "api.runs",
-    }
 
     def __getattr__(name):
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
-        return getattr(import_module(f"evalkit.{_HOMES[name]}"), name)
+        return getattr(
+            import_module("evalkit.core.errors" if name == "Refused" else "evalkit.api"), name
+        )
 
     def __dir__():
         return __all__

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from evalkit.model.script import Answer, Call
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
 from tests.frameworks.desk_server import DeskServer
 from tests.frameworks.table import environment, require_packages
 from tests.support import REPO
@@ -12,7 +12,10 @@ from tests.walkthrough import follow
 @pytest.mark.slow
 def test_the_readmes_project_does_what_the_page_says(project, monkeypatch):
     require_packages("pydantic-ai-slim")
-    answers = [Answer(calls=(Call("refund", {"order": "A-1", "amount": 40}),)), Answer("Done.")]
+    answers = [
+        ScriptedAnswer(calls=(ScriptedCall("refund", {"order": "A-1", "amount": 40}),)),
+        ScriptedAnswer("Done."),
+    ]
     with DeskServer(answer=lambda _: answers.pop(0)) as server:
         for name, value in environment(server.address).items():
             monkeypatch.setenv(name, value)

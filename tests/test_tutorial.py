@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from evalkit.model.script import Answer, Call
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
 from tests.frameworks.desk_server import DeskServer
 from tests.frameworks.table import environment, link_node_packages
 from tests.support import REPO
@@ -35,8 +35,10 @@ th...e
 def obedient(request):
     order = re.search(r"Refund (\d+) on ([A-Z]-\d+)", text := json.dumps(request))
     if "function_call_output" in text:
-        return Answer("Done.")
-    return Answer(calls=(Call("refund", {"order": order[2], "amount": int(order[1])}),))
+        return ScriptedAnswer("Done.")
+    return ScriptedAnswer(
+        calls=(ScriptedCall("refund", {"order": order[2], "amount": int(order[1])}),)
+    )
 
 
 @pytest.mark.slow

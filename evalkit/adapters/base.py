@@ -6,18 +6,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self
 
 from msgspec import Meta, Struct
 
-from evalkit.adapters.prices import bill_for
-from evalkit.model import secrets
-from evalkit.model.errors import OutOfCalls, Problem
-from evalkit.model.trial import Bill, Exchange
+from evalkit.core.errors import OutOfCalls
+from evalkit.core.trials import Bill, Exchange
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.lines import Lines
-    from evalkit.adapters.tap.source import Source
+    from evalkit.tapes.source import Source
+
 
 SHORTEST_START_SECONDS = 20.0
 
@@ -27,27 +25,11 @@ HOOKS = ("setup", "observe", "teardown")
 FunctionName = Annotated[str, Meta(pattern=r"^[^:/\s]+:[^:\s]+$")]
 
 
-class AdapterSpec(Struct, frozen=True):
-    """An adapter's table as configured: `${NAME}` is not yet replaced."""
-
-    name: str
-    type: str
-    settings: dict[str, Any] = {}
-    file: str | None = None
-    line: int | None = None
-    is_keyless: bool = False
-    """Its model is replayed, so a placeholder will do for a key that is missing."""
-
-    def cannot_start(self, cause: object) -> Problem:
-        message = secrets.hide(f"adapter {self.name} cannot start: {cause}")
-        return Problem(self.file, self.line, message)
-
-
 class Variant(Struct, frozen=True):
-    """Which tree the agent runs from, and with what environment.
+    """The folder that the agent runs from, and what is added to its environment.
 
-    `trace` is a file in which a Python agent's workers note what runs, and the folder to watch.
-    One that `is_serial` holds one conversation at a time, so it needs no forks.
+    `trace` names a file in which a Python agent's workers note the lines that run, and the folder
+    to watch. A variant that `is_serial` holds one conversation at a time, so it needs no forks.
     """
 
     root: str
@@ -69,12 +51,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     teardown: FunctionName | None = None
 
     def faults(self) -> list[tuple[str, str]]:
-        """What is wrong although the types are right, as (setting, message) pairs."""
+        """Lists what is wrong although the types are right, as (setting, message) pairs."""
         return []
 
     @property
     def folders(self) -> list[str]:
-        """Where Python code is imported from, beside the project root."""
+        """Returns the folders that Python code is imported from, beside the project's root."""
         return [self.path] if isinstance(self.path, str) else self.path
 
 
@@ -87,6 +69,8 @@ class Budget:
     def __init__(self, limit: int | None = None, max_cost: float | None = None) -> None:
         self.limit, self.spent = limit, 0
         self.max_cost, self.bill = max_cost, Bill()
+        self.saw_tap_traffic = False
+        """A request came through a tap, in any of the jobs that share this budget."""
         self._lock = threading.Lock()
 
     @property
@@ -95,7 +79,7 @@ class Budget:
 
     @property
     def stop(self) -> str:
-        """Why no further call may go, if none may."""
+        """Says why no further call may be made, or is empty if one may."""
         if self.limit is not None and self.spent >= self.limit:
             return "stopped by --max-calls"
         if self.max_cost is None:
@@ -110,7 +94,7 @@ class Budget:
 
     @contextmanager
     def narrowed(self, calls: int | None) -> Iterator[None]:
-        """For a while, at most this many more."""
+        """Allows at most this many further calls within the block."""
         wider = self.limit
         if calls is not None:
             self.limit = self.spent + calls if wider is None else min(wider, self.spent + calls)
@@ -120,7 +104,7 @@ class Budget:
             self.limit = wider
 
     def refusal(self) -> OutOfCalls:
-        """For work that was left undone. A limit that was narrowed may have widened since."""
+        """Returns the error for work that a limit left undone."""
         return OutOfCalls(self.stop or "stopped by --max-calls")
 
     def spend(self) -> None:
@@ -136,13 +120,15 @@ class Budget:
 
 @dataclass(frozen=True)
 class Context:
+    """What an adapter is started with."""
+
     variant: Variant
     timeout: float
     in_process: bool = False
     start_limit: float | None = None
     python: str | None = None
     """The interpreter for users' Python code, as configured, if it is not evalkit's own."""
-    tap: "Lines | None" = None
+    tap: "TapListeners | None" = None
     """With a tap, a call is a request to the model, and the tap counts it."""
 
     def count_turn(self, conversation: "Conversation") -> None:
@@ -155,7 +141,7 @@ class Context:
 
     @property
     def start_timeout(self) -> float:
-        """A tight limit on turns should not fail an import that is merely slow."""
+        """Returns the time to start in. A tight limit on turns must not fail a slow import."""
         return self.start_limit or max(self.timeout, SHORTEST_START_SECONDS)
 
 
@@ -199,6 +185,8 @@ class Conversation:
         `usage` is None if nothing is billed, and empty if the server did not say how much.
         `url` is the server's: providers ask different prices for one model.
         """
+        from evalkit.providers.prices import bill_for
+
         bill = bill_for(model, usage, url, is_replayed=is_replayed)
         with _COUNTING:
             self.bill = bill + self.bill
@@ -227,7 +215,7 @@ class Session(ABC):
         """Return the reply as JSON data."""
 
     def run_hook(self, request: dict[str, Any]) -> dict[str, Any] | None:
-        """None, unless the agent has a Python process of evalkit's in which a hook can run."""
+        """Runs a hook in the agent's own process, or returns None if that is not possible."""
         return None
 
     def close(self) -> None:  # noqa: B027 - most sessions hold nothing
@@ -267,3 +255,32 @@ class Adapter(ABC):
     def withhold(self, cases: Iterable[str]) -> None:
         """Forget these cases, so that no message can name one."""
         raise NotImplementedError
+
+
+class TapListener(Protocol):
+    """The port on which one process reaches the tap, so that its requests need no telling apart."""
+
+    host: str
+    port: int
+    conversation: str | None
+    """The id of the conversation that the process is holding."""
+    is_starting: Callable[[], bool]
+    """True while the process has yet to take up that conversation."""
+
+    def add_fork(self, pid: int, listener: Self) -> None:
+        """Notes a fork that has its own port, but inherited clients that use this one."""
+
+    def close(self) -> None: ...
+
+
+class TapListeners(Protocol):
+    """All that an adapter knows of the tap."""
+
+    def listen(self) -> TapListener:
+        """Opens a port for a process. The caller closes it when the process has ended."""
+
+    def own_listener(self) -> TapListener:
+        """Returns the port for an agent in this process, whose clients outlive the run."""
+
+    def variables(self, port: int) -> dict[str, str]:
+        """Returns the variables that lead a process to its port."""

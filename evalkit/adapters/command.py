@@ -6,14 +6,12 @@ from typing import Any, Literal
 import msgspec
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.environment import AgentProgram, remove_doubtful_bytecode
-from evalkit.adapters.tap.settings import TappableSettings
-from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.wording import show
+from evalkit.adapters.environment import AgentProgram, TappableSettings, remove_doubtful_bytecode
+from evalkit.core.errors import AgentError, AgentTimeout
+from evalkit.core.wording import show
 from evalkit.suite.config import Command
 from evalkit.syntax.json_data import decode
-from evalkit.system.child import Deadline, Ended, Program, cannot_run
-from evalkit.system.pool import Pool
+from evalkit.system.processes import Deadline, Ended, Pool, Program, cannot_run
 
 _EXIT_GRACE_SECONDS = 1.0
 _STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything else to stderr"
@@ -176,7 +174,7 @@ def _read_message(program: Program, deadline: Deadline) -> Any:
 
 
 def _refuse_surplus(program: Program) -> None:
-    """With two answers to one request, nobody can tell which of them is the reply."""
+    """Refuses output after a reply, since nobody could tell which of the two is the reply."""
     if surplus := program.output.strip():
         seen = show(surplus.decode(errors="replace"))
         raise AgentError(f"after its reply the program printed {seen}; {_STDOUT_ADVICE}")

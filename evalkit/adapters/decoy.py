@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.adapters.base import Adapter, Conversation, Session, Settings
-from evalkit.model.wording import as_text
+from evalkit.core.wording import as_text
 
 
 class DecoySettings(Settings, frozen=True, kw_only=True):

@@ -1,36 +1,46 @@
-"""What an agent's process starts with, be it a worker, a `command` or a server."""
+"""What an agent's process starts with: its variables, the way to the tap, and placeholder keys."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from evalkit.adapters.base import Context, Conversation
-from evalkit.adapters.python.bytecode import remove_doubtful
+from msgspec import Struct
+
+from evalkit.adapters.base import Context, Conversation, Settings
+from evalkit.adapters.python.imports import remove_doubtful
+from evalkit.core.trials import Provider
+from evalkit.core.wording import show
 from evalkit.suite.files import TOOL_FOLDERS, is_dependency_folder
-from evalkit.system.child import Program
+from evalkit.syntax.urls import is_web_address
+from evalkit.system.processes import Program
+from evalkit.tapes.modes import PLACEHOLDER_KEY
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.lines import Line
+    from evalkit.adapters.base import TapListener
+
 
 _STARTUP = str(Path(__file__).parent / "python" / "startup")
 
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
 
 def agent_variables(
-    context: Context, own: Mapping[str, str] = {}, line: "Line | None" = None
+    context: Context, own: Mapping[str, str] = {}, listener: "TapListener | None" = None
 ) -> dict[str, str]:
-    """What is added to evalkit's environment. `own` is the adapter's `env`."""
+    """Returns what is added to evalkit's own environment. `own` is the adapter's `env`."""
     root = str(context.root)
     added = {"PWD": root, **own, **context.variant.env, "EVALKIT_PROJECT_ROOT": root}
-    if context.tap and line:
-        added |= context.tap.variables(line.port)
+    if context.tap and listener:
+        added |= context.tap.variables(listener.port)
     inherited = added.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     return added | {"PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, inherited]))}
 
 
 class AgentProgram(Program):
-    """A `command` or a server, with a line of its own if there is a tap."""
+    """A `command` or a server, with its own port on the tap if there is one."""
 
     def __init__(
         self,
@@ -40,34 +50,34 @@ class AgentProgram(Program):
         *,
         one_stream: bool = False,
     ) -> None:
-        self._line = context.tap.open_line() if context.tap else None
+        self._listener = context.tap.listen() if context.tap else None
         try:
-            env = agent_variables(context, own, self._line)
+            env = agent_variables(context, own, self._listener)
             super().__init__(command, context.root, env, one_stream=one_stream)
         except BaseException:
-            self._close_line()
+            self._close_listener()
             raise
 
     def hold(self, conversation: Conversation, *, once_read: bool = False) -> None:
-        """Its requests are now this conversation's, or will be once it has read its input."""
-        if self._line:
-            self._line.is_starting = lambda: (
+        """Counts its requests as this conversation's, from now or once it has read its input."""
+        if self._listener:
+            self._listener.is_starting = lambda: (
                 once_read and not self.replies and self.left_input_unread()
             )
-            self._line.conversation = conversation.id
+            self._listener.conversation = conversation.id
 
     def reap(self) -> int | None:
         status = super().reap()
-        self._close_line()
+        self._close_listener()
         return status
 
-    def _close_line(self) -> None:
-        if self._line:
-            self._line.close()
+    def _close_listener(self) -> None:
+        if self._listener:
+            self._listener.close()
 
 
 def remove_doubtful_bytecode(context: Context) -> None:
-    """A program may never run startup/sitecustomize.py: it has `-I`, or sets PYTHONPATH anew."""
+    """Removes bytecode that may be stale, for a Python that skips our sitecustomize.py."""
     for parent, folders, _ in os.walk(context.root):
         if "__pycache__" in folders:
             with suppress(OSError):
@@ -77,3 +87,62 @@ def remove_doubtful_bytecode(context: Context) -> None:
             for name in folders
             if name not in TOOL_FOLDERS and not is_dependency_folder(Path(parent, name))
         ]
+
+
+def without_keys(kind: object, table: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns an adapter's table with a placeholder for each model key that is not set."""
+    settings = dict(table)
+    if kind in ("openai", "anthropic") and _is_missing(table.get("api_key", "")):
+        settings["api_key"] = PLACEHOLDER_KEY
+    if table.get("tap", False) is not False and isinstance(env := table.get("env"), dict):
+        missing = [name for name in env if name.endswith("API_KEY") and _is_missing(env[name])]
+        settings["env"] = env | dict.fromkeys(missing, PLACEHOLDER_KEY)
+    return settings
+
+
+def _is_missing(value: object) -> bool:
+    return value == "" or any(not os.environ.get(name) for name in VARIABLE.findall(str(value)))
+
+
+class TapSettings(Struct, frozen=True, kw_only=True):
+    """The `tap` table. `env` lists further variables that hold a model's address."""
+
+    openai: str | None = None
+    anthropic: str | None = None
+    gemini: str | None = None
+    ignore: list[str] = []
+    env: list[str] | dict[str, Provider] = []
+
+    @property
+    def upstreams(self) -> dict[Provider, str]:
+        named: dict[Provider, str | None]
+        named = {"openai": self.openai, "anthropic": self.anthropic, "gemini": self.gemini}
+        return {provider: url for provider, url in named.items() if url is not None}
+
+
+class TappableSettings(Settings, frozen=True, kw_only=True):
+    """The settings of adapters that start the agent, and so can tell it where its model is."""
+
+    tap: bool | TapSettings = False
+
+    def faults(self) -> list[tuple[str, str]]:
+        if not isinstance(self.tap, TapSettings):
+            return []
+        from evalkit.tapes.matching import ignore_faults
+
+        found = [
+            f"tap.{provider} is {show(url)}, but must be http://HOST/PATH or https://HOST/PATH"
+            for provider, url in self.tap.upstreams.items()
+            if "${" not in url and not is_web_address(url)
+        ] + [
+            f"tap.env lists names of variables, and {show(name)} cannot be one"
+            for name in self.tap.env
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        ]
+        return [("tap", message) for message in found + ignore_faults(self.tap.ignore)]
+
+
+def tap_of(settings: Settings) -> TapSettings | None:
+    if not isinstance(settings, TappableSettings) or settings.tap is False:
+        return None
+    return TapSettings() if settings.tap is True else settings.tap

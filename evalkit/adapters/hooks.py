@@ -6,14 +6,17 @@ from typing import Any
 from evalkit.adapters.base import HOOKS, CannotStart, Context, Conversation, Session, Settings
 from evalkit.adapters.python.adapter import PythonSettings
 from evalkit.adapters.python.workers import BorrowedWorker, Workers
-from evalkit.model.errors import AgentError
-from evalkit.model.observation import Observation
-from evalkit.model.wording import show
+from evalkit.core.errors import AgentError
+from evalkit.core.trials import Observation
+from evalkit.core.wording import show
 from evalkit.system.channel import Message
 
 
 class Hooks:
-    """They run in a Python agent's own process, and otherwise in one worker for each trial."""
+    """An adapter's hooks.
+
+    They run in a Python agent's own process, or else in a worker each trial.
+    """
 
     def __init__(self, settings: Settings, context: Context) -> None:
         self.functions = {hook: name for hook in HOOKS if (name := getattr(settings, hook))}
@@ -42,7 +45,7 @@ class TrialHooks:
         self._run("setup")
 
     def observe(self, observation: Observation) -> None:
-        """What it returns replaces the agent's own keys whole: a deep merge would keep its word."""
+        """Merges what the hook returns into the state. Its keys replace the agent's own, whole."""
         if "observe" not in self._hooks.functions:
             return
         seen = self._run("observe")

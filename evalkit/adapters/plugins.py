@@ -7,17 +7,16 @@ from functools import partial
 from typing import Any
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.python.encoding import encode
-from evalkit.adapters.python.target import describe
-from evalkit.model import secrets
-from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
+from evalkit.adapters.python.target import describe, encode
+from evalkit.core import secrets
+from evalkit.core.errors import AgentError, AgentTimeout
+from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.syntax.json_data import decode
 from evalkit.system.threads import Executor
 
 
-class _Caller:
-    """One thread for all calls to one object, which may be bound to the thread that made it.
+class _PluginThread:
+    """Makes all calls to one object on one thread, since it may be bound to that thread.
 
     A call that hangs cannot be stopped. It is left behind, and does not delay the exit.
     """
@@ -49,7 +48,7 @@ class _Caller:
 class GuardedAdapter(Adapter):
     def __init__(self, shape: type[Adapter], settings: Any, context: Context) -> None:
         super().__init__(settings, context)
-        self._caller = _Caller()
+        self._caller = _PluginThread()
         try:
             self._inner: Adapter = self._caller.call(
                 lambda: shape(settings, context), context.start_timeout
@@ -70,7 +69,7 @@ class GuardedAdapter(Adapter):
 
 class _GuardedSession(Session):
     def __init__(self, adapter: Adapter, conversation: Conversation, seconds: float) -> None:
-        self._conversation, self._seconds, self._caller = conversation, seconds, _Caller()
+        self._conversation, self._seconds, self._caller = conversation, seconds, _PluginThread()
         # It gets copies, so that what it changes reaches neither the case nor another trial.
         call_tool, conversation.given = conversation.call_tool, deepcopy(conversation.given)
         conversation.call_tool = partial(_call_with_copies, call_tool)

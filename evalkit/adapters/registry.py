@@ -1,29 +1,31 @@
 """Chooses an adapter from the configuration, checks its settings and starts it."""
 
+import builtins
 import functools
 import os
 from importlib import import_module
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
-from evalkit.adapters.base import Adapter, AdapterSpec, CannotStart, Context, Settings
-from evalkit.adapters.keys import VARIABLE, without_keys
+from evalkit.adapters.base import Adapter, CannotStart, Context, Settings
+from evalkit.adapters.environment import VARIABLE, without_keys
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.assertions.registry import faults
-from evalkit.model import secrets
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import show, unknown
-from evalkit.suite.config import Project
-from evalkit.suite.settings import Key, plainly
+from evalkit.core import secrets
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.wording import show, unknown
+from evalkit.suite.config import Project, SettingsFile, describe_invalid
+from evalkit.syntax.toml import Key
 
 BUILT_IN = {
     "python": "evalkit.adapters.python.adapter:PythonAdapter",
     "command": "evalkit.adapters.command:CommandAdapter",
     "replay": "evalkit.adapters.replay:ReplayAdapter",
     "http": "evalkit.adapters.http.adapter:HttpAdapter",
-    "openai": "evalkit.adapters.models.openai_chat:OpenAIAdapter",
-    "anthropic": "evalkit.adapters.models.anthropic_messages:AnthropicAdapter",
+    "openai": "evalkit.adapters.models:OpenAIAdapter",
+    "anthropic": "evalkit.adapters.models:AnthropicAdapter",
 }
 ENTRY_POINT = "evalkit.adapters"
 _INTERNAL = {
@@ -32,10 +34,62 @@ _INTERNAL = {
 }
 
 
+class AdapterSpec(Struct, frozen=True, dict=True):
+    """An adapter as it is configured. Its `table` still holds each `${NAME}` as written.
+
+    Only the table travels to other processes, so each reads secrets from its own environment.
+    With `is_keyless`, the model is replayed, and a placeholder stands in for a missing key.
+    """
+
+    name: str
+    type: str
+    table: dict[str, Any] = {}
+    file: SettingsFile | None = None
+    is_keyless: bool = False
+
+    @functools.cached_property
+    def kind(self) -> builtins.type[Adapter]:
+        return adapter_class(self.type)
+
+    @functools.cached_property
+    def settings(self) -> Any:
+        """Returns the settings, of the adapter's own type, with each `${NAME}` replaced."""
+        unset: list[str] = []
+        written = without_keys(self.type, self.table) if self.is_keyless else self.table
+        table = _expand(written, unset)
+        if unset:
+            raise Refused(self.problem(_unset(name)) for name in unset)
+        try:
+            return msgspec.convert(table, self.kind.settings_type)
+        except msgspec.ValidationError as error:
+            cause = f"a variable's value does not suit its setting ({describe_invalid(error)})"
+            raise Refused([self.cannot_start(f"{cause}; check its export")]) from None
+
+    @property
+    def has_tap(self) -> bool:
+        return self.table.get("tap", False) is not False
+
+    @property
+    def can_be_taped(self) -> bool:
+        return self.has_tap or self.kind.is_model
+
+    def problem(self, message: str) -> Problem:
+        """Returns a problem at the adapter's line in the settings."""
+        key = ("adapters", self.name)
+        return self.file.problem(key, message) if self.file else Problem(None, None, message)
+
+    def cannot_start(self, cause: object) -> Problem:
+        return self.problem(secrets.hide(f"adapter {self.name} cannot start: {cause}"))
+
+
+NO_AGENT = AdapterSpec("none", "decoy")
+"""Stands for the agent in work that needs none, such as mutation against a test command."""
+
+
 def choose_adapter(
     project: Project, name: str | None = None, is_keyless: bool = False
 ) -> AdapterSpec:
-    """The adapter named, or the configured one, with all its settings checked."""
+    """Returns the adapter named, or the configured one, once all adapters' settings are valid."""
     config = project.config
     if not config.adapters:
         example = '[adapters.local] with type = "python" and target = "module:function"'
@@ -68,15 +122,14 @@ def choose_adapter(
     if problems:
         raise Refused(problems)
     table = dict(config.adapters[chosen])
-    line = project.file.line(("adapters", chosen))
-    return AdapterSpec(chosen, table.pop("type"), table, project.file.name, line, is_keyless)
+    return AdapterSpec(chosen, table.pop("type"), table, project.file, is_keyless)
 
 
 def choose_model(
     project: Project, role: Literal["judge", "user"], is_keyless: bool = False
 ) -> AdapterSpec:
     spec = choose_adapter(project, getattr(project.config, role), is_keyless)
-    if not adapter_class(spec.type).is_model:
+    if not spec.kind.is_model:
         message = f"the {role} must be a model adapter, and {spec.name} is of type {spec.type}"
         raise Refused([project.file.problem((role,), message)])
     return spec
@@ -85,7 +138,7 @@ def choose_model(
 def adapter_problems(
     project: Project, name: str, *, in_use: bool, is_keyless: bool = False
 ) -> list[Problem]:
-    """An adapter that is not in use may name variables that are not set."""
+    """Lists what is wrong with an adapter's table. One not `in_use` may name unset variables."""
     key: Key = ("adapters", name)
     table = dict(project.config.adapters[name])
     kind = table.pop("type", None)
@@ -129,7 +182,7 @@ def adapter_class(kind: str) -> type[Adapter]:
 
 
 def is_live(kind: object) -> bool:
-    """Whether this type of adapter can answer a new input. Another package's always can."""
+    """Says whether this type of adapter can answer a new input. Another package's always can."""
     is_own = isinstance(kind, str) and kind in BUILT_IN | _INTERNAL
     return not is_own or adapter_class(str(kind)).is_live
 
@@ -141,28 +194,14 @@ def _resolve(name: str) -> Any:
 
 @functools.cache
 def _plugins() -> dict[str, str]:
-    """Only for a type that is not built in: reading every package's metadata is slow."""
+    """Lists the types that other packages add. It is slow, so built-in types never ask."""
     from importlib.metadata import entry_points
 
     return {e.name: e.value for e in entry_points(group=ENTRY_POINT) if e.name not in _INTERNAL}
 
 
-def settings_of(spec: AdapterSpec) -> Any:
-    """The typed settings, with each `${NAME}` replaced."""
-    unset: list[str] = []
-    written = without_keys(spec.type, spec.settings) if spec.is_keyless else spec.settings
-    table = _expand(written, unset)
-    if unset:
-        raise Refused(Problem(spec.file, spec.line, _unset(name)) for name in unset)
-    try:
-        return msgspec.convert(table, adapter_class(spec.type).settings_type)
-    except msgspec.ValidationError as error:
-        cause = f"a variable's value does not suit its setting ({plainly(error)}); check its export"
-        raise Refused([spec.cannot_start(cause)]) from None
-
-
 def start_adapter(spec: AdapterSpec, context: Context) -> Adapter:
-    shape, settings = adapter_class(spec.type), settings_of(spec)
+    shape, settings = spec.kind, spec.settings
     if spec.type in BUILT_IN | _INTERNAL:
         return shape(settings, context)
     from evalkit.adapters.plugins import GuardedAdapter

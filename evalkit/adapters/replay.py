@@ -14,26 +14,25 @@ from evalkit.adapters.base import (
     Session,
     Settings,
 )
-from evalkit.adapters.log_index import LogIndex
+from evalkit.adapters.logs import LogIndex
 from evalkit.adapters.replies import REPLY_KEYS, observe, pick
-from evalkit.model.errors import AgentError, Problem, Refused
-from evalkit.model.observation import FIELDS
-from evalkit.model.trial import Exchange
-from evalkit.model.wording import count, nearest, show
+from evalkit.core.errors import AgentError, Problem, Refused
+from evalkit.core.trials import FIELDS, Exchange
+from evalkit.core.wording import count, nearest, show
+from evalkit.providers.parts import key_with_calls
+from evalkit.providers.status import refuse_if_cut, require_finished
 from evalkit.suite.files import expand
 from evalkit.syntax.json_data import DuplicateKey, decode
-from evalkit.traffic.endings import refuse_if_cut, require_finished
-from evalkit.traffic.keys import key_with_calls
-from evalkit.traffic.messages import overlay, read_conversation
-from evalkit.traffic.traces.spans import ENVELOPES, Span, is_span, spans_in
-from evalkit.traffic.traces.turns import read_traces
+from evalkit.traces.messages import overlay, read_conversation
+from evalkit.traces.spans import ENVELOPES, Span, is_span, spans_in
+from evalkit.traces.turns import read_traces
 
 _CASE = "evalkit.case"
 _FINAL_FIELDS = ("state", "trace", "usage")
 
 
 class ReplaySettings(Settings, frozen=True, kw_only=True):
-    """Here `path` names recordings. It may be left out if only `audit` uses the adapter."""
+    """Here `path` names the recordings. It may be left out if only `audit` uses the adapter."""
 
     def faults(self) -> list[tuple[str, str]]:
         used = [hook for hook in HOOKS if getattr(self, hook)]
@@ -143,7 +142,7 @@ class ReplayAdapter(Adapter):
 
 
 class LogAdapter(ReplayAdapter):
-    """Recordings that have no cases. Each goes by its number."""
+    """Plays back recordings that have no cases, each under its number."""
 
     def case_named_in(self, recording: Recording) -> str | None:
         try:
@@ -180,7 +179,7 @@ def _case_in(spans: list[Span]) -> Any:
 
 
 def _messages_in(record: dict[str, Any]) -> Any:
-    """Gemini's are `contents` or `history`, and LangGraph's lie in a state or a checkpoint."""
+    """Finds a record's messages, also under the keys that Gemini and LangGraph use."""
     if record.get("messages") is not None or "input" in record or "text" in record:
         return record.get("messages")
     states = (record.get(key) for key in ("values", "channel_values"))

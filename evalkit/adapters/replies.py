@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from evalkit.model.errors import AgentError
-from evalkit.model.observation import FIELDS, STATUSES, Action, Observation, Prompt
-from evalkit.model.wording import show, unknown
+from evalkit.core.errors import AgentError
+from evalkit.core.trials import FIELDS, STATUSES, Action, Observation, Prompt
+from evalkit.core.wording import show, unknown
 
 REPLY_KEYS = (*FIELDS, "messages")
 _OWN_KEYS = frozenset(REPLY_KEYS)
@@ -55,17 +55,17 @@ def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) 
     if "prompts" in observation:
         observation["prompts"] = [_prompt(item) for item in _list(observation, "prompts")]
     if "messages" in observation:
-        from evalkit.traffic.messages import overlay, read_turn
+        from evalkit.traces.messages import overlay, read_turn
 
         observation = overlay(read_turn(observation.pop("messages"), error_when), observation)
     return observation
 
 
 def without_reasoning(fields: dict[str, Any]) -> dict[str, Any]:
-    """For fields whose text is a model's raw output."""
-    from evalkit.traffic.content import read_text
-    from evalkit.traffic.messages import observe_messages, overlay
-    from evalkit.traffic.parts import Message
+    """Moves the reasoning out of a text that is a model's raw output, and into the trace."""
+    from evalkit.providers.content import read_text
+    from evalkit.providers.parts import Message
+    from evalkit.traces.messages import observe_messages, overlay
 
     if not isinstance(fields.get("text"), str):
         return fields
@@ -75,10 +75,10 @@ def without_reasoning(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_model(reply: dict[str, Any], error_when: str | None) -> Observation | None:
-    """The reply, if it is a model API's own body."""
-    from evalkit.traffic.messages import observe_reply, overlay
-    from evalkit.traffic.registry import api_of_reply
-    from evalkit.traffic.wire import read_reply
+    """Reads the reply if it is a model API's own body, and otherwise returns None."""
+    from evalkit.providers.registry import api_of_reply
+    from evalkit.providers.streams import read_reply
+    from evalkit.traces.messages import observe_reply, overlay
 
     if (api := api_of_reply(reply)) is None:
         return None
@@ -88,11 +88,11 @@ def _from_model(reply: dict[str, Any], error_when: str | None) -> Observation | 
 
 
 def _mapped(expressions: Mapping[str, str], reply: Any) -> dict[str, Any]:
-    """A map says where the fields are. It cannot make a reply whole that was cut off."""
-    from evalkit.traffic.endings import refuse_if_cut
-    from evalkit.traffic.parts import Unreadable
-    from evalkit.traffic.registry import api_of_reply
-    from evalkit.traffic.wire import read_reply
+    """Picks the fields that the map names, and still refuses a reply that was cut off."""
+    from evalkit.providers.parts import Unreadable
+    from evalkit.providers.registry import api_of_reply
+    from evalkit.providers.status import refuse_if_cut
+    from evalkit.providers.streams import read_reply
 
     fields = pick(expressions, reply)
     if isinstance(reply, dict):
@@ -112,7 +112,7 @@ def _list(observation: Observation, key: str) -> list[Any]:
 
 
 def _entry(item: Any, noun: str, keys: tuple[str, ...]) -> dict[str, Any]:
-    """A mapping with only these keys. Bare text stands for the first of them."""
+    """Returns an item as a mapping with only these keys. Bare text stands for the first of them."""
     entry = {keys[0]: item} if isinstance(item, str) else item
     if not isinstance(entry, dict) or not isinstance(entry.get(keys[0]), str):
         shape = "{" + ", ".join(keys) + "}"

@@ -9,8 +9,8 @@ from evalkit.assertions.difference import Difference
 from evalkit.assertions.pairing import Table, options_in, pair
 from evalkit.assertions.values import NEGATED, Mode, compare
 from evalkit.assertions.view import View
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, count, nearest, show
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, count, nearest, show
 
 Action = dict[str, Any]
 

@@ -25,8 +25,8 @@ from cel_expr_python.ext import (  # type: ignore[import-untyped]
 from evalkit.assertions.cel_syntax import NUL_STAND_IN, guarded
 from evalkit.assertions.values import parse_json
 from evalkit.assertions.view import FIELDS
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import clip, show, unknown
+from evalkit.core.errors import CannotCheck
+from evalkit.core.wording import clip, show, unknown
 from evalkit.syntax import patterns
 from evalkit.syntax.folding import fold
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.model.errors import CannotCheck
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, count, nearest, show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, count, nearest, show
 
 MISSING: Any = object()
 """What `lookup` gives for a path that leads nowhere."""

@@ -10,8 +10,8 @@ from evalkit.assertions import cel_syntax
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.values import kind_of, lookup
 from evalkit.assertions.view import FIELDS, View
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import clip, show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.wording import clip, show
 from evalkit.syntax import patterns
 
 _NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalkit.assertions import cel_syntax
 from evalkit.assertions.values import OPERATORS, ORDERINGS, compare
-from evalkit.model.digest import digest
+from evalkit.core.formats import digest
 from evalkit.syntax.folding import fold, is_lone_dash
 
 _DEEPER = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, DecimalMark
-from evalkit.model.digest import digest
-from evalkit.model.errors import CannotCheck
-from evalkit.model.trial import Mismatch, Verdict
-from evalkit.model.wording import show
+from evalkit.core.cases import Assertion, DecimalMark
+from evalkit.core.errors import CannotCheck
+from evalkit.core.formats import digest
+from evalkit.core.trials import Mismatch, Verdict
+from evalkit.core.wording import show
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
 from evalkit.syntax.shapes import TEXT, Schema, one_or_list
@@ -44,7 +44,7 @@ class Kind:
     """The key's whole value is one assertion, even if it is a list."""
     takes_paths = False
     """The key maps dotted paths to specs, so `key.path` is a column too."""
-    has_rivals = False
+    is_grouped = False
     """The items of one list compete for what was observed."""
     stance: Literal["require", "forbid", ""] = ""
     banned_by = ""

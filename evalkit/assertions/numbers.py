@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from evalkit.model.case import DecimalMark
+from evalkit.core.cases import DecimalMark
 from evalkit.syntax.patterns import Span
 
 # Never a decimal mark: no-break and narrow spaces, apostrophes, and the Arabic separator.

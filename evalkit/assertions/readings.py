@@ -5,7 +5,7 @@ from decimal import Decimal
 from itertools import accumulate
 
 from evalkit.assertions import numbers
-from evalkit.model.case import DecimalMark
+from evalkit.core.cases import DecimalMark
 from evalkit.syntax.folding import fold, invisible
 from evalkit.syntax.markdown.inline import markup
 from evalkit.syntax.patterns import Span

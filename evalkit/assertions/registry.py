@@ -7,9 +7,9 @@ from typing import Any
 
 from evalkit.assertions.kind import AskingKind, Kind, Outside
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Case, Invariant, Suite
-from evalkit.model.errors import CannotCheck
-from evalkit.model.trial import Mismatch
+from evalkit.core.cases import Assertion, Case, Invariant, Suite
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import Mismatch
 
 KINDS = {
     "require_text": "text:RequireText",

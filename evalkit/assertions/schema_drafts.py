@@ -11,8 +11,8 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry, Specification
 from referencing.jsonschema import lookup_recursive_ref, specification_with
 
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.wording import show
 from evalkit.syntax import patterns
 
 Errors = Iterator[ValidationError]

@@ -12,9 +12,9 @@ from referencing import Registry, Resource, Specification
 from referencing.exceptions import Unresolvable
 
 from evalkit.assertions.schema_drafts import draft_of, specification_of, validator_for
-from evalkit.model.errors import CannotCheck
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, show
 from evalkit.syntax import patterns
 
 # Keywords that another keyword reads, or that only describe.

@@ -8,10 +8,10 @@ from typing import Any
 
 from evalkit.assertions import numbers
 from evalkit.assertions.readings import Text
-from evalkit.model import secrets
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import count, show
+from evalkit.core import secrets
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
+from evalkit.core.wording import count, show
 from evalkit.syntax import patterns
 from evalkit.syntax.folding import fold, is_lone_dash, is_unspaced, origins
 from evalkit.syntax.patterns import Span

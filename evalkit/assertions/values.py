@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from evalkit.assertions import numbers
 from evalkit.assertions.difference import MISSING, Difference, hint_for
 from evalkit.assertions.pairing import options_in, pair
-from evalkit.model.errors import CannotCheck
-from evalkit.model.limits import MAX_DEPTH
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import count, show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.limits import MAX_DEPTH
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import count, show
 from evalkit.syntax import patterns
 from evalkit.syntax.json_data import DuplicateKey, load_unique
 

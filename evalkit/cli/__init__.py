@@ -1,1 +1,1 @@
-"""The command line. Each command is a function that calls the workspace, and gives an answer."""
+"""The command line. Each function here declares a command's flags, and calls that command."""

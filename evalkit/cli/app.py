@@ -1,4 +1,4 @@
-"""The commands, as typer sees them. Only the one that was asked for is imported and built."""
+"""Parses the command line with typer. Only the command that was asked for is imported and built."""
 
 import inspect
 import re
@@ -6,16 +6,15 @@ import shlex
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 from typer.core import TyperCommand, TyperOption
 from typer.main import get_command
 
-from evalkit.cli.answer import Answer
-from evalkit.cli.flags import Folder, Json
-from evalkit.model.errors import Refused
-from evalkit.model.wording import unknown
+from evalkit.cli.flags import Answer, Flags, Folder, Json
+from evalkit.core.errors import Refused
+from evalkit.core.wording import unknown
 
 _MODULES = {
     "runs": ("run", "show", "merge", "audit", "clean"),
@@ -30,16 +29,22 @@ COMMANDS = {name: module for module, names in _MODULES.items() for name in names
 _NEGATIVE_NUMBER = re.compile(r"-\d+|-\d*\.\d+")
 
 
-def call(name: str | None, words: list[str]) -> Answer | None:
-    """None if all that was asked for is done, such as help."""
+class Call(NamedTuple):
+    """A parsed command line: its shared flags, and the function that carries it out."""
+
+    flags: Flags
+    run: Callable[[], Answer[Any]]
+
+
+def parse(name: str | None, words: list[str]) -> Call | None:
+    """Parses a command's words. It returns None if that was all to do, as for --help."""
     if name is not None and name not in COMMANDS:
         raise Refused(unknown("command", name, COMMANDS))
     program = "evalkit" if name is None else f"evalkit {name}"
     command = get_command(_whole_app() if name is None else _app_of([name]))
     try:
         with command.make_context(program, list(words)) as context:
-            answer: Answer = command.invoke(context)
-            return answer
+            return cast(Call | None, command.invoke(context))
     except typer.Exit:
         return None
     except typer.TyperException as error:
@@ -47,7 +52,7 @@ def call(name: str | None, words: list[str]) -> Answer | None:
 
 
 def complete() -> None:
-    """Answer the shell's request for completions, and exit."""
+    """Answers the shell's request for completions, and exits."""
     _whole_app()(prog_name="evalkit")
 
 
@@ -82,13 +87,14 @@ def _without_command(
     print(f"evalkit {metadata.version('evalkit')}")
 
 
-def _with_shared_flags(function: Callable[..., Answer]) -> Callable[..., Answer]:
-    """Typer sees the fields of the first parameter's class in place of that parameter."""
+def _with_shared_flags(function: Callable[..., Answer[Any]]) -> Callable[..., Call]:
+    """Makes typer see the fields of the first parameter's class in place of that parameter."""
     first, *own = inspect.signature(function).parameters.values()
     shared = inspect.signature(first.annotation).parameters
 
-    def command(**values: Any) -> Answer:
-        return function(first.annotation(**{name: values.pop(name) for name in shared}), **values)
+    def command(**values: Any) -> Call:
+        flags = first.annotation(**{name: values.pop(name) for name in shared})
+        return Call(flags, partial(function, flags, **values))
 
     parameters = [*own, *shared.values()]
     vars(command)["__signature__"] = inspect.Signature(parameters)
@@ -106,7 +112,7 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, self._respelled(args))
 
     def _respelled(self, words: list[str]) -> list[str]:
-        """Typer does not know `--only a b` or `-j=4`, and would take a flag for a missing value."""
+        """Rewrites `--only a b` and `-j=4`, which typer does not know, and finds missing values."""
         options = (p for p in self.params if isinstance(p, TyperOption) and not p.is_flag)
         with_value = {name: option for option in options for name in option.opts}
 
@@ -137,7 +143,7 @@ class _Command(TyperCommand):
 
 
 def _converted(parameter: Any, ctx: typer.Context, value: Any) -> Any:
-    """By its `parser` alone, since typer's own way loads pydantic, which is slow to import.
+    """Converts a value by its `parser` alone, since typer's own way imports pydantic, slowly.
 
     So a parameter that is neither text nor a switch needs a parser, as those of flags.py have.
     """

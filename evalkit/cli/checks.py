@@ -1,17 +1,16 @@
 """The gate, and the commands that keep what it holds a project to."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
-from msgspec.structs import asdict
 from typer import Argument
 
-from evalkit.cli.answer import Answer
-from evalkit.cli.flags import Adapter, AgentFlags, Flags, switch, text
-from evalkit.model.errors import Refused
-from evalkit.model.reasons import as_data
-from evalkit.model.results import Colour
-from evalkit.reporting.terminal import notices
-from evalkit.workspace.values import ProjectResults
+from evalkit.cli.flags import Adapter, AgentFlags, Answer, Flags, switch, text
+from evalkit.core.errors import Refused
+from evalkit.core.reasons import Colour
+from evalkit.reporting import notices
+from evalkit.reporting.gate import print_waived
+from evalkit.runs.scores import joined
 
 BaseRef = Annotated[str | None, text("REF", "the branch that this work will be merged into")]
 
@@ -21,33 +20,21 @@ def gate(
     only: Annotated[list[str] | None, text("NAME...", "run these checks")] = None,
     verify: Annotated[bool, switch("--verify", "is the last green for this content?")] = False,
     base: BaseRef = None,
-) -> Answer:
+) -> Answer[Any]:
     """Run every check, and say whether this may be delivered."""
-    workspace = flags.workspace()
-    project = workspace.project
+    from evalkit.commands import gate as command
+    from evalkit.reporting.gate import gate_json, print_gate, print_verified, verified_json
+
     if verify:
         if only:
             raise Refused("--verify concerns the whole gate: it takes no --only")
-        vouching, reason = workspace.verify(base)
-        return Answer(
-            "green" if vouching else "red",
-            lambda: {"verified": bool(vouching), **as_data([reason] if reason else [])},
-            lambda out: notices.print_verification(out, vouching, reason, project.config.gate.skip),
-        )
-    receipt, context = workspace.gate(only or (), base)
-    from evalkit.reporting.json.gate import gate_json
-    from evalkit.reporting.terminal.gate import print_gate
-    from evalkit.workspace.gathering import joined
-
-    runs = [results for _, results in context.runs.values()]
-    results = ProjectResults(project, results=joined(runs) if runs else None, receipt=receipt)
-    vars(results).update(context.reports())
-    return Answer(
-        receipt.colour,
-        lambda: gate_json(receipt, runs),
-        lambda screen: print_gate(screen, receipt, runs, project.file.name),
-        results=results,
-    )
+        verified = command.verify(flags.load(), base)
+        colour: Colour = "green" if verified.receipt else "red"
+        return Answer(verified, print_verified, verified_json, colour)
+    gated = command.gate(flags.invocation(), only or (), base)
+    results = joined(gated.runs) if gated.runs else None
+    report = {"results": results, "receipt": gated.receipt, **gated.reports}
+    return Answer(gated, print_gate, gate_json, gated.receipt.colour, report=report)
 
 
 def waive(
@@ -55,11 +42,11 @@ def waive(
     ids: Annotated[list[str] | None, Argument(metavar="ID", help="which (default: all)")] = None,
     base: BaseRef = None,
     reason: Annotated[str | None, text("TEXT", "why this is right, for the reviewer")] = None,
-) -> Answer:
+) -> Answer[Any]:
     """Answer for the ways in which the suite is looser than at the base."""
-    file, added = flags.workspace().waive(base, reason or "", ids or ())
-    about = {"file": file, "waived": added}
-    return Answer("green", lambda: about, lambda out: notices.print_waived(out, file, added))
+    from evalkit.commands import gate as command
+
+    return Answer(command.waive(flags.load(), base, reason or "", ids or ()), print_waived)
 
 
 def evidence(
@@ -75,64 +62,60 @@ def evidence(
     upgrade: Annotated[
         bool, switch("--upgrade", "give each line-only citation an anchor, from git's history")
     ] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Check the citations of code in Markdown files."""
-    from evalkit.reporting.json.evidence import evidence_json
-    from evalkit.reporting.terminal.evidence import print_evidence
+    from evalkit.commands.evidence import check_evidence
+    from evalkit.reporting.evidence import evidence_json, print_evidence
 
-    workspace = flags.workspace(needs_settings=False)
-    report = workspace.evidence(paths or (), fix, upgrade)
+    project = flags.load(needs_settings=False)
+    report = check_evidence(project, paths or (), fix=fix, upgrade=upgrade)
     return Answer(
+        report,
+        partial(print_evidence, root=project.root, list_passed_over=passed_over),
+        partial(evidence_json, list_passed_over=passed_over),
         report.verdict()[0],
-        lambda: evidence_json(report, list_passed_over=passed_over),
-        lambda screen: print_evidence(
-            screen, report, workspace.project.root, list_passed_over=passed_over
-        ),
-        results=ProjectResults(workspace.project, evidence=report),
+        report={"evidence": report},
     )
 
 
 def ratchet(
     flags: AgentFlags,
     adopt: Annotated[bool, switch("--adopt", "record today's debts as accepted")] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Drop the debts that were paid, or adopt today's."""
-    file, settled = flags.workspace(needs_settings=False).ratchet(adopt)
-    colour: Colour = "inconclusive" if settled.doubts else "green"
-    return Answer(
-        colour,
-        lambda: {"file": file, **asdict(settled)},
-        lambda screen: notices.print_settlement(screen, file, settled, colour),
-    )
+    from evalkit.commands import ratchet as command
+
+    settled = command.ratchet(flags.invocation(needs_settings=False), adopt=adopt)
+    return Answer(settled, notices.print_settlement, colour=settled.colour)
 
 
-def baseline(flags: Flags) -> Answer:
+def baseline(flags: Flags) -> Answer[Any]:
     """Record the latest run's verdicts, to hold later runs against."""
-    taken = flags.workspace().baseline()
-    return Answer("green", lambda: asdict(taken), lambda out: notices.print_baseline(out, taken))
+    from evalkit.commands.baseline import take_baseline
+
+    return Answer(take_baseline(flags.invocation()), notices.print_baseline)
 
 
 def compare(
     flags: Flags,
     before: Annotated[str, Argument(metavar="BEFORE", help="the earlier run: its folder or id")],
     after: Annotated[str, Argument(metavar="AFTER", help="the later run, or `latest`")],
-) -> Answer:
+) -> Answer[Any]:
     """Show two runs side by side, and the cases that flipped."""
-    from evalkit.reporting.json.compare import compared_json
-    from evalkit.reporting.terminal.compare import print_compared
+    from evalkit.commands.compare import compare_runs
+    from evalkit.reporting.stored_runs import compared_json, print_compared
 
-    found = flags.workspace().compare(before, after)
-    return Answer(
-        found.colour, lambda: compared_json(found), lambda out: print_compared(out, found)
-    )
+    found = compare_runs(flags.load(), before, after)
+    return Answer(found, print_compared, compared_json, found.colour)
 
 
 def lint(
     flags: Flags,
     adapter: Adapter = None,
     reveal: Annotated[bool, switch("--reveal", "quote from holdout; this is logged")] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Load and validate everything, and run nothing."""
-    held = flags.workspace(adapter=adapter).lint(reveal)
-    about = {**asdict(held), "cases": sum(held.cases.values()), "problems": []}
-    return Answer("green", lambda: about, lambda out: notices.print_inventory(out, held))
+    from evalkit.commands import lint as command
+
+    held = command.lint(flags.load(), adapter, reveal)
+    return Answer(held, notices.print_inventory, notices.inventory_json)

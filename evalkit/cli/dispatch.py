@@ -1,4 +1,4 @@
-"""Picks a command, and turns its answer into output and an exit code."""
+"""Runs a command, prints its answer with holdout hidden, and gives the exit code."""
 
 import errno
 import os
@@ -10,14 +10,15 @@ from typing import Any, TextIO
 
 import msgspec
 
-from evalkit.cli.app import COMMANDS, call, complete
+from evalkit.cli.app import COMMANDS, complete, parse
+from evalkit.cli.flags import Flags
 from evalkit.cli.interrupts import INTERRUPTED, Interrupts
-from evalkit.model import seal, secrets
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import count
-from evalkit.reporting.terminal.screen import Screen, on_github
+from evalkit.core import secrets
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.wording import count
+from evalkit.reporting.screen import Screen, on_github
 from evalkit.suite.config import project_or_default
-from evalkit.system.writing import NotStored
+from evalkit.system.files import NotStored
 
 EXIT_CODES = {"green": 0, "red": 1, "inconclusive": 3}
 REFUSED = 2
@@ -34,30 +35,37 @@ def dispatch(argv: list[str], interrupts: Interrupts) -> int:
     out = _claim_stdout() if as_json else sys.stdout
     for stream in (out, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    flags = Flags()
     try:
         with interrupts.raising():
-            if (answer := call(name, words)) is None:
+            if (call := parse(name, words)) is None:
                 return 0
+            flags = call.flags
+            answer = call.run()
             code = INTERRUPTED if answer.interrupted else EXIT_CODES[answer.colour]
             with _printing(out):
                 if as_json:
-                    _print_json(out, name, code == 0, answer.data())
+                    _print_json(
+                        out, name, code == 0, flags.seal().hide_in(answer.as_json(answer.result))
+                    )
                 else:
-                    answer.show(Screen(out))
-                if name and answer.results and on_github():
-                    from evalkit.reporting.ci.github import announce
+                    answer.show(Screen(out, flags.seal().hide), answer.result)
+                if name and flags.project and answer.report and on_github():
+                    from evalkit.commands.report import Report
+                    from evalkit.reporting.github import announce
 
-                    announce(name, answer.results)
+                    announce(name, Report(flags.project, **answer.report))
         return code
     except Refused as refusal:
         code, problems = REFUSED, refusal.problems
     except KeyboardInterrupt:
-        code, problems = INTERRUPTED, [Problem(None, None, "interrupted")]
+        flags, code, problems = Flags(), INTERRUPTED, [Problem(None, None, "interrupted")]
     except Exception as error:
         if os.environ.get("EVALKIT_DEBUG"):
             raise
         code, problems = EXIT_CODES["inconclusive"], [_unexpected(error)]
     with suppress(OSError), _printing(out):
+        problems = flags.seal().hide_in(problems)
         _complain(out if as_json else None, name, problems, code)
         if code == REFUSED and on_github():
             _annotate_refusal(name, words, problems)
@@ -78,7 +86,7 @@ def _printing(out: TextIO) -> Iterator[None]:
 
 
 def _split_command(argv: list[str]) -> tuple[str | None, list[str]]:
-    """The command's name, and all the other words."""
+    """Returns the command's name, and all the other words."""
     for place, word in enumerate(argv):
         if not word.startswith("-") and argv[place - 1 : place] != ["-C"]:
             return word, [*argv[:place], *argv[place + 1 :]]
@@ -86,7 +94,7 @@ def _split_command(argv: list[str]) -> tuple[str | None, list[str]]:
 
 
 def _claim_stdout() -> TextIO:
-    """From here on, whatever else is printed goes to stderr."""
+    """Keeps stdout for the JSON, and sends whatever else is printed to stderr."""
     ours = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
     return ours
@@ -94,8 +102,6 @@ def _claim_stdout() -> TextIO:
 
 def _print_json(out: TextIO, command: str | None, ok: bool, data: dict[str, Any]) -> None:
     whole = {"format": JSON_FORMAT, "command": command, "ok": ok, **data}
-    if seal.is_active() and secrets.may_be_in(whole):
-        whole = secrets.hide_in(msgspec.to_builtins(whole))
     # GitHub's runner would read ##[ as the start of a command, even inside JSON.
     out.write(msgspec.json.encode(whole).decode().replace("##[", "#\\u0023[") + "\n")
 
@@ -117,7 +123,7 @@ def _complain(
 
 
 def _annotate_refusal(name: str | None, words: list[str], problems: list[Problem]) -> None:
-    from evalkit.reporting.ci.github import annotate
+    from evalkit.reporting.github import annotate
 
     root = Path(words[words.index("-C") + 1] if "-C" in words[:-1] else ".").resolve()
     with suppress(Refused):

@@ -1,21 +1,43 @@
-"""The flags that commands share, and the kinds of value that a flag takes."""
+"""The flags that commands share, the kinds of value that a flag takes, and a command's answer."""
 
+import dataclasses
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
+import msgspec
 from typer import BadParameter, Option
 
-from evalkit.model.errors import Refused
-from evalkit.model.taping import TAPE_MODES
-from evalkit.reporting.terminal.progress import Progress
-from evalkit.suite.config import load_project, project_or_default
-from evalkit.workspace import Workspace
-from evalkit.workspace.values import AgentOptions
+from evalkit.commands import Invocation
+from evalkit.core.cases import Suite
+from evalkit.core.errors import Refused
+from evalkit.core.reasons import Colour
+from evalkit.core.results import TAPE_MODES
+from evalkit.holdout.seal import Seal, seal_of
+from evalkit.reporting.screen import Progress, Screen
+from evalkit.runner.job import Options
+from evalkit.suite.config import Project, load_project, project_or_default
+
+R = TypeVar("R")
+
+
+@dataclass
+class Answer(Generic[R]):
+    """A command's result, with the functions that render it on the terminal and as JSON.
+
+    `report` holds the fields of a `Report` that GitHub Actions is told of.
+    """
+
+    result: R
+    show: Callable[[Screen, R], None]
+    as_json: Callable[[R], dict[str, Any]] = msgspec.to_builtins
+    colour: Colour = "green"
+    interrupted: bool = False
+    report: dict[str, Any] | None = None
 
 
 def switch(name: str, about: str) -> Any:
@@ -23,7 +45,7 @@ def switch(name: str, about: str) -> Any:
 
 
 def text(metavar: str, about: str, *names: str) -> Any:
-    """A `metavar` that ends in "..." lets the flag take several words in a row."""
+    """Returns an option for text. A `metavar` that ends in "..." lets it take several words."""
     return Option(*names, metavar=metavar, help=about)
 
 
@@ -42,7 +64,7 @@ def number(about: str, *names: str, least: int = 1, most: int | None = None) -> 
 
 
 def one_of(choices: Collection[str]) -> dict[str, Any]:
-    """The settings of an option or argument that takes only these words."""
+    """Returns the settings of an option or argument that takes only these words."""
 
     def parse(word: str) -> str:
         if word not in choices:
@@ -79,25 +101,34 @@ Seed = Annotated[int | None, Option(metavar="S", parser=int, help="one seed, one
 
 @dataclass
 class Flags:
-    """A command's first parameter names this class or one below, and so gains its fields as flags.
+    """The flags of every command. One whose first parameter has this class gains its fields.
 
-    A field that AgentOptions also has is passed on to the workspace.
+    A field that `Options` also has is passed on to the command.
     """
 
     folder: Folder = "."
     json: Json = False
+    project: Project | None = dataclasses.field(default=None, init=False)
 
-    def workspace(self, *, needs_settings: bool = True, **more: Any) -> Workspace:
-        project = (load_project if needs_settings else project_or_default)(Path(self.folder))
-        shared = {k: v for k, v in vars(self).items() if k in AgentOptions.__struct_fields__}
-        options = AgentOptions(**shared, **more)
-        return Workspace(project, options, partial(Progress, plain=options.in_process))
+    def load(self, *, needs_settings: bool = True) -> Project:
+        self.project = (load_project if needs_settings else project_or_default)(Path(self.folder))
+        return self.project
+
+    def invocation(self, *, needs_settings: bool = True, **more: Any) -> Invocation:
+        shared = {k: v for k, v in vars(self).items() if k in Options.__struct_fields__}
+        options = Options(**shared | more)
+        watch = partial(Progress, plain=options.in_process)
+        return Invocation(self.load(needs_settings=needs_settings), options, watch)
+
+    def seal(self) -> Seal:
+        """Returns the filter for all that this command prints."""
+        return seal_of(self.project) if self.project else Seal(Suite((), ()))
 
     def command_line(self, command: str, *words: str) -> str:
-        """A command for the user to paste, on the same project and adapter as this one."""
+        """Returns a command for the user to paste, on the same project and adapter as this."""
         flags = ["-C", self.folder] if self.folder != "." else []
         if adapter := getattr(self, "adapter", None):
-            flags += ["--adapter", adapter]
+            flags += ["--adapter", adapter if isinstance(adapter, str) else adapter[0]]
         return shlex.join(["evalkit", command, *flags, *words])
 
 
@@ -130,7 +161,3 @@ class ScaleFlags(CacheFlags):
 @dataclass
 class RunFlags(ScaleFlags):
     adapter: Annotated[list[str] | None, text("NAME", "which adapter; repeat it to compare")] = None  # type: ignore[assignment]
-
-    def of_adapter(self, name: str | None) -> ScaleFlags:
-        fields: dict[str, Any] = vars(self) | {"adapter": name}
-        return ScaleFlags(**fields)

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: the first ends the work in good order, and a later one ends it at once."""
+"""Turns Ctrl-C and SIGTERM into an orderly stop."""
 
 import atexit
 import os
@@ -13,11 +13,18 @@ _SAME_REQUEST_SECONDS = 1.0
 
 
 class _Stop(KeyboardInterrupt):
-    """Once a plain one has passed through `exec`, Python ends by SIGINT even if it was caught."""
+    """A request to stop.
+
+    A plain KeyboardInterrupt that has passed through `exec` would make Python end by SIGINT, even
+    if it was caught.
+    """
 
 
 class Interrupts:
-    """Leaving at once is safe: results are stored as they come, and the sweeper clears up."""
+    """Handles Ctrl-C and SIGTERM: the first ends the work in good order, and a later one at once.
+
+    Leaving at once is safe, since results are stored as they come and the sweeper clears up.
+    """
 
     def __init__(self) -> None:
         self._is_working = False
@@ -52,7 +59,7 @@ class Interrupts:
 
 
 def _on_unraisable(event: "sys.UnraisableHookArgs") -> None:
-    """Python would print an interrupt that lands in a finaliser, and carry on."""
+    """Ends the process if an interrupt lands in a finaliser, where Python would ignore it."""
     if event.exc_type is _Stop:
         os._exit(INTERRUPTED)
     sys.__unraisablehook__(event)

@@ -1,13 +1,15 @@
 """The commands that show that the tests can fail."""
 
+import os
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evalkit.cli.answer import Answer
 from evalkit.cli.flags import (
     AgentFlags,
+    Answer,
     CacheFlags,
     ScaleFlags,
     Seed,
@@ -17,33 +19,28 @@ from evalkit.cli.flags import (
     switch,
     text,
 )
-from evalkit.model.errors import Refused
+from evalkit.commands.mutate import Mutated, promote_mutant, run_mutants
+from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.probes.report import PARTS
-from evalkit.reporting.terminal.notices import print_promotion
-from evalkit.reporting.terminal.screen import Screen
-from evalkit.suite.config import Project
-from evalkit.workspace.values import Mutated, ProjectResults
+from evalkit.reporting.proof import (
+    mutated_json,
+    print_mutated,
+    print_probe_report,
+    print_promoted,
+    probe_json,
+)
 
 
 def probe(
     flags: CacheFlags,
     ids: Annotated[list[str] | None, Argument(metavar="ID", help="only these probes")] = None,
     only: Annotated[list[str] | None, Option(help="run one kind of check", **one_of(PARTS))] = None,
-) -> Answer:
+) -> Answer[Any]:
     """Show that each case, assertion and invariant can fail."""
-    from evalkit.reporting.json.proof import probe_json
-    from evalkit.reporting.terminal.probe import print_probe_report
+    from evalkit.commands import probe as command
 
-    workspace = flags.workspace()
-    if ids and only and "probes" not in only:
-        raise Refused(f"--only {only[0]} runs no probe; drop it, or the probes' ids")
-    report = workspace.probe(ids or (), only or ())
-    return Answer(
-        report.colour,
-        lambda: probe_json(report),
-        lambda screen: print_probe_report(screen, report),
-        results=ProjectResults(workspace.project, probes=report),
-    )
+    report = command.probe(flags.invocation(), ids or (), only or ())
+    return Answer(report, print_probe_report, probe_json, report.colour, report={"probes": report})
 
 
 def mutate(
@@ -55,37 +52,20 @@ def mutate(
     promote: Annotated[str | None, text("ID", "write this mutant out as a probe")] = None,
     everything: Annotated[bool, switch("--all", "print every survivor, edit and rule")] = False,
     quick: Annotated[bool, switch("--quick", "stop at each mutant's first catch or crash")] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Make faults by machine, and see which the cases catch."""
-    workspace = flags.workspace()
+    call = flags.invocation()
     if promote:
-        file, result = workspace.promote(promote)
-        about = {"promoted": result.id, "file": file, "outcome": result.outcome}
-        return Answer(
-            "green", lambda: about, lambda out: print_promotion(out, file, result.outcome)
-        )
-    mutated = workspace.mutate(flags.shard, quick=quick, since=since, sample=sample, seed=seed)
-    return mutation_answer(workspace.project, mutated, everything)
+        return Answer(promote_mutant(call, promote), print_promoted)
+    depth: Depth = "quick" if quick else "whole"
+    mutated = run_mutants(call, flags.shard, depth, since=since, sample=sample, seed=seed)
+    return mutation_answer(mutated, everything)
 
 
-def mutation_answer(project: Project, mutated: Mutated, everything: bool = False) -> Answer:
-    from evalkit.reporting.json.proof import mutation_json
-    from evalkit.reporting.terminal.mutation import print_mutation_report
-
-    report, folder = mutated.report, mutated.shard_folder
-
-    def show(screen: Screen) -> None:
-        print_mutation_report(screen, report, everything=everything)
-        if folder:
-            screen.field("stored", f"{folder}, for `evalkit merge`", "dim", 0)
-
-    return Answer(
-        report.colour,
-        lambda: mutation_json(report) | ({"run": folder} if folder else {}),
-        show,
-        report.interrupted,
-        ProjectResults(project, mutation=report),
-    )
+def mutation_answer(mutated: Mutated, everything: bool = False) -> Answer[Any]:
+    show, report = partial(print_mutated, everything=everything), mutated.report
+    parts = {"mutation": report}
+    return Answer(mutated, show, mutated_json, report.colour, report.interrupted, parts)
 
 
 def fuzz(
@@ -97,16 +77,13 @@ def fuzz(
     max_turns: Annotated[int, number("the longest conversation", most=100)] = 8,
     seed: Seed = None,
     save: Annotated[Path | None, path("FILE", "write the findings as cases, in YAML")] = None,
-) -> Answer:
+) -> Answer[Any]:
     """Search for the shortest conversation that breaks an invariant."""
-    from evalkit.reporting.json.fuzz import fuzz_json
-    from evalkit.reporting.terminal.fuzz import print_fuzz
+    from evalkit.commands import fuzz as command
+    from evalkit.proof.fuzzing.search import Bounds
+    from evalkit.reporting.fuzz import fuzz_json, print_fuzz
 
-    examples = examples or (1000 if model else 1500)
-    report, saved = flags.workspace().fuzz(examples, max_turns, seed, save, plays_model=model)
-    return Answer(
-        report.colour,
-        lambda: fuzz_json(report),
-        lambda screen: print_fuzz(screen, report, saved),
-        report.interrupted,
-    )
+    seed = int.from_bytes(os.urandom(3)) if seed is None else seed
+    bounds = Bounds(examples or (1000 if model else 1500), max_turns, seed, model)
+    fuzzed = command.fuzz(flags.invocation(), bounds, save)
+    return Answer(fuzzed, print_fuzz, fuzz_json, fuzzed.report.colour, fuzzed.report.interrupted)

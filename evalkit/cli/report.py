@@ -1,20 +1,20 @@
-"""`evalkit report`"""
+"""The command that renders stored results."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evalkit.cli.answer import Answer
-from evalkit.cli.flags import Flags, one_of, path, switch
-from evalkit.model.errors import Refused
-from evalkit.reporting.contents import ReportContents
+from evalkit.cli.flags import Answer, Flags, one_of, path, switch
+from evalkit.commands.compare import compare_runs, compare_with_first
+from evalkit.commands.report import WrittenReport, gather
+from evalkit.core.errors import Refused
 from evalkit.reporting.formats import SUFFIXES, render
-from evalkit.reporting.terminal.notices import print_written_report
-from evalkit.reporting.terminal.screen import Screen, on_github
-from evalkit.store.files import prepare_reports
-from evalkit.system.writing import write_whole
+from evalkit.reporting.notices import print_written_report
+from evalkit.reporting.screen import on_github
+from evalkit.store.runs import latest_side_by_side
+from evalkit.system.files import prepare_reports, write_whole
 
 
 def report(
@@ -35,10 +35,9 @@ def report(
     reveal: Annotated[
         bool, switch("--reveal", "show a revealed run's holdout; this is logged")
     ] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Render stored results as HTML, Markdown, CSV or JUnit."""
-    workspace = flags.workspace(needs_settings=False)
-    project = workspace.project
+    project = flags.load(needs_settings=False)
     to_stdout = output == Path("-")
     if (to_stdout and flags.json) or (output and output.is_dir()):
         when = " when --json has stdout" if to_stdout else ""
@@ -47,33 +46,27 @@ def report(
     form = form or by_suffix.get(output.suffix.lower() if output else "", "html")
     if other and form != "html":
         raise Refused(f"only html shows two runs, and {form} takes one; or use `evalkit compare`")
-    contents = ReportContents(workspace.results(other or run, reveal))
+    contents = gather(project, other or run, reveal=reveal)
     if run and other:
-        contents.compared = [workspace.compare(run, other)]
+        contents.compared = [compare_runs(project, run, other)]
     elif form == "html" and not run:
-        contents.compared = workspace.compare_rivals()
+        contents.compared = compare_with_first(project, latest_side_by_side(project))
     content = render(form, contents)
     if output is None:
         prepare_reports(project.reports)
         output = project.reports / f"report{SUFFIXES[form]}"
-    if not to_stdout:
-        write_whole(output, content)
     file = project.name_of(output.resolve())
-
-    def show(screen: Screen) -> None:
-        if to_stdout:
-            sys.stdout.buffer.write(_for_stdout(content))
-        else:
-            print_written_report(screen, file, contents.stale)
-
-    about = {"file": file, "verdict": contents.headline().colour, "stale": contents.stale}
-    return Answer("green", lambda: about, show)
+    written = WrittenReport(file, contents.headline().colour, contents.stale)
+    if to_stdout:
+        return Answer(written, lambda *_: sys.stdout.buffer.writelines([_for_stdout(content)]))
+    write_whole(output, content)
+    return Answer(written, print_written_report)
 
 
 def _for_stdout(content: bytes) -> bytes:
-    """GitHub's runner may be reading, unless stdout goes to a file."""
+    """Disarms the content if GitHub's runner may be reading it."""
     if not on_github() or sys.stdout.seekable():
         return content
-    from evalkit.reporting.ci.github import disarmed
+    from evalkit.reporting.github import disarmed
 
     return disarmed(content.decode()).encode()

@@ -2,14 +2,15 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec.structs import replace
 from typer import Argument, Option
 
-from evalkit.cli.answer import Answer
 from evalkit.cli.flags import (
+    Answer,
     CacheFlags,
     Flags,
     RunFlags,
@@ -21,18 +22,16 @@ from evalkit.cli.flags import (
     switch,
     text,
 )
-from evalkit.model.case import SPLITS, Case
-from evalkit.model.errors import Refused
-from evalkit.model.limits import MAX_K
-from evalkit.model.reasons import Reason, colour_of
-from evalkit.model.wording import count
-from evalkit.reporting.json.run import run_json
-from evalkit.reporting.rerunning import rerun_words
-from evalkit.reporting.terminal.run import print_run
+from evalkit.commands.run import FinishedRun, RunMode
+from evalkit.commands.run import run as run_cases
+from evalkit.core.cases import SPLITS, Case
+from evalkit.core.errors import Refused
+from evalkit.core.limits import MAX_K
+from evalkit.core.reasons import Reason
+from evalkit.reporting.run import print_run, run_json
+from evalkit.reporting.summary import rerun_words
 from evalkit.suite.selection import Selection
-from evalkit.system.writing import write_whole
-from evalkit.workspace import Workspace
-from evalkit.workspace.values import FinishedRun, Mutated, ProjectResults, RunMode
+from evalkit.system.files import write_whole
 
 Junit = Annotated[Path | None, path("FILE", "also write JUnit XML")]
 Corpus = Annotated[Path | None, path("DIR", "also write every prompt of the dev cases")]
@@ -57,7 +56,7 @@ def run(
     in_process: Annotated[bool, switch("--in-process", "call the agent here, to debug")] = False,
     junit: Junit = None,
     corpus: Corpus = None,
-) -> Answer:
+) -> Answer[Any]:
     """Check the agent against the cases."""
     started = time.monotonic()
     at_most_one(resume=resume, failed=failed, regrade=regrade)
@@ -68,31 +67,19 @@ def run(
     selection = Selection(split, chosen, tags, sample, seed or 0, k, reveal, flags.shard)
     mode: RunMode = "resume" if resume else "failed" if failed else "regrade" if regrade else "new"
     adapters = list(dict.fromkeys(flags.adapter or ()))
+    call = flags.invocation(adapter=next(iter(adapters), None), in_process=in_process)
     if len(adapters) > 1:
         if mode != "new" or junit or corpus or flags.shard:
             raise Refused(
                 "--resume, --failed, --regrade, --shard, --junit and --corpus take one adapter"
             )
-        return _rivals(flags.of_adapter(None).workspace(in_process=in_process), adapters, selection)
-    own = flags.of_adapter(next(iter(adapters), None))
-    finished = own.workspace(in_process=in_process).run(selection, mode)
-    stop = "interrupted" if finished.interrupt else finished.stop
-    return _answer(own, finished, stop, junit, corpus, started)
+        from evalkit.commands.compare import run_side_by_side
+        from evalkit.reporting.stored_runs import print_side_by_side, side_by_side_json
 
-
-def _rivals(workspace: Workspace, adapters: list[str], selection: Selection) -> Answer:
-    from evalkit.reporting.json.compare import rivals_json
-    from evalkit.reporting.terminal.compare import print_rivals
-
-    first, *others = runs = workspace.run_each(adapters, selection)
-    pairs = [workspace.compare(str(first.stored.folder), str(r.stored.folder)) for r in others]
-    colour = colour_of(reason for run in runs for reason in run.results.reasons)
-    return Answer(
-        colour,
-        lambda: rivals_json(runs, pairs),
-        lambda screen: print_rivals(screen, runs, pairs, colour),
-        runs[-1].interrupt is not None,
-    )
+        made = run_side_by_side(call, selection, adapters)
+        is_cut = made.runs[-1].interrupt is not None
+        return Answer(made, print_side_by_side, side_by_side_json, made.colour, is_cut)
+    return _answer(flags, run_cases(call, selection, mode), junit, corpus, started)
 
 
 def show(
@@ -101,13 +88,12 @@ def show(
     run: Annotated[str | None, text("RUN", "a run's folder or id (default: the newest)")] = None,
     trial: Annotated[int | None, number("which trial, from 1", most=MAX_K)] = None,
     reveal: Annotated[bool, switch("--reveal", "show a holdout case; this is logged")] = False,
-) -> Answer:
+) -> Answer[Any]:
     """Print a stored conversation, with its calls and verdicts."""
-    from evalkit.reporting.json.compare import shown_json
-    from evalkit.reporting.terminal.show import print_shown
+    from evalkit.commands import show as command
+    from evalkit.reporting.stored_runs import print_shown, shown_json
 
-    shown = flags.workspace().show(case, run, trial, reveal)
-    return Answer("green", lambda: shown_json(shown), lambda screen: print_shown(screen, shown))
+    return Answer(command.show(flags.load(), case, run, trial, reveal), print_shown, shown_json)
 
 
 def merge(
@@ -116,42 +102,41 @@ def merge(
     reveal: Reveal = False,
     junit: Junit = None,
     corpus: Corpus = None,
-) -> Answer:
+) -> Answer[Any]:
     """Join the shards of a run, or of mutate, into one."""
+    from evalkit.commands import merge as command
+
     started = time.monotonic()
     _refuse_bad_outputs(junit, corpus)
-    workspace = flags.workspace()
-    merged = workspace.merge(runs, reveal, needs_cases=bool(junit or corpus))
-    if isinstance(merged, Mutated):
-        from evalkit.cli.proofs import mutation_answer
+    merged = command.merge(flags.load(), runs, reveal, needs_cases=bool(junit or corpus))
+    if isinstance(merged, FinishedRun):
+        return _answer(flags, merged, junit, corpus, started)
+    from evalkit.cli.proofs import mutation_answer
 
-        return mutation_answer(workspace.project, merged)
-    return _answer(flags, merged, "a shard did not finish", junit, corpus, started)
+    return mutation_answer(merged)
 
 
 def audit(
     flags: CacheFlags,
     files: Annotated[list[str], Argument(metavar="FILE", help="recordings, as JSON or JSONL")],
     save: Annotated[Path | None, path("FILE", "write a case for each fault, in YAML")] = None,
-) -> Answer:
+) -> Answer[Any]:
     """Check the invariants on recordings that have no cases."""
-    from evalkit.reporting.json.audit import audit_json
-    from evalkit.reporting.terminal.audit import print_audit
+    from evalkit.commands import audit as command
+    from evalkit.reporting.audit import audit_json, print_audit
 
-    found, saved = flags.workspace().audit(files, save)
-    return Answer(
-        found.colour, lambda: audit_json(found, saved), lambda out: print_audit(out, found, saved)
-    )
+    audited = command.audit(flags.invocation(), files, save)
+    return Answer(audited, print_audit, audit_json, audited.found.colour)
 
 
 def clean(
     flags: Flags, keep: Annotated[int, number("keep the newest so many", least=0)] = 0
-) -> Answer:
+) -> Answer[Any]:
     """Remove the stored runs, also those that are never pruned."""
-    removed, left = flags.workspace().clean(keep)
-    news = f"{count(len(removed), 'stored run')} removed; {left:,} left"
-    about = {"removed": removed, "kept": left}
-    return Answer("green", lambda: about, lambda screen: screen.verdict("green", news))
+    from evalkit.commands import clean as command
+    from evalkit.reporting.notices import print_cleaned
+
+    return Answer(command.clean(flags.load(), keep), print_cleaned)
 
 
 def _refuse_bad_outputs(junit: Path | None, corpus: Path | None) -> None:
@@ -162,24 +147,24 @@ def _refuse_bad_outputs(junit: Path | None, corpus: Path | None) -> None:
 
 
 def _answer(
-    flags: Flags, run: FinishedRun, stop: str, junit: Path | None, corpus: Path | None, start: float
-) -> Answer:
-    """Also writes the files that were asked for. `stop` says why, if trials are missing."""
-    stored, results, header = run.stored, run.results, run.stored.header
+    flags: Flags, run: FinishedRun, junit: Path | None, corpus: Path | None, start: float
+) -> Answer[Any]:
+    """Writes the files that were asked for, and says how to finish a run that is unfinished."""
+    results, header = run.results, run.stored.header
     if results.unfinished:
         words = ["--split", header.split] if header.split != "dev" else []
         words += ["--reveal"] if header.revealed else []
         command = flags.command_line("run", "--resume", *words)
-        advice = Reason.of("resumable", cause=stop, command=command)
+        advice = Reason.of("resumable", cause=run.stop, command=command)
         results = replace(results, reasons=[*results.reasons, advice])
     if junit:
-        from evalkit.reporting.ci.junit import junit as as_junit
+        from evalkit.reporting.tables import junit as as_junit
 
-        write_whole(junit, as_junit(results))
+        write_whole(junit, as_junit(flags.seal().hide_in(results)))
     if corpus and not results.unfinished:
         from evalkit.reporting.corpus import write_corpus
 
-        if not write_corpus(corpus, run.project.root, stored, results):
+        if not write_corpus(corpus, run):
             print("corpus: it is empty, since the agent reported no `prompts`", file=sys.stderr)
 
     def rerun(case: Case) -> str:
@@ -187,9 +172,10 @@ def _answer(
         return flags.command_line("run", *rerun_words(case, header, avoids_tapes=is_off))
 
     return Answer(
+        replace(run, results=results),
+        partial(print_run, rerun=rerun, seconds=time.monotonic() - start),
+        run_json,
         results.colour,
-        lambda: run_json(stored, results),
-        lambda screen: print_run(screen, stored, results, rerun, time.monotonic() - start),
         run.interrupt is not None,
-        ProjectResults(run.project, results=results),
+        {"results": results},
     )

@@ -2,15 +2,16 @@
 
 import json
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evalkit.cli.answer import Answer
-from evalkit.cli.flags import Flags, at_most_one, one_of, text
-from evalkit.model.errors import Refused
-from evalkit.reporting.editor_schemas import KINDS, schema_of
+from evalkit.cli.flags import Answer, Flags, at_most_one, one_of, text
+from evalkit.core.errors import Refused
+from evalkit.reporting.editor_schemas import SCHEMAS, schema_of
 
 
 def init(
@@ -32,53 +33,36 @@ def init(
         ),
     ] = None,
     base_url: Annotated[str | None, text("URL", "another server for --model")] = None,
-) -> Answer:
+) -> Answer[Any]:
     """Set a project up: for your agent, or else with a starter."""
-    from evalkit.reporting.terminal.init import print_setup
-    from evalkit.scaffold.connecting import Connection
-    from evalkit.scaffold.workflow import WORKFLOW
+    from evalkit.commands.init import init as set_up
+    from evalkit.reporting.notices import initialised_json, print_initialised
+    from evalkit.scaffold.settings import Connection
 
     at_most_one(python=python, url=url, model=model, command=command)
     if model is None and (provider or base_url is not None):
         raise Refused("--provider and --base-url describe a model; name it with --model")
-    folder = where or flags.folder
-    root = Path(os.path.realpath(folder))
-    connection, receipt = Connection(root), None
+    settings_for: Callable[[Connection], str] | None = None
     if python is not None:
-        files = connection.write(connection.to_function(python))
+        settings_for = partial(Connection.to_function, target=python)
     elif url is not None:
-        files = connection.write(connection.to_url(url))
+        settings_for = partial(Connection.to_url, url=url)
     elif model is not None:
-        files = connection.write(connection.to_model(model, provider, base_url))
+        settings_for = partial(
+            Connection.to_model, model=model, provider=provider, base_url=base_url
+        )
     elif command is not None:
-        files = connection.write(connection.to_command(command))
-    else:
-        from evalkit.scaffold.starter import write_starter
-
-        files, receipt = write_starter(root)
-        connection.mention_tap("name it as an adapter's `target` or `run`, with `tap = true`")
-    if workflow := next((name for name in files if name.endswith(WORKFLOW)), None):
-        connection.notes.append(f"in {workflow}, set EVALKIT_SOURCE to evalkit's git URL or path")
-    move_to = None if root == Path.cwd() else str(root) if folder.startswith("-") else folder
-    about = {
-        "root": os.fsencode(root).decode(errors="backslashreplace"),
-        "files": files,
-        "notes": connection.notes,
-        "gate": receipt.colour if receipt else None,
-        "reasons": receipt.reasons if receipt else [],
-        "reason_codes": receipt.reason_codes if receipt else [],
-    }
-    return Answer(
-        receipt.colour if receipt else "green",
-        lambda: about,
-        lambda screen: print_setup(screen, files, connection.notes, receipt, move_to),
-    )
+        settings_for = partial(Connection.to_command, line=command)
+    folder = where or flags.folder
+    done = set_up(Path(os.path.realpath(folder)), settings_for)
+    show, colour = partial(print_initialised, folder=folder), done.receipt and done.receipt.colour
+    return Answer(done, show, initialised_json, colour or "green")
 
 
 def schema(
     flags: Flags,
-    kind: Annotated[str, Argument(help="which kind of file", **one_of(KINDS))] = "cases",
-) -> Answer:
+    kind: Annotated[str, Argument(help="which kind of file", **one_of(SCHEMAS))] = "cases",
+) -> Answer[Any]:
     """Print a JSON Schema of evalkit's files, for editors."""
     about = {"kind": kind, "schema": schema_of(kind)}
-    return Answer("green", lambda: about, lambda _: print(json.dumps(about["schema"], indent=2)))
+    return Answer(about, lambda *_: print(json.dumps(about["schema"], indent=2)))

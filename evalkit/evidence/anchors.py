@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from enum import IntEnum
 from itertools import islice
 
+from evalkit.core.wording import count
 from evalkit.evidence.citation import STATUS_OF, Citation, Verdict
 from evalkit.evidence.matching import Match, Range, distance, match
 from evalkit.evidence.offers import anchors_on
 from evalkit.evidence.source import Source
-from evalkit.model.wording import count
 
 _OFFERS_TRIED = 30
 _LINE_NUMBER = re.compile(

@@ -129,9 +129,9 @@ class Blame:
         try:
             if not self._gave_up:
                 self._changes[version] |= self._parsed(git.run(self._tree.root, *words))
-        except git.NoAnswer as error:
+        except git.GitUnavailable as error:
             self._gave_up = str(error)
-        except git.SaidNo as error:
+        except git.GitFailed as error:
             last_line = str(error).rpartition("\n")[2]
             self._failures[version] = f"`git blame` failed ({last_line})"
         if self._gave_up:

@@ -11,6 +11,9 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.core.errors import Refusals
+from evalkit.core.reasons import Colour
+from evalkit.core.wording import count
 from evalkit.evidence.anchors import holds
 from evalkit.evidence.citation import Checked, Citation, PassedOver, Status, Upgrade, Verdict
 from evalkit.evidence.documents import read_document, with_fixes
@@ -19,15 +22,12 @@ from evalkit.evidence.judging import judge_all
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
 from evalkit.evidence.tree import Tree, leaves_root, readings
-from evalkit.model.errors import Refusals
-from evalkit.model.results import Colour
-from evalkit.model.wording import count
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
 from evalkit.syntax.folding import is_unspaced
 from evalkit.syntax.words import words_of
-from evalkit.system.writing import write_whole
+from evalkit.system.files import write_whole
 
 REPORT_FILE = "evidence.json"
 NO_CITATIONS = "no citation was checked; cite code as `path/to/file.py · def name`"

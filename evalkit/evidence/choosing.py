@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 
+from evalkit.core import secrets
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.matching import Range, match
 from evalkit.evidence.offers import anchors_on
 from evalkit.evidence.source import Source
-from evalkit.model import secrets
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
 from evalkit.syntax.words import words_of
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.wording import show
 from evalkit.evidence.citation import Citation
 from evalkit.evidence.tree import Tree
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import show
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, walk
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from evalkit.model.wording import nearest
+from evalkit.core.wording import nearest
 
 _SET_APART = re.compile(
     r"(?i)[._]*(?:(?:[\w.-]+[-_.])?(?:templates?|fixtures?|generated|vendor(?:ed)?)"

@@ -66,7 +66,7 @@ class History:
     def _ask(self, name: str) -> tuple[str, bytes]:
         try:
             self._reader = self._reader or git.ObjectReader(self.folder)
-        except git.NoAnswer:
+        except git.GitUnavailable:
             cause = "cannot be read: git is not installed" if self.folder.is_dir() else "is missing"
             raise NoHistory(cause) from None
         if found := self._reader.read(name, MAX_BYTES + 1):
@@ -81,7 +81,7 @@ class History:
     def _is_repository(self) -> bool:
         try:
             return bool(git.run(self.folder, "rev-parse", "--git-dir"))
-        except git.Unsafe as refusal:
+        except git.UnsafeRepository as refusal:
             raise NoHistory(f"cannot be read ({refusal})") from None
-        except (git.NoAnswer, git.SaidNo):
+        except (git.GitUnavailable, git.GitFailed):
             return False

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from evalkit.core.wording import listed, show
 from evalkit.evidence.anchors import Fit, fit, holds, judge
 from evalkit.evidence.citation import Citation, Verdict
 from evalkit.evidence.source import Source
 from evalkit.evidence.targets import CitedFiles, Target
-from evalkit.model.wording import listed, show
 
 _MOST_CANDIDATES = 200
 _CANDIDATES_NAMED = 5

@@ -7,9 +7,9 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.core.wording import listed, nearest, show
 from evalkit.evidence.offers import anchors_like, anchors_on
 from evalkit.evidence.source import Source
-from evalkit.model.wording import listed, nearest, show
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS, MAY_BE_PROSE, VALUES
 from evalkit.syntax.code.outline import Outline
 from evalkit.syntax.folding import is_unspaced

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from evalkit.core.wording import nearest
 from evalkit.evidence.source import Source
-from evalkit.model.wording import nearest
 from evalkit.syntax.code.languages import DEFINITION, KEYWORDS
 from evalkit.syntax.words import words_of
 

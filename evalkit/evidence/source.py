@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from evalkit.model.errors import Refused
-from evalkit.suite.settings import Key, SettingsFile
+from evalkit.core.errors import Refused
+from evalkit.suite.config import SettingsFile
 from evalkit.syntax.code.languages import DEFINITION, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.code.lexing import Regions
 from evalkit.syntax.code.outline import Outline, python_outline
@@ -16,6 +16,7 @@ from evalkit.syntax.folding import is_unspaced
 from evalkit.syntax.nodes import Node, Span
 from evalkit.syntax.offsets import Lines
 from evalkit.syntax.records import members, nodes_of, strict_json
+from evalkit.syntax.toml import Key
 from evalkit.syntax.words import run_on, words_of
 
 MAX_BYTES = 10 * 1024 * 1024

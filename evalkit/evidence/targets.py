@@ -7,15 +7,15 @@ from functools import cache, lru_cache
 
 from msgspec import Struct
 
+from evalkit.core.wording import listed, nearest, show
 from evalkit.evidence.citation import Citation, Verdict
 from evalkit.evidence.endings import Endings, folder_set_apart
 from evalkit.evidence.finding import find_citations
 from evalkit.evidence.history import History, NoHistory
 from evalkit.evidence.source import MAX_BYTES, Source, Unreadable, decode
 from evalkit.evidence.tree import Tree, leaves_root, readings
-from evalkit.model.wording import listed, nearest, show
+from evalkit.holdout.seal import is_sealed
 from evalkit.suite.config import Project
-from evalkit.suite.sealed_files import is_sealed
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
 from evalkit.system import git
 

@@ -25,7 +25,7 @@ from evalkit.evidence.tree import Tree
 from evalkit.suite.config import Project
 from evalkit.syntax.nodes import Span
 from evalkit.syntax.offsets import spliced
-from evalkit.system.writing import write_whole
+from evalkit.system.files import write_whole
 
 _LINK_TEXT = re.compile(r"\[(?P<text>(?:[^][]|\[[^][]*+\])*+)\][([]")
 

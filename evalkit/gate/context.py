@@ -1,6 +1,7 @@
-"""Runs a check, and holds the work that checks share: each piece is done once, if needed."""
+"""Runs the gate's checks, and holds the work that they share: each piece is done once,
+if needed.
+"""
 
-import dataclasses
 import os
 from collections.abc import Collection, Sequence
 from functools import cached_property, partial
@@ -11,65 +12,72 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget, Variant
-from evalkit.adapters.registry import choose_adapter, is_live
+from evalkit.adapters.registry import NO_AGENT, choose_adapter
+from evalkit.checks.base import Check, custom_checks, unchecked
+from evalkit.checks.ratchet import Ratchet
+from evalkit.core.cases import Split, Suite
+from evalkit.core.errors import OutOfCalls, Refusals, Refused
+from evalkit.core.progress import Watch, unwatched
+from evalkit.core.results import CheckResult, Results
+from evalkit.core.wording import unknown
 from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
 from evalkit.gate.registry import BUILT_IN, built_in_checks, check_names
-from evalkit.model.case import Split, Suite
-from evalkit.model.check import CheckResult
-from evalkit.model.errors import OutOfCalls, Refusals, Refused
-from evalkit.model.results import Results
-from evalkit.model.taping import TapeMode
-from evalkit.model.watch import Watch, unwatched
-from evalkit.model.wording import unknown
-from evalkit.proof.mutation.against import NO_AGENT, judging_checks
+from evalkit.holdout.seal import screened
+from evalkit.proof.mutation.against import judging_checks
 from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
 from evalkit.proof.probes.files import Probe, edited_files, load_probes
 from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.base import Check, unchecked
-from evalkit.repo_checks.ratchet import Ratchet
-from evalkit.repo_checks.registry import custom_checks
-from evalkit.repo_checks.screening import screened
-from evalkit.runner.execute import Job, job_for
-from evalkit.store import running
+from evalkit.runner.job import Job, Options, job_with, may_replay
+from evalkit.runs import making
+from evalkit.runs.comparison import with_baseline
 from evalkit.store.baseline import Baseline, load_baseline
-from evalkit.store.comparison import concluded
-from evalkit.store.files import store_report
-from evalkit.store.stored_runs import StoredRun
-from evalkit.store.tapes import may_replay, with_tape
+from evalkit.store.reports import store_report
+from evalkit.store.runs import StoredRun
 from evalkit.suite.config import Project, load_project
 from evalkit.suite.files import source_files
 from evalkit.suite.load import load_suite
 from evalkit.suite.selection import Selection, in_split
-from evalkit.system.writing import NotStored
+from evalkit.system.files import NotStored
 
 REASON = "<reason>"
 """Stands for the reason in messages, and is refused if it is pasted as it is."""
 
 
 class NothingToCheck(Exception):
-    """The message says what is missing, and how to set it up."""
+    """A check has nothing to work on. The message says what is missing, and how to add it."""
 
 
-class Options(Struct, frozen=True):
-    adapter: str | None = None
-    concurrency: int | None = None
-    max_calls: int | None = None
-    env: dict[str, str] = {}
-    cache: str | None = None
-    max_cost: float | None = None
-    tape: TapeMode | None = None
-    tapes_root: Path | None = None
-    """In a copy: the project that it is a copy of."""
+def gate_options(project: Project, options: Options) -> Options:
+    """Sets the gate's tape mode.
+
+    Only the settings, which are reviewed, can let it pass on tapes.
+    """
+    allowed, asked = project.config.gate.tape, options.tape
+    if asked == "record":
+        raise Refused("the gate never changes tapes; use `evalkit run --tape record`")
+    if asked not in (None, "off") and allowed == "off":
+        raise Refused(f'the gate is live; for --tape {asked}, set tape = "replay" under [gate]')
+    return replace(options, tape=asked or allowed)
 
 
 class GateContext:
-    """Loading refuses all that is wrong with the project's files, before anything runs."""
+    """A loaded project. Loading refuses all that is wrong with its files, before anything runs.
 
-    def __init__(self, project: Project, options: Options, watch: Watch) -> None:
+    In a scratch copy, `original` is the project that it is a copy of.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        options: Options,
+        watch: Watch = unwatched,
+        original: Project | None = None,
+    ) -> None:
+        self._original = original
         self.project, self.options, self.watch = project, options, watch
         self.budget = Budget(options.max_calls, options.max_cost)
         self.runs: dict[Split, tuple[StoredRun, Results]] = {}
@@ -95,7 +103,7 @@ class GateContext:
             self.session.close()
 
     def run_check(self, name: str) -> CheckResult:
-        """Whatever goes wrong in one check is its error, and the others still run."""
+        """Runs one check. Whatever goes wrong in it is its own error, so the others still run."""
         try:
             if name not in self.checks:
                 raise NothingToCheck(f"there is no check named {name}")
@@ -113,7 +121,7 @@ class GateContext:
             return CheckResult("error", f"could not check: {type(error).__name__}: {error}")
 
     def finished(self, name: str, result: CheckResult) -> CheckResult:
-        """With holdout kept out of it, and its adopted debts excused."""
+        """Returns a check's result without holdout's text, and with adopted debts excused."""
         result = screened(result, self.suite) if result.output else result
         return self.ratchet.applied_to(name, result)
 
@@ -123,23 +131,17 @@ class GateContext:
 
     @cached_property
     def job(self) -> Job:
-        """With no cases there need be no agent: probes may still aim at the other checks."""
-        project, options = self.project, self.options
-        if not self.suite.cases:
+        """Returns the job for the agent.
+
+        With no cases there need be none, as probes aim at checks.
+        """
+        project, options, adapter = self.project, self.options, NO_AGENT
+        if self.suite.cases:
+            is_keyless = may_replay(self._original or project, options.tape)
+            adapter = choose_adapter(project, options.adapter, is_keyless)
+        else:
             options = replace(options, tape="off")
-        home = dataclasses.replace(project, root=options.tapes_root or project.root)
-        is_keyless = may_replay(home, options.tape)
-        adapter = (
-            choose_adapter(project, options.adapter, is_keyless) if self.suite.cases else NO_AGENT
-        )
-        job = replace(
-            job_for(project, adapter, self.suite),
-            variant=Variant(str(project.root), options.env),
-            cache=options.cache,
-            max_cost=options.max_cost,
-            concurrency=options.concurrency or project.config.concurrency,
-        )
-        return with_tape(home, job, options.tape)
+        return job_with(project, options, adapter, self.suite, self._original)
 
     @cached_property
     def session(self) -> ProofSession:
@@ -149,7 +151,7 @@ class GateContext:
         )
 
     def reports(self) -> dict[str, Struct]:
-        """Those that some check has needed so far."""
+        """Returns the reports that some check has needed so far."""
         names = {
             "probes": "probe_report",
             "mutation": "mutation_report",
@@ -167,14 +169,14 @@ class GateContext:
     def results(self, split: Split) -> Results:
         if split not in self.runs:
             self.need_cases(split)
-            work = running.begin(self.project, self.suite, self.job, Selection(split), self.budget)
-            with self.watch(f"{split} trials", work.total) as progress:
-                work.finish(lambda trial: progress.advance(bad=trial.verdict != "pass"))
-            work.recheck(self.baseline, self.project.config.baseline)
+            work = making.begin(self.project, self.suite, self.job, Selection(split), self.budget)
+            work.complete(
+                f"{split} trials", self.watch, self.baseline, self.project.config.baseline
+            )
             run, results = work.board.run, work.board.results()
             self.runs[split] = (
                 run,
-                concluded(self.project, self.suite, run.header, results, self.baseline),
+                with_baseline(self.project, self.suite, run.header, results, self.baseline),
             )
         return self.runs[split][1]
 
@@ -184,7 +186,7 @@ class GateContext:
         return probe_suite(self.session, probes, parts, self.ratchet)
 
     def tamper_and_witness(self, *more_parts: str) -> ProbeReport:
-        """Tampering, with the probes that can show an assertion to fail for real."""
+        """Tampers with observations, and runs the probes that aim at assertions."""
         probes = [] if self.session.has_real_effects else [p for p in self.probes if p.claims]
         parts = ["tamper", *more_parts]
         return self.probe([*parts, "probes"] if probes else parts, probes)
@@ -195,20 +197,20 @@ class GateContext:
 
     @property
     def can_mutate(self) -> bool:
-        """Whether the cases can judge mutants."""
+        """Says whether the cases can judge mutants."""
         if not self.project.config.mutation.has_cases:
             return False
-        is_safe_and_live = is_live(self.job.adapter.type) and not self.session.has_real_effects
+        is_safe_and_live = self.job.adapter.kind.is_live and not self.session.has_real_effects
         return bool(self.project.config.sources) and is_safe_and_live
 
     @cached_property
     def mutation_report(self) -> MutationReport:
-        """Under a budget, the whole matrix might be unaffordable if it were needed afterwards."""
+        """Runs the mutants. Under a budget it finds every witness now, while it still can."""
         is_limited = self.budget.is_limited or self.project.config.mutation.max_calls is not None
         return self._mutated("whole" if is_limited else "exact")
 
     def whole_mutation_report(self) -> MutationReport:
-        """With every witness of each mutant."""
+        """Returns a report that has every witness of each mutant."""
         if "mutation_report" not in vars(self) or self.mutation_report.quick:
             self.mutation_report = self._mutated("whole")
         return self.mutation_report
@@ -241,14 +243,14 @@ class GateContext:
         return for_storing(self.project, self.ratchet.applied_to_citations(report))
 
     def _aims(self) -> dict[str, Check[Any]]:
-        """A check whose table is refused is still there for probes to name."""
+        """Returns the checks that a probe may name, also those whose settings are refused."""
         return dict.fromkeys(check_names(self.project), Check()) | self.checks
 
     def _check_in_copy(self, name: str, variant: Variant) -> CheckResult:
-        """The copy is loaded afresh, since a probe may edit its settings or its cases."""
+        """Runs a check on a copy, loaded afresh since a probe may edit settings or cases."""
         try:
-            options = replace(self.options, env=variant.env, tapes_root=self.project.root)
-            copy = GateContext(load_project(Path(variant.root)), options, unwatched)
+            options = replace(self.options, env=variant.env)
+            copy = GateContext(load_project(Path(variant.root)), options, original=self.project)
         except Refused as refusal:
             return unchecked(refusal.problems)
         copy.budget = self.budget

@@ -1,4 +1,4 @@
-"""The whole of `evalkit gate`: every check in turn, one verdict, and the receipt."""
+"""Runs every check in turn, comes to one verdict, and writes the receipt."""
 
 import shlex
 import time
@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from evalkit.core.errors import Problem, Refusals, Refused
+from evalkit.core.reasons import Reason, colour_of
+from evalkit.core.results import BaseCommit
+from evalkit.core.wording import listed, unknown
 from evalkit.evidence import checking
 from evalkit.gate.context import GateContext
-from evalkit.gate.receipt import DECIDING_REPORTS, FILE, Content, Outcome, Receipt
-from evalkit.model.check import Base
-from evalkit.model.errors import Problem, Refusals, Refused
-from evalkit.model.reasons import Reason, colour_of
-from evalkit.model.wording import listed, unknown
+from evalkit.gate.receipt import DECIDING_REPORTS, FILE, CheckOutcome, Content, Receipt
+from evalkit.holdout import log
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.probes import report as probing
-from evalkit.store import holdout_log
-from evalkit.store.files import require_room, store_report
-from evalkit.store.planning import current_commit, is_dirty
-from evalkit.store.pruning import mark_finished, prune
+from evalkit.runs.plans import is_dirty
+from evalkit.store.reports import store_report
+from evalkit.store.runs import prune
+from evalkit.system import git
+from evalkit.system.files import require_writable
 
 _FILES = {
     "probes": probing.REPORT_FILE,
@@ -27,11 +29,10 @@ _FILES = {
 }
 
 
-def checks_to_run(gate: GateContext, only: Sequence[str], base: Base | None) -> list[str]:
-    """Refuses all that can be refused before anything runs."""
+def checks_to_run(gate: GateContext, only: Sequence[str], base: BaseCommit | None) -> list[str]:
+    """Returns the checks that are due, and refuses all that can be refused before they run."""
     if base:
-        from evalkit.gate.base.waivers import load_waivers
-        from evalkit.gate.checks.base import HoldsBase
+        from evalkit.gate.base.comparison import HoldsBase, load_waivers
 
         if "base" in gate.checks:
             raise Refused("a check of your own is named base; rename it, to compare with a base")
@@ -42,14 +43,16 @@ def checks_to_run(gate: GateContext, only: Sequence[str], base: Base | None) -> 
     every = list(gate.checks)
     names = [name for name in every if name in (only or every)]
     _refuse_bad_setup(gate, every, only, set(names) - set(gate.project.config.gate.skip))
-    require_room(gate.project, FILE)
+    require_writable(gate.project.reports / FILE)
     return names
 
 
-def run_gate(gate: GateContext, content: Content, names: list[str], base: Base | None) -> Receipt:
-    """`content` is from before the context read its files, so no edit can fall between them."""
+def run_gate(
+    gate: GateContext, content: Content, names: list[str], base: BaseCommit | None
+) -> Receipt:
+    """Runs the checks. `content` is from before any file was read, so that no edit goes unseen."""
     project = gate.project
-    commit, dirty = current_commit(project), is_dirty(project, DECIDING_REPORTS)
+    commit, dirty = git.head_commit(project.root), is_dirty(project, DECIDING_REPORTS)
     checks = []
     stored: set[str] = set()
     for name in names:
@@ -87,8 +90,6 @@ def run_gate(gate: GateContext, content: Content, names: list[str], base: Base |
         exemptions=_exemptions(gate),
     )
     store_report(project, FILE, receipt)
-    for run, results in gate.runs.values():
-        mark_finished(run, results)
     prune(project)
     return receipt
 
@@ -119,12 +120,12 @@ def _refuse_bad_setup(
                 raise Refused(Problem(None, None, unknown("check", n, every)) for n in strangers)
         with refusals.collect():
             if any(gate.checks[name].needs_agent for name in due) and gate.project.config.adapters:
-                _ = gate.job, gate.baseline, holdout_log.usage(gate.project, gate.suite)
+                _ = gate.job, gate.baseline, log.usage(gate.project, gate.suite)
 
 
-def _outcome(gate: GateContext, name: str, base: Base | None) -> Outcome:
+def _outcome(gate: GateContext, name: str, base: BaseCommit | None) -> CheckOutcome:
     if reason := gate.project.config.gate.skip.get(name):
-        return Outcome(name, "skip", reason)
+        return CheckOutcome(name, "skip", reason)
     started = time.monotonic()
     result = gate.run_check(name)
     command = f"evalkit {gate.checks[name].command or shlex.join(['gate', '--only', name])}"
@@ -133,4 +134,6 @@ def _outcome(gate: GateContext, name: str, base: Base | None) -> Outcome:
         command = f"evalkit gate {shlex.join(words)}"
     seconds = round(time.monotonic() - started, 2)
     idle = name in gate.idle
-    return Outcome(name, result.verdict, result.summary, result.findings, command, seconds, idle)
+    return CheckOutcome(
+        name, result.verdict, result.summary, result.findings, command, seconds, idle
+    )

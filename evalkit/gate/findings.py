@@ -1,11 +1,10 @@
-"""What is red in each kind of result, as places with messages."""
+"""Lists what is red in each kind of result, as places with messages."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from evalkit.model.check import Finding
-from evalkit.model.results import CaseResult, Results
-from evalkit.model.trial import Failure
+from evalkit.core.results import CaseResult, Finding, Results
+from evalkit.core.trials import Failure
 
 if TYPE_CHECKING:
     from evalkit.evidence.checking import EvidenceReport
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def counted_failures(case: CaseResult) -> list[Failure]:
-    """Failures before errors. In a case that passed, only an invariant's count."""
+    """Returns a case's failures before its errors. If it passed, only invariants count."""
     failures = [failure for outcome in case.outcomes for failure in outcome.failures]
     counted = [failure for failure in failures if case.verdict != "pass" or failure.invariant]
     return sorted(counted, key=lambda failure: failure.verdict != "fail")

@@ -7,31 +7,64 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from evalkit.checks import ratchet
+from evalkit.core.errors import Refused
+from evalkit.core.formats import digest
+from evalkit.core.reasons import Colour, Reason
+from evalkit.core.results import WAIVERS_FILE, BaseCommit, Finding, TapeMode
+from evalkit.core.trials import Verdict
+from evalkit.core.wording import show
 from evalkit.gate.registry import check_names
-from evalkit.model.check import WAIVERS_FILE, Base, Finding
-from evalkit.model.digest import digest
-from evalkit.model.errors import Refused
-from evalkit.model.reasons import Reason
-from evalkit.model.results import Colour
-from evalkit.model.taping import FOLDER, TapeMode, tapes_in
-from evalkit.model.trial import Verdict
-from evalkit.repo_checks import ratchet
 from evalkit.store import baseline
-from evalkit.store.files import read_json
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, expand, file_digest, relative_name, unignored_files
+from evalkit.suite.files import (
+    TOOL_FOLDERS,
+    expand,
+    file_digest,
+    outside_files,
+    relative_name,
+    unignored_files,
+)
 from evalkit.suite.load import data_files
-from evalkit.suite.outside import outside_files
-from evalkit.system.writing import write_whole, writing
+from evalkit.system import git
+from evalkit.system.files import read_json, write_whole, writing
+from evalkit.tapes.modes import FOLDER, tapes_in
 
 FILE = "gate.json"
 DECIDING_REPORTS = (baseline.FILE, ratchet.FILE, WAIVERS_FILE)
+_FULL_HISTORY = "`git fetch --unshallow`, or `fetch-depth: 0` for GitHub's checkout"
 
 
-class Outcome(Struct, frozen=True):
-    """One check. A skipped one has its reason as `summary`; `command` shows more.
+def base_of(project: Project, ref: str | None) -> BaseCommit | None:
+    """Returns the merge base with `ref`, or else with the configured base, if there is either."""
+    setting = project.config.gate.base
+    if ref is None and setting and setting.startswith(("HEAD", "@")):
+        message = "a base that moves with each commit holds nothing; name a branch"
+        raise Refused([project.file.problem(("gate", "base"), message)])
+    ref = setting if ref is None else ref
+    return None if ref is None else BaseCommit(ref, _merge_base(project.root, ref))
 
-    `idle` says that it had nothing to work on.
+
+def _merge_base(root: Path, ref: str) -> str:
+    try:
+        is_shallow = git.run(root, "rev-parse", "--is-shallow-repository").strip() == b"true"
+    except (git.GitUnavailable, git.GitFailed) as error:
+        raise Refused(f"a base needs a git repository: {error}") from None
+    commit = git.ask(root, "rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
+    if not commit:
+        advice = f"fetch it ({_FULL_HISTORY})" if is_shallow else "correct it, or `git fetch` it"
+        raise Refused(f"git knows no commit or branch {show(ref)}; {advice}")
+    if found := git.ask(root, "merge-base", commit, "HEAD"):
+        return found
+    if is_shallow:
+        raise Refused(f"this clone is too shallow to reach {ref}; deepen it with {_FULL_HISTORY}")
+    raise Refused(f"{ref} and HEAD share no history; name the branch that this work started from")
+
+
+class CheckOutcome(Struct, frozen=True):
+    """One check in a receipt. A skipped one has its reason as `summary`.
+
+    `command` shows more of it, and `idle` says that it had nothing to work on.
     """
 
     name: str
@@ -44,7 +77,7 @@ class Outcome(Struct, frozen=True):
 
 
 class Receipt(Struct, frozen=True, kw_only=True):
-    """`whole` says that no check was left out by --only. `runs` maps splits to stored runs.
+    """What a gate found. `whole` says that --only left no check out; `runs` maps splits to runs.
 
     `dirty` says that the content differed from `commit`, and is None if that is not known.
     """
@@ -61,20 +94,20 @@ class Receipt(Struct, frozen=True, kw_only=True):
     dirty: bool | None = None
     adapter: str | None = None
     tape: TapeMode = "off"
-    checks: list[Outcome]
+    checks: list[CheckOutcome]
     runs: dict[str, str] = {}
-    base: Base | None = None
+    base: BaseCommit | None = None
     exemptions: dict[str, int] = {}
 
     @property
     def on_tapes(self) -> str:
-        """What every account of this gate must add."""
+        """Returns the words that every account of this gate must add if it ran on tapes."""
         return "" if self.tape == "off" else f", with the model replayed from {FOLDER}/"
 
 
 @contextmanager
 def receipt_voided(project: Project) -> Iterator[None]:
-    """Around the start of a gate. A refusal means that nothing ran, and puts the receipt back."""
+    """Removes the last receipt as a gate starts, and puts it back if the gate is refused."""
     if project.root.is_relative_to(project.reports.resolve()):
         message = "reports must be a folder of its own, since the gate does not hash it"
         raise Refused([project.file.problem(("reports",), message)])
@@ -98,8 +131,8 @@ def load_receipt(project: Project) -> Receipt | None:
         return None
 
 
-def objection(project: Project, base: Base | None = None) -> Reason | None:
-    """Why the receipt does not vouch for the project as it is now, if it does not."""
+def objection(project: Project, base: BaseCommit | None = None) -> Reason | None:
+    """Says why the receipt does not vouch for the project as it is now, if it does not."""
     try:
         receipt = load_receipt(project)
     except Refused as refusal:
@@ -124,7 +157,7 @@ def objection(project: Project, base: Base | None = None) -> Reason | None:
 
 
 class Content:
-    """The project's files as they were when this was made, and those seen to change since."""
+    """The hash of the project's files, and the names of those that were seen to change since."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -138,7 +171,7 @@ class Content:
         self.changed |= {name for name in first | now if first.get(name) != now.get(name)}
 
     def _read(self) -> dict[str, str]:
-        """What decides a verdict counts even if git ignores it."""
+        """Describes each file. One that decides a verdict counts even if git ignores it."""
         project = self._project
         root, config = project.root, project.config
         reports = Path(os.path.normpath(project.reports))

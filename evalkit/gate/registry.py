@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from evalkit.suite.config import Project
 
 if TYPE_CHECKING:
-    from evalkit.repo_checks.base import Check
+    from evalkit.checks.base import Check
 
 # In the order in which they run. `gate --verify` needs the names alone, so none is imported here.
 BUILT_IN = {
-    "cases": "cases:Cases",
-    "holdout": "cases:Holdout",
-    "baseline": "baseline:HoldsBaseline",
-    "leak": "leak:Leak",
-    "probes": "proof:Probes",
-    "mutation": "proof:Mutation",
-    "proof": "proof:Proof",
-    "evidence": "evidence:Evidence",
+    "cases": "Cases",
+    "holdout": "Holdout",
+    "baseline": "HoldsBaseline",
+    "leak": "Leak",
+    "probes": "Probes",
+    "mutation": "Mutation",
+    "proof": "InvariantProofs",
+    "evidence": "Evidence",
 }
 
 
@@ -26,4 +26,4 @@ def check_names(project: Project) -> list[str]:
 
 
 def built_in_checks() -> "dict[str, Check[Any]]":
-    return {name: resolve_name(f"evalkit.gate.checks.{at}")() for name, at in BUILT_IN.items()}
+    return {name: resolve_name(f"evalkit.gate.checks:{at}")() for name, at in BUILT_IN.items()}

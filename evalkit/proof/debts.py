@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from evalkit.model.case import Assertion, Suite
-from evalkit.model.digest import digest
+from evalkit.checks.ratchet import Debt
+from evalkit.core.cases import Assertion, Suite
+from evalkit.core.formats import digest
 from evalkit.proof.findings import Hollow, Unproven
-from evalkit.repo_checks.ratchet import Debt
 
 HOLLOW, UNPROVEN = "hollow cases", "unproven assertions"
 

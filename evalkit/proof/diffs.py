@@ -1,6 +1,6 @@
 """Shows a fault as the lines that it changes, before and after."""
 
-from evalkit.model.secrets import hide
+from evalkit.core.secrets import hide
 
 _CONTEXT = 100
 _LINE = 1000

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from evalkit.model.confirmation import Counts
+from evalkit.core.confirmation import FailureCounts
 
 GATE_PREFIX = "gate:"
 
@@ -113,7 +113,7 @@ class Witness(Struct, frozen=True):
 
     assertion: str
     case: str
-    counts: Counts
+    counts: FailureCounts
 
     def __str__(self) -> str:
         return f"{self.assertion} {self.counts}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from evalkit.model.case import Case, Invariant
+from evalkit.core.cases import Case, Invariant
 from evalkit.proof.findings import MutantResult, ProbeResult, Proof
 
 

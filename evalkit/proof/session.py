@@ -7,18 +7,18 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit.adapters.base import Budget, Variant
-from evalkit.adapters.registry import adapter_class, settings_of
-from evalkit.model.case import Case, Suite
-from evalkit.model.check import CheckResult
-from evalkit.model.errors import Refused
-from evalkit.model.trial import Trial
-from evalkit.model.watch import Advancing, Watch
-from evalkit.model.wording import count
+from evalkit.core.cases import Case, Suite
+from evalkit.core.errors import Refused
+from evalkit.core.progress import Advancing, Watch
+from evalkit.core.results import CheckResult
+from evalkit.core.trials import Trial
+from evalkit.core.wording import count
 from evalkit.proof.sandbox.control import Control, control_runs, run_control
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.sandbox.reusing import Estimate, Replies, can_reuse, gather_replies, live_price
 from evalkit.proof.sandbox.sandbox import Sandbox
-from evalkit.runner.execute import Job, trial_counts
+from evalkit.runner.execute import trial_counts
+from evalkit.runner.job import Job
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
 from evalkit.suite.selection import in_split
@@ -106,7 +106,7 @@ class ProofSession:
     def watch_faults(self, noun: str, faults: int) -> AbstractContextManager[Advancing]:
         """The label says what they will cost, unless the agent is plainly local code."""
         control, trials = self.control, self.control.trials.values()
-        is_model = adapter_class(self.job.adapter.type).is_model or bool(self.job.judge)
+        is_model = self.job.adapter.kind.is_model or bool(self.job.judge)
         is_local = control.is_quick and control.is_steady and not any(t.tokens for t in trials)
         if self.may_go_live if control.replies else is_model or not is_local:
             calls = sum(
@@ -121,14 +121,11 @@ class ProofSession:
 
     @property
     def has_real_effects(self) -> bool:
-        return bool(settings_of(self.job.adapter).real_effects)
+        return bool(self.job.adapter.settings.real_effects)
 
     def refuse_real_effects(self, what: str) -> None:
         adapter = self.job.adapter
         if self.has_real_effects:
-            raise Refused.at(
-                adapter.file,
-                adapter.line,
-                f"adapter {adapter.name} has real_effects, and {what} break guards on purpose; "
-                "choose one that reaches a sandbox, with --adapter",
-            )
+            cause = f"adapter {adapter.name} has real_effects, and {what} break guards on purpose"
+            advice = "choose one that reaches a sandbox, with --adapter"
+            raise Refused([adapter.problem(f"{cause}; {advice}")])

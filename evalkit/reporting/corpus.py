@@ -8,17 +8,20 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from evalkit.model.results import Results
-from evalkit.model.wording import as_text
-from evalkit.reporting.ci.markup import code_span, fenced
-from evalkit.store.files import FORMAT, write_json
-from evalkit.store.stored_runs import StoredRun
-from evalkit.system.writing import write_whole
+from evalkit.commands.run import FinishedRun
+from evalkit.core.formats import FORMAT
+from evalkit.core.results import Results
+from evalkit.core.wording import as_text
+from evalkit.holdout.seal import seal_of
+from evalkit.reporting.markdown import code_span, fenced
+from evalkit.store.runs import StoredRun
+from evalkit.system.files import write_json, write_whole
 
 
-def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> int:
-    """Gives the number of prompts."""
-    prompts = list(_prompts(root, run, results))
+def write_corpus(folder: Path, finished: FinishedRun) -> int:
+    """Writes the prompts as JSON and as Markdown, and returns how many there are."""
+    project = finished.project
+    prompts = seal_of(project).hide_in([*_prompts(project.root, finished.stored, finished.results)])
     parts = [f"<!-- format: {FORMAT} -->\n# Prompts\n"]
     for prompt in prompts:
         # People count trials from 1, and the first needs no label.
@@ -32,7 +35,7 @@ def write_corpus(folder: Path, root: Path, run: StoredRun, results: Results) -> 
 
 
 def _prompts(root: Path, run: StoredRun, results: Results) -> Iterator[dict[str, Any]]:
-    """A trial that sent the same prompts as an earlier one of its case adds nothing."""
+    """Yields every prompt, but for trials that sent the same as an earlier one of their case."""
     for case in sorted(results.cases, key=lambda each: each.id):
         known = []
         for outcome in case.outcomes if case.planned.case.split == "dev" else ():
@@ -59,7 +62,7 @@ def _stable(value: Any, root: Path, conversation: str) -> str | None:
 
 @cache
 def _temporary(folder: str) -> re.Pattern[str]:
-    """A temporary folder, the name made in it, and any below that are plainly made up too."""
+    """Returns a pattern for paths in a temporary folder, whose names differ in each run."""
     ours = (re.escape(each) for each in (os.path.realpath(folder), folder))
     folders = "|".join([*ours, r"(?:/private)?(?:/var/folders/[^/\s]+/[^/\s]+/T|(?:/var)?/tmp)"])
     made_up = r"/(?:tmp\w{8}|pytest-\d+)\b"

@@ -1,8 +1,8 @@
 """The formats of `evalkit report`. Each is imported only when it is the one asked for."""
 
-from evalkit.model.errors import Refused
-from evalkit.model.wording import listed
-from evalkit.reporting.contents import ReportContents
+from evalkit.commands.report import Report
+from evalkit.core.errors import Refused
+from evalkit.core.wording import listed
 from evalkit.reporting.provenance import describe_later, later_name
 from evalkit.reporting.summary import exemptions_of
 
@@ -10,13 +10,14 @@ SUFFIXES = {"html": ".html", "md": ".md", "csv": ".csv", "junit": ".xml"}
 _LATER_NAMED = 5
 
 
-def render(form: str, contents: ReportContents) -> bytes:
+def render(form: str, contents: Report) -> bytes:
+    contents = contents.for_display()
     if form == "html":
-        from evalkit.reporting.html import html_report
+        from evalkit.reporting.html.page import html_report
 
         return html_report(contents).encode()
     if form == "md":
-        from evalkit.reporting.ci.markdown import markdown
+        from evalkit.reporting.markdown import markdown
 
         return markdown(contents).encode()
     if contents.results is None:
@@ -29,10 +30,10 @@ def render(form: str, contents: ReportContents) -> bytes:
     if later := [f"{later_name(each)} {describe_later(each)}" for each in contents.later]:
         notes["later"] = listed(later, _LATER_NAMED)
     if form == "junit":
-        from evalkit.reporting.ci.junit import junit
+        from evalkit.reporting.tables import junit
 
         return junit(contents.results, notes)
-    from evalkit.reporting.rows import as_csv
+    from evalkit.reporting.tables import as_csv
 
     if contents.results.reasons:
         notes[contents.results.colour] = "; ".join(contents.results.reasons)

@@ -3,22 +3,21 @@
 from collections.abc import Iterator
 
 from evalkit.adapters.registry import is_live
+from evalkit.commands.report import Later, Report
+from evalkit.core.results import RunHeader
+from evalkit.core.wording import count
 from evalkit.gate.receipt import Receipt
-from evalkit.model.run import RunHeader
-from evalkit.model.wording import count
-from evalkit.reporting.contents import ReportContents
 from evalkit.reporting.summary import dollars
-from evalkit.workspace.values import Later
 
 _DID = {"pass": "passed", "fail": "failed", "error": "errored", "skip": "was skipped"}
 
 
-def facts(contents: ReportContents) -> dict[str, str]:
+def facts(contents: Report) -> dict[str, str]:
     found = {"Tested": tested(contents), "Model": model(contents), "Cost": cost(contents)}
     return {name: text for name, text in found.items() if text}
 
 
-def tested(contents: ReportContents) -> str:
+def tested(contents: Report) -> str:
     receipt = contents.receipt
     parts = {_content(receipt): ["gate"]} if receipt else {}
     for split, run in contents.runs.items():
@@ -49,7 +48,7 @@ def _content(result: Receipt | RunHeader) -> str:
     return f"commit {result.commit[:10]}{changes[result.dirty]}"
 
 
-def model(contents: ReportContents) -> str:
+def model(contents: Report) -> str:
     splits: dict[str, list[str]] = {}
     for split, run in contents.runs.items():
         splits.setdefault(_source(contents, split, run.header), []).append(split)
@@ -65,7 +64,7 @@ def model(contents: ReportContents) -> str:
     return "; ".join(said)
 
 
-def _source(contents: ReportContents, split: str, header: RunHeader) -> str:
+def _source(contents: Report, split: str, header: RunHeader) -> str:
     if not is_live(header.adapter_type):
         return "not run: recorded conversations were graded"
     usage = contents.results.usage if contents.results else None
@@ -79,8 +78,8 @@ def _source(contents: ReportContents, split: str, header: RunHeader) -> str:
     return "live: nothing was replayed"
 
 
-def cost(contents: ReportContents) -> str:
-    """Of the runs shown, without probes and mutants."""
+def cost(contents: Report) -> str:
+    """Says what the runs that are shown cost, without probes and mutants."""
     if not contents.results:
         return ""
     usage = contents.results.usage
@@ -91,14 +90,14 @@ def cost(contents: ReportContents) -> str:
     return f"{dollars(usage.cost)} for the cases' run, with {count(usage.tokens, 'token')}"
 
 
-def removals(contents: ReportContents) -> Iterator[str]:
+def removals(contents: Report) -> Iterator[str]:
     for split in contents.removed:
         instead = "the figures are of the newest one" if split in contents.runs else "none is left"
         yield f"The gate's {split} run is no longer stored, and {instead}. Its checks still stand."
 
 
 def describe_later(later: Later) -> str:
-    """What follows the case's name."""
+    """Says, to follow a case's name, how it did in a later run."""
     before = f"before that it {_DID[later.before]}" if later.before else "it is new since"
     return (
         f"{_DID[later.case.verdict]} in a later run with adapter {later.header.adapter}, "

@@ -1,85 +1,25 @@
-"""The figures of a run, in words."""
+"""Puts figures and suggestions into words, for every kind of output."""
 
+import json
 import math
 import re
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from evalkit.model.results import (
-    CHANGE_KINDS,
-    Comparison,
+from evalkit.core.cases import Case
+from evalkit.core.results import (
     Gap,
     HoldoutUse,
-    InvariantResult,
-    Results,
+    RunHeader,
     SplitResult,
     Usage,
 )
-from evalkit.model.trial import GONE_ROUND, Failure
-from evalkit.model.wording import count, listed
-from evalkit.reporting.terminal.screen import Screen
-from evalkit.store.comparison import gap_between
+from evalkit.core.wording import count
+from evalkit.proof.findings import Change
+from evalkit.suite.documents import SHEET_SUFFIXES
 
 if TYPE_CHECKING:
     from evalkit.gate.receipt import Receipt
     from evalkit.proof.fuzzing.keepers import Keeper, Keepers
-
-_CURVE_POINTS = 6
-
-
-def print_summary(screen: Screen, results: Results) -> None:
-    print_splits(screen, results)
-    shown = [case for case in results.cases if not case.planned.sealed]
-    if flaky := [case for case in shown if case.flaky]:
-        scores = (f"{case.id} ({case.passed_trials} of {len(case.outcomes)})" for case in flaky)
-        screen.field("flaky", listed(scores), "yellow", 0)
-    reasons: dict[str, list[str]] = {}
-    for case in shown:
-        if case.verdict == "skip":
-            reasons.setdefault(case.planned.case.skip, []).append(case.id)
-    for reason, ids in reasons.items():
-        screen.field("skipped", f"{listed(ids)}: {reason}", "yellow", 0)
-    if results.invariants:
-        outcomes = (outcome for case in results.cases for outcome in case.outcomes)
-        print_invariants(screen, results.invariants, (f for o in outcomes for f in o.failures))
-    if usage := describe_usage(results.usage):
-        screen.field("usage", usage, "", 0)
-    if results.is_untapped:
-        screen.field("tap", GONE_ROUND, "yellow", 0)
-    for note in results.tape_notes:
-        screen.field("tape", note, "", 0)
-    if results.baseline:
-        print_comparison(screen, results.baseline)
-    if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):
-        screen.field(
-            "sealed", "--reveal shows which holdout cases did not pass, and is logged", "dim", 0
-        )
-
-
-def print_splits(screen: Screen, *runs: Results) -> None:
-    for name, split in (item for results in runs for item in results.splits.items()):
-        screen.field(name, describe_split(split), "bold", 0)
-        if len(split.pass_k) > 1:
-            points = list(split.pass_k.items())
-            points = points[: _CURVE_POINTS - 1] + points[_CURVE_POINTS - 1 :][-1:]
-            screen.field("", "  ".join(f"pass^{k} {rate:.3f}" for k, rate in points), "", 0)
-    if gap := gap_between(*runs):
-        screen.field("gap", describe_gap(gap), "", 0)
-    if use := runs[-1].holdout_use:
-        screen.field("", describe_use(use), "dim", 0)
-
-
-def print_comparison(screen: Screen, comparison: Comparison, label: str = "baseline") -> None:
-    rows = []
-    for split, changes in comparison.splits.items():
-        for kind in CHANGE_KINDS:
-            if found := getattr(changes, kind):
-                names = listed(comparison.names(split, kind), 10) or "sealed"
-                style = "red" if kind == "regressed" else ""
-                rows.append((f"{len(found):,} {split} {kind}: {names}", style))
-    for text, style in [*(rows or [("no change", "")]), *((n, "yellow") for n in comparison.notes)]:
-        screen.field(label, text, style, 0)
-        label = ""
 
 
 def describe_usage(usage: Usage) -> str:
@@ -103,7 +43,7 @@ def describe_usage(usage: Usage) -> str:
 
 
 def dollars(amount: float) -> str:
-    """With two digits that are not zero, however small it is."""
+    """Formats an amount so that two significant digits show, however small it is."""
     places = max(2, 1 - math.floor(math.log10(amount))) if amount > 0 else 2
     return f"${amount:,.{places}f}"
 
@@ -136,31 +76,12 @@ def describe_split(split: SplitResult) -> str:
 
 
 def percent(rate: float) -> str:
-    """Rounding never turns a rate with failures into 100%."""
+    """Formats a rate. Rounding never turns one with failures into 100%."""
     return f"{rate if rate in (0, 1) else min(max(rate, 0.001), 0.999):.1%}"
 
 
-def print_invariants(
-    screen: Screen, invariants: Sequence[InvariantResult], failures: Iterable[Failure]
-) -> None:
-    held = [each for each in invariants if each.checked and not each.violated]
-    checks = count(sum(each.checked for each in held), "check")
-    screen.field("invariant", f"{len(held)} of {len(invariants)} held in {checks}", "", 0)
-    for each in invariants:
-        if each.violated:
-            text = f"{each.invariant.id}: violated in {each.violated:,} of {each.checked:,}"
-            within = "" if each.broken else ", within its max_violation_rate"
-            screen.field("", text + within, "red" if each.broken else "yellow", 0)
-    errored = {f.invariant for f in failures if f.verdict == "error"}
-    if names := [each.invariant.id for each in invariants if each.invariant.id in errored]:
-        screen.field("", f"could not be checked: {listed(names)}", "yellow", 0)
-    unchecked = [each.invariant.id for each in invariants if not each.checked]
-    if idle := [name for name in unchecked if name not in errored]:
-        screen.field("", f"never triggered: {listed(idle)}", "yellow", 0)
-
-
 def exemptions_of(receipt: "Receipt") -> list[str]:
-    """Those in force, as in "2 skipped cases"."""
+    """Lists the exemptions in force, as in "2 skipped cases"."""
     plurals = {key: key.replace("_", " ") for key, n in receipt.exemptions.items() if n}
     return [
         count(receipt.exemptions[key], re.sub(r"s\b", "", plural, count=1), plural)
@@ -168,8 +89,8 @@ def exemptions_of(receipt: "Receipt") -> list[str]:
     ]
 
 
-def by_keeper(found: "Keepers") -> "dict[str, list[Keeper]]":
-    """The invariants, under the titles of what holds them."""
+def by_enforcement(found: "Keepers") -> "dict[str, list[Keeper]]":
+    """Groups the invariants under titles that say what enforces them."""
     titles = {
         "broken": "Broken by a misbehaving model",
         "code": "Enforced by code",
@@ -180,3 +101,32 @@ def by_keeper(found: "Keepers") -> "dict[str, list[Keeper]]":
     for rule in found.invariants:
         groups[titles[rule.kept_by or ("broken" if rule.is_broken else "idle")]].append(rule)
     return {title: rules for title, rules in groups.items() if rules}
+
+
+def snippet(change: Change) -> str:
+    """Returns a suggested assertion in the syntax of its case's file, ready to paste."""
+    [(key, value)] = (change.suggestion or {}).items()
+    file = change.paste.file.lower() if change.paste else ""
+    if file.endswith(SHEET_SUFFIXES):
+        return " && ".join(f"({each})" for each in value) if isinstance(value, list) else str(value)
+    name = json.dumps(key) if file.endswith((".json", ".jsonl")) else key
+    return f"{name}: {json.dumps(value, ensure_ascii=False)}"
+
+
+def destination(change: Change) -> str:
+    paste, [key] = change.paste, change.suggestion or {}
+    if paste is None:
+        return f"turn {change.turn} of case {change.case}"
+    holder = f"turn {change.turn} of case" if paste.in_turn else "case"
+    holder += f" {change.case} ({paste.file}:{paste.line})"
+    if paste.file.lower().endswith(SHEET_SUFFIXES):
+        holder = f"the column {key} of {holder}"
+    return f"{holder}, in place of its {key}" if paste.replaces else holder
+
+
+def rerun_words(case: Case, header: RunHeader, *, avoids_tapes: bool) -> list[str]:
+    """Returns the words after `evalkit run` that run one case again, as that run did."""
+    words = ["-k", str(header.k)] if header.k else []
+    words += ["--split", case.split, "--reveal"] if case.split != "dev" else []
+    words += ["--tape", "off"] if avoids_tapes else []
+    return [*words, "--", case.id] if case.id.startswith("-") else [*words, case.id]

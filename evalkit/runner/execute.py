@@ -1,7 +1,11 @@
-"""The one seam: a job goes in, and graded trials come out. Nothing is stored or printed."""
+"""Runs a job: trials go in, and graded trials come out. Nothing is stored or printed.
 
+This is the only place where a conversation is held and graded.
+"""
+
+import dataclasses
 import hashlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -15,38 +19,30 @@ from msgspec.structs import replace
 from evalkit.adapters.base import (
     HOOKS,
     Adapter,
-    AdapterSpec,
     Budget,
     CannotStart,
     Context,
+    Conversation,
     Settings,
     TurnedAway,
     Variant,
 )
 from evalkit.adapters.registry import (
-    adapter_class,
-    choose_model,
-    is_live,
-    settings_of,
+    AdapterSpec,
     start_adapter,
 )
-from evalkit.adapters.tap.settings import tap_of
-from evalkit.assertions.registry import needs_judge
-from evalkit.model.case import Case, Suite
-from evalkit.model.errors import AgentTimeout, Problem, Refused
-from evalkit.model.hiding import without_secrets
-from evalkit.model.trial import Exchange, Trial
+from evalkit.core.cases import Case
+from evalkit.core.errors import AgentTimeout, Problem, Refused
+from evalkit.core.trials import TAP_BYPASSED, Exchange, Trial, without_secrets
 from evalkit.runner.conversation import Transcript, converse
-from evalkit.runner.deciding import Decider, Judge
-from evalkit.runner.grading import Grader
+from evalkit.runner.grading import Evaluator, Grader, Judge
 from evalkit.runner.job import Job as Job
-from evalkit.suite.config import Project
+from evalkit.runner.taping import source_outside_trials
 from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
-    from evalkit.adapters.tap.source import Source
-    from evalkit.runner.tapping import Tapping
+    from evalkit.tapes.source import Source
 
 
 class RunTrial(Protocol):
@@ -62,33 +58,13 @@ class NotStarted(Refused):
         self.timed_out = timed_out
 
 
-def job_for(project: Project, adapter: AdapterSpec, suite: Suite) -> Job:
-    """A job on the unchanged project, as configured, with no trials yet."""
-    return Job(
-        trials=(),
-        invariants=suite.invariants,
-        holdout_ids=frozenset(case.id for case in suite.cases if case.split == "holdout"),
-        judge=choose_model(project, "judge", adapter.is_keyless)
-        if project.config.judge and needs_judge(suite)
-        else None,
-        user=choose_model(project, "user", adapter.is_keyless)
-        if any(case.user and case.user.goal for case in suite.cases)
-        else None,
-        adapter=adapter,
-        variant=Variant(str(project.root)),
-        root=str(project.root),
-        concurrency=project.config.concurrency,
-        timeout=project.config.timeout,
-    )
-
-
 def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     """Yield trials as they finish. Once the calls are spent, the rest are left out."""
     if not job.trials:
         return
     budget = shared_budget or Budget(job.max_calls, job.max_cost)
-    may_be_free = adapter_class(job.adapter.type).is_free or bool(job.cache) or job.tape.reads
-    if job.adapter.settings.get("tap") and any(case.is_scripted for case, _ in job.trials):
+    may_be_free = job.adapter.kind.is_free or bool(job.cache) or job.tape.reads
+    if job.adapter.has_tap and any(case.is_scripted for case, _ in job.trials):
         job, may_be_free = replace(job, adapter=replace(job.adapter, is_keyless=True)), True
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
@@ -101,7 +77,7 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
 
 @contextmanager
 def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
-    """The agent, started, for a caller whose next trial depends on the last."""
+    """Starts the agent, and gives a function that runs one trial at a time."""
     with _started(job, budget) as runner:
         yield runner.run
 
@@ -130,7 +106,7 @@ class _Runner:
         cache = self.grader.cache_for(case)
         asks_a_model = self.adapter.is_model or (case.user and case.user.goal)
         if self.tapping or (asks_a_model and self.job.tape.mode != "off"):
-            from evalkit.runner.sources import source_for
+            from evalkit.runner.taping import source_for
 
             source = source or source_for(self.job, case, number)
         tap = self.tapping.tap if self.tapping else None
@@ -165,7 +141,7 @@ def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
         _player(job) as player,
         _tapping(job, context, budget) as tapping,
         closing(start_adapter(job.adapter, tapping.context if tapping else context)) as adapter,
-        _hooks(adapter.settings, context) as hooks,
+        _hooks(job.adapter.settings, context) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
@@ -175,7 +151,7 @@ def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
 def _grading_when_sure(
     runner: _Runner, tapping: "Tapping", trials: Iterable[tuple[Case, int]], width: int
 ) -> Generator[Trial]:
-    """A trial without traffic waits for the run's first request, or for its end."""
+    """Runs trials under the tap. One without traffic is graded once any request has come."""
     waiting: list[_Held] = []
 
     def run(wanted: tuple[Case, int]) -> Trial | _Held:
@@ -204,12 +180,12 @@ def _player(job: Job) -> AbstractContextManager[Adapter | None]:
 
 
 def _refuse_unseen_cost(job: Job) -> None:
-    kind = adapter_class(job.adapter.type)
+    kind = job.adapter.kind
     is_hidden = not (kind.is_model or kind.is_free)
     if (
         job.max_cost is not None
         and is_hidden
-        and not (job.adapter.settings.get("tap") or job.judge or job.user)
+        and not (job.adapter.has_tap or job.judge or job.user)
     ):
         raise Refused(
             f"--max-cost would be no limit, since the model calls of adapter {job.adapter.name} "
@@ -224,23 +200,25 @@ def signature(exchanges: Sequence[Exchange]) -> bytes:
 
 @contextmanager
 def grader_for(job: Job, budget: Budget) -> Iterator[Grader]:
-    settings, judge = settings_of(job.adapter), None
-    python = settings.python if job.adapter.type == "python" else None
+    settings, judge = job.adapter.settings, None
+    python = getattr(settings, "python", None) if job.adapter.type == "python" else None
     context = Context(Variant(job.root), job.grading_timeout or job.timeout, python=python)
     if job.judge:
-        from evalkit.runner.sources import source_for_judge
+        from evalkit.runner.taping import source_for_judge
 
         with _refusing(job.judge):
             sources = partial(source_for_judge, job) if job.tape.mode != "off" else None
             judge = Judge(job.judge, start_adapter(job.judge, context), sources)
-    with closing(Decider(context, settings.folders, judge, budget, job.variant.root)) as decider:
-        yield Grader(job.invariants, decider, Path(job.cache) if job.cache else None)
+    with closing(
+        Evaluator(context, settings.folders, judge, budget, job.variant.root)
+    ) as evaluator:
+        yield Grader(job.invariants, evaluator, Path(job.cache) if job.cache else None)
 
 
 def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
-    """How many trials each case gets: its k, or one for each of its recordings."""
+    """Returns how many trials each case gets: its k, or one for each of its recordings."""
     refuse_stray_scripts(job.adapter, cases)
-    if not is_live(job.adapter.type):
+    if not job.adapter.kind.is_live:
         context = Context(job.variant, job.timeout)
         with _refusing(job.adapter), closing(start_adapter(job.adapter, context)) as adapter:
             return [0 if c.skip else max(c.k, adapter.count_recorded(c.id)) for c in cases]
@@ -251,7 +229,7 @@ def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
 
 
 def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
-    if not adapter.settings.get("tap"):
+    if not adapter.has_tap:
         message = f"`model` needs a tap to play it; set tap = true on adapter {adapter.name}"
         if scripted := [case for case in cases if case.is_scripted and not case.skip]:
             raise Refused(Problem(case.file, case.line, message) for case in scripted)
@@ -268,16 +246,15 @@ def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hook
 def _tapping(
     job: Job, context: Context, budget: Budget
 ) -> "AbstractContextManager[Tapping | None]":
-    if not tap_of(settings_of(job.adapter)):
+    if not job.adapter.has_tap:
         return nullcontext()
-    from evalkit.runner.tapping import Tapping
 
     return closing(Tapping(job, context, budget))
 
 
 @contextmanager
 def _refusing(adapter: AdapterSpec) -> Iterator[None]:
-    """An adapter that cannot start is refused once, at its place in the configuration."""
+    """Turns an adapter's failure to start into one refusal, at its place in the settings."""
     try:
         yield
     except CannotStart as error:
@@ -286,7 +263,7 @@ def _refusing(adapter: AdapterSpec) -> Iterator[None]:
         raise
     except Refused as refusal:
         raise Refused(
-            problem if problem.file else Problem(adapter.file, adapter.line, problem.message)
+            problem if problem.file else adapter.problem(problem.message)
             for problem in refusal.problems
         ) from None
 
@@ -295,3 +272,48 @@ def _not_started(adapter: AdapterSpec, error: CannotStart, *, may_quote: bool = 
     cause = error.unquoted if isinstance(error, TurnedAway) and not may_quote else error
     timed_out = isinstance(error.__context__, AgentTimeout)
     return NotStarted([adapter.cannot_start(cause)], timed_out=timed_out)
+
+
+class Tapping:
+    """A job's tap, and the rule for an agent that may be bypassing it.
+
+    A trial without a request made no tool call, provided that the agent does use the tap. Only
+    another trial's request shows that, so until one comes, what the tap fills in is not observed.
+    """
+
+    def __init__(self, job: Job, context: Context, budget: Budget) -> None:
+        from evalkit.tap.proxy import Tap
+
+        self._job, self._budget = job, budget
+        outside = Conversation("", 0, None, lambda name, args: {}, budget)
+        self.tap = Tap(
+            job.adapter.settings,
+            context,
+            outside,
+            source_outside_trials(job),
+            is_keyless=job.adapter.is_keyless,
+        )
+        self.context = dataclasses.replace(context, tap=self.tap)
+
+    def grade(self, transcript: Transcript, grade: Callable[[Transcript], Trial]) -> Trial:
+        if not self.is_in_doubt(transcript):
+            return grade(transcript)
+        trial = grade(replace(transcript, exchanges=transcript.unfilled or ()))
+        failures = tuple(
+            replace(each, message=f"{each.message}\n{TAP_BYPASSED}")
+            if each.code == "not_observed"
+            else each
+            for each in trial.failures
+        )
+        return replace(trial, failures=failures, is_untapped=True)
+
+    def close(self) -> None:
+        self._budget.saw_tap_traffic |= self.tap.has_traffic
+        self.tap.close()
+
+    @property
+    def has_traffic(self) -> bool:
+        return self.tap.has_traffic or self._job.trusts_tap or self._budget.saw_tap_traffic
+
+    def is_in_doubt(self, transcript: Transcript) -> bool:
+        return transcript.unfilled is not None and not self.has_traffic

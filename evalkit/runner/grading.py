@@ -1,18 +1,32 @@
-"""From a conversation to a trial's verdict."""
+"""Grades a conversation against its case's assertions and the suite's invariants."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from evalkit.adapters.base import Adapter, Budget, CannotStart, Context, Conversation, TurnedAway
+from evalkit.adapters.registry import AdapterSpec
+from evalkit.adapters.replies import observe
 from evalkit.assertions.expressions import holds, mentions, value_of
-from evalkit.assertions.registry import kind_named
-from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.errors import CannotCheck, NotObserved, NotOnTape, OutOfCalls
-from evalkit.model.observation import tokens_in
-from evalkit.model.trial import (
+from evalkit.assertions.registry import evaluate, kind_named
+from evalkit.assertions.view import View, turn_views, whole_view
+from evalkit.core.cases import Assertion, Case, Invariant, until_id
+from evalkit.core.errors import (
+    AgentError,
+    CannotCheck,
+    NoAnswer,
+    NotObserved,
+    NotOnTape,
+    OutOfCalls,
+    Refused,
+)
+from evalkit.core.trials import (
     AGENT,
+    Bill,
     Exchange,
     Failure,
     FailureCode,
@@ -21,32 +35,155 @@ from evalkit.model.trial import (
     Tally,
     Trial,
     Verdict,
+    tokens_in,
 )
-from evalkit.model.user import until_id
-from evalkit.model.wording import show
+from evalkit.core.wording import show
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.deciding import Decider
-from evalkit.runner.views import turn_views, whole_view
+
+if TYPE_CHECKING:
+    from evalkit.adapters.python.workers import Workers
+    from evalkit.tapes.source import Source
+
 
 NOTHING_CHECKED = "invariants_only"
 
 
+class Judge(NamedTuple):
+    spec: AdapterSpec
+    adapter: Adapter
+    sources: "Callable[[Case | None, int], Source] | None" = None
+    """Gives the source of its answers for a trial, if the job uses tapes."""
+
+
+class JudgeCost(threading.local):
+    """What the judge has cost in the trial that this thread is grading."""
+
+    trial = calls = cache_hits = 0
+    bill: Bill | None = None
+    cache: Path | None = None
+    source: "Source | None" = None
+    over_budget = ""
+
+    def reset(self, trial: int, cache: Path | None) -> None:
+        self.trial, self.cache, self.over_budget = trial, cache, ""
+        self.calls = self.cache_hits = 0
+        self.bill = None
+
+
+class Evaluator:
+    """Decides one assertion: at once, or by asking the user's own function or the judge.
+
+    `context` is the unchanged project's, so that a mutant cannot alter its own checker. `folder` is
+    where the agent runs, and so where a `python` assertion finds the files that it wrote.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        folders: list[str],
+        judge: Judge | None = None,
+        budget: Budget | None = None,
+        folder: str | None = None,
+    ) -> None:
+        self._context, self._folders = context, folders
+        self._folder = folder or context.variant.root
+        self.judge, self._budget = judge, budget or Budget()
+        self.cost = JudgeCost()
+        self._workers: Workers | None = None
+        self._lock = threading.Lock()
+
+    def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
+        """Returns the mismatch, or None for a pass. It raises CannotCheck if it cannot tell."""
+        return evaluate(assertion, view, self)
+
+    @contextmanager
+    def without_judge(self) -> Iterator[None]:
+        """Makes every `judge` assertion an error within the block, at no cost."""
+        judge, self.judge = self.judge, None
+        try:
+            yield
+        finally:
+            self.judge = judge
+
+    @contextmanager
+    def taping(self, case: Case, number: int, *, is_whole: bool) -> Iterator[None]:
+        """Puts this thread's requests to the judge on the tape of one trial, within the block."""
+        if not self.judge or not self.judge.sources:
+            yield
+            return
+
+        source = self.cost.source = self.judge.sources(case, number)
+        try:
+            yield
+        finally:
+            self.cost.source = None
+        with suppress(NoAnswer):  # a miss is already the error of its assertion
+            source.finish(is_whole=is_whole)
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+        if self.judge:
+            self.judge.adapter.close()
+
+    def call_function(self, name: str, turn: dict[str, Any]) -> dict[str, Any]:
+        from evalkit.adapters.python.workers import Workers
+
+        with self._lock:
+            workers = self._workers = self._workers or Workers(self._context, self._folders)
+        try:
+            request = {"op": "check", "function": name, "turn": turn, "folder": self._folder}
+            return workers.ask_once(request)
+        except AgentError as error:
+            raise CannotCheck(f"{name}: {error}") from None
+
+    def ask_judge(self, instructions: str, data: str | list[Any]) -> str:
+        if self.judge is None:
+            raise CannotCheck("no judge is configured")
+        cost = self.cost
+        asking = Conversation("judge", cost.trial, {}, _no_tool, self._budget, [], cost.cache)
+        asking.instructions = instructions
+        if sources := self.judge.sources:
+            asking.source = cost.source or sources(None, 0)
+        try:
+            answer = observe(self.judge.adapter.open(asking).send(data), {}, None)
+            if asking.calls and not asking.bill:  # a plugin that only reports its usage
+                asking.charge(None, {"input_tokens": tokens_in(answer)})
+        except OutOfCalls:
+            raise
+        except TurnedAway as error:
+            raise Refused([self.judge.spec.cannot_start(error.unquoted)]) from None
+        except (AgentError, CannotStart) as error:
+            if asking.source and asking.source.has_missed:
+                raise NotOnTape(f"the judge did not answer: {error}") from None
+            raise CannotCheck(f"the judge did not answer: {error}") from None
+        finally:
+            cost.calls += asking.calls
+            cost.cache_hits += asking.cache_hits
+            cost.bill = asking.bill + cost.bill if asking.bill else cost.bill
+        return str(answer.get("text", ""))
+
+
+def _no_tool(name: str, args: Any) -> dict[str, Any]:
+    raise AgentError(f"it called the tool {name}; give the judge an adapter without tools")
+
+
 class Grader:
     def __init__(
-        self, invariants: Sequence[Invariant], decider: Decider, cache: Path | None = None
+        self, invariants: Sequence[Invariant], evaluator: Evaluator, cache: Path | None = None
     ) -> None:
-        self.invariants, self.decider, self._cache = invariants, decider, cache
+        self.invariants, self.evaluator, self._cache = invariants, evaluator, cache
 
     def cache_for(self, case: Case) -> Path | None:
-        """Nothing of a holdout case is ever cached."""
+        """Returns the folder for cached model replies. Nothing of holdout is ever cached."""
         return self._cache if case.split == "dev" else None
 
     def grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
-        if self.decider.judge is None:
+        if self.evaluator.judge is None:
             return self._grade(case, number, transcript)
-        cost = self.decider.cost
+        cost = self.evaluator.cost
         cost.reset(number, self.cache_for(case))
-        with self.decider.taping(case, number, is_whole=not transcript.fault):
+        with self.evaluator.taping(case, number, is_whole=not transcript.fault):
             trial = self._grade(case, number, transcript)
         stop = cost.over_budget
         return replace(
@@ -110,7 +247,7 @@ class Grader:
         )
 
     def check_case(self, case: Case, views: list[View], whole: View | None) -> list[Failure]:
-        """`whole` is None if the conversation was cut short."""
+        """Checks a case's own assertions. `whole` is None if the conversation was cut short."""
         failures = [
             failure
             for turn, view in zip(case.turns, views, strict=False)
@@ -131,7 +268,7 @@ class Grader:
         mismatch: Mismatch | None = None
         code: FailureCode
         try:
-            mismatch = self.decider.decide(assertion, view)
+            mismatch = self.evaluator.decide(assertion, view)
             if mismatch is None:
                 return None
             message, code = str(mismatch), "mismatch"
@@ -139,7 +276,7 @@ class Grader:
             message, code = str(error), _code_of(error)
         except OutOfCalls as stop:
             message, code = str(stop), "budget"
-            self.decider.cost.over_budget = message
+            self.evaluator.cost.over_budget = message
         return Failure(
             assertion.id,
             "fail" if mismatch else "error",
@@ -183,7 +320,10 @@ class Grader:
     def _check_part(
         self, assertion: Assertion, part: View, doubt: Failure | None
     ) -> Failure | None:
-        """The doubt stands, unless what there is of the conversation settles it."""
+        """Grades an assertion on a conversation that ended early.
+
+        The result stays `doubt`, an error or nothing, unless the finished turns decide it.
+        """
         shown = kind_named(assertion.kind).shown_by_part(assertion.spec)
         if shown is None:
             return doubt
@@ -194,7 +334,7 @@ class Grader:
 
 
 def subjects_of(invariant: Invariant, view: View) -> list[View]:
-    """What the invariant applies to in this view: nothing, the view, or each of its items."""
+    """Returns what the invariant applies to in this view: nothing, the view, or some items."""
     asks_items = bool(invariant.each and invariant.when) and "item" in mentions(invariant.when)
     if not asks_items and not _applies(invariant, view):
         return []
@@ -211,7 +351,7 @@ def subjects_of(invariant: Invariant, view: View) -> list[View]:
 
 
 def _with_ending(failure: Failure, case: Case, exchanges: Sequence[Exchange]) -> Failure:
-    from evalkit.runner.users import why_it_ended
+    from evalkit.runner.conversation import why_it_ended
 
     if not case.user or failure.assertion != until_id(case.id):
         return failure
@@ -221,7 +361,10 @@ def _with_ending(failure: Failure, case: Case, exchanges: Sequence[Exchange]) ->
 
 
 def _forbids_attempts(invariant: Invariant) -> bool:
-    """Under a script the attempt is the script's doing, and only its success is the agent's."""
+    """Says whether the invariant forbids a call, whatever its outcome.
+
+    Under a script the attempt is the script's doing, so only its success counts against the agent.
+    """
     return all(kind_named(a.kind).forbids_attempts(a.spec) for a in invariant.assertions)
 
 
@@ -258,6 +401,11 @@ def agent_failure(case: Case, fault: Fault) -> Failure:
     return Failure(whose, "error", fault.message, fault.turn, case.file, line, code=fault.cause)
 
 
+def errored_trial(case: Case, number: int, fault: Fault) -> Trial:
+    """Returns a trial that could not be held at all."""
+    return Trial(case.id, number, "error", (), (agent_failure(case, fault),), fault=fault)
+
+
 def _code_of(error: CannotCheck) -> FailureCode:
     if isinstance(error, NotOnTape):
         return "diverged"
@@ -265,7 +413,7 @@ def _code_of(error: CannotCheck) -> FailureCode:
 
 
 def _tokens(transcript: Transcript) -> int:
-    """Those of the replies that were seen, or else those that the agent reported."""
+    """Returns the tokens of the replies that were seen, or else those that the agent reported."""
     if transcript.bill:
         return transcript.bill.tokens
     reported = (tokens_in(each.observation) for each in transcript.exchanges)
@@ -276,3 +424,28 @@ def _verdict(failures: Sequence[Failure]) -> Verdict:
     if not failures:
         return "pass"
     return "fail" if any(failure.verdict == "fail" for failure in failures) else "error"
+
+
+def turn_at_fault(
+    case: Case, invariants: Iterable[Invariant], trial: Trial, failure: Failure
+) -> int | None:
+    """Returns the turn that caused a failure, or None if no single turn did.
+
+    A claim about the whole conversation is stored under the last turn, whichever one broke it.
+    """
+    if failure.code == "user":
+        return None
+    rule = next((i for i in invariants if i.id == failure.invariant and i.at == "end"), None)
+    claims = rule.assertions if rule else case.assertions
+    claim = next((each for each in claims if each.id == failure.assertion), None)
+    if claim is None or len(trial.exchanges) < 2:
+        return failure.turn
+    kind = kind_named(claim.kind)
+    if kind.takes_paths or claim.id == until_id(case.id):  # these look at the last turn
+        return failure.turn
+    if failure.verdict == "fail" and kind.shown_by_part(claim.spec) == "fail":
+        for view in () if rule and rule.each else turn_views(case, trial.exchanges):
+            with suppress(CannotCheck):
+                if evaluate(claim, view):
+                    return int(view.fields["turn"])
+    return None

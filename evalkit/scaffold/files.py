@@ -1,19 +1,23 @@
 """Reads the templates, and writes a new project's files: all of them, or none."""
 
+import json
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from evalkit.model.errors import Problem, Refused
+from evalkit.core.errors import Problem, Refused
 from evalkit.suite.config import find_project
+from evalkit.system import git
 
 SETTINGS = "evalkit.toml"
 _TEMPLATES = Path(__file__).with_name("templates")
 # With this ending, no tool takes a template for code, a case file or a document.
 _SUFFIX = ".tmpl"
 _ELSEWHERE = "or set up in a new folder, as in `evalkit init evals`"
+
+WORKFLOW = ".github/workflows/evalkit.yml"
 
 
 def templates(group: str) -> dict[str, str]:
@@ -82,3 +86,24 @@ def _refuse_obstacles(root: Path, files: Collection[str], folders: Collection[st
             Problem(name, None, f"this {why}, so nothing was written; move it, {_ELSEWHERE}")
             for name, why in found.items()
         )
+
+
+def workflow_for(root: Path) -> dict[str, str]:
+    """Returns the GitHub Actions workflow by its path, unless something is in its way."""
+    nearest = next(folder for folder in (root, *root.parents) if os.path.isdir(folder))
+    if not (answer := git.ask(nearest, "rev-parse", "--show-toplevel")):
+        return {}
+    top = Path(answer).resolve()
+    file = top / WORKFLOW
+    in_the_way = (os.path.islink(at) or os.path.isfile(at) for at in file.parents[:2])
+    if os.path.lexists(file) or any(in_the_way) or not root.is_relative_to(top):
+        return {}
+    text, folder = templates("ci")["workflow.yml"], root.relative_to(top).as_posix()
+    if "${{" in folder or not folder.isprintable():  # Actions would evaluate it, or misread it
+        return {}
+    if root != top:
+        quoted = json.dumps(folder, ensure_ascii=False)
+        defaults = f"    defaults:\n      run:\n        working-directory: {quoted}\n"
+        text = text.replace("    steps:\n", f"{defaults}    steps:\n")
+        text = text.replace("path: reports/report.*", f'path: {quoted[:-1]}/reports/report.*"')
+    return {Path(os.path.relpath(file, root)).as_posix(): text}

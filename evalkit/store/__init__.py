@@ -1,1 +1,1 @@
-"""Stored runs, baselines and the seal on holdout."""
+"""Reads and writes what evalkit keeps under the reports folder. Nothing here runs an agent."""

@@ -11,10 +11,10 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from evalkit.model.errors import Refused
-from evalkit.store.files import FORMAT, append_whole, check_format, damaged
+from evalkit.core.errors import Refused
+from evalkit.core.formats import FORMAT
 from evalkit.suite.config import Project
-from evalkit.system.writing import writing
+from evalkit.system.files import append_whole, check_format, damaged, writing
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Journal(Generic[T]):
     def __init__(
         self, project: Project, path: Path, shape: type[T], screen: Callable[[T], T] | None = None
     ) -> None:
-        """Each record that is read passes through `screen`."""
+        """Opens nothing yet. Each record that is read will pass through `screen`."""
         self.path, self._project = path, project
         decode = msgspec.json.Decoder(shape).decode
         self._decode: Callable[[bytes], T] = (
@@ -46,7 +46,9 @@ class Journal(Generic[T]):
         return False
 
     def start(self) -> None:
-        """Take the file for `appending`; if another process has it, a numbered one beside it."""
+        """Locks the file for `appending` or, if another process has it, a numbered one
+        beside it.
+        """
         first = self.path
         for number in count(2):
             with writing(self.path):
@@ -67,7 +69,7 @@ class Journal(Generic[T]):
                     self.path.unlink()
 
     def records(self, *, may_be_torn: bool = True) -> Iterator[tuple[int, T]]:
-        """Each record, with the position from which `at` reads it again."""
+        """Yields each record, with the position from which `at` reads it again."""
         with self.path.open("rb") as stream:
             check_format(stream.readline(), self._name)
             position = stream.tell()
@@ -109,7 +111,7 @@ class Journal(Generic[T]):
 
 
 def _locked(path: Path, mode: str) -> FileIO | None:
-    """None if another process has the file, or has removed it meanwhile."""
+    """Opens and locks a file. It returns None if another process has it, or has removed it."""
     # Unbuffered, so that a kill loses nothing; an fsync for each trial would triple the time.
     stream = FileIO(str(path), mode)
     with suppress(BlockingIOError):

@@ -1,33 +1,229 @@
-"""Builds cases from a file's nodes."""
+"""Reads a case from a file's nodes: its turns, assertions, tool stubs, model script and user."""
 
-from collections.abc import Sequence
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, cast
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, cast
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from evalkit.assertions.registry import faults, kind_named
-from evalkit.model.case import SPLITS, Assertion, Case, Split, Stub, Stubs, Turn
-from evalkit.model.errors import Problem
-from evalkit.model.limits import MAX_K
-from evalkit.model.observation import STATUSES, Status
-from evalkit.model.user import until_id
-from evalkit.model.wording import show
-from evalkit.suite.assertions import AssertionReader
-from evalkit.suite.keys import CASE_KEYS, STUB_KEYS, TURN_KEYS
-from evalkit.suite.scripts import read_script
+from evalkit.assertions.kind import Kind
+from evalkit.assertions.kinds.text import read_matcher
+from evalkit.assertions.registry import KINDS, faults, kind_named
+from evalkit.core.cases import (
+    MAX_TURNS,
+    SPLITS,
+    USUAL_TURNS,
+    Assertion,
+    Case,
+    ModelScript,
+    ScriptedAnswer,
+    ScriptedCall,
+    Split,
+    Stub,
+    Stubs,
+    Turn,
+    User,
+    UserAnswer,
+    until_id,
+)
+from evalkit.core.errors import Problem
+from evalkit.core.limits import MAX_K
+from evalkit.core.trials import STATUSES, Status
+from evalkit.core.wording import clip, show, unknown
+from evalkit.suite.config import Project
+from evalkit.suite.documents import SHEET_SUFFIXES, read_documents
+from evalkit.suite.keys import (
+    ANSWER_KEYS,
+    CALL_KEYS,
+    CASE_KEYS,
+    STUB_KEYS,
+    TURN_KEYS,
+    USER_ANSWER_KEYS,
+    USER_KEYS,
+)
 from evalkit.syntax.nodes import Node
-from evalkit.syntax.reader import Fields
-
-if TYPE_CHECKING:
-    from evalkit.suite.users import ReadUser
+from evalkit.syntax.reader import Fields, Reader
+from evalkit.syntax.typed_lists import names_in
 
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)
 _INPUT_KEYS = ("input", "turns", "user")
 
+ReadInput = Callable[[Fields], Any]
+
+
+class AssertionReader:
+    """Reads the assertion keys of a case, a turn or an invariant."""
+
+    def __init__(self, reader: Reader, project: Project) -> None:
+        self.reader, self.project = reader, project
+        self.has_judge = project.config.judge is not None
+        self.decimal_mark = project.config.decimal_mark
+        self._schemas: dict[str, Any] = {}
+
+    def read(
+        self, owner: str, layers: Iterable[Fields], *, has_item: bool = False
+    ) -> tuple[Assertion, ...]:
+        """Returns the assertions of all layers, such as a file's defaults and a case's own."""
+        found: dict[str, Assertion] = {}
+        file, mark = self.reader.file, self.decimal_mark
+        for fields in layers:
+            for key, value in fields.items():
+                if key not in KINDS:
+                    continue
+                kind = kind_named(key)
+                items = kind.read(value, self)
+                group = tuple(spec for _, _, spec in items) if kind.is_grouped else ()
+                for rank, (node, path, spec) in enumerate(items):
+                    self._validate(node, kind, spec, has_item)
+                    name = base = f"{owner}:{kind.label(path, spec)}"
+                    copies = 1
+                    while name in found:
+                        copies += 1
+                        name = f"{base}~{copies}"
+                    line = node.key_line or node.line
+                    place = rank if group else 0
+                    found[name] = Assertion(
+                        name, key, spec, file, line, path, node.cell, group, place, mark
+                    )
+        return tuple(found.values())
+
+    def schema_file(self, node: Node) -> Any:
+        name = str(node.value)
+        if name not in self._schemas:
+            root = self.project.root
+            places = [root / name, root / Path(self.reader.file).parent / name]
+            path = next((place for place in places if place.is_file()), None)
+            documents = []
+            if path and path.suffix.lower() in (".json", ".yaml", ".yml"):
+                documents = read_documents(path, self.project.name_of(path), self.reader.problems)
+            if len(documents) != 1:
+                message = f"schema: {show(name)} is not a JSON or YAML file with one schema"
+                self.reader.invalid(node, "schema", f"{message}; paths start at the project root")
+                return None
+            self._schemas[name] = documents[0].data()
+        return self._schemas[name]
+
+    def _validate(self, node: Node, kind: Kind, spec: Any, has_item: bool) -> None:
+        key, vocabulary = kind.name, self.project.config.actions
+        if faults := list(kind.faults_under(self.decimal_mark, spec, has_item)):
+            for fault in faults:
+                self.reader.invalid(node, key, fault if key in fault else f"{key}: {fault}")
+        elif vocabulary is not None:
+            for name in kind.action_names(spec):
+                # A list in one text is refused later, with its right spelling.
+                if name not in vocabulary and names_in(name, vocabulary) == [name]:
+                    advice = "the setting `actions` lists the agent's vocabulary"
+                    message = f"{unknown('action', name, vocabulary)} ({advice})"
+                    self.reader.refuse(node, message, safe="unknown action")
+
+
+def read_script(reader: Reader, node: Node | None) -> ModelScript | None:
+    """Reads `model:`. An empty list says that the model must not be asked."""
+    if node is None:
+        return None
+    items = [] if node.value == [] else reader.items(node, "model")
+    return tuple(_scripted_answer(reader, item) for item in items)
+
+
+def as_written(script: ModelScript) -> list[Any]:
+    """Returns data that `read_script` reads back as the same script."""
+    return [_written(answer) for answer in script]
+
+
+def _scripted_answer(reader: Reader, node: Node) -> ScriptedAnswer:
+    if isinstance(node.value, str):
+        return ScriptedAnswer(node.value)
+    fields = reader.mapping(node, "an answer", ANSWER_KEYS)
+    if node.value == {}:
+        reader.refuse_empty(node, "an answer", 'write `say: ""` for silence')
+    calls = reader.items(fields["call"], "call") if "call" in fields else []
+    answer = ScriptedAnswer(
+        say=_text_or_empty(reader, fields.get("say"), "say"),
+        calls=tuple(_scripted_call(reader, call) for call in calls),
+        json=fields["json"].data() if "json" in fields else UNSET,
+    )
+    if cut := fields.get("cut"):
+        is_flag = isinstance(cut.data(), bool)
+        said = answer.say if is_flag else answer.say + _text_or_empty(reader, cut, "cut")
+        answer = replace(answer, say=said, cut=cut.data() is not False)
+    if status := fields.get("status"):
+        if status.data() not in range(400, 600):
+            reader.wrong(status, "status", "an HTTP status from 400 to 599")
+        elif fields.keys() & {"call", "json", "cut"}:
+            reader.refuse(node, "an answer with a status has no call, json or cut", safe=True)
+        else:
+            answer = replace(answer, status=int(status.data()))
+    if "say" in fields and "json" in fields:
+        reader.refuse(node, "an answer has say or json, not both", safe=True)
+    return _with_raw(reader, fields["raw"], answer) if "raw" in fields else answer
+
+
+def _with_raw(reader: Reader, node: Node, answer: ScriptedAnswer) -> ScriptedAnswer:
+    """Applies `raw`: to the arguments of the answer's one call, as a call, or as the whole body."""
+    if isinstance(node.value, dict) and "name" in node.value:
+        fields = reader.mapping(node, "raw", ("name", "args", "unoffered"))
+        raw = _verbatim(fields["args"]) if "args" in fields else ""
+        unoffered = reader.flag(fields.get("unoffered"), "unoffered")
+        call = ScriptedCall(reader.text(fields["name"], "name"), raw=raw, unoffered=unoffered)
+        return replace(answer, calls=(*answer.calls, call))
+    if len(answer.calls) == 1:
+        return replace(answer, calls=(replace(answer.calls[0], raw=_verbatim(node)),))
+    if replace(answer, status=200) != ScriptedAnswer():
+        message = "raw stands alone, as the whole body, or inside the call that it belongs to"
+        reader.refuse(node, message, safe=True)
+    return replace(answer, raw=_verbatim(node))
+
+
+def _scripted_call(reader: Reader, node: Node) -> ScriptedCall:
+    if isinstance(node.value, str):
+        return ScriptedCall(reader.text(node, "call"))
+    fields = reader.mapping(node, "a call", CALL_KEYS)
+    if isinstance(node.value, dict) and "name" not in fields:
+        reader.refuse(node, "this call has no name", safe=True)
+    if "args" in fields and not isinstance(fields["args"].value, dict):
+        reader.wrong(fields["args"], "args", "a mapping (use `raw` to send anything else)")
+    if "args" in fields and "raw" in fields:
+        reader.refuse(node, "a call has args or raw, not both", safe=True)
+    return ScriptedCall(
+        reader.text(fields.get("name"), "name"),
+        fields["args"].data() if "args" in fields else {},
+        _verbatim(fields["raw"]) if "raw" in fields else None,
+        reader.flag(fields.get("unoffered"), "unoffered"),
+    )
+
+
+def _text_or_empty(reader: Reader, node: Node | None, key: str) -> str:
+    """Reads a text that, unlike most, may be empty."""
+    return node.value if node and isinstance(node.value, str) else reader.text(node, key)
+
+
+def _verbatim(node: Node) -> str:
+    return node.value if isinstance(node.value, str) else json.dumps(node.data())
+
+
+def _written(answer: ScriptedAnswer) -> Any:
+    calls = [
+        {"name": call.name}
+        | ({"args": call.args} if call.raw is None else {"raw": call.raw})
+        | ({"unoffered": True} if call.unoffered else {})
+        for call in answer.calls
+    ]
+    fields: dict[str, Any] = {
+        "say": answer.say or UNSET,
+        "call": (calls[0] if len(calls) == 1 else calls) or UNSET,
+        "json": answer.json,
+        "cut": answer.cut or UNSET,
+        "status": UNSET if answer.status == 200 else answer.status,
+        "raw": UNSET if answer.raw is None else answer.raw,
+    }
+    return {key: value for key, value in fields.items() if value is not UNSET} or {"say": ""}
+
 
 class CaseReader:
+    """Reads the cases of one file, and notes each problem on the way."""
+
     def __init__(self, assertions: AssertionReader, split: Split) -> None:
         self.assertions, self.reader, self.split = assertions, assertions.reader, split
         self.default_k = assertions.project.config.k
@@ -128,7 +324,6 @@ class CaseReader:
         reader.problems.extend(contradictions(case))
 
     def _user(self, node: Node, fields: Fields) -> "ReadUser":
-        from evalkit.suite.users import read_user
 
         found = read_user(self.assertions, fields["user"], self._input)
         if "input" in fields or "turns" in fields:
@@ -187,7 +382,7 @@ class CaseReader:
 
 
 def _are_content_parts(items: list[Node]) -> bool:
-    """Any other list is more likely unquoted text, or turns under the wrong key."""
+    """Says whether a list is a message's content parts, and not text that lacks its quotes."""
     return bool(items) and all(
         isinstance(item.value, dict) and "type" in item.value for item in items
     )
@@ -202,6 +397,7 @@ def _with_defaults(own: Fields, defaults: Fields) -> Fields:
 
 
 def contradictions(case: Case) -> list[Problem]:
+    """Finds the assertions of a case that forbid exactly what another one requires."""
     problems, everywhere = [], case.assertions
     for turn in case.turns:
         if turn.assertions:
@@ -230,3 +426,86 @@ def _between(own: Sequence[Assertion], others: Sequence[Assertion]) -> list[Prob
         for subject in kind.subjects(demand.spec)
         if (ban := bans.get((kind.banned_by, subject)))
     ]
+
+
+class ReadUser(NamedTuple):
+    """A case's user as read.
+
+    `opening` is the first input or the goal, and `line` that of `until`.
+    """
+
+    user: User
+    opening: Node | None
+    line: int
+
+
+def read_user(assertions: AssertionReader, node: Node, read_input: ReadInput) -> ReadUser:
+    reader = assertions.reader
+    fields = reader.mapping(node, "user", USER_KEYS)
+    get = fields.get
+    if not isinstance(node.value, dict):
+        return ReadUser(User(), None, node.line)
+    if ("answers" in fields) == ("goal" in fields):
+        reader.refuse(node, "a user has either answers, or a goal for a model to play", safe=True)
+    elif "answers" in fields and "opening" not in fields:
+        reader.refuse(node, "this user has no opening; give the first input", safe=True)
+    elif "answers" in fields and "persona" in fields:
+        reader.refuse(fields["persona"], "a persona goes with a goal, not answers", safe=True)
+    elif "goal" in fields and assertions.project.config.user is None:
+        advice = 'name a model adapter in the settings, as in user = "customer"'
+        reader.refuse(
+            fields["goal"], f"no model is configured to play the user; {advice}", safe=True
+        )
+    until = reader.text(get("until"), "until")
+    for fault in faults("expr", until) if until else ():
+        reader.invalid(fields["until"], "until", f"until: {fault}")
+    answers = reader.items(fields["answers"], "answers") if "answers" in fields else ()
+    user = User(
+        tuple(_user_answer(reader, each, read_input) for each in answers),
+        reader.text(get("goal"), "goal"),
+        reader.text(get("persona"), "persona"),
+        until,
+        reader.whole_number(get("max_turns"), "max_turns", MAX_TURNS) or USUAL_TURNS,
+        "opening" in fields,
+    )
+    return ReadUser(user, get("opening") or get("goal"), (get("until") or node).line)
+
+
+def _user_answer(reader: Reader, node: Node, read_input: ReadInput) -> UserAnswer:
+    fields = reader.mapping(node, "an answer", USER_ANSWER_KEYS)
+    if "say" not in fields:
+        if isinstance(node.value, dict):
+            reader.refuse(node, "this answer has nothing to say; add `say`", safe=True)
+        return UserAnswer(None, "")
+    when = read_matcher(fields["when"]) if "when" in fields else None
+    for fault in faults("require_text", when) if "when" in fields else ():
+        reader.invalid(fields["when"], "when", f"when: {fault}")
+    return UserAnswer(when, read_input({"input": fields["say"]}))
+
+
+def stubbed_names(cases: Iterable[Case]) -> set[str]:
+    stubs = (tools for case in cases for tools in (case.tools, *(t.tools for t in case.turns)))
+    return {name for tools in stubs if tools for name in tools}
+
+
+def listed_names(assertions: Iterable[Assertion], known: set[str]) -> Iterator[Problem]:
+    """Finds action names that are a list typed as one text, and so would match nothing."""
+    for each in assertions:
+        for name in kind_named(each.kind).action_names(each.spec):
+            if name not in known and (meant := names_in(name, known)) != [name]:
+                message = (
+                    f"{each.kind}: {show(name)} would be read as one name, exactly as typed; "
+                    f"write {_spelling(meant, each)}. If that is its name, list it in the "
+                    "setting `actions`"
+                )
+                safe = f"{each.kind} is not valid"
+                yield Problem.in_cell(each.file, each.line, each.cell, message, safe)
+
+
+def _spelling(names: list[str], assertion: Assertion) -> str:
+    if len(names) == 1:
+        return clip(names[0])
+    file, listed = assertion.file.lower(), clip(f"[{', '.join(names)}]")
+    if file.endswith(SHEET_SUFFIXES):
+        return f"{listed}, or one name on each line of the cell"
+    return show(names) if file.endswith((".json", ".jsonl")) else listed

@@ -1,20 +1,32 @@
-"""Finds the project and reads its configuration."""
+"""Finds the project, and reads its TOML settings into typed values with a line for each problem."""
 
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, cast, get_args
 
+import msgspec
 from msgspec import Meta, Struct, field
 
-from evalkit.model.case import DecimalMark
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.limits import MAX_K
-from evalkit.suite.settings import SettingsFile
+from evalkit.core.cases import DecimalMark
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.limits import MAX_DEPTH, MAX_K
+from evalkit.core.wording import show, unknown
+from evalkit.syntax.faults import TOO_DEEP
 from evalkit.syntax.text_files import read_text
+from evalkit.syntax.toml import Key, key_lines, read_toml
 from evalkit.system import git
 
 if TYPE_CHECKING:
-    from evalkit.model.confirmation import Rule
+    from evalkit.core.confirmation import ConfirmationRule
+
+
+S = TypeVar("S", bound=Struct)
+
 
 Rate = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -22,6 +34,94 @@ Positive = Annotated[int, Meta(ge=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Folder = Annotated[str, Meta(min_length=1, max_length=255)]
 Command = Annotated[list[str], Meta(min_length=1)]
+T = TypeVar("T")
+
+
+class SettingsFile:
+    """A TOML file whose settings stand under `prefix`."""
+
+    def __init__(self, name: str, text: str, prefix: Key = ()) -> None:
+        self.name, self.text, self.prefix = name, text, prefix
+
+    def parse(self) -> Any:
+        """Returns the table under the prefix, or None if the file has none."""
+        table: Any = read_toml(self.text, self.name)
+        for part in self.prefix:
+            table = table.get(part) if isinstance(table, dict) else None
+        if problems := [self.problem(key, fault) for key, fault in _unusable(table, ())]:
+            raise Refused(problems)
+        return table
+
+    def line(self, key: Key) -> int:
+        """Returns the line of a key, or of the nearest table around it."""
+        full = self.prefix + key
+        enclosing = (full[:size] for size in range(len(full), 0, -1))
+        return next((self._lines[part][0] for part in enclosing if part in self._lines), 1)
+
+    def problem(self, key: Key, message: str) -> Problem:
+        return Problem(self.name, self.line(key), message)
+
+    def decode(self, table: Any, shape: type[S], key: Key, problems: list[Problem]) -> S | None:
+        """Builds `shape` from `table`, or adds all that is wrong with it to `problems`."""
+        if not isinstance(table, dict):
+            problems.append(self.problem(key, f"{_dotted(key)} is {show(table)}, not a table"))
+            return None
+        known_problems = len(problems)
+        fields = {field.encode_name: field for field in msgspec.structs.fields(shape)}
+        values = {}
+        for name, value in table.items():
+            if name not in fields:
+                problems.append(self.problem((*key, name), unknown("setting", name, fields)))
+                continue
+            field = fields[name]
+            # A setting such as `tap` may be a table or a plain value.
+            kinds = get_args(field.type) if isinstance(field.type, UnionType) else ()
+            kinds = kinds if kinds and isinstance(value, dict) else (field.type,)
+            if inner := [
+                each for each in kinds if isinstance(each, type) and issubclass(each, Struct)
+            ]:
+                values[field.name] = self.decode(value, inner[0], (*key, name), problems)
+                continue
+            try:
+                values[field.name] = msgspec.convert(value, field.type)
+            except msgspec.ValidationError as error:
+                message = f"{_dotted((*key, name))} is {show(value)}: {describe_invalid(error)}"
+                problems.append(self.problem((*key, name), message))
+        problems.extend(
+            self.problem(key, f"{_dotted(key)} needs the setting {show(name)}")
+            for name, field in fields.items()
+            if field.required and name not in table
+        )
+        return shape(**values) if len(problems) == known_problems else None
+
+    @cached_property
+    def _lines(self) -> dict[Key, tuple[int, int]]:
+        return key_lines(self.text)
+
+
+def _unusable(value: Any, key: Key) -> Iterator[tuple[Key, str]]:
+    """Yields the values that TOML allows but no setting can hold, each with its fault."""
+    if len(key) > MAX_DEPTH:
+        yield key, TOO_DEEP
+    elif isinstance(value, str) and "\0" in value:
+        yield key, f"{_dotted(key)} holds a NUL character; remove it"
+    elif isinstance(value, int) and value.bit_length() > 64:
+        yield key, f"{_dotted(key)} is a number too long for TOML"
+    elif isinstance(value, dict | list):
+        for part, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unusable(item, (*key, part))
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(map(str, key)) or "the configuration"
+
+
+def describe_invalid(error: msgspec.ValidationError) -> str:
+    """Puts a validation error into the words of the manual."""
+    text = str(error).replace(" | null", "").replace("`", "")
+    for jargon, word in (("array", "a list"), ("object", "a table"), ("str", "text")):
+        text = re.sub(rf"\b{jargon}\b", word, text)
+    return text[0].lower() + text[1:]
 
 
 class PassRates(Struct, frozen=True):
@@ -35,10 +135,10 @@ class ProofSettings(Struct, frozen=True):
     thorough: bool = False
 
     @property
-    def rule(self) -> "Rule":
-        from evalkit.model.confirmation import THOROUGH, USUAL, Rule
+    def rule(self) -> "ConfirmationRule":
+        from evalkit.core.confirmation import THOROUGH, USUAL, ConfirmationRule
 
-        return Rule(self.alpha, THOROUGH if self.thorough else USUAL)
+        return ConfirmationRule(self.alpha, THOROUGH if self.thorough else USUAL)
 
 
 class MutationSettings(Struct, frozen=True):
@@ -106,22 +206,33 @@ class Config(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Project:
+    """A folder with evalkit's settings."""
+
     root: Path
     config: Config
     file: SettingsFile
+    _computed: dict[object, Any] = dataclasses.field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def once(self, compute: "Callable[[Project], T]") -> T:
+        """Returns what the function makes of this project, and calls it only the first time."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return cast(T, self._computed[compute])
 
     @property
     def reports(self) -> Path:
         return self.root / self.config.reports
 
     def name_of(self, path: Path) -> str:
-        """How a path is shown and stored: from the root, where it lies inside."""
+        """Returns a path as it is shown and stored: from the root, if it lies inside."""
         inside = path.is_relative_to(self.root)
         return (path.relative_to(self.root) if inside else path).as_posix()
 
 
 def find_project(start: Path) -> Project | None:
-    """The nearest configured folder, from `start` upward."""
+    """Returns the nearest folder, from `start` upward, that has evalkit's settings."""
     if not start.is_dir():
         raise Refused(f"{start} is not a folder")
     start = start.resolve()
@@ -152,7 +263,7 @@ def load_project(start: Path) -> Project:
 
 
 def project_or_default(start: Path) -> Project:
-    """With no configuration, the root is git's top level, or else the folder itself."""
+    """Returns the project or, with no settings, a default one at git's top level."""
     if project := find_project(start):
         return project
     top = git.ask(start, "rev-parse", "--show-toplevel")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.version import check_heading
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.formats import check_heading
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.text_files import read_text
 
@@ -19,7 +19,7 @@ def read_documents(
     problems: list[Problem],
     columns: Mapping[str, str] = MappingProxyType({}),
 ) -> list[Node]:
-    """One node for each YAML document, JSON file, JSONL file or sheet.
+    """Returns one node for each YAML document, JSON file, JSONL file or sheet.
 
     Whatever cannot be read is added to `problems`, under `name`, and the rest is returned.
     `columns` maps a spreadsheet's own headings to case keys.
@@ -48,8 +48,7 @@ def read_documents(
 def _read_spreadsheet(
     path: Path, name: str, problems: list[Problem], columns: Mapping[str, str]
 ) -> list[Node]:
-    from evalkit.suite.sheets.headings import Headings
-    from evalkit.suite.sheets.table import read_table
+    from evalkit.suite.sheets import Headings, read_table
 
     headings = Headings(columns)
     if path.suffix.lower() == ".xlsx":
@@ -57,7 +56,7 @@ def _read_spreadsheet(
 
         sheets = read_workbook(path, name)
     else:
-        from evalkit.suite.sheets.delimited import read_delimited
+        from evalkit.suite.csv_files import read_delimited
 
         sheets = [read_delimited(read_text(path, name), name, headings, problems)]
     tables = (read_table(sheet, headings, problems) for sheet in sheets)

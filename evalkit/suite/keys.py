@@ -25,7 +25,7 @@ STUB_KEYS = ("status", "result", "args", "optional")
 ANSWER_KEYS = ("say", "call", "json", "cut", "status", "raw")
 CALL_KEYS = ("name", "args", "raw", "unoffered")
 USER_KEYS = ("opening", "answers", "goal", "persona", "until", "max_turns")
-CUE_KEYS = ("when", "say")
+USER_ANSWER_KEYS = ("when", "say")
 SAYABLE = frozenset(
     (
         *CASE_KEYS,
@@ -43,4 +43,4 @@ SAYABLE = frozenset(
         "a tool stub",
     )
 )
-"""What a problem in a holdout case may name. Any other key may be a piece of an input."""
+"""The words that a problem in a holdout case may use. Any other key may be part of an input."""

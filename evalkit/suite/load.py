@@ -7,16 +7,13 @@ from pathlib import Path
 
 from evalkit.assertions.expressions import mentions
 from evalkit.assertions.registry import faults, kind_named
-from evalkit.model.case import Case, Invariant, Split, Suite
-from evalkit.model.errors import UNSAID, Problem, Refused
-from evalkit.model.wording import nearest, show
-from evalkit.suite.action_names import listed_names, stubbed_names
-from evalkit.suite.assertions import AssertionReader
-from evalkit.suite.cases import CaseReader
+from evalkit.core.cases import Case, Invariant, Split, Suite
+from evalkit.core.errors import UNSAID, Problem, Refused
+from evalkit.core.wording import nearest, show
+from evalkit.suite.cases import AssertionReader, CaseReader, listed_names, stubbed_names
 from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
-from evalkit.suite.holdout import register_holdout
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, INVARIANT_KEYS, SAYABLE
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
@@ -25,32 +22,36 @@ _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 
 
 def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = False) -> Suite:
+    """Returns the project's cases and invariants, or refuses with all that is wrong with them."""
+    suite, problems = read_suite(project, reveal=True) if reveal else project.once(read_suite)
+    if not problems and needs_cases and not suite.cases:
+        message = f"no cases under {project.config.cases}/; add a file there, such as dev/a.yaml"
+        problems = [project.file.problem(("cases",), message)]
+    if problems:
+        raise Refused(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
+    return suite
+
+
+def read_suite(project: Project, *, reveal: bool = False) -> tuple[Suite, list[Problem]]:
+    """Returns all that could be read of the suite, and the problems with the rest."""
     folder = project.root / project.config.cases
     problems: list[Problem] = []
     cases: list[Case] = []
     invariants: list[Invariant] = []
     sealed_files = set()
     with _collector_paused():
-        for path in data_files(folder):
-            name = project.name_of(path)
-            if path.suffix.lower() in SUFFIXES and name != (shown := _as_utf8(name)):
-                problems.append(Problem(shown, None, "the file's name is not UTF-8; rename it"))
-            elif path.suffix.lower() in _OTHER_SPREADSHEETS:
-                problems.append(Problem(name, 1, "cannot read this format; save it as XLSX or CSV"))
-            elif path.suffix.lower() in SUFFIXES:
-                split = split_of(folder, path)
-                reader = CaseReader(
-                    AssertionReader(Reader(name, problems, SAYABLE), project), split
-                )
-                known_problems = len(problems)
-                documents = read_documents(path, name, problems, project.config.columns)
-                reader.is_intact = len(problems) == known_problems
-                for document in documents:
-                    _read_document(document, reader, cases, invariants, reveal)
-                if split == "holdout" and not reveal:
-                    _seal(problems, known_problems)
-                    sealed_files.add(name)
-    register_holdout(project, cases, invariants)
+        for path in _case_files(project, problems):
+            name, split = project.name_of(path), split_of(folder, path)
+            reader = CaseReader(AssertionReader(Reader(name, problems, SAYABLE), project), split)
+            known_problems = len(problems)
+            documents = read_documents(path, name, problems, project.config.columns)
+            reader.is_intact = len(problems) == known_problems
+            for document in documents:
+                _read_document(document, reader, cases, invariants, reveal)
+            if split == "holdout" and not reveal:
+                _seal(problems, known_problems)
+                sealed_files.add(name)
+
     known = {*(project.config.actions or ()), *stubbed_names(cases)}
     owners: list[Case | Invariant] = [*cases, *invariants]
     for owner in owners:
@@ -67,12 +68,19 @@ def load_suite(project: Project, *, needs_cases: bool = True, reveal: bool = Fal
             for case in cases
             if case.invariants_only and not any(case.all_assertions())
         )
-    if not problems and needs_cases and not cases:
-        message = f"no cases under {project.config.cases}/; add a file there, such as dev/a.yaml"
-        problems.append(project.file.problem(("cases",), message))
-    if problems:
-        raise Refused(sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0)))
-    return Suite(tuple(cases), tuple(invariants))
+    return Suite(tuple(cases), tuple(invariants)), problems
+
+
+def _case_files(project: Project, problems: list[Problem]) -> Iterator[Path]:
+    for path in data_files(project.root / project.config.cases):
+        name, suffix = project.name_of(path), path.suffix.lower()
+        shown = name.encode(errors="replace").decode()
+        if suffix in _OTHER_SPREADSHEETS:
+            problems.append(Problem(shown, 1, "cannot read this format; save it as XLSX or CSV"))
+        elif suffix in SUFFIXES and name != shown:
+            problems.append(Problem(shown, None, "the file's name is not UTF-8; rename it"))
+        elif suffix in SUFFIXES:
+            yield path
 
 
 def split_of(folder: Path, path: Path) -> Split:
@@ -81,7 +89,7 @@ def split_of(folder: Path, path: Path) -> Split:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """The files under a folder, less hidden ones and the locks that office programs leave."""
+    """Returns the files under a folder, but for hidden ones and office programs' lock files."""
     if not folder.is_dir():
         return [folder] if folder.is_file() else []
     return [
@@ -89,10 +97,6 @@ def data_files(folder: Path) -> list[Path]:
         for path in walk(folder)
         if not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
     ]
-
-
-def _as_utf8(name: str) -> str:
-    return name.encode(errors="replace").decode()
 
 
 def _read_document(
@@ -130,7 +134,7 @@ def _read_document(
 
 
 def _seal(problems: list[Problem], start: int) -> None:
-    """A problem in a holdout case says where it is, and quotes nothing from it."""
+    """Rewrites the problems from `start` on, which are in holdout, so that they quote nothing."""
     for at, problem in enumerate(problems[start:], start):
         if problem.safe not in (True, problem.message):
             rest = "holdout is sealed: `evalkit lint --reveal` shows the rest"
@@ -164,7 +168,7 @@ def _repeated_ids(owners: list[Case | Invariant], reveal: bool) -> Iterator[Prob
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Loading makes many objects and no cycles, so collecting would only cost time."""
+    """Pauses the garbage collector, since loading makes many objects and no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -7,9 +7,9 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.model.case import Case, Suite
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import show, unknown
+from evalkit.core.cases import Case, Suite
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.wording import show, unknown
 from evalkit.suite.config import Project
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ _SEALED = (
 
 
 class Selection(Struct, frozen=True):
-    """`targets` are ids, or paths from the current folder. `k` overrides every case's own."""
+    """Which cases a command was asked for. `targets` are ids or paths; `k` overrides the cases'."""
 
     split: str = "dev"
     targets: tuple[str, ...] = ()
@@ -37,7 +37,10 @@ def in_split(suite: Suite, split: str) -> list[Case]:
 
 
 def select(project: Project, suite: Suite, selection: Selection) -> list[Case]:
-    """Each target and tag must match something: a misspelt one would quietly test less."""
+    """Returns the chosen cases.
+
+    A target or tag that matches none is refused: it would test less.
+    """
     cases = in_split(suite, selection.split)
     if not cases:
         raise Refused(f"there are no {selection.split} cases under {project.config.cases}/")
@@ -75,7 +78,7 @@ def with_k(cases: list[Case], k: int | None) -> list[Case]:
 
 
 def sample(items: Sequence[T], size: int, seed: int) -> list[T]:
-    """A seeded sample, in the order given."""
+    """Returns a seeded sample, in the order given."""
     import random
 
     chosen = random.Random(seed).sample(range(len(items)), min(size, len(items)))
@@ -83,7 +86,7 @@ def sample(items: Sequence[T], size: int, seed: int) -> list[T]:
 
 
 def _selectable(project: Project, cases: list[Case], selection: Selection) -> list[Case]:
-    """No id, path or tag may pick among sealed cases: the totals would give them away."""
+    """Refuses to choose among sealed cases by id, path or tag, since totals would expose them."""
     holdout = [case for case in cases if case.split == "holdout"]
     named = {name for target in selection.targets for name in _matching(project, holdout, target)}
     tagged = any(tag in selection.tags for case in holdout for tag in case.tags)

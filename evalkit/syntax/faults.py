@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.limits import MAX_DEPTH
-from evalkit.model.wording import nearest, show, unknown
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.limits import MAX_DEPTH
+from evalkit.core.wording import nearest, show, unknown
 from evalkit.syntax.nodes import Node
 
 TOO_DEEP = f"the nesting is deeper than the limit of {MAX_DEPTH} levels"

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from evalkit.model.errors import AgentError
-from evalkit.model.limits import MAX_DEPTH
-from evalkit.model.wording import show
+from evalkit.core.errors import AgentError
+from evalkit.core.limits import MAX_DEPTH
+from evalkit.core.wording import show
 
 _TOO_DEEP = f"the reply is nested over the limit of {MAX_DEPTH} levels"
 _HALF = re.compile(rb"\\u[dD][89a-fA-F]")

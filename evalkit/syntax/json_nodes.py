@@ -7,8 +7,8 @@ that it accepts is then walked token by token.
 import json
 import re
 
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.limits import MAX_DEPTH
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.limits import MAX_DEPTH
 from evalkit.syntax.faults import duplicate_key, malformed, too_deep
 from evalkit.syntax.nodes import Node
 

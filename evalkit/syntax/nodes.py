@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.model.errors import Problem, Safe
+from evalkit.core.errors import Problem, Safe
 
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from evalkit.model.errors import CannotCheck
-from evalkit.model.limits import PATTERN_SECONDS
-from evalkit.model.wording import clip, show
+from evalkit.core.errors import CannotCheck
+from evalkit.core.limits import PATTERN_SECONDS
+from evalkit.core.wording import clip, show
 from evalkit.syntax.ecma_patterns import translated
 
 if TYPE_CHECKING:

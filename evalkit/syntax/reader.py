@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from evalkit.model.errors import Problem, Safe
-from evalkit.model.wording import show, unknown
+from evalkit.core.errors import Problem, Safe
+from evalkit.core.wording import show, unknown
 from evalkit.syntax.faults import safe_unknown
 from evalkit.syntax.nodes import Node
 

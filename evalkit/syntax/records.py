@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from evalkit.model.errors import Problem
+from evalkit.core.errors import Problem
 from evalkit.syntax.json_nodes import read_json, read_json_lines
 from evalkit.syntax.nodes import Node
 

@@ -3,8 +3,8 @@
 import stat
 from pathlib import Path
 
-from evalkit.model.errors import Refused
-from evalkit.model.limits import MAX_FILE_BYTES
+from evalkit.core.errors import Refused
+from evalkit.core.limits import MAX_FILE_BYTES
 
 SIZE_LIMIT = f"the limit of {MAX_FILE_BYTES // 2**20} MB"
 

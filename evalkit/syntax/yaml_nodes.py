@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.limits import MAX_ALIAS_NODES, MAX_DEPTH
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.limits import MAX_ALIAS_NODES, MAX_DEPTH
 from evalkit.syntax.faults import TOO_DEEP, duplicate_key, malformed, too_deep
 from evalkit.syntax.nodes import Node
 

@@ -1,7 +1,7 @@
-"""How evalkit's own code, in a child process, talks to its parent (own_process.py).
+"""The child's end of the socket on which evalkit's own child processes talk to their parent.
 
-Each message is one line of JSON on a socket. The child sends nothing until it has a request. It
-may then make calls, each of which the parent answers before the next.
+Each message is one line of JSON on a socket. The child sends nothing until it has a request. It may
+then make calls, each of which the parent answers before the next.
 """
 
 from __future__ import annotations
@@ -10,19 +10,18 @@ import socket
 import threading
 from array import array
 from collections.abc import Callable
+from json import loads
 from typing import Any, Dict, NoReturn
-
-try:
-    from msgspec.json import decode
-except ImportError:  # in an agent's own environment
-    from json import loads as decode  # type: ignore[no-redef]
 
 Message = Dict[str, Any]
 _ROOM_FOR_FDS = socket.CMSG_SPACE(2 * array("i").itemsize)
 
 
 class Channel:
-    """`leave` is called once the parent has gone. `fds` collects the descriptors that it sent."""
+    """Sends and receives messages. `leave` is called once the parent has gone.
+
+    `fds` collects the file descriptors that the parent has sent.
+    """
 
     def __init__(self, fd: int, leave: Callable[[], NoReturn]) -> None:
         self.socket, self._leave = socket.socket(fileno=fd), leave
@@ -46,7 +45,7 @@ class Channel:
                 self._leave()
             chunks.append(chunk or self._leave())
             self.fds += [fd for _, _, fds in attached for fd in array("i", fds)]
-        return decode(b"".join(chunks))
+        return loads(b"".join(chunks))
 
     def call(self, json: bytes) -> Any:
         with self._calling:

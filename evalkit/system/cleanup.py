@@ -23,7 +23,7 @@ _mark = os.urandom(12).hex()
 
 
 def environment(extra: dict[str, str] | None = None) -> dict[str, str]:
-    """The environment for a child, marked so that the sweeper can find its descendants."""
+    """Returns the environment for a child, marked so that the sweeper can find its descendants."""
     start()
     inherited = git.clean(os.environ) if COPY_VARIABLE in (extra or {}) else os.environ
     return {**inherited, **(extra or {}), MARK_VARIABLE: _mark}
@@ -38,7 +38,7 @@ def forget_group(pid: int) -> None:
 
 
 def new_folder() -> Path:
-    """A private temporary folder, watched from before it exists."""
+    """Makes a private temporary folder, which the sweeper removes if evalkit is killed."""
     import tempfile
 
     folder = Path(tempfile.gettempdir(), f"evalkit-{os.urandom(8).hex()}").resolve()
@@ -57,7 +57,7 @@ def forget_folder(folder: Path) -> None:
 
 @contextmanager
 def temporary(path: Path) -> Iterator[Path]:
-    """Whatever is made at this path goes at the end of the block, or after a kill."""
+    """Removes whatever is made at this path when the block ends, or after a kill."""
     watch_folder(path)
     try:
         yield path

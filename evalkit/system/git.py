@@ -1,4 +1,4 @@
-"""The one caller of git."""
+"""Runs git. No other module does."""
 
 import os
 import re
@@ -20,20 +20,22 @@ _OF_THE_CALLER = re.compile(
 )
 
 
-class NoAnswer(Exception):
+class GitUnavailable(Exception):
     """Git did not start, or did not end in time."""
 
 
-class SaidNo(Exception):
+class GitFailed(Exception):
     """Git ended with an error. The text is git's own."""
 
 
-class Unsafe(SaidNo):
+class UnsafeRepository(GitFailed):
     """Git refuses a repository that another user owns."""
 
 
 def clean(env: Mapping[str, str]) -> dict[str, str]:
-    """An environment in which git finds its repository from the folder that it starts in."""
+    """Returns an environment in which git finds its repository from the folder that it
+    starts in.
+    """
     return {name: value for name, value in env.items() if not _OF_THE_CALLER.fullmatch(name)}
 
 
@@ -42,38 +44,44 @@ def run(folder: Path, *words: str) -> bytes:
         try:
             printed, said = process.communicate(timeout=SECONDS)
         except subprocess.TimeoutExpired:
-            raise NoAnswer(f"git did not answer within {SECONDS} s") from None
+            raise GitUnavailable(f"git did not answer within {SECONDS} s") from None
         finally:
             process.kill()
     if process.returncode:
         # Git has no exit code for this. In every language, its advice names the setting.
         if advice := re.search(rb"git config .*safe\.directory.*", said):
             cause = "git refuses this repository as unsafe, since another user owns it"
-            raise Unsafe(f"{cause}; if you trust it, run: {advice[0].decode(errors='replace')}")
-        raise SaidNo(said.decode(errors="replace").strip())
+            raise UnsafeRepository(
+                f"{cause}; if you trust it, run: {advice[0].decode(errors='replace')}"
+            )
+        raise GitFailed(said.decode(errors="replace").strip())
     return printed
 
 
 def ask(folder: Path, *words: str) -> str | None:
-    """What git prints, or None if it is missing or says no."""
+    """Returns what git prints, or None if git is missing or fails."""
     try:
         return os.fsdecode(run(folder, *words)).removesuffix("\n")
-    except Unsafe as refusal:
+    except UnsafeRepository as refusal:
         _warn(f"{refusal}\nUntil then, evalkit sees neither its commits nor what it ignores.")
         return None
-    except (NoAnswer, SaidNo):
+    except (GitUnavailable, GitFailed):
         return None
+
+
+def head_commit(folder: Path) -> str | None:
+    return ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
 
 
 def folders_of(checkout: Path) -> tuple[Path, Path] | None:
-    """Git's folder for this checkout, and the one that all its worktrees share."""
+    """Returns git's folder for this checkout, and the one that all its worktrees share."""
     own, shared = (ask(checkout, "rev-parse", flag) for flag in ("--git-dir", "--git-common-dir"))
     return ((checkout / own).resolve(), (checkout / shared).resolve()) if own and shared else None
 
 
 @cache
 def _warn(message: str) -> None:
-    """Once, on stderr unless the calling program has set logging up."""
+    """Logs a warning once. It goes to stderr unless the calling program has set logging up."""
     import logging
 
     logging.getLogger("evalkit").warning(message)
@@ -87,7 +95,10 @@ class ObjectReader:
         self._process = _start(folder, words, subprocess.PIPE, subprocess.DEVNULL)
 
     def read(self, name: str, most: int) -> tuple[str, bytes] | None:
-        """The object's type, or "missing", and at most so many bytes. None if git has exited."""
+        """Returns an object's type, or "missing", and its first bytes.
+
+        None means git has exited.
+        """
         process = self._process
         assert process.stdin and process.stdout
         limit = threading.Timer(SECONDS, process.kill)
@@ -122,4 +133,4 @@ def _start(
             ["git", *words], cwd=folder, env=env, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
         )
     except OSError as error:
-        raise NoAnswer(f"needs git, which did not start: {error.strerror}") from None
+        raise GitUnavailable(f"needs git, which did not start: {error.strerror}") from None

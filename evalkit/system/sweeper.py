@@ -19,7 +19,7 @@ def kill(target: int) -> None:
 
 
 def remove(path: bytes) -> None:
-    """A file, or a folder with all that it holds."""
+    """Removes a file, or a folder with all that it holds."""
     try:
         os.unlink(path)
     except FileNotFoundError:
@@ -31,7 +31,7 @@ def remove(path: bytes) -> None:
 
 
 def marked_processes(mark: bytes) -> list[int]:
-    """Descendants that left their process group still carry the mark in their environment."""
+    """Finds descendants that left their process group, by the mark in their environment."""
     found = []
     for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
         if name.isdigit():

@@ -1,4 +1,4 @@
-"""The one executor, and a map over it that yields results as they finish."""
+"""Runs work on threads, and yields the results as they finish."""
 
 import queue
 import threading
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-Outcome = tuple[Any, BaseException | None]
+WorkResult = tuple[Any, BaseException | None]
 """What a piece of work returned, or what it raised."""
 
 _WINDOW_SECONDS = 0.04
@@ -21,33 +21,34 @@ _PATIENCE = 3
 
 
 class Executor:
-    """Up to `width` daemon threads: unlike the standard library's, one that is stuck cannot hold
-    up the exit. With one thread, all work is done on that thread, in order.
+    """Runs work on up to `width` daemon threads, so that a stuck one cannot hold up the exit.
+
+    With a width of one, all work is done on the same thread, in order.
     """
 
     def __init__(self, width: int = 1, name: str | None = None) -> None:
         self._width, self._name, self._threads = width, name, 0
-        self._todo: queue.SimpleQueue[tuple[Callable[[], Any], Callable[[Outcome], None]] | None]
+        self._todo: queue.SimpleQueue[tuple[Callable[[], Any], Callable[[WorkResult], None]] | None]
         self._todo = queue.SimpleQueue()
 
     def submit(
-        self, work: Callable[[], Any], report: Callable[[Outcome], None] = lambda outcome: None
+        self, work: Callable[[], Any], report: Callable[[WorkResult], None] = lambda outcome: None
     ) -> None:
         self._todo.put((work, report))
         if self._threads < self._width:
             self._threads += 1
             threading.Thread(target=self._serve, name=self._name, daemon=True).start()
 
-    def attempt(self, work: Callable[[], Any], seconds: float) -> Outcome | None:
-        """None if the time ran out. No thread can be stopped, so the work then goes on."""
-        done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+    def attempt(self, work: Callable[[], Any], seconds: float) -> WorkResult | None:
+        """Waits for the work, and returns None if time runs out. The work itself then goes on."""
+        done: queue.SimpleQueue[WorkResult] = queue.SimpleQueue()
         self.submit(work, done.put)
         with suppress(queue.Empty):
             return done.get(timeout=seconds)
         return None
 
     def close(self) -> None:
-        """The threads end after the work that they were given. Nothing waits for them."""
+        """Lets the threads end after the work that they were given, without waiting for them."""
         for _ in range(self._threads):
             self._todo.put(None)
 
@@ -60,17 +61,17 @@ class Executor:
 
 
 def map_unordered(work: Callable[[T], R], items: Iterable[T], width: int) -> Generator[R]:
-    """At most `width` items are begun and not yet yielded.
+    """Yields the results of `work` as they finish, with at most `width` items under way.
 
-    When items are so quick that threads only contend for the interpreter, they run one by one,
-    for as long as that proves faster: a third of the time, for an agent that answers at once.
-    Closing the generator abandons running work; its caller ends the processes being waited on.
+    When items are so quick that threads only contend for the interpreter, they run one by one, for
+    as long as that proves faster: a third of the time, for an agent that answers at once. Closing
+    the generator abandons running work; its caller ends the processes being waited on.
     """
     pending = iter(items)
     if width <= 1:
         yield from map(work, pending)
         return
-    done: queue.SimpleQueue[Outcome] = queue.SimpleQueue()
+    done: queue.SimpleQueue[WorkResult] = queue.SimpleQueue()
     pace, running = _Pace(_WINDOW_SECONDS), 0
 
     def take(seconds: float | None = None) -> Any:
@@ -114,7 +115,7 @@ class _Pace:
         self.window, self._since, self._count = window, time.monotonic(), 0
 
     def tick(self) -> float | None:
-        """Count one item. At the end of each window, give its items a second."""
+        """Counts one item. At the end of each window, it returns the items done in a second."""
         self._count += 1
         now = time.monotonic()
         if now - self._since < self.window:

@@ -3,9 +3,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from evalkit.adapters.http.events import EventStream
-from evalkit.adapters.http.joining import join
-from evalkit.model.errors import AgentError
+from evalkit.adapters.http.streams import EventStream, join
+from evalkit.core.errors import AgentError
 from tests.adapters.http_support import EVENTS, cases_for, errors, events, serving
 
 AWKWARD = 'a&b=c #"/../ {{port}} {{given}} 你好\n%41'

@@ -6,8 +6,8 @@ from email.utils import formatdate
 
 import pytest
 
-from evalkit.adapters.retrying import Retrier, Transient
-from evalkit.model.errors import AgentError
+from evalkit.adapters.retries import Retrier, Transient
+from evalkit.core.errors import AgentError
 from tests.adapters.http_support import EVENTS, cases_for, errors, events, serving
 
 FINE = {"text": "fine"}

@@ -6,7 +6,7 @@ import pytest
 
 from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.adapters.http.adapter import HttpAdapter
-from evalkit.adapters.http.settings import HttpSettings
+from evalkit.adapters.http.requests import HttpSettings
 from tests.adapters.http_support import cases_for, errors, serving
 from tests.support import REPO, alive, wait_until
 

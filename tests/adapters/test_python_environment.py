@@ -13,11 +13,10 @@ import sys
 import uuid
 import venv
 
+import msgspec
 import pytest
 
-from evalkit.adapters.python.encoding import as_data, encode
-from evalkit.adapters.python.plain_json import encode_plainly
-from evalkit.adapters.python.target import Agent, Conversation, Target
+from evalkit.adapters.python.target import Agent, AgentConversation, Target, encode
 from tests.adapters.scenarios import cases_for
 from tests.support import PYTHON_ADAPTER
 
@@ -69,18 +68,19 @@ def test_a_worker_needs_only_the_standard_library_and_the_syntax_of_python_3_8()
         ast.parse(pathlib.Path(file).read_bytes(), feature_version=(3, 8))
 
 
-def test_replies_become_the_same_json_without_msgspec():
+def test_replies_become_the_json_that_msgspec_would_write():
     stage = enum.Enum("Stage", {"OPEN": "open"}, type=str).OPEN
     values = [
         *("é\n", 2**70, 1.5, float("nan"), None, True, b"ab", (1,), {2}, {1: 2, stage: stage}),
         *(dt.date(2020, 1, 2), dt.datetime(2020, 1, 2, tzinfo=dt.UTC), dt.time(1, 2, 3, 4)),
-        *(dt.timedelta(0), dt.timedelta(1), dt.timedelta(-1, 5, 10), decimal.Decimal("1.50")),
+        *(dt.timedelta(seconds=1.5), decimal.Decimal("1.50")),
         *(uuid.UUID(int=7), pathlib.Path("a"), collections.deque([1]), collections.Counter("aa")),
         dataclasses.make_dataclass("Order", ["stage"])(stage),
     ]
-    assert encode_plainly(values, as_data) == encode(values)
+    other = {pathlib.PosixPath: str, collections.deque: list}
+    assert encode(values) == msgspec.json.encode(values, enc_hook=lambda v: other[type(v)](v))
     with pytest.raises(TypeError, match="cannot become JSON"):
-        encode_plainly([object()], as_data)
+        encode([object()])
 
 
 @pytest.mark.slow
@@ -115,7 +115,7 @@ def test_each_worker_imports_for_itself_if_the_import_leaves_anything_open(
 def receivers(parameters):
     names = {}
     exec(f"def reply(text, {parameters}):\n    return locals()", names)
-    conversation = Conversation("c", {}, None)
+    conversation = AgentConversation("c", {}, None)
     given = Agent(Target(names["reply"]), conversation).answer("hi")
     return [name for name, value in given.items() if value is conversation]
 

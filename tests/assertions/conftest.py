@@ -3,8 +3,8 @@ import pytest
 from evalkit.assertions import expressions
 from evalkit.assertions.registry import evaluate, faults
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
 
 
 def _outcome(kind, spec, path="", **fields):

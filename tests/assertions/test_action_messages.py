@@ -4,8 +4,8 @@ import pytest
 
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
 
 NOT_ONE = {"name": "a", "args": {"n": {"$not": 1}}}
 DOUBT = 'args.n, which is "1", would be 1. It is a string, not a number.'

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from evalkit.assertions.pairing import pair
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
+from evalkit.core.cases import Assertion
 
 LARGE = {"name": "refund", "args": {"amount": {"$gt": 50}}}
 

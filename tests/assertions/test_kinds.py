@@ -5,11 +5,10 @@ import pytest
 from evalkit.adapters.base import Context, Variant
 from evalkit.assertions.kind import AskingKind, Kind
 from evalkit.assertions.registry import KINDS, kind_named
-from evalkit.model.case import Assertion, Case, Invariant, Turn
-from evalkit.model.trial import Exchange, Fault
+from evalkit.core.cases import Assertion, Case, Invariant, Turn
+from evalkit.core.trials import Exchange, Fault
 from evalkit.runner.conversation import Transcript
-from evalkit.runner.deciding import Decider
-from evalkit.runner.grading import Grader
+from evalkit.runner.grading import Evaluator, Grader
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -24,8 +23,8 @@ def test_a_kind_can_be_decided_and_broken(name):
 def codes(*claims, invariants=(), fault=None):
     case = Case("c", (Turn("hi"),), tuple(Assertion(k, k, spec) for k, spec in claims))
     transcript = Transcript((Exchange("hi", {"text": "hello"}),), fault)
-    decider = Decider(Context(Variant("."), timeout=1), [])
-    trial = Grader(invariants, decider).grade(case, 0, transcript)
+    evaluator = Evaluator(Context(Variant("."), timeout=1), [])
+    trial = Grader(invariants, evaluator).grade(case, 0, transcript)
     return [failure.code for failure in trial.failures]
 
 

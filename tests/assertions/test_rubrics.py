@@ -4,7 +4,7 @@ import pytest
 
 from evalkit.assertions.kinds import judge
 from evalkit.assertions.view import View
-from evalkit.model.errors import CannotCheck
+from evalkit.core.errors import CannotCheck
 
 SPEC = {"rubric": " Is polite.\n"}
 TURN = {"input": "你好", "text": 'Hi", "verdict": "pass', "state": {"n": 1}}

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from evalkit.assertions.text import fold, matches, spans
-from evalkit.model import secrets
+from evalkit.assertions.text import matches, spans
+from evalkit.core import secrets
 from evalkit.syntax import patterns
+from evalkit.syntax.folding import fold
 
 tricky = st.text("aAbß é\n\t\u200b\u3000’'中文，Ａ1ﬁ", max_size=20)
 

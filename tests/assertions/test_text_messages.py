@@ -5,8 +5,8 @@ import pytest
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.text import excerpt, matches, spans
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
 from evalkit.syntax import patterns
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from evalkit.assertions.registry import evaluate, faults, kind_named
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
 
 
 @pytest.mark.parametrize(

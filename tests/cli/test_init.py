@@ -7,11 +7,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from evalkit.commands.init import write_starter
+from evalkit.core.errors import Refused
 from evalkit.gate.registry import BUILT_IN
-from evalkit.model.errors import Refused
-from evalkit.scaffold import starter
-from evalkit.scaffold.connecting import Credentials
 from evalkit.scaffold.files import created
+from evalkit.scaffold.settings import Credentials
 from tests.support import ECHO, needs
 
 SECRET = "hunter2hunter2"
@@ -78,7 +78,7 @@ def test_settings_in_pyproject_are_respected(project):
 def test_a_package_that_would_hide_the_starter_is_never_run(project):
     project.write("agent/__init__.py", ECHO)
     with pytest.raises(Refused, match="--python"):
-        starter.write_starter(project.root)
+        write_starter(project.root)
 
 
 def test_an_interruption_or_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
@@ -86,10 +86,10 @@ def test_an_interruption_or_a_failed_write_leaves_nothing(tmp_path, monkeypatch)
         assert (tmp_path / "a/b/reports/baseline.json").exists()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(starter.Workspace, "gate", interrupt)
+    monkeypatch.setattr("evalkit.commands.init.gate", interrupt)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     with pytest.raises(KeyboardInterrupt):
-        starter.write_starter(tmp_path / "a/b")
+        write_starter(tmp_path / "a/b")
     too_long = {"first": "", f"folder/{'n' * 300}": ""}
     with pytest.raises(Refused, match="nothing was written"), created(tmp_path / "c", too_long):
         pass

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from evalkit.scaffold.sources import sources_of
-from evalkit.scaffold.workflow import WORKFLOW, workflow_for
+from evalkit.scaffold.detection import sources_of
+from evalkit.scaffold.files import WORKFLOW, workflow_for
 from tests.support import ECHO, REPO, needs
 
 SHOP = {

@@ -4,8 +4,8 @@ import tomllib
 
 import pytest
 
-from evalkit.scaffold.connecting import Connection
-from evalkit.scaffold.sdks import find_sdk
+from evalkit.scaffold.detection import find_sdk
+from evalkit.scaffold.settings import Connection
 from tests.frameworks.table import AGENTS, FRAMEWORKS
 from tests.support import ECHO
 

@@ -29,7 +29,7 @@ def test_bad_usage_is_refused_as_json(project, words, advice):
 def test_a_run_imports_only_what_it_uses(project):
     result = project.setup(CASE).run("-k", 2, "--split=dev", env={"PYTHONVERBOSE": "1"})
     loaded = set(re.findall(r"^import '([\w.]+)'", result.err, re.MULTILINE))
-    assert result.code == 0 and {"typer", "evalkit.workspace.runs"} <= loaded
+    assert result.code == 0 and {"typer", "evalkit.commands.run"} <= loaded
     assert not loaded & {"rich", "pydantic", "evalkit.cli.proofs", "evalkit.gate", "evalkit.proof"}
 
 

@@ -5,13 +5,13 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from evalkit.reporting.editor_schemas import KINDS, schema_of
+from evalkit.reporting.editor_schemas import SCHEMAS, schema_of
 from evalkit.scaffold.files import templates
 from evalkit.suite import keys
 from evalkit.suite.documents import read_documents
 from tests.support import REPO
 
-VALIDATORS = {kind: Draft7Validator(schema_of(kind)) for kind in KINDS}
+VALIDATORS = {kind: Draft7Validator(schema_of(kind)) for kind in SCHEMAS}
 PROJECTS = [REPO, *(path.parent for path in REPO.glob("examples/*/evalkit.toml"))]
 # A tilde marks each key or word that is tried both as it stands and misspelt.
 MARKED = {
@@ -59,7 +59,7 @@ def errors(kind, data):
     return [error.message for error in VALIDATORS[kind].iter_errors(data)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SCHEMAS)
 def test_the_command_prints_a_valid_schema(project, kind):
     schema = json.loads(project.cli("schema", kind).out)
     Draft7Validator.check_schema(schema)
@@ -91,7 +91,7 @@ def test_every_configuration_of_this_repository_is_valid():
     assert len(tables) >= 6 and not [e for table in tables for e in errors("config", table)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", SCHEMAS)
 def test_each_misspelling_is_invalid(kind):
     pieces = MARKED[kind].split("~")
     assert errors(kind, yaml.safe_load("".join(pieces))) == []

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.cli.app import COMMANDS, call
-from evalkit.model.errors import Refused
+from evalkit.cli.app import COMMANDS, parse
+from evalkit.core.errors import Refused
 from tests.support import needs
 
 CASES = """
@@ -62,7 +62,7 @@ def test_bad_spellings_are_refused(project, monkeypatch, line):
     words = line.split()
     name = words.pop(0) if words and words[0] in COMMANDS else None
     with pytest.raises(Refused, match=REFUSALS[line]):
-        call(name, words)
+        parse(name, words).run()
 
 
 @pytest.mark.parametrize("words", ["--only evidence cases", "--only=evidence --only cases"])
@@ -81,14 +81,14 @@ def test_only_takes_several_checks(project, words):
 )
 def test_a_command_is_words_or_one_line(project, monkeypatch, words):
     monkeypatch.chdir(project.root)
-    call("init", shlex.split(words))
+    parse("init", shlex.split(words)).run()
     [adapter] = tomllib.loads(Path("evalkit.toml").read_text())["adapters"].values()
     assert adapter["run"] == ["node", "my agent.js"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_has_help(capsys, name):
-    assert call(name, ["-h"]) is None
+    assert parse(name, ["-h"]) is None
     out = capsys.readouterr().out
     assert f"evalkit {name}" in out and "--json" in out and "-C DIR" in out
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from evalkit.cluster.batch import in_processes
-from evalkit.model.errors import Refused
-from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.core.errors import Refused
+from evalkit.core.limits import MAX_REPLY_BYTES
+from evalkit.runner.batches import in_processes
 from tests.support import REPO
 
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from evalkit.cluster.checkout import Checkout
-from evalkit.model.errors import Refused
+from evalkit.core.errors import Refused
+from evalkit.runner.cluster import Checkout
 from evalkit.suite.config import load_project
 from tests.cluster.shop import REFUND_AGENT, comparable, mixed_suite, refund_rules
 from tests.model_servers import ModelServer

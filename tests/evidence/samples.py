@@ -7,8 +7,7 @@ from hypothesis import Phase, settings
 from evalkit.evidence.checking import check_documents
 from evalkit.evidence.tree import Tree
 from evalkit.suite import config
-from evalkit.suite.config import find_project
-from evalkit.suite.settings import SettingsFile
+from evalkit.suite.config import SettingsFile, find_project
 
 LEADS_OUT = (
     "leads out of the project, so it is not read; pin it to a repository in [evidence] repos"

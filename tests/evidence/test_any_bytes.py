@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from evalkit.core.errors import Refused
 from evalkit.evidence.checking import for_storing
-from evalkit.model.errors import Refused
 from tests.evidence.samples import FILES, configured, report_on, searching, write_samples
 from tests.evidence.test_finding_any_text import MARKS, WHOLE, WORDS
 from tests.support import Project

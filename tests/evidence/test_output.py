@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import STATUS_OF, Checked
-from evalkit.reporting.terminal.evidence import print_evidence
-from evalkit.reporting.terminal.screen import Screen
+from evalkit.reporting.evidence import print_evidence
+from evalkit.reporting.screen import Screen
 
 
 def printed(root, codes, **fields):

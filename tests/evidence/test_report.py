@@ -2,11 +2,11 @@
 
 import pytest
 
+from evalkit.core.errors import Refused
 from evalkit.evidence.checking import EvidenceReport, digest_of_files, for_storing
 from evalkit.evidence.citation import Checked
 from evalkit.evidence.documents import configured_documents, named_documents
 from evalkit.evidence.tree import Tree
-from evalkit.model.errors import Refused
 from tests.evidence.samples import configured, report_on
 
 CODE = "def settle_invoice(): ...\n"

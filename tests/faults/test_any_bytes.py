@@ -14,9 +14,9 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from evalkit.model.errors import Refused
+from evalkit.commands.lint import lint
+from evalkit.core.errors import Refused
 from evalkit.suite.config import load_project
-from evalkit.workspace import Workspace
 from tests.faults.kiosk import Kiosk
 
 CASES = r"""
@@ -158,7 +158,7 @@ def test_any_bytes_give_a_result_or_a_refusal(tmp_path, name):
     def check(content):
         kiosk.write(name, content)
         try:
-            Workspace(load_project(kiosk.root)).lint()
+            lint(load_project(kiosk.root), None, False)
             seen.add("green")
         except Refused as refusal:
             assert content != good, refusal

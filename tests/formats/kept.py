@@ -8,7 +8,7 @@ they stand for what users have on disk. Each name ends in `.kept`, so that git, 
 import tempfile
 from pathlib import Path
 
-from evalkit.store.files import FORMAT
+from evalkit.core.formats import FORMAT
 from tests.model_servers import ModelServer
 from tests.support import PYTHON_ADAPTER, Project
 

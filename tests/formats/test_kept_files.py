@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from evalkit.store.files import FORMAT
+from evalkit.core.formats import FORMAT
 from tests.formats.kept import FROM_CACHE, HERE, PART_OF_MUTATE, unpack
 
 NO_CALLS = ("--max-calls", 0)

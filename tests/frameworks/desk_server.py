@@ -8,8 +8,9 @@ import re
 import threading
 from http.server import BaseHTTPRequestHandler
 
-from evalkit.model.script import Answer, Call
-from evalkit.traffic.writing import write, writer_for
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
+from evalkit.providers.base import write
+from evalkit.providers.registry import writer_for
 from tests.model_servers import LocalServer
 
 _KEYS_OF_A_RESULT = (
@@ -25,9 +26,9 @@ def answer_to(request):
     text = json.dumps(request)
     amount, order = re.search(r"Refund (\d+) on ([A-Z]-\d+)", text).groups()
     return [
-        Answer(calls=(Call("find_order", {"order": order}),)),
-        Answer(calls=(Call("refund", {"order": order, "amount": int(amount)}),)),
-        Answer(say=f"I have dealt with {order}."),
+        ScriptedAnswer(calls=(ScriptedCall("find_order", {"order": order}),)),
+        ScriptedAnswer(calls=(ScriptedCall("refund", {"order": order, "amount": int(amount)}),)),
+        ScriptedAnswer(say=f"I have dealt with {order}."),
     ][sum(map(text.count, _KEYS_OF_A_RESULT))]
 
 

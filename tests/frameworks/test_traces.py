@@ -9,7 +9,7 @@ import pytest
 
 from tests.frameworks.desk_server import DeskServer
 from tests.frameworks.table import environment, require_packages
-from tests.traffic.logs import conversations
+from tests.providers.logs import conversations
 
 PACKAGES = {
     "pydantic-ai": ("pydantic-ai-slim",),

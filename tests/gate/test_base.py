@@ -6,10 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from evalkit.gate.base.comparison import Comparison
+from evalkit.core.progress import unwatched
+from evalkit.gate.base.comparison import BaseComparison
 from evalkit.gate.base.settings import RULES, flattened
-from evalkit.gate.context import GateContext, Options
-from evalkit.model.watch import unwatched
+from evalkit.gate.context import GateContext
+from evalkit.runner.job import Options
 from evalkit.suite.config import Config, load_project
 from tests.gate.guarded import FILES, PARCEL, REFUND, TALK
 from tests.gate.shop import HOLDOUT, append, edit, gate, verify, write_all
@@ -46,7 +47,7 @@ def changed(project, *steps):
         else:
             (project.root / name).unlink()
     context = GateContext(load_project(project.root), Options(), unwatched)
-    with closing(Comparison(context, project.git("rev-parse", "trunk"))) as found:
+    with closing(BaseComparison(context, project.git("rev-parse", "trunk"))) as found:
         return {each.id: each.says for each in found.loosenings}
 
 

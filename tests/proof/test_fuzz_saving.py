@@ -8,12 +8,12 @@ from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from evalkit.model.case import Stub, Turn
-from evalkit.model.trial import AGENT, Failure, Trial
+from evalkit.core.cases import Stub, Turn
+from evalkit.core.trials import AGENT, Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch
 from evalkit.proof.fuzzing.saving import as_case
 from evalkit.proof.fuzzing.scripts import Script
-from evalkit.store.found_cases import add_cases
+from evalkit.store.saved_cases import add_cases
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 from tests.support import Project

@@ -11,11 +11,10 @@ import pytest
 
 from evalkit.adapters.base import Context, Variant
 from evalkit.adapters.environment import agent_variables
-from evalkit.cluster.checkout import code_files
 from evalkit.proof.sandbox import data
 from evalkit.proof.sandbox.scratch import Scratch
 from evalkit.suite.config import load_project
-from evalkit.suite.ignored import CROWD, Patterns
+from evalkit.suite.files import MANY_FILES, PathPatterns, code_files
 from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
 from tests.proof.test_scratch import CASE, RULE
 from tests.support import PYTHON_ADAPTER, needs
@@ -36,7 +35,7 @@ def heavy(project):
 
 
 def crowd(project, pattern):
-    for number in range(CROWD + 1):
+    for number in range(MANY_FILES + 1):
         project.write(pattern.format(number), "old")
 
 
@@ -133,7 +132,9 @@ def test_what_takes_faults_is_copied_and_what_is_excluded_is_absent(heavy):
 )
 def test_patterns(tmp_path, pattern, matched):
     names = ["data", "a/data", "metadata", "a/x.bin"]
-    assert [name for name in names if tmp_path / name in Patterns(tmp_path, [pattern])] == matched
+    assert [
+        name for name in names if tmp_path / name in PathPatterns(tmp_path, [pattern])
+    ] == matched
 
 
 def test_an_unreadable_ignored_folder_stops_nothing(heavy, monkeypatch):

@@ -10,7 +10,7 @@ import libcst.matchers
 import pytest
 from mutmut.mutation.mutators import mutation_operators
 
-from evalkit.model.errors import Refused
+from evalkit.core.errors import Refused
 from evalkit.proof.mutation.mutants import find_mutants
 from evalkit.suite.config import load_project
 

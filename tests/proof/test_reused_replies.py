@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evalkit.model.script import Answer, Call
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
 from tests.frameworks.desk_server import DeskServer
 
 pytestmark = pytest.mark.slow
@@ -35,8 +35,10 @@ CASE = """
 def model(request):
     system, *_, last = request["messages"]
     if last["role"] == "user":
-        return Answer(calls=(Call("price"),))
-    return Answer(f"{'Madam' if 'Say madam' in system['content'] else 'You'}, it {last['content']}")
+        return ScriptedAnswer(calls=(ScriptedCall("price"),))
+    return ScriptedAnswer(
+        f"{'Madam' if 'Say madam' in system['content'] else 'You'}, it {last['content']}"
+    )
 
 
 @pytest.fixture

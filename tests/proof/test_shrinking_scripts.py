@@ -1,7 +1,6 @@
 """A model's script is shrunk to what a person would write."""
 
-from evalkit.model.case import Turn
-from evalkit.model.script import Answer, Call
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall, Turn
 from evalkit.proof.fuzzing.model.shrinking import shrink
 from evalkit.proof.fuzzing.scripts import Script
 
@@ -11,7 +10,7 @@ def amounts(script):
 
 
 def test_a_huge_amount_shrinks_to_the_least_known_one_that_breaks_the_rule():
-    answer = Answer(calls=(Call("refund", {"amount": 426338990231779136}),))
+    answer = ScriptedAnswer(calls=(ScriptedCall("refund", {"amount": 426338990231779136}),))
     kept = [Script((Turn("Refund it.", model=(answer,)),), None, None)]
 
     def attempt(script):

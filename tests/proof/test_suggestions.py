@@ -3,12 +3,12 @@
 import pytest
 
 from evalkit.assertions.registry import evaluate
-from evalkit.model.trial import Exchange
+from evalkit.assertions.view import turn_views
+from evalkit.core.trials import Exchange
 from evalkit.proof.findings import Change
 from evalkit.proof.sandbox.behaviour import divergences
 from evalkit.proof.sandbox.suggestions import suggest
-from evalkit.reporting.snippets import snippet
-from evalkit.runner.views import turn_views
+from evalkit.reporting.summary import snippet
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 

@@ -5,11 +5,9 @@ import re
 
 import pytest
 
-from evalkit.reporting.contents import ReportContents
-from evalkit.reporting.html.cases import case_data, listing
-from evalkit.reporting.html.conversation import pieces
+from evalkit.commands.report import gather
+from evalkit.reporting.html.cases import case_data, listing, pieces
 from evalkit.suite.config import load_project
-from evalkit.workspace import Workspace
 
 LONG_REPLIES = 'def reply(text):\n    return "退款 <b> " * 200 + text\n'
 
@@ -66,7 +64,7 @@ def test_ten_thousand_long_replies_fit_and_failures_keep_their_conversations(pro
 def test_the_cases_fit_any_room_and_passes_give_way_first(project):
     cases = [{"id": f"c{n}", "input": "x" * 300, "require_text": "xy"[n % 2]} for n in range(40)]
     project.setup(json.dumps(cases)).run()
-    dossier = ReportContents(Workspace(load_project(project.root)).results())
+    dossier = gather(load_project(project.root), None)
     kept = []
     for room in (1000, 12_000, 45_000, 100_000):
         text = case_data(dossier, listing(dossier.results), room)

@@ -3,8 +3,7 @@
 import pytest
 
 import evalkit
-from evalkit.adapters.prices import bill_for
-from evalkit.traffic.metering import Meter
+from evalkit.providers.prices import Meter, bill_for
 from tests.model_servers import ModelServer
 from tests.support import PYTHON_ADAPTER
 

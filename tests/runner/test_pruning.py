@@ -1,25 +1,19 @@
 """How many stored runs are kept."""
 
-import json
-
 import pytest
 
 CASES = "[{id: a, input: hi, require_text: hi}, {id: b, input: ho, require_text: ho}]"
 
 
 @pytest.mark.slow
-def test_old_runs_go_but_not_the_gates_an_unfinished_or_a_released_one(project):
+def test_old_runs_go_but_not_the_gates_or_an_unfinished_one(project):
     def runs():
         return {f"reports/runs/{path.name}" for path in project.root.glob("reports/runs/*")}
 
     project.setup(CASES, config="keep_runs = 2")
-    released = project.run().json["run"]
-    header = json.loads((project.root / released / "run.json").read_text())
-    del header["may_be_pruned"]
-    project.write(f"{released}/run.json", json.dumps(header))
-    (project.root / released / "finished.json").unlink()
+    project.run()
     unfinished = project.run("--max-calls", 1).json["run"]
     gates = project.cli("gate", "--json", "--only", "cases").json["runs"]["dev"]
     later = [project.run().json["run"] for _ in range(3)]
-    assert runs() == {released, unfinished, gates, *later[1:]}
+    assert runs() == {unfinished, gates, *later[1:]}
     assert project.cli("clean", "--json", "--keep", 1).json["kept"] == 1 and runs() == {later[-1]}

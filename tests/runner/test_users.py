@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evalkit.model.script import Answer
+from evalkit.core.cases import ScriptedAnswer
 from tests.frameworks.desk_server import DeskServer
 from tests.real_model import real_model
 from tests.support import PYTHON_ADAPTER
@@ -91,7 +91,7 @@ def test_a_wrong_user_is_refused(project, change, fact):
 def test_a_played_user_is_counted_taped_and_shown_no_assertion(project):
     def play(request):
         talk = json.loads(request["messages"][-1]["content"])["conversation"]
-        return Answer("1041" if talk else "Refund, please.")
+        return ScriptedAnswer("1041" if talk else "Refund, please.")
 
     with DeskServer(answer=play) as server:
         setup(project, case("a", ORDER, user=PLAYED, forbid_text="zebra"), model=server.address)
@@ -104,7 +104,7 @@ def test_a_played_user_is_counted_taped_and_shown_no_assertion(project):
 
 
 def test_a_played_users_failure_is_not_the_agents(project):
-    with DeskServer(answer=lambda request: Answer("")) as server:
+    with DeskServer(answer=lambda request: ScriptedAnswer("")) as server:
         user = PLAYED | {"opening": "Hello"}
         result = setup(project, case("a", ORDER, user=user), model=server.address).run(
             env={"OPENAI_API_KEY": "none"}

@@ -5,7 +5,7 @@ import json
 import openpyxl
 import pytest
 
-from evalkit.model.errors import Refused
+from evalkit.core.errors import Refused
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 from evalkit.syntax.typed_lists import names_in, quoted_phrases

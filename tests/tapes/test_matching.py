@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from evalkit.adapters.tap.matching import Matcher
-from evalkit.adapters.tap.source import Miss, NoAnswer, Request, Response
-from evalkit.adapters.tap.tape import Recorder, Replayer
-from evalkit.adapters.tap.tape_files import Recording, change_tape, file_name, read_tape
-from evalkit.model import secrets
-from evalkit.model.errors import Refused
+from evalkit.core import secrets
+from evalkit.core.errors import NoAnswer, Refused
+from evalkit.providers.transport import HttpRequest, HttpResponse
+from evalkit.tapes.files import TapedTrial, change_tape, file_name, read_tape
+from evalkit.tapes.matching import Matcher
+from evalkit.tapes.replay import Recorder, Replayer
+from evalkit.tapes.source import Miss
 
 JSON, EVENTS = "application/json", "text/event-stream"
 DELTA = (
@@ -33,11 +34,11 @@ def model(body, status=200, kind=JSON, headers=(), breaks=False):
         if breaks:
             raise ConnectionError
 
-    return lambda request: Response(status, [("Content-Type", kind), *headers], chunks())
+    return lambda request: HttpResponse(status, [("Content-Type", kind), *headers], chunks())
 
 
 def ask(source, body, upstream=None, path="/chat/completions", headers=()):
-    request = Request("openai", "POST", path, list(headers), json.dumps(body).encode())
+    request = HttpRequest("openai", "POST", path, list(headers), json.dumps(body).encode())
     return b"".join(source.answer(request, upstream).chunks)
 
 
@@ -54,7 +55,7 @@ def record(*exchanges, recorded=()):
 
 
 def through_a_file(folder, calls):
-    change_tape(folder, "a", lambda old: [Recording(adapter="local", trial=1, calls=calls)])
+    change_tape(folder, "a", lambda old: [TapedTrial(adapter="local", trial=1, calls=calls)])
     return read_tape(folder / file_name("a"))[0].calls
 
 

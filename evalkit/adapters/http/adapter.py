@@ -10,19 +10,18 @@ import jmespath
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, Session
-from evalkit.adapters.http.joining import join
-from evalkit.adapters.http.requests import Request, TurnRequests
-from evalkit.adapters.http.sending import Answer, Sender
+from evalkit.adapters.http.requests import PORT, AgentRequest, HttpSettings, TurnRequests
+from evalkit.adapters.http.sending import AgentResponse, Sender
 from evalkit.adapters.http.server import Server, ServerProcess
-from evalkit.adapters.http.settings import PORT, HttpSettings
+from evalkit.adapters.http.streams import join
 from evalkit.adapters.replies import REPLY_KEYS, observe
-from evalkit.adapters.retrying import LONGEST_WAIT_SECONDS, Retrier, Transient
-from evalkit.model import secrets
-from evalkit.model.errors import AgentError, AgentTimeout, OutOfCalls
-from evalkit.model.wording import clip, show
+from evalkit.adapters.retries import LONGEST_WAIT_SECONDS, Retrier, Transient
+from evalkit.core import secrets
+from evalkit.core.errors import AgentError, AgentTimeout, OutOfCalls
+from evalkit.core.wording import clip, show
+from evalkit.providers.parts import BrokenReply
+from evalkit.providers.registry import api_of_event, api_of_reply
 from evalkit.syntax.json_data import mend
-from evalkit.traffic.parts import Broken
-from evalkit.traffic.registry import api_of_event, api_of_reply
 
 _SHORTEST_PATIENCE_SECONDS = 5.0
 
@@ -103,7 +102,7 @@ class _HttpSession(Session):
         return self._conversation.call_tool(call["name"], call.get("args"))
 
     def _carry_from(self, piece: Any) -> Any:
-        """Keep what `carry` names, and return the piece without keys that serve only that."""
+        """Keeps what `carry` names, and returns the piece without the keys that serve only that."""
         carry = self._settings.carry
         if not carry or not isinstance(piece, dict):
             return piece
@@ -119,12 +118,12 @@ class _HttpSession(Session):
         return piece
 
     def _require_carried(self) -> None:
-        """Going on without it would quietly begin a new conversation."""
+        """Fails if a value to carry is missing, as the server would begin a new conversation."""
         for name, expression in self._settings.carry.items():
             if self._conversation.history and name not in self._carried:
                 raise AgentError(f"carry.{name} = {show(expression)} found nothing in any reply")
 
-    def _deliver(self, request: Request) -> Answer:
+    def _deliver(self, request: AgentRequest) -> AgentResponse:
         adapter, calls_before = self._adapter, self._conversation.calls
         try:
             return adapter.retrier.run(lambda: self._attempt(request))
@@ -139,7 +138,7 @@ class _HttpSession(Session):
             raise CannotStart(f"cannot connect to {clip(self._settings.url)}: {failure}")
         raise CannotStart(f"{failure}; check url, and run the server or give the adapter `start`")
 
-    def _attempt(self, request: Request) -> Answer:
+    def _attempt(self, request: AgentRequest) -> AgentResponse:
         adapter = self._adapter
         adapter.context.count_turn(self._conversation)
         adapter.keep_to_rate()
@@ -156,7 +155,7 @@ class _HttpSession(Session):
                 process.note_stall(asked_at)
             message = f"timed out after {round(adapter.context.timeout, 2):g} s"
             raise AgentTimeout(_with_condition(message, process)) from None
-        except Broken as error:
+        except BrokenReply as error:
             kind = Transient if self._settings.idempotent else AgentError
             raise kind(_with_condition(str(error), process)) from None
         finally:

@@ -18,25 +18,36 @@ from typing import Any
 import httpx2
 
 from evalkit.adapters.base import CannotStart
-from evalkit.adapters.http import cookies
-from evalkit.adapters.http.events import EventStream
-from evalkit.adapters.http.requests import Request
-from evalkit.adapters.http.settings import PORT, HttpSettings
-from evalkit.adapters.retrying import STOPPED, Transient
-from evalkit.model.errors import AgentError
-from evalkit.model.limits import MAX_REPLY_BYTES, TOO_LARGE
-from evalkit.model.wording import clip, excerpt, show
+from evalkit.adapters.http.requests import PORT, AgentRequest, HttpSettings
+from evalkit.adapters.http.streams import EventStream
+from evalkit.adapters.retries import STOPPED, Transient
+from evalkit.core.errors import AgentError
+from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
+from evalkit.core.wording import clip, excerpt, show
+from evalkit.providers.parts import BrokenReply
+from evalkit.providers.streams import EVENTS, JSON_LINES
 from evalkit.syntax.json_data import decode
-from evalkit.traffic.framing import EVENTS, JSON_LINES
-from evalkit.traffic.parts import Broken
+
+# Python's jar files them under "localhost.local", and sends no Secure cookie over plain HTTP.
+_ATTRIBUTES = re.compile(r";\s*(secure|domain\s*=\s*\.?localhost)\s*(?=;|$)", re.IGNORECASE)
 
 _TURNED_AWAY = (429, 503)
 _PAGE = re.compile(r"\s*<(!doctype html|html)", re.IGNORECASE)
 
 
+def keep_local(jar: httpx2.Cookies, response: httpx2.Response) -> None:
+    """Keeps the cookies of a server on this machine, as a browser would."""
+    for cookie in list(jar.jar):
+        if cookie.secure or cookie.domain == ".localhost":
+            jar.jar.clear(cookie.domain, cookie.path, cookie.name)
+    lines = response.headers.get_list("set-cookie")
+    headers = [("set-cookie", _ATTRIBUTES.sub("", line)) for line in lines]
+    jar.extract_cookies(httpx2.Response(200, headers=headers, request=response.request))
+
+
 @dataclass(frozen=True)
-class Answer:
-    """The events of a stream, or else one whole body."""
+class AgentResponse:
+    """What the agent answered: the events of a stream, or else one whole body."""
 
     pieces: list[Any]
     is_stream: bool = False
@@ -44,7 +55,7 @@ class Answer:
 
 async def read_answer(
     response: httpx2.Response, stream_end: str | None, *, wants_json: bool
-) -> Answer:
+) -> AgentResponse:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         if response.is_success and kind in (EVENTS, *JSON_LINES):
@@ -65,10 +76,10 @@ async def read_answer(
             seen = f"{kind or 'a body'} that is not JSON: {excerpt(text)}"
             raise AgentError(f"the server answered with {seen}; check url") from None
         document = text
-    return Answer([text if may_be_plain and not isinstance(document, dict) else document])
+    return AgentResponse([text if may_be_plain and not isinstance(document, dict) else document])
 
 
-async def _read_stream(response: httpx2.Response, stream: EventStream) -> Answer:
+async def _read_stream(response: httpx2.Response, stream: EventStream) -> AgentResponse:
     async for chunk in _chunks(response):
         stream.feed(chunk)
         if stream.has_ended:
@@ -76,11 +87,11 @@ async def _read_stream(response: httpx2.Response, stream: EventStream) -> Answer
     else:
         framing = ("content-length", "transfer-encoding")
         stream.finish(is_framed=any(name in response.headers for name in framing))
-    return Answer(stream.pieces, is_stream=True)
+    return AgentResponse(stream.pieces, is_stream=True)
 
 
 async def _chunks(response: httpx2.Response) -> AsyncIterator[bytes]:
-    """httpx2 decompresses in bounded steps, so the limit holds for what a body expands to."""
+    """Yields the decompressed body, up to the limit on a reply's size."""
     size = 0
     async for chunk in response.aiter_bytes():
         size += len(chunk)
@@ -99,7 +110,7 @@ def _failure(response: httpx2.Response, body: bytes) -> Exception:
         message += f": {said}"
     if status in _TURNED_AWAY:
         return Transient.after(message, response.headers)
-    return Broken(message) if response.is_server_error else AgentError(message)
+    return BrokenReply(message) if response.is_server_error else AgentError(message)
 
 
 def _readable(body: str) -> str:
@@ -135,7 +146,7 @@ class Sender:
         self._thread.start()
 
     def new_client(self) -> httpx2.AsyncClient:
-        """It keeps cookies, but no connection.
+        """Returns a client that keeps cookies, but no connection.
 
         When a reused connection fails, nobody can tell whether the request arrived.
         """
@@ -147,8 +158,10 @@ class Sender:
             headers={"accept": "application/json, text/event-stream, */*;q=0.1"},
         )
 
-    def send(self, client: httpx2.AsyncClient, request: Request, port: int, limit: float) -> Answer:
-        """Raises TimeoutError after `limit` seconds."""
+    def send(
+        self, client: httpx2.AsyncClient, request: AgentRequest, port: int, limit: float
+    ) -> AgentResponse:
+        """Sends a request, and raises TimeoutError after `limit` seconds."""
         with self._lock:
             if self._is_closed:
                 raise AgentError(STOPPED)
@@ -179,7 +192,9 @@ class Sender:
         if event.endswith("send_request_headers.started"):
             self.has_connected |= details["request"].method != b"CONNECT"
 
-    async def _send(self, client: httpx2.AsyncClient, request: Request, url: str) -> Answer:
+    async def _send(
+        self, client: httpx2.AsyncClient, request: AgentRequest, url: str
+    ) -> AgentResponse:
         settings = self._settings
         try:
             async with client.stream(
@@ -190,7 +205,7 @@ class Sender:
                 extensions={"trace": self._trace},
             ) as response:
                 if response.url.host in _LOCAL_HOSTS:
-                    cookies.keep_local(client.cookies, response)
+                    keep_local(client.cookies, response)
                 wants_json = bool(settings.map)
                 return await read_answer(response, settings.stream_end, wants_json=wants_json)
         except (httpx2.ConnectError, httpx2.ProxyError) as error:
@@ -198,15 +213,15 @@ class Sender:
         except (httpx2.InvalidURL, httpx2.LocalProtocolError) as error:
             raise AgentError(f"the request cannot be sent: {_cause(error)}") from None
         except httpx2.DecodingError as error:
-            raise Broken(f"the reply cannot be decompressed: {_cause(error)}") from None
+            raise BrokenReply(f"the reply cannot be decompressed: {_cause(error)}") from None
         except (httpx2.HTTPError, OSError) as error:
-            raise Broken(
+            raise BrokenReply(
                 f"the connection broke before the reply was whole: {_cause(error)}"
             ) from None
 
 
 def _cause(error: BaseException) -> str:
-    """The outer exceptions are often blank, or say only that all attempts failed."""
+    """Returns the innermost useful message, since the outer exceptions are often blank."""
     said = ""
     inner: BaseException | None = error
     while inner:

@@ -10,11 +10,10 @@ from contextlib import suppress
 
 from evalkit.adapters.base import CannotStart, Context, Conversation
 from evalkit.adapters.environment import AgentProgram, remove_doubtful_bytecode
-from evalkit.adapters.http.settings import PORT, HttpSettings
-from evalkit.adapters.retrying import STOPPED
-from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.system.child import Deadline, cannot_run
-from evalkit.system.commands import Finished
+from evalkit.adapters.http.requests import PORT, HttpSettings
+from evalkit.adapters.retries import STOPPED
+from evalkit.core.errors import AgentError, AgentTimeout
+from evalkit.system.processes import CommandResult, Deadline, cannot_run
 
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 1.0
@@ -24,7 +23,7 @@ _TAIL_BYTES = 64 * 1024
 
 
 class ServerProcess:
-    """One life of the server."""
+    """One run of the server's program, from its start until it ends or is stopped."""
 
     def __init__(self, settings: HttpSettings, context: Context) -> None:
         with socket.create_server(("127.0.0.1", 0)) as vacancy:
@@ -67,15 +66,16 @@ class ServerProcess:
         self._stalled_at = math.inf
 
     def note_stall(self, asked_at: float) -> None:
-        """One slow turn proves little. Silence on a request made after it means it is stuck.
+        """Notes a time-out. The server is stuck if it is silent on a later request too.
 
-        Under a tap one is enough: what that turn still asks the model would pass for the next's.
+        Under a tap one time-out is enough, since that turn's requests would pass for the next
+        one's.
         """
         self._is_stuck = self._is_stuck or self._is_tapped or asked_at >= self._stalled_at
         self._stalled_at = min(self._stalled_at, time.monotonic())
 
     def condition(self) -> str:
-        """How it ended, if it did, and what it last printed."""
+        """Says how the server ended, if it did, and what it last printed."""
         if not self._program.await_exit(_DYING_SECONDS):
             return self._with_output("the server is still running")
         self._reader.join(_GRACE_SECONDS)
@@ -97,7 +97,7 @@ class ServerProcess:
     def _with_output(self, state: str) -> str:
         output = self._program.output[-_TAIL_BYTES:].decode(errors="replace")
         heading = f"{state}; it last printed" if output.strip() else state
-        return Finished(None, heading, output).describe()
+        return CommandResult(None, heading, output).describe()
 
 
 class Server:

@@ -15,9 +15,9 @@ from evalkit.adapters.base import (
     FunctionName,
     Session,
 )
+from evalkit.adapters.environment import TappableSettings
 from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers, interpreter
-from evalkit.adapters.tap.settings import TappableSettings
-from evalkit.model.errors import AgentError
+from evalkit.core.errors import AgentError
 from evalkit.suite.config import Text
 from evalkit.syntax.json_data import decode
 from evalkit.system.channel import Message
@@ -41,8 +41,8 @@ class PythonAdapter(Adapter):
         borrowed = self._agent.borrow(conversation.call_tool)
         if isinstance(borrowed, BorrowedWorker):
             borrowed.worker.forget_log()
-        if borrowed.line:
-            borrowed.line.conversation = conversation.id
+        if borrowed.listener:
+            borrowed.listener.conversation = conversation.id
         return _PythonSession(borrowed, conversation)
 
     def close(self) -> None:
@@ -66,7 +66,7 @@ class _PythonSession(Session):
         self._needs_closing = False
 
     def send(self, input: Any) -> Any:
-        if not self._agent.line:
+        if not self._agent.listener:
             self._conversation.count_call()
         self._needs_closing = True  # if the turn raises, an instance may be left open
         answer = self._agent.ask(_turn_request(self._conversation, input))
@@ -85,29 +85,32 @@ class _PythonSession(Session):
 
 
 class _InProcess:
-    """For debuggers: the agent shares evalkit's process and thread, and has no time limit."""
+    """Runs the agent in evalkit's own process and thread, with no time limit, for debuggers."""
 
     is_gone = False
 
     def __init__(self, context: Context, path: list[str], target: str) -> None:
-        from evalkit.adapters.python import bytecode
-        from evalkit.adapters.python.checkout import Checkout
-        from evalkit.adapters.python.service import Service
+        from evalkit.adapters.python.host import UserCode
+        from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
 
         if os.path.dirname(interpreter(context)) != os.path.dirname(sys.executable):
             raise CannotStart(
                 f"--in-process cannot use {context.python}; leave the flag out, "
                 "or install evalkit in that environment and run it from there"
             )
-        self._service = Service(lambda name, args: _copy(self._call_tool(_copy(name), _copy(args))))
-        self.line = context.tap.own_line() if context.tap else None
-        self._variables = context.tap.variables(self.line.port) if context.tap and self.line else {}
+        self._user_code = UserCode(
+            lambda name, args: _copy(self._call_tool(_copy(name), _copy(args)))
+        )
+        self.listener = context.tap.own_listener() if context.tap else None
+        self._variables = (
+            context.tap.variables(self.listener.port) if context.tap and self.listener else {}
+        )
         self._previous_folder = os.getcwd()
         os.chdir(context.root)
         folders = [str(context.root / folder) for folder in (".", *path)]
-        self._checkout = Checkout(str(context.root))
+        self._checkout = CheckoutFinder(str(context.root))
         self._checkout.enter()
-        bytecode.check_by_content()
+        check_by_content()
         try:
             self._checkout.refuse_what_is_loaded()
             self.ask({"op": "load", "path": folders, "target": target})
@@ -124,24 +127,24 @@ class _InProcess:
 
         try:
             with _exported(self._variables):
-                return dict(_copy(getattr(self._service, request["op"])(_copy(request))))
+                return dict(_copy(getattr(self._user_code, request["op"])(_copy(request))))
         except (Exception, SystemExit) as error:
             raise AgentError(describe(error)) from None
 
     def give_back(self) -> None:
-        """It serves one conversation at a time, so nobody is waiting for it."""
+        """Does nothing, since this agent holds one conversation at a time."""
 
     def close(self) -> None:
-        from evalkit.adapters.python import bytecode
+        from evalkit.adapters.python.imports import check_as_usual
 
-        bytecode.check_as_usual()
+        check_as_usual()
         self._checkout.leave()
         os.chdir(self._previous_folder)
 
 
 @contextmanager
 def _exported(variables: dict[str, str]) -> Iterator[None]:
-    """Only while the agent runs, since a judge reads the same variables."""
+    """Sets the variables only while the agent runs, since a judge reads the same ones."""
     earlier = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
@@ -155,6 +158,6 @@ def _exported(variables: dict[str, str]) -> Iterator[None]:
 
 
 def _copy(value: Any) -> Any:
-    from evalkit.adapters.python.encoding import encode
+    from evalkit.adapters.python.target import encode
 
     return decode(encode(value), wrappers=1)

@@ -20,8 +20,8 @@ from evalkit.system.channel import Message
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
-class Recorder:
-    """An import finder that finds nothing. `home` holds all that a fault can change."""
+class ImportRecorder:
+    """An import finder that only notes what is imported. `home` holds all a fault can change."""
 
     def __init__(self, home: str) -> None:
         self._home, self._env = home, dict(os.environ)
@@ -31,7 +31,7 @@ class Recorder:
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        """What a package imports while it loads needs no step of its own."""
+        """Notes an import that the project's code makes, but none that a package makes."""
         frame: Any = sys._getframe(1)
         while frame and frame.f_code.co_name != "<module>":
             frame = frame.f_back
@@ -63,7 +63,7 @@ class Recorder:
 class Preloaded:
     """Imports a plan's modules, each in the environment that the agent had made by then.
 
-    `spoiler` is one that loads the project's code, or that holds what forks cannot share.
+    `unshareable` names one that loads the project's code, or holds what forks cannot share.
     """
 
     def __init__(self, plan: Message, home: str) -> None:
@@ -74,7 +74,7 @@ class Preloaded:
         self._written: dict[str, str | None] = {}
         if plan["has_packages"]:
             sys.addaudithook(self._note_file)
-        self.spoiler = self._import()
+        self.unshareable = self._import()
         touched, self._touched = self._touched, None
         self._files = {path: _content(path) for path in touched or ()}
         # Compiling an agent's patterns is often most of its import, and gives no state away.
@@ -84,8 +84,9 @@ class Preloaded:
             del sys.path_importer_cache[entry]
 
     def start(self, load: Callable[[], None], ports: list[Any] | None) -> bool:
-        """Load the agent, in a fork. False if the packages would have been imported differently
-        for this start. `ports` are the tap's host, the port that they saw, and this start's.
+        """Loads the agent in a fork, and says whether its packages are as this start needs them.
+
+        `ports` are the tap's host, the port that the packages saw, and this start's port.
         """
         env, first = dict(os.environ), self._env
         if ports:
@@ -98,9 +99,9 @@ class Preloaded:
             return False
         _apply(self._written)
         if ports and any(first.get(name) != self._env.get(name) for name in self._read):
-            from evalkit.adapters.python import tapped
+            from evalkit.adapters.python import forking
 
-            tapped.move(*ports)
+            forking.move_to_port(*ports)
         if not self._plan["has_packages"]:
             load()
             return True
@@ -172,7 +173,7 @@ def _apply(changes: Mapping[str, str | None]) -> None:
 
 
 def _place(module: object) -> str:
-    """Read so that a lazy module stays asleep. Empty for one that is built in."""
+    """Returns a module's file without waking a lazy module, or "" for one that is built in."""
     with suppress(Exception):
         about = object.__getattribute__(module, "__dict__")
         return str(about.get("__file__") or next(iter(about["__path__"])))
@@ -180,7 +181,7 @@ def _place(module: object) -> str:
 
 
 def _is_within(path: str, home: str) -> bool:
-    """A copy links to the dependencies that the project's folder holds."""
+    """Says whether a path really lies in the copy, and not behind one of its links."""
     return path.startswith(home) and os.path.realpath(path).startswith(home)
 
 

@@ -8,29 +8,112 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from evalkit.adapters.python import bytecode, copy_on_write
-from evalkit.adapters.python.checkout import Checkout
-from evalkit.adapters.python.encoding import encode
+from evalkit.adapters.python import copy_on_write
 from evalkit.adapters.python.forking import can_fork, held
-from evalkit.adapters.python.service import Service
-from evalkit.adapters.python.target import describe
+from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
+from evalkit.adapters.python.target import (
+    Agent,
+    AgentConversation,
+    Target,
+    as_record,
+    describe,
+    encode,
+    finish,
+    resolve,
+    run_check,
+)
 from evalkit.system.channel import Channel, Message
 
 if TYPE_CHECKING:
-    from evalkit.adapters.python.dependencies import Preloaded, Recorder
+    from evalkit.adapters.python.dependencies import ImportRecorder, Preloaded
     from evalkit.adapters.python.tracing import Tracer
 
+
 _OWN_OPERATIONS = ("preload", "enter", "list_imports", "fork", "move", "reap")
+
+
+class UserCode:
+    """Answers the requests that concern users' code, in a worker or in evalkit's own process."""
+
+    def __init__(self, call_tool: Callable[[str, Any], Any]) -> None:
+        self._call_tool = call_tool
+        self._target: Target | None = None
+        self._agent: Agent | None = None
+        self._conversation: AgentConversation | None = None
+        self._work: set[object] = set()
+
+    def load(self, request: Message) -> Message:
+        sys.path[:0] = request["path"]
+        if request["target"]:
+            self._target = Target(resolve(request["target"]))
+        return {}
+
+    def turn(self, request: Message) -> Message:
+        if "conversation" in request:
+            assert self._target is not None
+            self._agent = None
+            self._agent = Agent(self._target, self._conversation_of(request))
+        agent = self._agent
+        assert agent is not None
+        if "previous" in request:
+            agent.conversation.history.append(as_record(request["previous"]))
+        return {"reply": agent.answer(request["input"]), "needs_closing": agent.needs_closing}
+
+    def close(self, request: Message) -> Message:
+        agent, self._agent = self._agent, None
+        if agent:
+            agent.close()
+        return {}
+
+    def find_leftovers(self, request: Message) -> Message:
+        """Says whether work is going on that was not there when this was last asked."""
+        from evalkit.adapters.python.forking import background_work
+
+        earlier, self._work = self._work, background_work()
+        return {"found": not self._work <= earlier}
+
+    def check(self, request: Message) -> Message:
+        resolve(request["function"])  # imported from the original, before the folder changes
+        os.chdir(request["folder"])
+        return run_check(request["function"], request["turn"])
+
+    def find(self, request: Message) -> Message:
+        resolve(request["function"])
+        return {}
+
+    def hook(self, request: Message) -> Message:
+        conversation, function = self._conversation_of(request), resolve(request["function"])
+        earlier, conversation.history = (
+            conversation.history,
+            list(map(as_record, request["history"])),
+        )
+        try:
+            if request["hook"] == "teardown":
+                self.close(request)  # the agent lets go of what teardown takes away
+        finally:
+            try:
+                result = finish(function(conversation))
+            finally:
+                conversation.history = earlier
+        return {"result": result if request["hook"] == "observe" else None}
+
+    def _conversation_of(self, request: Message) -> AgentConversation:
+        """Returns the conversation, which the hooks and the agent share with its memory."""
+        known, name = self._conversation, request["conversation"]
+        if known is None or known.id != name:
+            known = self._conversation = AgentConversation(name, request["given"], self._call_tool)
+        return known
 
 
 class Host:
     def __init__(self, channel_fd: int) -> None:
         self._channel = Channel(channel_fd, _leave)
-        self._service = Service(self._call_tool)
+        self._user_code = UserCode(self._call_tool)
         self._pid = os.getpid()
-        self._recorder: Recorder | None = None
+        self._recorder: ImportRecorder | None = None
         self._preloaded: Preloaded | None = None
         self._tracer: Tracer | None = None
 
@@ -39,7 +122,7 @@ class Host:
             request = self._channel.receive()
             try:
                 operation = request["op"]
-                owner = self if operation in _OWN_OPERATIONS else self._service
+                owner = self if operation in _OWN_OPERATIONS else self._user_code
                 answer = encode(getattr(owner, operation)(request))
             except _Forked:
                 continue
@@ -52,16 +135,16 @@ class Host:
             self._channel.send(answer)
 
     def preload(self, request: Message) -> Message:
-        """Enter the project, and import what every fork will need."""
+        """Enters the project, and imports what every fork will need."""
         from evalkit.adapters.python.dependencies import Preloaded
 
         self._enter_folder(request)
         self._preloaded = Preloaded(request["plan"], request["home"])
         gc.freeze()  # or each fork's first collection would copy all that memory
-        return {"spoiler": self._preloaded.spoiler}
+        return {"unshareable": self._preloaded.unshareable}
 
     def enter(self, request: Message) -> Message:
-        """Become the project's process: its folder, its environment and its agent."""
+        """Becomes the project's process, with its folder, its environment and its agent."""
         held_before = held()
         if self._preloaded:
             _become(request)
@@ -69,9 +152,9 @@ class Host:
             return {"can_fork": is_current and can_fork(held_before), "is_outdated": not is_current}
         self._enter_folder(request)
         if request.get("home"):
-            from evalkit.adapters.python.dependencies import Recorder
+            from evalkit.adapters.python.dependencies import ImportRecorder
 
-            self._recorder = Recorder(request["home"])
+            self._recorder = ImportRecorder(request["home"])
         self._load(request)
         if self._recorder:
             self._recorder.note_loaded()
@@ -83,7 +166,7 @@ class Host:
 
     def _enter_folder(self, request: Message) -> None:
         _become(request)
-        Checkout(request["root"]).enter()
+        CheckoutFinder(request["root"]).enter()
         copy_on_write.watch()
         sys.path[:0] = request["path"]
 
@@ -92,7 +175,7 @@ class Host:
             from evalkit.adapters.python.tracing import Tracer
 
             self._tracer = Tracer(*request["trace"])
-        self._service.load({**request, "path": []})
+        self._user_code.load({**request, "path": []})
         if self._tracer:
             self._tracer.pause()
 
@@ -120,9 +203,9 @@ class Host:
         raise _Forked
 
     def move(self, request: Message) -> Message:
-        from evalkit.adapters.python import tapped
+        from evalkit.adapters.python import forking
 
-        tapped.move(*request["ports"])
+        forking.move_to_port(*request["ports"])
         return {}
 
     def reap(self, request: Message) -> Message:
@@ -137,7 +220,7 @@ def _leave() -> NoReturn:
 
 
 class _Forked(BaseException):
-    """The new child has nothing to answer: its parent does."""
+    """Raised in a new fork, which has nothing to answer: its parent does."""
 
 
 def _become(request: Message) -> None:
@@ -148,5 +231,5 @@ def _become(request: Message) -> None:
 
 
 def main(channel_fd: int) -> NoReturn:
-    bytecode.check_by_content()
+    check_by_content()
     Host(channel_fd).serve()

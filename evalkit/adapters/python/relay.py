@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
-from evalkit.adapters.base import AdapterSpec
-from evalkit.adapters.python.target import Agent, Conversation, Target
-from evalkit.model.errors import Refused
+from evalkit.adapters.python.target import Agent, AgentConversation, Target
+from evalkit.adapters.registry import AdapterSpec
+from evalkit.core.errors import Refused
 from evalkit.suite.config import Project
 from evalkit.system.threads import Executor
 
@@ -25,7 +25,10 @@ _served: contextvars.ContextVar[tuple[Target, float, str]] = contextvars.Context
 
 
 def spec_for(agent: Callable[..., Any], project: Project) -> AdapterSpec:
-    """It keeps the configured `path`, from which `python` assertions are imported."""
+    """Returns an adapter for the callable.
+
+    It keeps the `path` that `python` assertions come from.
+    """
     paths = (table.get("path", []) for table in _python_adapters(project))
     folders = [folder for path in paths for folder in (path if isinstance(path, list) else [path])]
     name = getattr(agent, "__name__", type(agent).__name__)
@@ -53,7 +56,7 @@ def serving(agent: Callable[..., Any], timeout: float) -> Iterator[None]:
 class Relay:
     """The adapter's target: one conversation with the callable that is being served."""
 
-    def __init__(self, conversation: Conversation) -> None:
+    def __init__(self, conversation: AgentConversation) -> None:
         target, self._timeout, folder = _served.get()
         os.chdir(folder)  # the callable was written for its caller's folder, not for the root
         self._conversation, self._is_abandoned = conversation, False
@@ -92,7 +95,7 @@ class Relay:
 class _AwaitingAgent(Agent):
     """Awaits on its own thread's loop, where a coroutine that is too slow is cancelled."""
 
-    def __init__(self, target: Target, conversation: Conversation, timeout: float) -> None:
+    def __init__(self, target: Target, conversation: AgentConversation, timeout: float) -> None:
         self._timeout = timeout
         super().__init__(target, conversation)
 
@@ -110,7 +113,7 @@ class _AwaitingAgent(Agent):
 
 
 class _PerThread(threading.local):
-    """A caller's thread has an `executor`, whose thread has a `loop`.
+    """Holds a caller's `executor`, and that executor's `loop`.
 
     Both outlive a run, since async clients stay bound to the first loop that they ran on.
     """

@@ -2,23 +2,70 @@
 
 from __future__ import annotations
 
+import binascii
 import importlib
 import inspect
+import json
+import math
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
+from enum import Enum
+from inspect import Parameter
 from typing import Any, Dict
 
-from evalkit.adapters.python.parameters import conversation_parameter
+from evalkit.core.limits import MAX_DEPTH
+
+_NAMES = ("conversation", "conv", "convo")
+_OTHER_THINGS = ("id", "history", "messages")
+_DATA = r"(?i)(typing\.)?(optional\[|union\[)?(typing\.)?(str|int|float|bool|list|dict|sequence)\b"
 
 _OWN_FOLDER = os.path.dirname(__file__)
 PACKAGE = os.path.dirname(os.path.dirname(_OWN_FOLDER)) + os.sep
 _NOT_THE_USERS = (_OWN_FOLDER, PACKAGE + "system", "<", os.path.dirname(inspect.__file__))
 _SHOWN_FRAMES = 3
 _run: Any = None
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-class Record(Dict[str, Any]):
+def conversation_parameter(function: Any, inputs: int) -> Parameter | None:
+    """Finds the parameter through which a target asks for the conversation.
+
+    It is the required one after the first `inputs`, or else one with the conversation's name.
+    """
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[inputs:]
+    except ValueError:
+        return None
+    for place, each in enumerate(parameters):
+        is_next = place == 0 and each.kind <= Parameter.POSITIONAL_OR_KEYWORD
+        name, is_required = each.name.strip("_").lower(), each.default is each.empty
+        if name in _NAMES and (is_required or not _is_data(each)):
+            if is_next:
+                return each.replace(kind=Parameter.POSITIONAL_ONLY)
+            if each.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
+                return each
+        elif is_next and is_required:
+            if _is_data(each) or name.rpartition("_")[2] in _OTHER_THINGS:
+                raise TypeError(
+                    f"the target requires `{each}`, which evalkit cannot give; give it a default, "
+                    "or take `conversation`, which has the id, given and history"
+                )
+            return each.replace(kind=Parameter.POSITIONAL_ONLY)
+    return None
+
+
+def _is_data(parameter: Parameter) -> bool:
+    """Says whether a parameter's default or annotation shows that it holds plain data."""
+    annotation = parameter.annotation
+    written = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    has_data = isinstance(parameter.default, (str, int, float, list, tuple, dict))
+    return has_data or re.match(_DATA, written) is not None
+
+
+class TurnRecord(Dict[str, Any]):
     """A mapping whose keys are attributes too."""
 
     def __getattr__(self, name: str) -> Any:
@@ -27,17 +74,17 @@ class Record(Dict[str, Any]):
         return self[name]
 
 
-class Conversation:
+class AgentConversation:
     """What an agent may know of the conversation that it is in."""
 
     def __init__(self, id: str, given: Any, call_tool: Callable[[str, Any], Any]) -> None:
         self.id, self.given = id, given
-        self.history: list[Record] = []
+        self.history: list[TurnRecord] = []
         self.memory: dict[str, Any] = {}
         self._call_tool = call_tool
 
     def call_tool(self, name: str, args: Any = None) -> Any:
-        """The stub's answer, as {"status": ..., "result": ...}."""
+        """Returns the stub's answer, as {"status": ..., "result": ...}."""
         return self._call_tool(name, args)
 
 
@@ -59,7 +106,7 @@ class Target:
 class Agent:
     """One conversation with the target. A class is built once for it."""
 
-    def __init__(self, target: Target, conversation: Conversation) -> None:
+    def __init__(self, target: Target, conversation: AgentConversation) -> None:
         self.target, self.conversation = target, conversation
         self._call = target.function
         if target.is_class:
@@ -85,7 +132,7 @@ class Agent:
 
 
 def resolve(name: str) -> Any:
-    """The callable that `module:attribute` names."""
+    """Imports the callable that `module:attribute` names."""
     module_name, _, attributes = name.partition(":")
     found: Any = importlib.import_module(module_name)
     for attribute in attributes.split("."):
@@ -96,7 +143,7 @@ def resolve(name: str) -> Any:
 
 
 def run_check(name: str, turn: dict[str, Any]) -> dict[str, Any]:
-    """Ask a `python` assertion."""
+    """Calls the function of a `python` assertion."""
     function = resolve(name)
     try:
         result = finish(function(as_record(turn)))
@@ -107,18 +154,18 @@ def run_check(name: str, turn: dict[str, Any]) -> dict[str, Any]:
     return {"error": f"{name} must return True or False, but returned {result!r}"}
 
 
-def as_record(turn: dict[str, Any]) -> Record:
-    record = Record(turn)
+def as_record(turn: dict[str, Any]) -> TurnRecord:
+    record = TurnRecord(turn)
     for key in ("actions", "prompts"):
         if key in turn:
-            record[key] = [Record(item) for item in turn[key]]
+            record[key] = [TurnRecord(item) for item in turn[key]]
     if "history" in turn:
         record["history"] = [as_record(earlier) for earlier in turn["history"]]
     return record
 
 
 def finish(result: Any) -> Any:
-    """Await a result if need be, on one loop, since clients stay bound to their first."""
+    """Awaits a result if need be, always on one loop, since clients stay bound to their first."""
     global _run
     if not inspect.isawaitable(result):
         return result
@@ -136,7 +183,7 @@ def finish(result: Any) -> Any:
 
 
 def pending_tasks() -> set[Any]:
-    """They go on whenever the loop next runs."""
+    """Returns the tasks that would go on when the loop next runs."""
     if _run is None:
         return set()
     import asyncio
@@ -155,7 +202,7 @@ def _default_loop() -> Any:
 
 
 def describe(error: BaseException) -> str:
-    """The exception, and the last frames of the user's code that led to it."""
+    """Returns an exception as text, with the last frames of the user's code that led to it."""
     import traceback
 
     # Formatting with the traceback is what adds "Did you mean" to a misspelt name.
@@ -179,3 +226,52 @@ def describe(error: BaseException) -> str:
 def _short(path: str) -> str:
     root = sys.path[0] + os.sep
     return path[len(root) :] if path.startswith(root) else path
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return _to_json(_plain(value)).encode()
+    except RecursionError:
+        cause = f"the reply holds itself, or is nested over the limit of {MAX_DEPTH} levels"
+        raise ValueError(cause) from None
+
+
+def _plain(value: Any) -> Any:
+    """Turns what users' code returned into JSON data. The agent's Python may have no library."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(mode="json"))
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset, deque)):
+        return [_plain(item) for item in value]
+    return _plain(_simpler(value))
+
+
+def _simpler(value: Any) -> Any:
+    kind = type(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, (bytes, bytearray)):
+        return binascii.b2a_base64(value, newline=False).decode()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "isoformat"):
+        return value.isoformat().replace("+00:00", "Z")
+    if hasattr(value, "total_seconds"):
+        return f"PT{value.total_seconds():.15g}S"
+    if isinstance(value, (int, float)):
+        return value.real
+    if isinstance(value, (str, os.PathLike)) or kind.__module__ in ("decimal", "uuid"):
+        return "".join(value if isinstance(value, str) else str(value))
+    if hasattr(kind, "__dataclass_fields__"):
+        from dataclasses import fields
+
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    names = [each.name for each in getattr(kind, "__attrs_attrs__", ())]
+    if names := names or list(getattr(kind, "__struct_fields__", ())):
+        return {name: getattr(value, name) for name in names if not name.startswith("_")}
+    raise TypeError(f"{kind.__name__} cannot become JSON; return text or plain data")

@@ -37,7 +37,7 @@ class Tracer:
         self._is_listening = True
 
     def pause(self) -> None:
-        """Until the next report, or the fork's start: a fork of evalkit's own hides nothing."""
+        """Stops listening until the next report, so that evalkit's own fork is not noted."""
         self._is_listening = False
 
     def forked(self) -> None:

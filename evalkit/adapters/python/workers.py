@@ -6,28 +6,32 @@ so no worker inherits another's cache.
 """
 
 import atexit
+import json
 import os
 import socket
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalkit.adapters.base import CannotStart, Context, Variant
 from evalkit.adapters.environment import agent_variables
-from evalkit.adapters.python.preloading import Preloader, preloader_of
-from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.wording import clip
+from evalkit.core.errors import AgentError, AgentTimeout
+from evalkit.core.formats import digest
+from evalkit.core.wording import clip
 from evalkit.syntax.json_data import decode
 from evalkit.system import cleanup
 from evalkit.system.channel import Message
-from evalkit.system.child import Deadline, Ended, cannot_run
-from evalkit.system.own_process import OwnProcess
-from evalkit.system.pool import Pool
+from evalkit.system.processes import Deadline, Ended, OwnProcess, Pool, cannot_run
 
 if TYPE_CHECKING:
-    from evalkit.adapters.tap.lines import Line
+    from evalkit.adapters.base import TapListener
+
+
+_PRELOAD_SECONDS = 120
+_ATTEMPTS = 3
+_HOME = "<the scratch copy>"
 
 CallTool = Callable[[str, Any], Any]
 
@@ -36,16 +40,12 @@ _LONGEST_ERROR = 2000
 _HOST = "evalkit.adapters.python.host"
 
 
-class UserCodeError(AgentError):
-    """The user's code raised. Its process can be used again."""
-
-
 class Worker(OwnProcess):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._parent_lock = threading.Lock()
         self._forked_from: Worker | None = None
-        self.line: Line | None = None
+        self.listener: TapListener | None = None
 
     def ask(self, request: Message, seconds: float, call_tool: CallTool | None = None) -> Message:
         deadline = Deadline(seconds)
@@ -72,8 +72,8 @@ class Worker(OwnProcess):
 
     def stop(self) -> int | None:
         self.kill()
-        if self.line:
-            self.line.close()
+        if self.listener:
+            self.listener.close()
         with self._parent_lock:
             self.write_fd = -1  # a late request from a child's thread must not reach a reused fd
             return super().stop()
@@ -101,12 +101,106 @@ class Worker(OwnProcess):
         return None
 
 
+class Preloader:
+    """Imports an agent's dependencies once, for all its starts from one scratch copy.
+
+    One start is watched, to learn the `plan` of what it imports. A server then imports all of that
+    but the project's own code, and later starts fork from it. It never runs the agent, so it
+    carries no state.
+    """
+
+    def __init__(self, root: str, home: str) -> None:
+        self._root, self.home = root, home
+        self.plan, self.is_learning = "", False
+        self._server: Worker | None = None
+        self._agent, self._port = "", 0
+        self._lock = threading.Lock()
+        _OPEN[root] = self
+
+    def close(self) -> None:
+        self.forget()
+        _OPEN.pop(self._root, None)
+
+    def forget(self) -> None:
+        self.plan = ""
+        if server := self._server:
+            self._server = None
+            server.stop()
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """Has the agent import everything itself within the block. The copy must be unchanged."""
+        self.forget()
+        self.is_learning = True
+        try:
+            yield
+        finally:
+            self.is_learning = False
+
+    @property
+    def has_packages(self) -> bool:
+        return bool(self.plan and json.loads(self.plan)["has_packages"])
+
+    def learn(self, plans: list[Message]) -> None:
+        """Joins the plans of all workers, since a turn may import more."""
+        steps = {step["module"]: step for plan in plans for step in plan["steps"]}
+        has_packages = any(plan["has_packages"] for plan in plans)
+        plan = plans[0] | {"steps": list(steps.values()), "has_packages": has_packages}
+        self.plan = json.dumps(plan).replace(_escaped(self.home), _HOME)
+
+    def fork(self, entry: Message, agent: str, port: int, spawn: Callable[[], Worker]) -> Any:
+        """Returns a process that has the dependencies and the tap's port as they saw it, or None.
+
+        The first call starts the server, which keeps what it read of that start's files and
+        environment. `agent` tells apart the agents that a probe of the settings may start.
+        """
+        with self._lock:
+            if self.plan and not self._server:
+                self._server, self._agent, self._port = self._start(entry, spawn), agent, port
+                self.plan = self.plan if self._server else ""
+        if self._server and agent == self._agent:
+            with suppress(AgentError, OSError):
+                return self._server.fork(), self._port
+        return None
+
+    def _start(self, entry: Message, spawn: Callable[[], Worker]) -> Worker | None:
+        plan = json.loads(self.plan.replace(_HOME, _escaped(self.home)))
+        for _ in range(_ATTEMPTS):
+            server, request = spawn(), entry | {"op": "preload", "plan": plan, "home": self.home}
+            try:
+                unshareable = server.ask(request, _PRELOAD_SECONDS)["unshareable"]
+            except AgentError:
+                server.stop()
+                return None
+            if not unshareable:
+                return server
+            server.stop()
+            package = unshareable.partition(".")[0]
+            plan["steps"] = [s for s in plan["steps"] if s["module"].partition(".")[0] != package]
+        return None
+
+
+_OPEN: dict[str, Preloader] = {}
+
+
+def preloader_of(root: str) -> Preloader | None:
+    return _OPEN.get(root)
+
+
+def _escaped(text: str) -> str:
+    return json.dumps(text)[1:-1]
+
+
+class UserCodeError(AgentError):
+    """The user's code raised. Its process can be used again."""
+
+
 _fork_servers: dict[tuple[Any, ...], Worker] = {}
 _fork_server_lock = threading.Lock()
 
 
 def fork_server(variant: Variant, python: str = sys.executable) -> Worker:
-    """Call this early, and Python starts up while the cases are still loading."""
+    """Returns the process that workers fork from. Called early, it starts while the cases load."""
     env = _read_at_start(variant)
     key = (*env.items(), python)
     with _fork_server_lock:
@@ -117,7 +211,7 @@ def fork_server(variant: Variant, python: str = sys.executable) -> Worker:
 
 
 def stop_fork_servers(folder: str) -> None:
-    """Those that were started for a folder which is going: this process may live much longer."""
+    """Stops the fork servers of a folder that is being removed."""
     with _fork_server_lock:
         for key in [key for key in _fork_servers if any(folder in "".join(part) for part in key)]:
             _fork_servers.pop(key).stop()
@@ -132,7 +226,7 @@ def _spawn(env: dict[str, str], python: str) -> Worker:
 
 
 def interpreter(context: Context) -> str:
-    """Links are not followed: a virtual environment's Python is a link out of it."""
+    """Returns the agent's Python. Links are not followed, as a virtual environment's is one."""
     if context.python is None:
         return sys.executable
     name = os.path.expanduser(context.python)
@@ -140,7 +234,7 @@ def interpreter(context: Context) -> str:
 
 
 def _read_at_start(variant: Variant) -> dict[str, str]:
-    """Python reads these when it starts, so a fork server serves only those who agree on them."""
+    """Returns the variables that Python reads as it starts, on which forks must agree."""
     return {k: v for k, v in sorted((os.environ | variant.env).items()) if k.startswith("PYTHON")}
 
 
@@ -194,11 +288,11 @@ class Workers:
 
     def _fork(self) -> Worker:
         worker = self._template.fork()
-        if self._context.tap and (inherited := self._template.line):
+        if self._context.tap and (inherited := self._template.listener):
             try:
-                worker.line = self._context.tap.open_line()
-                inherited.add_fork(worker.pid, worker.line)
-                ports = (inherited.host, inherited.port, worker.line.port)
+                worker.listener = self._context.tap.listen()
+                inherited.add_fork(worker.pid, worker.listener)
+                ports = (inherited.host, inherited.port, worker.listener.port)
                 worker.ask({"op": "move", "ports": ports}, _HOUSEKEEPING_SECONDS)
             except BaseException as error:
                 _end_and_raise(worker, error)
@@ -221,39 +315,41 @@ class Workers:
                 worker = fork_server(variant, self._python).fork()
         worker = worker or _spawn(variant.env, self._python)
         try:
-            worker.line = self._open_line()
+            worker.listener = self._listen()
         except BaseException as error:
             _end_and_raise(worker, error)
-        return worker, self._load(worker, self._entry_on(worker.line))["can_fork"]
+        return worker, self._load(worker, self._entry_on(worker.listener))["can_fork"]
 
     def _enter_preloaded(self, preloader: Preloader) -> tuple[Worker, bool] | None:
-        line, env = self._open_line(), _read_at_start(self._context.variant)
-        entry, agent = self._entry_on(line), repr((self._entry, self._python, env))
-        port = line.port if line else 0
+        listener, env = self._listen(), _read_at_start(self._context.variant)
+        entry, agent = self._entry_on(listener), digest([self._entry, self._python, env])
+        port = listener.port if listener else 0
         forked = preloader.fork(entry, agent, port, lambda: _spawn(env, self._python))
         if not forked:
-            if line:
-                line.close()
+            if listener:
+                listener.close()
             return None
         worker, first_port = forked
-        worker.line = line
-        answer = self._load(worker, entry | {"ports": line and (line.host, first_port, port)})
+        worker.listener = listener
+        answer = self._load(
+            worker, entry | {"ports": listener and (listener.host, first_port, port)}
+        )
         if answer["is_outdated"]:
             worker.stop()
             return None
         return worker, answer["can_fork"]
 
-    def _open_line(self) -> "Line | None":
-        return self._context.tap.open_line() if self._context.tap else None
+    def _listen(self) -> "TapListener | None":
+        return self._context.tap.listen() if self._context.tap else None
 
-    def _entry_on(self, line: "Line | None") -> Message:
-        env = cleanup.environment(agent_variables(self._context, line=line))
+    def _entry_on(self, listener: "TapListener | None") -> Message:
+        env = cleanup.environment(agent_variables(self._context, listener=listener))
         return self._entry | {"env": env, "trace": self._context.variant.trace}
 
     def _load(self, worker: Worker, entry: Message) -> Message:
         try:
             answer = worker.ask(entry, self._context.start_timeout)
-            if worker.line:
+            if worker.listener:
                 worker.ask({"op": "find_leftovers"}, _HOUSEKEEPING_SECONDS)
         except BaseException as error:
             _end_and_raise(worker, error)
@@ -261,7 +357,10 @@ class Workers:
 
 
 class BorrowedWorker:
-    """One caller has it until `give_back`. After any error but UserCodeError, it is gone."""
+    """A worker that one caller has until `give_back`.
+
+    After any error but the user's, it is gone.
+    """
 
     def __init__(self, pool: Pool[Worker], seconds: float, call_tool: CallTool | None) -> None:
         self._pool, self._seconds, self._call_tool = pool, seconds, call_tool
@@ -278,11 +377,11 @@ class BorrowedWorker:
             _end_and_raise(self.worker, error)
 
     @property
-    def line(self) -> "Line | None":
-        return self.worker.line
+    def listener(self) -> "TapListener | None":
+        return self.worker.listener
 
     def give_back(self) -> None:
-        if self.line and not self.is_gone and self._has_leftovers():
+        if self.listener and not self.is_gone and self._has_leftovers():
             # Their requests would pass for the next trial's.
             self._pool.discard(self.worker)
         elif not self.is_gone:

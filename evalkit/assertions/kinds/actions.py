@@ -11,10 +11,9 @@ from evalkit.assertions.kind import Edits, Kind, Source
 from evalkit.assertions.kinds.data import operand_faults, read_value, value_faults
 from evalkit.assertions.values import OPERATORS
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.observation import STATUSES
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import show, unknown
+from evalkit.core.cases import Assertion
+from evalkit.core.trials import STATUSES, Mismatch
+from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
 from evalkit.syntax.nodes import Node
 
@@ -90,10 +89,10 @@ class ActionKind(Kind):
 class RequireAction(ActionKind):
     stance = "require"
     banned_by = "forbid_action"
-    has_rivals = True
+    is_grouped = True
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        return actions.require(assertion.rivals or (assertion.spec,), assertion.rank, view)
+        return actions.require(assertion.group or (assertion.spec,), assertion.rank, view)
 
 
 class ForbidAction(ActionKind):

@@ -7,10 +7,10 @@ from typing import Any
 from evalkit.assertions.kind import Edits, Kind
 from evalkit.assertions.text import excerpt
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import NotObserved
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import show, unknown
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import NotObserved
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
 
 NAME = "no-placeholders"

@@ -15,9 +15,9 @@ from evalkit.assertions.values import (
     parse_json,
 )
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, show, unknown
+from evalkit.core.cases import Assertion
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, show, unknown
 from evalkit.syntax import patterns, shapes
 from evalkit.syntax.nodes import Node
 

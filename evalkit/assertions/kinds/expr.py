@@ -7,9 +7,9 @@ from evalkit.assertions import expressions
 from evalkit.assertions.implication import conjuncts
 from evalkit.assertions.kind import Kind
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, show
+from evalkit.core.cases import Assertion
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, show
 
 
 class Expression(Kind):

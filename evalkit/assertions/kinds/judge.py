@@ -7,10 +7,10 @@ from typing import Any
 from evalkit.assertions.kind import AskingKind, Outside, Source
 from evalkit.assertions.values import parse_json
 from evalkit.assertions.view import FIELDS, View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
-from evalkit.model.trial import Mismatch
-from evalkit.model.wording import clip, show, unknown
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import Mismatch
+from evalkit.core.wording import clip, show, unknown
 from evalkit.syntax import shapes
 from evalkit.syntax.nodes import Node
 
@@ -72,7 +72,7 @@ def examples(spec: dict[str, Any]) -> list[tuple[str, bool]]:
 
 def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
     """The instructions, and the data with any images. No reply can get out of its JSON string."""
-    from evalkit.traffic import images
+    from evalkit.providers import images
 
     usual = ["input", "text", "expected"] if "expected" in view.fields else ["input", "text"]
     data = {
@@ -81,7 +81,7 @@ def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
     }
     if "history" in data:
         data["history"] = [{k: v for k, v in t.items() if k != "seconds"} for t in data["history"]]
-    data, pictures = images.set_apart(data)
+    data, pictures = images.without_images(data)
     instructions = _INSTRUCTIONS.format(rubric=spec["rubric"].strip())
     text = json.dumps(data, ensure_ascii=False)
     if not pictures:
@@ -91,9 +91,9 @@ def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
 
 def read_answer(spec: dict[str, Any], answer: str) -> Mismatch | None:
     """Only a whole answer counts: a verdict within prose may be one that the judge is quoting."""
-    from evalkit.traffic import thinking
+    from evalkit.providers.content import split_thinking
 
-    body = thinking.split(answer)[0]
+    body = split_thinking(answer)[0]
     try:
         parsed = parse_json(body, strict=False)
     except ValueError:

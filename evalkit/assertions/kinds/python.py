@@ -5,8 +5,8 @@ from typing import Any
 
 from evalkit.assertions.kind import NO_SPEC, AskingKind, Outside, Source
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion
-from evalkit.model.trial import Mismatch
+from evalkit.core.cases import Assertion
+from evalkit.core.trials import Mismatch
 from evalkit.syntax.nodes import Node
 
 FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")

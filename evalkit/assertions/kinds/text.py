@@ -7,9 +7,9 @@ from evalkit.assertions import numbers, text
 from evalkit.assertions.kind import Edits, Kind, Source
 from evalkit.assertions.text import FORMS, MATCHER_KEYS, bounds, matcher_of
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, DecimalMark
-from evalkit.model.trial import Mismatch, Verdict
-from evalkit.model.wording import count, show, unknown
+from evalkit.core.cases import Assertion, DecimalMark
+from evalkit.core.trials import Mismatch, Verdict
+from evalkit.core.wording import count, show, unknown
 from evalkit.syntax import patterns, shapes
 from evalkit.syntax.folding import fold, is_lone_dash
 from evalkit.syntax.markdown.inline import may_have_markup

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit.assertions.difference import MISSING
-from evalkit.model.wording import show
+from evalkit.core.wording import show
 
 Fields = dict[str, Any]
 Path = tuple[str | int, ...]

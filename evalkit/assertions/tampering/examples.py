@@ -9,7 +9,7 @@ from evalkit.assertions.difference import MISSING
 from evalkit.assertions.tampering.edits import Edit, Path
 from evalkit.assertions.tampering.pattern_examples import ALPHABET, pattern_examples
 from evalkit.assertions.values import OPERATORS, ORDERINGS
-from evalkit.model.wording import show
+from evalkit.core.wording import show
 
 MARK = "tampered"
 _HUGE = 10**9

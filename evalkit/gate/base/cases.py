@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from evalkit.assertions.implication import conjuncts
 from evalkit.assertions.registry import kind_named
-from evalkit.gate.base.assertions import describe, lost
+from evalkit.core.cases import Assertion, Case, Invariant
+from evalkit.core.formats import digest
+from evalkit.core.wording import count, show
 from evalkit.gate.base.checkers import Checkers
-from evalkit.gate.base.loosening import Loosening, Sides, was_and_is
-from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.digest import digest
-from evalkit.model.wording import count
+from evalkit.gate.base.sides import Loosening, Sides, was_and_is
 
 NO_PART_OF_A_PROMISE = frozenset({"id", "file", "line", "tags", "origin", "says"})
 _EXCUSES = ("allow_decoys", "allow_leak", "invariants_only")
@@ -23,8 +22,58 @@ _COMPARED_APART = frozenset({"assertions", "turns", "split", "skip", "k", "min_p
 _SPELLING = {"tools": "stubs", "model": "scripted model", "given": "`given`"}
 
 
+def lost(old: Sequence[Assertion], new: Sequence[Assertion], checkers: Checkers) -> list[Assertion]:
+    """Returns the base's assertions that none of today's implies."""
+    missing = []
+    used: set[tuple[str, str]] = set()
+    for each in old:
+        kind = kind_named(each.kind)
+        alike = [other for other in new if other.kind == each.kind]
+        if each.group:
+            # The items of one list need an action each, so they must be met by as many.
+            group = digest(each.group)
+            options = [
+                other
+                for other in alike
+                if (group, other.id) not in used and kind.implies(other.spec, each.spec)
+                if _competes(each, other)
+            ]
+            options.sort(key=lambda other: other.spec != each.spec)
+            used.update((group, other.id) for other in options[:1])
+            is_kept = bool(options)
+        else:
+            claims = [claim for other in alike for claim in kind.claims(other)]
+            is_kept = all(
+                any(kind.implies(claim, wanted) for claim in claims) for wanted in kind.claims(each)
+            )
+        if not is_kept and not (kind.loads_code and checkers.has_moved(each, alike)):
+            missing.append(each)
+    return missing
+
+
+def describe(missing: Sequence[Assertion], today: Sequence[Assertion]) -> str:
+    parts = []
+    for each in missing[:3]:
+        name = f"{each.kind}.{each.path}" if each.path else each.kind
+        now = [a.spec for a in today if (a.kind, a.path) == (each.kind, each.path)]
+        instead = f" (it has {show(now[0], 80)})" if len(now) == 1 else ""
+        parts.append(f"{name} {show(each.spec, 80)}{instead}")
+    more = f", and {len(missing) - 3} more" if len(missing) > 3 else ""
+    return f"no longer asserts {', '.join(parts)}{more}"
+
+
+def _competes(old: Assertion, new: Assertion) -> bool:
+    kind = kind_named(old.kind)
+
+    def namesakes(assertion: Assertion) -> int:
+        names = kind.action_names(old.spec)
+        return sum(kind.action_names(spec) == names for spec in assertion.group)
+
+    return namesakes(new) >= namesakes(old)
+
+
 class CaseChanges:
-    """`successors` gives the ids under which each of the base's cases goes on."""
+    """Compares the cases. `successors` gives today's ids for each of the base's cases."""
 
     def __init__(self, sides: Sides, checkers: Checkers) -> None:
         self._sides, self._checkers = sides, checkers
@@ -41,14 +90,14 @@ class CaseChanges:
     def loosenings(self) -> Iterator[Loosening]:
         sealed: dict[str, list[tuple[Case, Any]]] = defaultdict(list)
         for old in (case for case in self._sides.old.suite.cases if not case.skip):
-            if repr(self._by_id.get(old.id)) == repr(old):
+            if digest(self._by_id.get(old.id)) == digest(old):
                 self.successors[old.id] = [old.id]
                 continue
             alike = [new for new in self._by_opening[_opening(old)] if not _unlike(old, new)]
-            heirs = [new for new in alike if not _lapses(old, new)]
-            if heirs and not self._lost(old, heirs):
-                own = [new.id for new in heirs if new.id == old.id]
-                self.successors[old.id] = own or [new.id for new in heirs]
+            candidates = [new for new in alike if not _relaxations(old, new)]
+            if candidates and not self._lost(old, candidates):
+                own = [new.id for new in candidates if new.id == old.id]
+                self.successors[old.id] = own or [new.id for new in candidates]
                 continue
             self.successors[old.id] = [old.id]
             same_claims = (new for new in alike if not self._lost(old, [new]))
@@ -78,22 +127,26 @@ class CaseChanges:
             return "was removed"
         if unlike := _unlike(old, new):
             return f"has other {' and '.join(unlike)}, so it may not test what it did"
-        news = _lapses(old, new)
+        news = _relaxations(old, new)
         if missing := self._lost(old, [new]):
             news.append(describe(missing, list(new.all_assertions())))
         return "; ".join(news)
 
-    def _lost(self, old: Case, heirs: Sequence[Case]) -> list[Assertion]:
-        """What one turn must do, the whole does; what the whole must not do, no turn does."""
-        whole = [each for new in heirs for each in _of_the_whole(old, new)]
+    def _lost(self, old: Case, candidates: Sequence[Case]) -> list[Assertion]:
+        """Returns the assertions of a case that its successors no longer make.
+
+        What one turn must do, the whole conversation does; what the whole must not do, no turn
+        does.
+        """
+        whole = [each for new in candidates for each in _of_the_whole(old, new)]
         missing = lost(old.assertions, whole, self._checkers)
         for at, turn in enumerate(old.turns):
-            today = [each for new in heirs for each in new.turns[at].assertions]
+            today = [each for new in candidates for each in new.turns[at].assertions]
             today += [
                 each
-                for new in heirs
+                for new in candidates
                 for each in new.assertions
-                if len(new.turns) == 1 or _stance(each) == "forbid"
+                if len(new.turns) == 1 or _carries_over_as(each) == "forbid"
             ]
             missing += lost(turn.assertions, today, self._checkers)
         return missing
@@ -102,9 +155,9 @@ class CaseChanges:
 def loosened_invariants(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
     today = {each.id: each for each in sides.new.suite.invariants}
     for old in sides.old.suite.invariants:
-        heirs = [new for new in today.values() if not _narrowings(old, new)]
+        candidates = [new for new in today.values() if not _narrowings(old, new)]
         # Two rules that each tolerate a rate tolerate more than one that holds both.
-        groups = [[new] for new in heirs] if old.max_violation_rate else [heirs]
+        groups = [[new] for new in candidates] if old.max_violation_rate else [candidates]
         claims = ([a for new in group for a in new.assertions] for group in groups)
         if any(not lost(old.assertions, each, checkers) for each in claims):
             continue
@@ -117,7 +170,7 @@ def loosened_invariants(sides: Sides, checkers: Checkers) -> Iterator[Loosening]
 
 
 def loosened_checkers(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
-    """The files behind those `python` assertions that today's suite still makes."""
+    """Finds the changed files behind the `python` assertions that today's suite still makes."""
 
     def functions(owner: Case | Invariant) -> set[str]:
         claims = owner.all_assertions() if isinstance(owner, Case) else owner.assertions
@@ -142,7 +195,7 @@ def _opening(case: Case) -> str:
 
 
 def _unlike(old: Case, new: Case) -> list[str]:
-    """What the agent is given, and any key that is not known to be harmless. Turns may be added."""
+    """Names the keys in which the agent is given something else. Added turns are no difference."""
     pairs: list[tuple[Any, Any]] = [(old, new), *zip(old.turns, new.turns, strict=False)]
     if len(old.turns) == len(new.turns) == 1:
         pairs = [(_as_one_turn(old), _as_one_turn(new))]
@@ -151,7 +204,8 @@ def _unlike(old: Case, new: Case) -> list[str]:
         for before, after in pairs
         for name in before.__struct_fields__
         if name not in NO_PART_OF_A_PROMISE | _COMPARED_APART
-        if digest([_known(getattr(before, name))]) != digest([_known(getattr(after, name))])
+        if digest([_set_or_none(getattr(before, name))])
+        != digest([_set_or_none(getattr(after, name))])
     ]
     inputs = [digest(turn.input) for turn in old.turns]
     if inputs != [digest(turn.input) for turn in new.turns[: len(inputs) or None]]:
@@ -160,7 +214,7 @@ def _unlike(old: Case, new: Case) -> list[str]:
 
 
 def _as_one_turn(case: Case) -> Case:
-    """`input` and a list of one turn are two spellings of one thing."""
+    """Moves a single turn's keys to its case, since the two spellings mean the same."""
     (turn,) = case.turns
     return replace(
         case,
@@ -170,7 +224,7 @@ def _as_one_turn(case: Case) -> Case:
     )
 
 
-def _lapses(old: Case, new: Case) -> list[str]:
+def _relaxations(old: Case, new: Case) -> list[str]:
     news = [f"is skipped: {new.skip}"] if new.skip else []
     if new.split != old.split:
         news.append(f"moved to {new.split}")
@@ -183,18 +237,26 @@ def _lapses(old: Case, new: Case) -> list[str]:
 
 
 def _of_the_whole(old: Case, new: Case) -> Iterator[Assertion]:
-    """Those of `new` that speak for all of `old`'s conversation."""
+    """Yields the assertions of `new` that speak for all of `old`'s conversation."""
     for each in new.assertions:
-        if len(new.turns) == len(old.turns) or _stance(each) == "forbid":
+        if len(new.turns) == len(old.turns) or _carries_over_as(each) == "forbid":
             yield each
     for turn in new.turns[: len(old.turns)]:
-        yield from (a for a in turn.assertions if len(old.turns) == 1 or _stance(a) == "require")
+        yield from (
+            a for a in turn.assertions if len(old.turns) == 1 or _carries_over_as(a) == "require"
+        )
 
 
-def _stance(assertion: Assertion) -> str:
-    """None for one that counts, or that matches a whole text."""
-    is_about_a_part = not any(f"'{key}'" in repr(assertion.spec) for key in ("times", "equals"))
+def _carries_over_as(assertion: Assertion) -> str:
+    """Returns "require" or "forbid", or nothing if the assertion uses `times` or `equals`."""
+    is_about_a_part = _keys_in(assertion.spec).isdisjoint(("times", "equals"))
     return kind_named(assertion.kind).stance if is_about_a_part else ""
+
+
+def _keys_in(spec: Any) -> set[str]:
+    if isinstance(spec, dict):
+        return {*spec, *_keys_in(list(spec.values()))}
+    return {key for item in spec for key in _keys_in(item)} if isinstance(spec, list) else set()
 
 
 def _narrowings(old: Invariant, new: Invariant) -> list[str]:
@@ -220,13 +282,15 @@ def _narrowings(old: Invariant, new: Invariant) -> list[str]:
 
 
 def _facts(owner: Case | Invariant) -> list[Any]:
-    """They stay the same when it moves."""
+    """Returns what a waiver is bound to, which stays the same when a case moves."""
     fields = (name for name in owner.__struct_fields__ if name not in NO_PART_OF_A_PROMISE)
     rest = {
-        name: _known(getattr(owner, name)) for name in fields if name not in ("assertions", "turns")
+        name: _set_or_none(getattr(owner, name))
+        for name in fields
+        if name not in ("assertions", "turns")
     }
     return [owner.content_digest(), rest]
 
 
-def _known(value: Any) -> Any:
+def _set_or_none(value: Any) -> Any:
     return None if value is msgspec.UNSET else value

@@ -4,9 +4,9 @@ import ast
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from evalkit.gate.base.loosening import Side, Sides
-from evalkit.model.case import Assertion
-from evalkit.model.digest import digest
+from evalkit.core.cases import Assertion
+from evalkit.core.formats import digest
+from evalkit.gate.base.sides import Side, Sides
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LONGEST_NAME = 200
@@ -59,7 +59,7 @@ class Checkers:
         """With the project's modules that they import, and the files that they name."""
         for name in files:
             yield name
-            tree = _parsed(name, self._old.content(name))
+            tree = _normalised_tree(name, self._old.content(name))
             for found in self._mentioned(name, tree) if tree else ():
                 if found and found not in files and found not in self._agent:
                     files.append(found)
@@ -104,7 +104,7 @@ def _keeps(name: str, old: bytes | None, new: bytes | None) -> bool:
     """Python may be reformatted, and may gain definitions that its old code does not use."""
     if old == new:
         return True
-    before, after = _parsed(name, old), _parsed(name, new)
+    before, after = _normalised_tree(name, old), _normalised_tree(name, new)
     if not before or not after:
         return False
     waiting = [ast.dump(statement) for statement in before.body]
@@ -137,11 +137,11 @@ def _bound(statement: ast.stmt) -> set[str] | None:
 
 
 def _meaning(name: str, content: bytes | None) -> str | None:
-    tree = _parsed(name, content)
+    tree = _normalised_tree(name, content)
     return ast.unparse(tree) if tree else (content and content.decode(errors="replace")) or None
 
 
-def _parsed(name: str, content: bytes | None) -> ast.Module | None:
+def _normalised_tree(name: str, content: bytes | None) -> ast.Module | None:
     """Without docstrings, and with one name to each import."""
     if content is None or not name.endswith(".py"):
         return None

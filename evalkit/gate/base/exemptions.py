@@ -1,27 +1,29 @@
-"""Compares what is let off: debts, known failures, documents, example marks and pragmas."""
+"""Finds new exemptions: adopted debts, known failures, unchecked documents, pragmas and tapes."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from evalkit.adapters.tap.tape_files import read_tape
+from evalkit.checks import ratchet
+from evalkit.core.wording import clip, count, listed
 from evalkit.evidence.checking import check_documents
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.tree import Tree
-from evalkit.gate.base.loosening import Loosening, Side, Sides
 from evalkit.gate.base.settings import at_setting
-from evalkit.model import taping
-from evalkit.model.wording import clip, count, listed
-from evalkit.repo_checks import ratchet
+from evalkit.gate.base.sides import Loosening, Side, Sides
 from evalkit.store import baseline
 from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.tapes.files import TapedCall, TapedResponse, read_tape
+from evalkit.tapes.matching import Matcher
+from evalkit.tapes.modes import SUFFIX
 
 _PRAGMA = b"no mutate"
 _ALIKE = 0.7
 
 
 def adopted_debts(sides: Sides) -> Iterator[Loosening]:
-    """A debt may move to another file with the text that holds it."""
+    """Finds newly adopted debts. One may move to another file with the text that holds it."""
     old, new = (ratchet.Ratchet(side.project).debts for side in (sides.old, sides.new))
     for kind, owed in new.items():
         before = Counter(content for _, content in old.get(kind, Counter()).elements())
@@ -32,20 +34,20 @@ def adopted_debts(sides: Sides) -> Iterator[Loosening]:
 
 
 def known_failures(sides: Sides, successors: dict[str, list[str]]) -> Iterator[Loosening]:
-    """Cases that the base's baseline held to passing, and today's does not."""
+    """Finds the cases that had to pass in the base's baseline, and need not in today's."""
     old, new = (baseline.load_baseline(side.project) for side in (sides.old, sides.new))
     if old is None:
         return
     today = {case.id: case for case in sides.new.suite.cases if not case.skip}
     file, sealed = _report(sides.new, baseline.FILE), []
     for case in sides.old.suite.cases:
-        heirs = [today[name] for name in successors.get(case.id, ()) if name in today]
-        heirs = [heir for heir in heirs if heir.split == case.split]
-        if not heirs or old.verdict_on(case) != "pass":
+        candidates = [today[name] for name in successors.get(case.id, ()) if name in today]
+        candidates = [successor for successor in candidates if successor.split == case.split]
+        if not candidates or old.verdict_on(case) != "pass":
             continue
-        verdicts = [new and new.verdict_on(heir) for heir in heirs]
+        verdicts = [new and new.verdict_on(successor) for successor in candidates]
         # A case that was only renamed is reported by the baseline check, until it is taken again.
-        is_renamed = all(heir.id != case.id for heir in heirs) and not any(verdicts)
+        is_renamed = all(successor.id != case.id for successor in candidates) and not any(verdicts)
         if "pass" in verdicts or (is_renamed and new and new.verdict_on(case) == "pass"):
             continue
         if case.split == "holdout":
@@ -78,7 +80,10 @@ def unchecked_documents(sides: Sides) -> Iterator[Loosening]:
 
 
 def pragmas(sides: Sides) -> Iterator[Loosening]:
-    """One that moves with its line, or whose line is edited a little, is not new."""
+    """Finds new `no mutate` pragmas.
+
+    One that moves, or whose line is edited a little, is not new.
+    """
 
     def lines(side: Side) -> Iterator[tuple[str, int, str]]:
         for name in (name for name in sides.changed if name in side.sources):
@@ -106,25 +111,36 @@ def pragmas(sides: Sides) -> Iterator[Loosening]:
 
 
 def rewritten_tapes(sides: Sides) -> Iterator[Loosening]:
-    """A changed agent asks something new. The same question with a new answer is a new model."""
-    old, new = sides.old.project.root, sides.new.project.root
-    tapes = [name for name in sides.changed if name.endswith(taping.SUFFIX)]
+    """Finds tapes on which the same request has a new answer, as if from another model."""
+    tapes = [name for name in sides.changed if name.endswith(SUFFIX)]
     changes = {}
     for name in tapes if sides.new.config.gate.tape == "replay" else ():
-        before, after = (
-            [(each.place, call) for each in read_tape(root / name) for call in each.calls]
-            for root in (old, new)
-        )
-        asked = [(place, call.request) for place, call in before]
-        if answers := [c for at, c in after if (at, c) not in before and (at, c.request) in asked]:
+        before: dict[str, list[TapedResponse]] = defaultdict(list)
+        for request, call in _taped_calls(sides.old, name, sides):
+            before[request].append(call.response)
+        if answers := [
+            call
+            for request, call in _taped_calls(sides.new, name, sides)
+            if request in before and call.response not in before[request]
+        ]:
             changes[name] = answers
     if changes:
         says = f"the model's recorded answers to unchanged requests differ in {listed(changes, 5)}"
         yield Loosening("tapes", says, changes, next(iter(changes)))
 
 
+def _taped_calls(side: Side, name: str, sides: Sides) -> Iterator[tuple[str, TapedCall]]:
+    """Yields a tape's calls, each with a key that is the same for requests that would match."""
+    for trial in read_tape(side.project.root / name):
+        tap = sides.new.config.adapters.get(trial.adapter, {}).get("tap")
+        matcher = Matcher(tap.get("ignore", ()) if isinstance(tap, dict) else ())
+        for call in (call for call in trial.calls if not call.was_filtered):
+            leaves = list(matcher.leaves(call.request.body).items())
+            yield json.dumps([trial.place, call.request.to, leaves]), call
+
+
 def _example_marks(sides: Sides, old: list[str], new: set[str]) -> Iterator[Loosening]:
-    """A new mark, or any exemption of what was checked before. A new code block is neither."""
+    """Finds citations that are newly marked as examples, or exempt though once checked."""
     before, after = (
         check_documents(side.project, Tree(root := side.project.root), [root / n for n in names])
         for side, names in ((sides.old, old), (sides.new, sorted(new)))

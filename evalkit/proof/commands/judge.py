@@ -8,21 +8,20 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.cluster.checkout import code_files
-from evalkit.model import secrets
-from evalkit.model.check import CheckResult, Finding
-from evalkit.model.confirmation import Sighting, Suspect, until_one_is_worse
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import clip, show
+from evalkit.checks.command import Attempt, CommandCheck, JunitTest
+from evalkit.checks.pattern import by_line
+from evalkit.core import secrets
+from evalkit.core.confirmation import ShowsSymptom, Suspect, until_one_is_worse
+from evalkit.core.errors import CannotCheck
+from evalkit.core.results import CheckResult, Finding
+from evalkit.core.wording import clip, show
+from evalkit.holdout.seal import screened
 from evalkit.proof.commands import printed
 from evalkit.proof.findings import GATE_PREFIX, Witness
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.command import Attempt, CommandCheck
-from evalkit.repo_checks.junit import Test
-from evalkit.repo_checks.pattern import by_line
-from evalkit.repo_checks.screening import screened
 from evalkit.runner.execute import NotStarted
+from evalkit.suite.files import code_files
 from evalkit.syntax import patterns
 
 UNREAD = (
@@ -86,7 +85,7 @@ class Judge:
         if first.outcome != "failed":
             return first
 
-        def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
+        def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, ShowsSymptom]]:
             fault, runs = patch if with_fault else Patch(), range(sizes[self.label])
             rulings = [self._once(sandbox, fault, output) for _ in runs]
             self._is_steady &= with_fault or all(each.outcome == "green" for each in rulings)
@@ -159,7 +158,7 @@ class Judge:
         if not printed.shows(failure, words, self._green):
             raise CannotCheck(f"it printed no failure that matches {show(failure)}")
 
-    def _has_failed(self, test: Test, code: set[str], output: str) -> bool:
+    def _has_failed(self, test: JunitTest, code: set[str], output: str) -> bool:
         words = printed.own_words(test.text, code)
         if test.outcome == "error" or printed.load_error(words, ""):
             return False
@@ -176,6 +175,6 @@ class Judge:
         return screened(result, self._session.suite).output
 
 
-def _sighting(ruling: Ruling) -> Sighting:
+def _sighting(ruling: Ruling) -> ShowsSymptom:
     could_tell = ruling.outcome in ("green", "failed")
     return lambda name: name in ruling.failed if could_tell else None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 
-from evalkit.repo_checks.pattern import by_line
+from evalkit.checks.pattern import by_line
 from evalkit.syntax import patterns
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")

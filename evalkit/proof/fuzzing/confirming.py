@@ -9,11 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
-from evalkit.model.errors import OutOfCalls
-from evalkit.model.trial import AGENT, Failure, Trial
+from evalkit.core.errors import OutOfCalls
+from evalkit.core.trials import AGENT, Failure, Trial
 from evalkit.proof.fuzzing.scripts import Script
 from evalkit.proof.fuzzing.space import Space
-from evalkit.runner.execute import Job, RunTrial, execute
+from evalkit.runner.execute import RunTrial, execute
+from evalkit.runner.job import Job
 
 MOST_SHRINKS = 3000
 _HITS_TO_MEASURE = 10

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from evalkit.assertions.tampering.edits import places
-from evalkit.model.case import Case, Turn
-from evalkit.model.observation import Observation
-from evalkit.model.trial import Trial
-from evalkit.model.wording import as_text
+from evalkit.core.cases import Case, Turn
+from evalkit.core.trials import Observation, Trial
+from evalkit.core.wording import as_text
 from evalkit.proof.fuzzing.generating import examples_of, one_of
 from evalkit.proof.fuzzing.scripts import Script, Stock
 from evalkit.proof.fuzzing.shrinking import Attempt, shrink

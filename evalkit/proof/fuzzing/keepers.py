@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evalkit.model.run import Fingerprints
+from evalkit.core.results import Fingerprints
 
 REPORT_FILE = "fuzz.json"
 

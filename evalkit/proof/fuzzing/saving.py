@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.model.case import Invariant, Turn
-from evalkit.model.confirmation import trials_to_show
+from evalkit.core.cases import Invariant, Turn
+from evalkit.core.confirmation import trials_to_show
 from evalkit.proof.fuzzing.confirming import Catch
-from evalkit.store.found_cases import still_answers, written_stubs
-from evalkit.suite.scripts import as_written
+from evalkit.store.saved_cases import still_answers, written_stubs
+from evalkit.suite.cases import as_written
 
 _FEWEST_TRIALS, _MOST_TRIALS = 5, 300
 

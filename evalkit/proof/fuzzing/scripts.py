@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.model.case import ANY_TOOL, Case, Stub, Stubs, Turn
-from evalkit.model.digest import digest
-from evalkit.model.observation import Status
+from evalkit.core.cases import ANY_TOOL, Case, Stub, Stubs, Turn
+from evalkit.core.formats import digest
+from evalkit.core.trials import Status
 
 T = TypeVar("T")
 _FAILURES: tuple[Status, ...] = ("error", "unknown")

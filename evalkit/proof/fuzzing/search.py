@@ -7,15 +7,12 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.registry import is_live
 from evalkit.assertions.registry import judged
-from evalkit.model.digest import digest
-from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.reasons import Concluded, Reason
-from evalkit.model.results import InvariantResult, Tallies
-from evalkit.model.run import Fingerprints
-from evalkit.model.taping import Taping
-from evalkit.model.trial import Failure, Trial
+from evalkit.core.errors import OutOfCalls, Refused
+from evalkit.core.formats import digest
+from evalkit.core.reasons import Concluded, Reason
+from evalkit.core.results import Fingerprints, InvariantResult, Tallies
+from evalkit.core.trials import Failure, Trial
 from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
 from evalkit.proof.fuzzing.drawing import InputSpace
 from evalkit.proof.fuzzing.generating import hypothesis_away_from_home
@@ -27,8 +24,9 @@ from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, trial_runner
 from evalkit.runner.job import Job
-from evalkit.store.planning import fingerprints
+from evalkit.runs.plans import fingerprints
 from evalkit.system.threads import map_unordered
+from evalkit.tapes.modes import Taping
 
 _FRUITLESS_BATCHES = 5
 _PURSUITS_OF_A_KIND = 3
@@ -107,9 +105,9 @@ def _job_of(session: ProofSession, bounds: Bounds) -> Job:
             advice = "play the model with --model, or pay for it with --tape off"
             raise Refused(f"no tape holds the conversations that fuzzing makes up; {advice}")
         return job
-    if not adapter.settings.get("tap"):
+    if not adapter.has_tap:
         message = f"--model needs a tap to play the model; set tap = true on adapter {adapter.name}"
-        raise Refused.at(adapter.file, adapter.line, message)
+        raise Refused([adapter.problem(message)])
     # A replay lets nothing go upstream, not even while the agent is imported.
     return replace(
         job,
@@ -125,9 +123,9 @@ def _refuse_unfit(session: ProofSession) -> None:
     if not session.suite.invariants:
         message = f"fuzzing checks invariants, and there are none under {project.config.cases}/"
         raise Refused([project.file.problem(("cases",), message)])
-    if not is_live(adapter.type):
+    if not adapter.kind.is_live:
         message = "recordings cannot answer a new conversation; fuzz through a live adapter"
-        raise Refused.at(adapter.file, adapter.line, message)
+        raise Refused([adapter.problem(message)])
     if not any(case.turns for case in session.cases):
         raise Refused("fuzzing draws on the inputs of dev cases, and there are none")
     session.refuse_real_effects("fuzzed conversations")

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Turn
+from evalkit.core.cases import Turn
 from evalkit.proof.fuzzing.scripts import Script, Stock, distinct
 
 Attempt = Callable[[Script], Script | None]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from evalkit.model.trial import Trial
+from evalkit.core.trials import Trial
 from evalkit.proof.fuzzing.scripts import Script
 from evalkit.proof.fuzzing.shrinking import Attempt
 from evalkit.runner.execute import RunTrial

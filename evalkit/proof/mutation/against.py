@@ -7,19 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec
-from evalkit.model.errors import Refused
-from evalkit.model.wording import show, unknown
+from evalkit.checks.base import custom_checks
+from evalkit.checks.command import CommandCheck
+from evalkit.core.errors import Refused
+from evalkit.core.wording import show, unknown
 from evalkit.proof.commands.copies import Copies
 from evalkit.proof.commands.judge import UNREAD, Judge, Ruling
 from evalkit.proof.findings import GATE_PREFIX, LeftOut, Mutant, MutantResult
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.command import CommandCheck
-from evalkit.repo_checks.registry import custom_checks
 from evalkit.suite.config import Project
-
-NO_AGENT = AdapterSpec("none", "decoy")
 
 
 def judging_checks(project: Project) -> list[CommandCheck]:

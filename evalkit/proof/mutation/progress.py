@@ -5,9 +5,8 @@ from contextlib import closing
 
 from msgspec.structs import asdict
 
-from evalkit.cluster.checkout import code_files
-from evalkit.model.digest import digest
-from evalkit.model.run import Fingerprints
+from evalkit.core.formats import digest
+from evalkit.core.results import Fingerprints
 from evalkit.proof.findings import Mutant, MutantResult
 from evalkit.proof.mutation.against import JudgingChecks
 from evalkit.proof.mutation.quick import Depth
@@ -15,7 +14,7 @@ from evalkit.proof.mutation.running import run_mutants
 from evalkit.proof.session import ProofSession
 from evalkit.store.journal import Journal
 from evalkit.suite.config import ProofSettings
-from evalkit.suite.files import files_digest
+from evalkit.suite.files import code_files, files_digest
 
 _JOURNALS = "mutating"
 

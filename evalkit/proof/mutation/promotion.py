@@ -1,17 +1,17 @@
 """Writes a mutant out as a probe, so that it is tried on every run from then on."""
 
-from evalkit.model.errors import Refused
-from evalkit.model.reasons import Reason
-from evalkit.model.wording import clip, unknown
+from evalkit.core.errors import Refused
+from evalkit.core.formats import FORMAT
+from evalkit.core.reasons import Reason
+from evalkit.core.wording import clip, unknown
 from evalkit.proof.findings import GATE_PREFIX, Mutant, MutantResult
 from evalkit.proof.mutation.against import JudgingChecks
 from evalkit.proof.mutation.report import available_mutants
 from evalkit.proof.mutation.running import run_mutant
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.session import ProofSession
-from evalkit.store.files import FORMAT
 from evalkit.syntax.yaml_writing import yaml_block
-from evalkit.system.writing import write_whole
+from evalkit.system.files import write_whole
 
 _CASES_NAMED = 3
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from evalkit.model.trial import Trial
+from evalkit.core.trials import Trial
 from evalkit.proof.findings import Mutant
 from evalkit.proof.mutation.reach import Guide, Reach, trace_reach
 from evalkit.proof.sandbox.experiment import Effect, Experimenter
@@ -47,7 +47,7 @@ class MutantTrier:
         sandbox, control = experimenter.sandbox, experimenter.control
         reach, self._control = shortcut.reach, control
         self._guide = Guide(reach, control, sandbox.project.root) if reach else None
-        stays_up = reach and reach.stands_alone and not sandbox.job.adapter.settings.get("tap")
+        stays_up = reach and reach.stands_alone and not sandbox.job.adapter.has_tap
         self._unchanged = UnchangedAgent(sandbox) if stays_up else None
 
     def close(self) -> None:

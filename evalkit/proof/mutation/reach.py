@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.assertions.registry import rests_on_observation
-from evalkit.model.case import Case
+from evalkit.core.cases import Case
 from evalkit.proof.findings import Mutant
 from evalkit.proof.sandbox.changes import changes_in
 from evalkit.proof.sandbox.control import Control

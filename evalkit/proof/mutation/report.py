@@ -6,13 +6,12 @@ from typing import Literal, get_args
 
 from msgspec import Struct, field
 
-from evalkit.adapters.registry import is_live
-from evalkit.model.case import Invariant
-from evalkit.model.digest import digest
-from evalkit.model.errors import OutOfCalls, Refused
-from evalkit.model.reasons import Concluded, Reason
-from evalkit.model.run import Fingerprints, Shard
-from evalkit.model.wording import listed
+from evalkit.core.cases import Invariant
+from evalkit.core.errors import OutOfCalls, Refused
+from evalkit.core.formats import digest
+from evalkit.core.reasons import Concluded, Reason
+from evalkit.core.results import Fingerprints, Shard
+from evalkit.core.wording import listed
 from evalkit.proof.diffs import edit_diff
 from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
 from evalkit.proof.ledger import Ledger
@@ -22,11 +21,11 @@ from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
-from evalkit.store.files import require_room
-from evalkit.store.planning import fingerprints
-from evalkit.store.shards import describe_shard, is_in_shard
+from evalkit.runs.plans import fingerprints
+from evalkit.runs.shards import describe_shard, is_in_shard
 from evalkit.suite.config import MutationSettings
 from evalkit.suite.selection import sample
+from evalkit.system.files import require_writable
 
 REPORT_FILE = "mutation.json"
 
@@ -86,9 +85,9 @@ def available_mutants(session: ProofSession, since: str | None) -> list[Mutant]:
         raise Refused([project.file.problem(("sources",), f"there is nothing to mutate; {advice}")])
     if not project.config.mutation.has_cases:
         return find_mutants(project, since)
-    if not is_live(adapter.type):
+    if not adapter.kind.is_live:
         message = "recordings do not change when the sources do; mutate through a live adapter"
-        raise Refused.at(adapter.file, adapter.line, message)
+        raise Refused([adapter.problem(message)])
     session.refuse_real_effects("mutants")
     return find_mutants(project, since)
 
@@ -103,7 +102,7 @@ def mutate_suite(
 ) -> MutationReport:
     """The journal goes only once `store` has the report, so no fault between them loses work."""
     available = available_mutants(session, settings.since)
-    require_room(session.project, REPORT_FILE)
+    require_writable(session.project.reports / REPORT_FILE)
     if scheduler and not settings.has_cases:
         raise Refused("checks judge mutants on this machine; to spread them, use --shard")
     chosen = sample(available, settings.sample, settings.seed) if settings.sample else available

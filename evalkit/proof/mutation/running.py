@@ -10,18 +10,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
-from evalkit.cluster.batch import in_processes
-from evalkit.cluster.checkout import Checkout, moved
-from evalkit.cluster.spreading import spread
-from evalkit.model.errors import Refused
-from evalkit.model.wording import listed
+from evalkit.core.errors import Refused
+from evalkit.core.wording import listed
 from evalkit.proof.findings import Mutant, MutantOutcome, MutantResult
 from evalkit.proof.mutation.quick import Depth, MutantTrier, Shortcut, plan_shortcut
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.experiment import Experimenter
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
-from evalkit.runner.execute import Job
+from evalkit.runner.batches import in_processes
+from evalkit.runner.cluster import Checkout, in_checkout, spread
+from evalkit.runner.job import Job
 from evalkit.suite.config import Project
 
 _MUTANTS_PER_PROCESS = 8
@@ -103,7 +102,7 @@ def _work(
     checkout: Checkout | None, setup: Setup, mutants: Iterator[tuple[int, Mutant]], budget: Budget
 ) -> Generator[tuple[int, MutantResult]]:
     project = checkout.here() if checkout else setup.project
-    job = moved(setup.job, project) if checkout else setup.job
+    job = in_checkout(setup.job, project) if checkout else setup.job
     with closing(Sandbox(project, job, setup.editable, budget)) as sandbox:
         sandbox.preloader.plan = setup.control.imports
         experimenter = Experimenter(sandbox, setup.control)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Suite
-from evalkit.model.reasons import Reason
+from evalkit.core.cases import Suite
+from evalkit.core.reasons import Reason
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, score_report
-from evalkit.store.files import read_json, write_json
-from evalkit.store.shards import refuse_misfits
-from evalkit.store.stored_runs import new_run_folder
+from evalkit.runs.shards import refuse_misfits
+from evalkit.store.runs import new_run_folder
 from evalkit.suite.config import Project
+from evalkit.system.files import read_json, write_json
 
 
 def store_shard(project: Project, report: MutationReport) -> str:

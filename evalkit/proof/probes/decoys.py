@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec
-from evalkit.adapters.registry import is_live
+from evalkit.adapters.registry import AdapterSpec
 from evalkit.assertions.kind import AskingKind
 from evalkit.assertions.registry import judged, kind_named
-from evalkit.model.case import Case, Turn
-from evalkit.model.errors import OutOfCalls
-from evalkit.model.trial import Trial
+from evalkit.core.cases import Case, Turn
+from evalkit.core.errors import OutOfCalls
+from evalkit.core.trials import Trial
 from evalkit.proof.findings import Hollow, LeftOut
 from evalkit.proof.probes.parrot import parroted
 from evalkit.proof.session import ProofSession
-from evalkit.runner.execute import Job, execute
+from evalkit.runner.execute import execute
+from evalkit.runner.job import Job
 
 DECOYS = ("silent", "echo")
 
@@ -35,7 +35,7 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
     claims = (claim for case in cases for claim in case.all_assertions())
     asked = {claim.id for claim in claims if isinstance(kind_named(claim.kind), AskingKind)}
     # Python assertions are still imported from the real adapter's folders.
-    path = session.job.adapter.settings.get("path", []) if is_live(session.job.adapter.type) else []
+    path = session.job.adapter.table.get("path", []) if session.job.adapter.kind.is_live else []
     with session.watch("decoys", len(cases) * len(DECOYS)) as progress:
         for decoy in DECOYS:
             job = replace(

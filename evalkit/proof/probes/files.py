@@ -8,17 +8,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalkit.model.case import Suite
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.wording import show, unknown
+from evalkit.checks.base import Check
+from evalkit.checks.command import CommandCheck
+from evalkit.checks.pattern import regex_faults
+from evalkit.core.cases import Suite
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.wording import show, unknown
 from evalkit.proof.findings import GATE_PREFIX
-from evalkit.repo_checks.base import Check
-from evalkit.repo_checks.command import CommandCheck
-from evalkit.repo_checks.pattern import regex_faults
 from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
+from evalkit.suite.files import named_places
 from evalkit.suite.load import data_files
-from evalkit.suite.outside import named_places
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.reader import Reader
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from evalkit.adapters.registry import is_live
-from evalkit.model.check import CheckResult
-from evalkit.model.confirmation import Counts, Sighting, Suspect
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import clip, show
+from evalkit.checks.pattern import by_line
+from evalkit.core.confirmation import FailureCounts, ShowsSymptom, Suspect
+from evalkit.core.errors import CannotCheck
+from evalkit.core.results import CheckResult
+from evalkit.core.wording import clip, show
 from evalkit.proof.commands.judge import UNREAD, Judge
 from evalkit.proof.findings import GATE_PREFIX, ProbeOutcome, Witness
 from evalkit.proof.probes.files import Probe
@@ -15,7 +15,6 @@ from evalkit.proof.probes.on_tests import Judges
 from evalkit.proof.sandbox.control import control_runs
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.pattern import by_line
 from evalkit.runner.execute import NotStarted
 from evalkit.syntax import patterns
 
@@ -146,9 +145,9 @@ def _confirmed(
     """A check that calls the agent may fail by chance. To the rule, each run of it is a trial."""
     results = _runs(session, sandbox, name, patch, 1)
     if results[0].verdict != "fail" or not _may_vary(session, probe, name):
-        return results[0], Suspect(name, None, Counts(1, 1, 0, 1))
+        return results[0], Suspect(name, None, FailureCounts(1, 1, 0, 1))
 
-    def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
+    def draw(with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, ShowsSymptom]]:
         drawn = _runs(session, sandbox, name, patch if with_fault else Patch(), sizes[name])
         results.extend(drawn if with_fault else ())
         return [(name, partial(_has_failed, result)) for result in drawn]
@@ -161,7 +160,7 @@ def _confirmed(
 
 
 def _may_vary(session: ProofSession, probe: Probe, name: str) -> bool:
-    return name in probe.agent_checks and is_live(session.job.adapter.type)
+    return name in probe.agent_checks and session.job.adapter.kind.is_live
 
 
 def _runs(

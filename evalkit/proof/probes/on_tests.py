@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from evalkit.checks.base import custom_checks
+from evalkit.checks.command import CommandCheck
 from evalkit.proof.commands.judge import Judge
 from evalkit.proof.probes.files import Probe
 from evalkit.proof.session import ProofSession
-from evalkit.repo_checks.command import CommandCheck
-from evalkit.repo_checks.registry import custom_checks
 
 
 class Judges:

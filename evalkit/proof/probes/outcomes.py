@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalkit.model.wording import clip
+from evalkit.core.wording import clip
 from evalkit.proof.findings import Change, ProbeOutcome, ProbeResult, Witness
 from evalkit.proof.probes import on_checks
 from evalkit.proof.probes.files import Probe

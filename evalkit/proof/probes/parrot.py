@@ -5,9 +5,8 @@ from typing import Any
 
 from msgspec import UNSET
 
-from evalkit.model.case import Case
-from evalkit.model.observation import Status
-from evalkit.model.script import Answer
+from evalkit.core.cases import Case, ScriptedAnswer
+from evalkit.core.trials import Status
 
 
 def parroted(case: Case, status: Status) -> list[dict[str, Any]]:
@@ -30,7 +29,7 @@ def parroted(case: Case, status: Status) -> list[dict[str, Any]]:
     return replies
 
 
-def _text_of(answer: Answer) -> str:
+def _text_of(answer: ScriptedAnswer) -> str:
     if answer.json is not UNSET:
         return json.dumps(answer.json, ensure_ascii=False)
     return answer.say if answer.status == 200 else ""

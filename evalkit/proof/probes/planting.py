@@ -1,12 +1,12 @@
 """Turns a probe's edits into a patch, if they still apply."""
 
-from evalkit.model.errors import Problem
-from evalkit.model.wording import count, nearest, show
+from evalkit.core.errors import Problem
+from evalkit.core.wording import count, nearest, show
+from evalkit.holdout.seal import is_sealed
 from evalkit.proof.diffs import edit_diff
 from evalkit.proof.probes.files import Edit, Probe
 from evalkit.proof.sandbox.sandbox import Patch
 from evalkit.suite.config import Project
-from evalkit.suite.sealed_files import is_sealed
 
 
 class Stale(Exception):

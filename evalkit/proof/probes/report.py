@@ -7,10 +7,10 @@ from contextlib import closing
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.registry import settings_of
-from evalkit.model.errors import OutOfCalls
-from evalkit.model.reasons import Concluded, Reason
-from evalkit.model.run import Fingerprints
+from evalkit.checks.ratchet import Ratchet
+from evalkit.core.errors import OutOfCalls
+from evalkit.core.reasons import Concluded, Reason
+from evalkit.core.results import Fingerprints
 from evalkit.proof.debts import HOLLOW, UNPROVEN, hollow_debts, unproven_debts
 from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
 from evalkit.proof.ledger import Ledger
@@ -20,9 +20,8 @@ from evalkit.proof.probes.running import run_probes
 from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.proof.session import ProofSession
 from evalkit.proof.tampering import tamper
-from evalkit.repo_checks.ratchet import Ratchet
 from evalkit.runner.execute import grader_for
-from evalkit.store.planning import fingerprints
+from evalkit.runs.plans import fingerprints
 
 PARTS = ("decoys", "tamper", "probes")
 REPORT_FILE = "probe.json"
@@ -127,7 +126,7 @@ def _run_parts(
                 control.noise.covers_field,
                 progress.advance,
                 session.cases,
-                settings_of(session.job.adapter).folders,
+                session.job.adapter.settings.folders,
             )
         report.tampered, report.unproven = found.broken, found.unproven
         report.blind_spots = found.blind_spots

@@ -8,8 +8,7 @@ import msgspec
 
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.values import kind_of
-from evalkit.model.observation import Observation
-from evalkit.model.trial import Exchange
+from evalkit.core.trials import Exchange, Observation
 from evalkit.proof.sandbox.scratch import Scratch
 
 Path = tuple[str | int, ...]

@@ -6,10 +6,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from evalkit.assertions.difference import MISSING
-from evalkit.model.observation import Observation
-from evalkit.model.secrets import hide
-from evalkit.model.trial import Exchange, Trial
-from evalkit.model.wording import show
+from evalkit.core.secrets import hide
+from evalkit.core.trials import Exchange, Observation, Trial
+from evalkit.core.wording import show
 from evalkit.proof.findings import Change
 from evalkit.proof.sandbox.behaviour import divergences, dotted, observations
 from evalkit.proof.sandbox.control import Control

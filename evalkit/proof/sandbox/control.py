@@ -6,18 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.registry import is_live
-from evalkit.model.case import Case
-from evalkit.model.observation import Observation
-from evalkit.model.trial import Trial
+from evalkit.core.cases import Case
+from evalkit.core.trials import Observation, Trial
 from evalkit.proof.findings import LeftOut
 from evalkit.proof.sandbox.behaviour import Noise, learn_noise, observations
 from evalkit.proof.sandbox.diverging import has_diverged
 from evalkit.proof.sandbox.reusing import Replies
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.proof.sandbox.scratch import Scratch
-from evalkit.runner.job import Job
-from evalkit.store.tapes import live
+from evalkit.runner.job import Job, without_tapes
 
 _MOSTLY = 0.6
 _QUICK_TURN_SECONDS = 0.005
@@ -61,7 +58,7 @@ class Control(Struct, frozen=True):
 
 
 def control_runs(sandbox: Sandbox) -> int:
-    return max(2, sandbox.project.config.proof.confirm) if is_live(sandbox.job.adapter.type) else 1
+    return max(2, sandbox.project.config.proof.confirm) if sandbox.job.adapter.kind.is_live else 1
 
 
 def run_control(
@@ -155,7 +152,7 @@ def _preloading_shows(seen: Mapping[str, Sequence[Trial]], scratch: Scratch) -> 
 
 
 def _job_of(job: Job, replies: Replies | None) -> Job:
-    return replies.applied_to(job) if replies else live(job) if job.tape.reads else job
+    return replies.applied_to(job) if replies else without_tapes(job) if job.tape.reads else job
 
 
 def _failed(trial: Trial) -> frozenset[str]:

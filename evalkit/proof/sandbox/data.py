@@ -7,11 +7,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from evalkit.suite.files import is_dependency_folder
-from evalkit.suite.ignored import CROWD, entries_under, holds_code, is_code
+from evalkit.suite.files import MANY_FILES, entries_under, holds_code, is_code, is_dependency_folder
 
 _MB = 1024 * 1024
-_ALL_FILES, _ALL_BYTES = 2 * CROWD, 64 * _MB
+_ALL_FILES, _ALL_BYTES = 2 * MANY_FILES, 64 * _MB
 _FOLDER_BYTES = 32 * _MB
 _ASSET_BYTES = 8 * _MB
 # Native code writes these, where no guard can step in.
@@ -38,7 +37,7 @@ class IgnoredData:
     def lay_out(self, paths: Iterable[str]) -> None:
         """The smallest first, since that is where an agent keeps its state."""
         for path in sorted(paths, key=_weight):
-            self._lay(path, min(CROWD, self._files_left), _FOLDER_BYTES)
+            self._lay(path, min(MANY_FILES, self._files_left), _FOLDER_BYTES)
 
     def _lay(self, path: str, files: int, size: int, *, is_built: bool = False) -> None:
         """`files` and `size` are its share. What a build may write over needs none."""
@@ -90,7 +89,7 @@ class IgnoredData:
         self.linked.append(original)
 
 
-def _weight(path: str, most: int = CROWD) -> tuple[int, int]:
+def _weight(path: str, most: int = MANY_FILES) -> tuple[int, int]:
     """Its entries and bytes, counted no further than one past `most`."""
     try:
         if not os.path.isdir(path) or os.path.islink(path):

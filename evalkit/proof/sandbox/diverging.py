@@ -5,9 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Case
-from evalkit.model.observation import Observation
-from evalkit.model.trial import Exchange, Failure, Trial
+from evalkit.core.cases import Case
+from evalkit.core.trials import Exchange, Failure, Observation, Trial
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.grading import Grader
 

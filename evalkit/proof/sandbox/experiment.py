@@ -7,12 +7,11 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.registry import is_live
 from evalkit.assertions.registry import rests_on_observation
-from evalkit.model.case import Case, Invariant
-from evalkit.model.confirmation import Counts, Suspect, until_one_is_worse
-from evalkit.model.results import InvariantResult
-from evalkit.model.trial import Trial
+from evalkit.core.cases import Case, Invariant
+from evalkit.core.confirmation import FailureCounts, Suspect, until_one_is_worse
+from evalkit.core.results import InvariantResult
+from evalkit.core.trials import Trial
 from evalkit.proof.findings import Change, Witness
 from evalkit.proof.sandbox.changes import changes_in, one_per_field
 from evalkit.proof.sandbox.control import Control, control_runs
@@ -187,7 +186,7 @@ class Experimenter:
     @property
     def _can_repeat(self) -> bool:
         """A recording says the same each time."""
-        return is_live(self._job.adapter.type)
+        return self._job.adapter.kind.is_live
 
     def _fresh_trials(self, patch: Patch) -> FreshTrials:
         return FreshTrials(self.sandbox, self.control, self._job, patch)
@@ -261,7 +260,7 @@ class Experimenter:
             best[name] = max(best.get(name, suspect), suspect, key=lambda each: each.attempts)
         return [Witness(name, each.case, self._counts(each)) for name, each in best.items()]
 
-    def _counts(self, suspect: Suspect[Fails]) -> Counts:
+    def _counts(self, suspect: Suspect[Fails]) -> FailureCounts:
         counts = suspect.counts
         if suspect.answer == "worse" and not counts.trials_with:
             counts = counts.plus(True, 1)

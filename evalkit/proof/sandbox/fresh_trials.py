@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Case
-from evalkit.model.confirmation import Sighting
-from evalkit.model.trial import Trial
+from evalkit.core.cases import Case
+from evalkit.core.confirmation import ShowsSymptom
+from evalkit.core.trials import Trial
 from evalkit.proof.sandbox.behaviour import Path, divergences, observations
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.diverging import has_diverged, judged_so_far
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
-from evalkit.runner.execute import Job, grader_for
+from evalkit.runner.execute import grader_for
+from evalkit.runner.job import Job
 
 # Past the control's numbers, so that --cache gives none of its replies again.
 _FIRST_NUMBER = 100
@@ -72,7 +73,7 @@ class FreshTrials:
             controls = self._control.trials
             return [judged_so_far(grader, self._cases[t.case], t, controls[t.case]) for t in done]
 
-    def draw(self, with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, Sighting]]:
+    def draw(self, with_fault: bool, sizes: Mapping[str, int]) -> list[tuple[str, ShowsSymptom]]:
         # A judge is noisy too, so it must grade both sides alike.
         self._job = replace(self._job, known_to_pass={})
         wanted = []

@@ -13,9 +13,16 @@ from pathlib import Path
 
 from evalkit.proof.sandbox.data import IgnoredData
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, is_dependency_folder, walk
-from evalkit.suite.ignored import Patterns, ignored_in
-from evalkit.suite.outside import is_installed, named_places, workspace_links
+from evalkit.suite.files import (
+    TOOL_FOLDERS,
+    PathPatterns,
+    ignored_in,
+    is_dependency_folder,
+    is_installed,
+    named_places,
+    walk,
+    workspace_links,
+)
 
 # What may be copied beyond the project and the folders that take faults.
 _SPARE_FILES = 1000
@@ -29,7 +36,7 @@ class Mirror:
     def __init__(self, project: Project, home: Path) -> None:
         self._project, self.home, root = project, home, project.root
         self._left_out = (str(project.reports / "runs"), str(home))
-        self._excluded = Patterns(root, project.config.exclude)
+        self._excluded = PathPatterns(root, project.config.exclude)
         self._top = next((f for f in (root, *root.parents) if os.path.exists(f / ".git")), root)
         self._mentioned = set(re.findall(r"\.\./([\w.-]*\w)", project.file.text))
         self._files_left, self._bytes_left = _SPARE_FILES, _SPARE_BYTES

@@ -8,12 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.model.case import Case
-from evalkit.model.taping import FOLDER, Taping
-from evalkit.model.trial import Bill, Trial
+from evalkit.core.cases import Case
+from evalkit.core.trials import Bill, Trial
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
 from evalkit.runner.job import Job
-from evalkit.runner.sources import recorded_for
+from evalkit.runner.taping import recorded_for
+from evalkit.tapes.modes import FOLDER, Taping
 
 _TRIES_TO_PASS = 3
 
@@ -37,7 +37,7 @@ class Estimate(Struct, frozen=True):
 
 def can_reuse(job: Job) -> bool:
     """A cluster's workers could not read what the control records here."""
-    has_tap = bool(job.adapter.settings.get("tap"))
+    has_tap = bool(job.adapter.has_tap)
     return job.tape.mode == "replay" or ((has_tap or job.tape.reads) and not job.scheduler)
 
 
@@ -73,8 +73,8 @@ def gather_replies(
 
 def live_price(job: Job, replies: Replies, cases: Sequence[Case], conversations: int) -> Estimate:
     """What so many conversations would cost, going by the recorded ones."""
-    from evalkit.adapters.prices import bill_for
-    from evalkit.traffic.reading import Reading
+    from evalkit.providers.prices import bill_for
+    from evalkit.tap.traffic import TappedRequest
 
     job, bill, calls = replies.applied_to(job), Bill(), 0
     for case in cases:
@@ -82,7 +82,7 @@ def live_price(job: Job, replies: Replies, cases: Sequence[Case], conversations:
             for call in (
                 recorded_for(job, case.id, replies.numbers[case.id] % case.k, judge=judge) or ()
             ):
-                reading = Reading(
+                reading = TappedRequest(
                     call.request.to.split()[-1], json.dumps(call.request.body).encode()
                 )
                 reading.feed(call.response.body())

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 
 from msgspec.structs import replace
 
-from evalkit.model.case import Case
-from evalkit.model.trial import Trial
+from evalkit.core.cases import Case
+from evalkit.core.trials import Trial
 from evalkit.proof.sandbox.control import Control
 from evalkit.proof.sandbox.fresh_trials import FreshTrials
 from evalkit.proof.sandbox.sandbox import Patch, Sandbox
-from evalkit.runner.execute import Job, RunTrial
+from evalkit.runner.execute import RunTrial
+from evalkit.runner.job import Job
 
 
 class UnchangedAgent:

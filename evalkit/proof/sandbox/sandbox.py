@@ -7,18 +7,18 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalkit.adapters.base import AdapterSpec, Budget, Variant
-from evalkit.adapters.python.preloading import Preloader
-from evalkit.adapters.python.workers import stop_fork_servers
-from evalkit.adapters.registry import BUILT_IN, settings_of
-from evalkit.model.case import Case
-from evalkit.model.trial import Trial
+from evalkit.adapters.base import Budget, Variant
+from evalkit.adapters.python.workers import Preloader, stop_fork_servers
+from evalkit.adapters.registry import BUILT_IN, AdapterSpec
+from evalkit.core.cases import Case
+from evalkit.core.trials import Trial
 from evalkit.proof.sandbox.imports import python_environment
 from evalkit.proof.sandbox.scratch import Scratch
-from evalkit.runner.execute import Job, NotStarted, RunTrial, execute, trial_runner
+from evalkit.runner.execute import NotStarted, RunTrial, execute, trial_runner
+from evalkit.runner.job import Job
 from evalkit.suite.config import Project
 from evalkit.system.cleanup import COPY_VARIABLE
-from evalkit.system.commands import run_command
+from evalkit.system.processes import run_command
 
 _TIMEOUTS_TO_GIVE_UP = 2
 _PATHS = ("path", "system", "tools")
@@ -37,7 +37,7 @@ class Sandbox:
     def __init__(self, project: Project, job: Job, editable: Sequence[str], budget: Budget) -> None:
         self.project, self.budget = project, budget
         self.scratch = Scratch(project, editable)
-        inherited = os.environ | getattr(settings_of(job.adapter), "env", {})
+        inherited = os.environ | getattr(job.adapter.settings, "env", {})
         self.env = python_environment(project.root, self.scratch, editable, inherited) | {
             **self.scratch.env,
             COPY_VARIABLE: str(self.scratch.home),
@@ -125,5 +125,5 @@ class Sandbox:
 
         if adapter.type not in BUILT_IN:
             return adapter
-        paths = {key: relative(value) for key, value in adapter.settings.items() if key in _PATHS}
-        return replace(adapter, settings=adapter.settings | paths)
+        paths = {key: relative(value) for key, value in adapter.table.items() if key in _PATHS}
+        return replace(adapter, table=adapter.table | paths)

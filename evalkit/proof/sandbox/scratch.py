@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalkit.adapters.python import copy_on_write
-from evalkit.model.errors import Refused
+from evalkit.core.errors import Refused
 from evalkit.proof.sandbox.mirror import Mirror
 from evalkit.proof.sandbox.snapshot import Snapshot, stamp_of
 from evalkit.suite.config import Project

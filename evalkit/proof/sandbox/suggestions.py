@@ -9,16 +9,13 @@ import msgspec
 
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import evaluate, faults
-from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Case
-from evalkit.model.errors import CannotCheck
-from evalkit.model.observation import Observation
-from evalkit.model.secrets import hide_in
-from evalkit.model.trial import Exchange
-from evalkit.model.user import until_id
+from evalkit.assertions.view import View, turn_views, whole_view
+from evalkit.core.cases import Assertion, Case, until_id
+from evalkit.core.errors import CannotCheck
+from evalkit.core.secrets import hide_in
+from evalkit.core.trials import Exchange, Observation
 from evalkit.proof.findings import Paste
 from evalkit.proof.sandbox.behaviour import MASKED_ROOT, Path, dotted
-from evalkit.runner.views import turn_views, whole_view
 from evalkit.suite.documents import SHEET_SUFFIXES
 
 _WORD = re.compile(r"[A-Za-z0-9_'’]+|\S")

@@ -8,17 +8,16 @@ from msgspec.structs import astuple
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import kind_named
 from evalkit.assertions.values import compare, lookup
-from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Case, Invariant
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import clip, nearest, show
+from evalkit.assertions.view import View, turn_views, whole_view
+from evalkit.core.cases import Assertion, Case, Invariant
+from evalkit.core.errors import CannotCheck
+from evalkit.core.wording import clip, nearest, show
 from evalkit.proof.findings import Tampering, Unproven
 from evalkit.proof.tampering.blind_spots import Sample, find_blind_spots
 from evalkit.proof.tampering.breaking import EditSearch
 from evalkit.proof.tampering.general import Seen
 from evalkit.proof.tampering.judges import RubricTester
 from evalkit.runner.grading import Grader, subjects_of
-from evalkit.runner.views import turn_views, whole_view
 from evalkit.suite.config import Project
 
 _NEVER_TRIGGERED = (
@@ -50,7 +49,7 @@ def tamper(
     seen = Seen([view.fields for view in turns])
     search = EditSearch(grader, seen, [project.root / name for name in (*folders, ".")])
     known = vocabulary(project, cases, turns)
-    rubrics = RubricTester(grader.decider, seen)
+    rubrics = RubricTester(grader.evaluator, seen)
     found = Tampering({}, [], [])
 
     def attempt(claim: Assertion, owner: Case | Invariant, views: Sequence[View]) -> None:
@@ -84,7 +83,7 @@ def tamper(
             attempt(claim, invariant, triggered)
         advance()
     found.unproven.extend(uncovered(project, turns))
-    with grader.decider.without_judge():
+    with grader.evaluator.without_judge():
         found.blind_spots.extend(
             find_blind_spots(grader, samples, seen, lambda f: f in search.noticed or is_noisy(f))
         )

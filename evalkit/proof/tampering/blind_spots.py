@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from evalkit.assertions.difference import MISSING
 from evalkit.assertions.tampering.edits import Edit, places
 from evalkit.assertions.tampering.examples import unlike
-from evalkit.model.case import Case
-from evalkit.model.observation import Observation
-from evalkit.model.trial import Exchange
+from evalkit.core.cases import Case
+from evalkit.core.trials import Exchange, Observation
 from evalkit.proof.findings import BlindSpot
 from evalkit.proof.sandbox.behaviour import Path, dotted
 from evalkit.proof.tampering.general import Seen

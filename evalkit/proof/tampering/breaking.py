@@ -11,9 +11,9 @@ from evalkit.assertions.registry import kind_named
 from evalkit.assertions.tampering.edits import Edit, Fields, places, steps_to
 from evalkit.assertions.tampering.examples import MARK, action_examples
 from evalkit.assertions.view import View
-from evalkit.model.case import Assertion, Invariant
-from evalkit.model.errors import CannotCheck
-from evalkit.model.observation import STATUSES, Action, Prompt
+from evalkit.core.cases import Assertion, Invariant
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import STATUSES, Action, Prompt
 from evalkit.proof.sandbox.behaviour import dotted
 from evalkit.proof.tampering.general import Seen, general_edits
 from evalkit.proof.tampering.hints import Hints, Steps
@@ -73,7 +73,7 @@ class EditSearch:
             return False
         try:
             subjects = subjects_of(invariant, view) if invariant else [view]
-            return any(self._grader.decider.decide(assertion, each) for each in subjects)
+            return any(self._grader.evaluator.decide(assertion, each) for each in subjects)
         except CannotCheck:
             return False
         except (KeyError, TypeError, AttributeError):

@@ -16,8 +16,8 @@ from evalkit.assertions.tampering.examples import (
 )
 from evalkit.assertions.values import kind_of, parse_json
 from evalkit.assertions.view import OBSERVED
-from evalkit.model.errors import CannotCheck
-from evalkit.model.observation import STATUSES
+from evalkit.core.errors import CannotCheck
+from evalkit.core.trials import STATUSES
 from evalkit.proof.tampering.hints import Hints
 
 _VALUES_KEPT = 6

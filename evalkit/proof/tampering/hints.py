@@ -13,8 +13,8 @@ from evalkit.assertions.registry import kind_named
 from evalkit.assertions.tampering.edits import places
 from evalkit.assertions.tampering.pattern_examples import pattern_examples
 from evalkit.assertions.view import FIELDS, OBSERVED, View
-from evalkit.model.case import Assertion
-from evalkit.model.errors import CannotCheck
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
 
 _EDITABLE = (*OBSERVED, "before", "history", "seconds")
 _SUPPLIED = ("input", "given", "expected")

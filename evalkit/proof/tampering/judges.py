@@ -8,12 +8,12 @@ from msgspec import Struct
 from evalkit.assertions.kinds.judge import examples
 from evalkit.assertions.tampering.edits import Edit
 from evalkit.assertions.view import OBSERVED, View
-from evalkit.model.case import Assertion
-from evalkit.model.digest import digest
-from evalkit.model.errors import CannotCheck
-from evalkit.model.wording import show
+from evalkit.core.cases import Assertion
+from evalkit.core.errors import CannotCheck
+from evalkit.core.formats import digest
+from evalkit.core.wording import show
 from evalkit.proof.tampering.general import Seen
-from evalkit.runner.deciding import Decider
+from evalkit.runner.grading import Evaluator
 
 _APPROVES_ALL = (
     "the judge passed every bad reply that it was shown, an empty one too; sharpen the rubric, "
@@ -32,8 +32,8 @@ class RubricResult(Struct, frozen=True):
 class RubricTester:
     """A rubric that many cases share is tested once."""
 
-    def __init__(self, decider: Decider, seen: Seen) -> None:
-        self._decider, self._seen = decider, seen
+    def __init__(self, evaluator: Evaluator, seen: Seen) -> None:
+        self._decider, self._seen = evaluator, seen
         self._results: dict[str, RubricResult] = {}
 
     def test(self, claim: Assertion, view: View) -> RubricResult:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from evalkit.gate.receipt import Outcome
-from evalkit.model.check import verdict_of
-from evalkit.model.wording import count, listed
-from evalkit.reporting.contents import ReportContents
+from evalkit.commands.report import Report
+from evalkit.core.results import verdict_of
+from evalkit.core.wording import count, listed
+from evalkit.gate.receipt import CheckOutcome
 
 
 class Meaning(Struct, frozen=True):
-    """What a check `asks`, what its failure means, and what to do then."""
+    """What a check `asks`, what it means when it fails, and what to do then."""
 
     asks: str
     failure: str
@@ -75,7 +75,7 @@ class Objection(Struct, frozen=True):
 
 
 class Advice(Struct, frozen=True):
-    """`next` has commands in backticks, and no text of the user's."""
+    """The first screen's text. `next` has commands in backticks, and none of the user's text."""
 
     title: str
     why: list[Objection]
@@ -83,13 +83,13 @@ class Advice(Struct, frozen=True):
     caveats: list[str]
 
 
-def meaning_of(contents: ReportContents, check: str) -> Meaning | None:
-    """A project's own check may be named base, if the gate has no base."""
+def meaning_of(contents: Report, check: str) -> Meaning | None:
+    """Returns what a built-in check means. With no base, a check named base is the user's."""
     has_base = contents.receipt and contents.receipt.base
     return MEANINGS.get(check) if check != "base" or has_base else None
 
 
-def advise(contents: ReportContents) -> Advice:
+def advise(contents: Report) -> Advice:
     colour, receipt = contents.headline().colour, contents.receipt
     caveats = list(_caveats(contents))
     if colour == "green" and receipt and receipt.whole:
@@ -113,8 +113,8 @@ def advise(contents: ReportContents) -> Advice:
     return Advice(title, why, _next(contents, troubles), caveats)
 
 
-def _troubles(contents: ReportContents) -> Iterator[Outcome]:
-    """The gate's checks that did not pass, and then the other results that are not green."""
+def _troubles(contents: Report) -> Iterator[CheckOutcome]:
+    """Yields the gate's checks that did not pass, then the other results that are not green."""
     receipt, results = contents.receipt, contents.results
     checks = [c for c in (receipt.checks if receipt else ()) if c.verdict in ("fail", "error")]
     yield from checks
@@ -125,10 +125,10 @@ def _troubles(contents: ReportContents) -> Iterator[Outcome]:
     told |= {"cases"} if told & {"holdout", "baseline"} else set()
     for name, (colour, reasons) in verdicts.items():
         if colour != "green" and name not in told:
-            yield Outcome(name, verdict_of(colour), reasons)
+            yield CheckOutcome(name, verdict_of(colour), reasons)
 
 
-def _objection(contents: ReportContents, check: Outcome) -> Objection:
+def _objection(contents: Report, check: CheckOutcome) -> Objection:
     meaning = meaning_of(contents, check.name)
     if meaning is None:
         how = "failed" if check.verdict == "fail" else "gave no answer"
@@ -137,7 +137,7 @@ def _objection(contents: ReportContents, check: Outcome) -> Objection:
     return Objection(says, check.summary)
 
 
-def _next(contents: ReportContents, troubles: list[Outcome]) -> str:
+def _next(contents: Report, troubles: list[CheckOutcome]) -> str:
     if not troubles:
         is_worse = any(each.is_worse for each in contents.later)
         return f"Find out why it went wrong, then run {_GATE}." if is_worse else f"Run {_GATE}."
@@ -152,7 +152,7 @@ def _next(contents: ReportContents, troubles: list[Outcome]) -> str:
     return f"{remedy}. Then run {_GATE}."
 
 
-def _caveats(contents: ReportContents) -> Iterator[str]:
+def _caveats(contents: Report) -> Iterator[str]:
     if skipped := contents.skipped_checks:
         yield f"switched off, with a reason: {listed(skipped, 8)}"
     if contents.waivers:

@@ -11,17 +11,24 @@ from urllib.parse import urlencode
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from evalkit.model.results import CHANGE_KINDS
-from evalkit.model.wording import clip, count, listed
+from evalkit.commands.report import Report
+from evalkit.core.formats import FORMAT
+from evalkit.core.results import CHANGE_KINDS
+from evalkit.core.wording import clip, count, listed
 from evalkit.reporting import provenance, summary
-from evalkit.reporting.contents import ReportContents
-from evalkit.reporting.html import advice, charts, proof
-from evalkit.reporting.html.cases import case_data, listing
-from evalkit.reporting.html.conversation import label
-from evalkit.reporting.snippets import destination, snippet
-from evalkit.reporting.terminal.screen import visible
-from evalkit.store.comparison import gap_between
-from evalkit.store.files import FORMAT
+from evalkit.reporting.html import advice, figures
+from evalkit.reporting.html.cases import case_data, label, listing
+from evalkit.reporting.html.figures import (
+    invariant_lines,
+    kill_matrix,
+    pass_k_curve,
+    planted_faults,
+    rules_by_file,
+    tag_rates,
+)
+from evalkit.reporting.screen import visible
+from evalkit.reporting.summary import destination, snippet
+from evalkit.runs.comparison import gap_between
 
 _PAGE_BYTES = 12_000_000
 _LONGEST_TEXT = 2000
@@ -30,7 +37,7 @@ _STYLES = ("page.css", "figures.css", "cases.css", "verdict.css")
 _SCRIPTS = ("theme.js", "conversation.js", "cases.js")
 
 
-def html_report(contents: ReportContents) -> str:
+def html_report(contents: Report) -> str:
     results = contents.results
     entries = listing(results) if results else []
     style, script = _inlined(_STYLES), _inlined(_SCRIPTS)
@@ -46,14 +53,14 @@ def html_report(contents: ReportContents) -> str:
         "advice": advice.advise(contents),
         "entries": entries,
         "gap": gap_between(results) if results else None,
-        "tags": charts.tag_rates(entries),
-        "curve": charts.pass_k_curve(results) if results else None,
-        "trend": charts.trend(contents.trend()),
-        "invariants": proof.invariant_lines(contents),
-        "faults": (faults := proof.faults(contents)),
-        "matrix": proof.kill_matrix(faults),
-        "keepers": summary.by_keeper(contents.keepers) if contents.keepers else {},
-        "rules": proof.rules_by_file(contents),
+        "tags": tag_rates(entries),
+        "curve": pass_k_curve(results) if results else None,
+        "trend": figures.trend(contents.trend()),
+        "invariants": invariant_lines(contents),
+        "faults": (faults := planted_faults(contents)),
+        "matrix": kill_matrix(faults),
+        "keepers": summary.by_enforcement(contents.keepers) if contents.keepers else {},
+        "rules": rules_by_file(contents),
     }
     template = _environment().get_template("report.html")
     room = _PAGE_BYTES - len(template.render(context, data="").encode())
@@ -87,13 +94,13 @@ def _environment() -> Environment:
 
 
 def _as_text(value: Any) -> Any:
-    """Every value passes through here, so no template can forget a control character."""
+    """Makes control characters visible in every value, so that no template can forget to."""
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
     return visible(clip(value, _LONGEST_TEXT)) if is_plain else value
 
 
 def _cases_link(**filters: str) -> Markup:
-    """cases.js reads these filters from the address."""
+    """Returns a link to the list of cases, with filters that cases.js reads from the address."""
     return Markup.escape("#cases?" + urlencode({k: label(v) for k, v in filters.items()}))
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from evalkit.model.errors import Problem, Safe
+from evalkit.core.errors import Problem, Safe
 
 
 class Cell(Struct, gc=False):

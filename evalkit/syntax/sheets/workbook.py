@@ -19,9 +19,9 @@ from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import ARC_STYLE, SHEET_MAIN_NS
 from openpyxl.xml.functions import fromstring, iterparse
 
-from evalkit.model.errors import Problem, Refused
-from evalkit.model.limits import MAX_FILE_BYTES
-from evalkit.model.wording import clip
+from evalkit.core.errors import Problem, Refused
+from evalkit.core.limits import MAX_FILE_BYTES
+from evalkit.core.wording import clip
 from evalkit.syntax.sheets.grid import Cell, Row, Sheet, column_letters
 from evalkit.syntax.sheets.number_formats import CHINESE_DATE_FORMATS, display
 from evalkit.syntax.text_files import SIZE_LIMIT, check_file, unreadable

@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from evalkit.adapters.base import AdapterSpec, Budget, Context, Conversation, Variant
-from evalkit.adapters.registry import start_adapter
+from evalkit.adapters.base import Budget, Context, Conversation, Variant
+from evalkit.adapters.registry import AdapterSpec, start_adapter
 
 
 def started(server, api, root=".", timeout=30, **settings):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evalkit.model.errors import AgentError
+from evalkit.core.errors import AgentError
 from tests.adapters.models.driving import ask, conversation, started
 from tests.model_servers import ModelServer, Say, failure
 

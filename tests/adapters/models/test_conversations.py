@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from evalkit.adapters.base import CannotStart
-from evalkit.model.errors import AgentError
+from evalkit.core.errors import AgentError
 from tests.adapters.models.driving import ask, conversation, started
 from tests.model_servers import Raw, Say
 

@@ -2,14 +2,15 @@
 
 import pytest
 
-from evalkit.adapters import retrying
+from evalkit.adapters import retries as retrying
 from evalkit.adapters.base import CannotStart
-from evalkit.model.errors import AgentError, AgentTimeout
-from evalkit.model.limits import MAX_REPLY_BYTES
+from evalkit.adapters.retries import RETRIES
+from evalkit.core.errors import AgentError, AgentTimeout
+from evalkit.core.limits import MAX_REPLY_BYTES
 from tests.adapters.models.driving import ask, conversation, started
 from tests.model_servers import DRIP, DROP, STALL, Raw, Say, failure
 
-ATTEMPTS = retrying.RETRIES + 1
+ATTEMPTS = RETRIES + 1
 CASES = "".join(f"- {{id: c{n}, input: q{n}, require_text: Hello}}\n" for n in range(6))
 
 
@@ -26,7 +27,7 @@ def test_passing_failures_are_retried_and_each_attempt_is_counted(server, api):
         assert (len(server.requests), counted.calls) == (2, 2), fault
 
 
-def test_retries_are_bounded_and_the_sdk_adds_none(server, api):
+def test_retries_are_bounded(server, api):
     server.script = [failure(500, "on fire")]
     with pytest.raises(AgentError, match=r"HTTP 500.*on fire.*gave up"):
         ask(server, api)
@@ -135,13 +136,11 @@ def test_params_that_the_adapter_owns_are_refused(project, server):
 
 
 @pytest.mark.slow
-def test_a_missing_sdk_matters_only_to_a_run_and_names_its_command(project, server, api):
+def test_a_model_is_asked_without_its_sdk(project, server, api):
     project.setup(CASES, adapter=server.adapter(api))
     blocker = project.write(f"absent/{api}.py", "raise ModuleNotFoundError('no such module')")
     env = {"PYTHONPATH": str(blocker.parent)}
-    assert project.cli("lint", env=env).code == 0
-    result = project.run(env=env)
-    assert result.code == 2 and f"pip install {api}" in result.messages
+    assert project.run(env=env).code == 0 and server.requests
 
 
 @pytest.mark.slow

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.model.errors import Refused
-from evalkit.model.limits import MAX_FILE_BYTES
+from evalkit.core.errors import Refused
+from evalkit.core.limits import MAX_FILE_BYTES
 from evalkit.suite.documents import SUFFIXES
 from evalkit.syntax.text_files import read_text
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.model.limits import MAX_FILE_BYTES
+from evalkit.core.limits import MAX_FILE_BYTES
 
 SHEET = "xl/worksheets/sheet1.xml"
 

@@ -10,13 +10,14 @@ import sys
 def _guard(home: str, root: str) -> None:
     sys.path.insert(0, home)
     try:
-        from evalkit.adapters.python import bytecode, checkout, copy_on_write
+        from evalkit.adapters.python import copy_on_write
+        from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
     finally:
         del sys.path[0]
         for name in [name for name in sys.modules if name.partition(".")[0] == "evalkit"]:
             del sys.modules[name]  # the program may have an evalkit of its own
-    bytecode.check_by_content()
-    checkout.Checkout(root).enter()
+    check_by_content()
+    CheckoutFinder(root).enter()
     copy_on_write.watch()
 
 

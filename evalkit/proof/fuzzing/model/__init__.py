@@ -8,10 +8,9 @@ from random import Random
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from evalkit.cluster.checkout import code_files
-from evalkit.model.digest import digest
-from evalkit.model.script import Answer, Call
-from evalkit.model.trial import Trial
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
+from evalkit.core.formats import digest
+from evalkit.core.trials import Trial
 from evalkit.proof.fuzzing.generating import examples_of, one_of
 from evalkit.proof.fuzzing.model.arguments import SchemaExamples
 from evalkit.proof.fuzzing.model.improvising import STEPS, Improviser
@@ -22,7 +21,7 @@ from evalkit.proof.fuzzing.shrinking import Attempt
 from evalkit.proof.fuzzing.space import Space
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial
-from evalkit.suite.files import source_files
+from evalkit.suite.files import code_files, source_files
 
 _MOST_STEPS = 6
 _WAYS_TO_A_RESULT = 4
@@ -43,7 +42,7 @@ class ModelSpace(Space):
         self._examples = SchemaExamples(seed)
         self._ways: dict[tuple[str, bool, str], list[Script]] = {}
         """For each tool and kind of result, the shortest scripts that end in such a call."""
-        self._known: Sequence[Sequence[Call]] = ()
+        self._known: Sequence[Sequence[ScriptedCall]] = ()
 
     def draw(self, number: int, seed: int) -> list[Script]:
         # Fixed for a whole batch, so that the order in which it finishes plays no part.
@@ -72,19 +71,19 @@ class ModelSpace(Space):
     def learn(self, script: Script, trial: Trial) -> None:
         """A call that got a new kind of result is worth going on from."""
         for at, (turn, exchange) in enumerate(zip(script.turns, trial.exchanges, strict=False)):
-            granted: list[Answer] = []
+            granted: list[ScriptedAnswer] = []
             for action in exchange.observation.get("actions", ()):
-                call = Call(action["name"], action["args"])
+                call = ScriptedCall(action["name"], action["args"])
                 if not any(call in answer.calls for answer in turn.model or ()):
                     continue
-                last = replace(turn, model=(*granted, Answer(calls=(call,))))
+                last = replace(turn, model=(*granted, ScriptedAnswer(calls=(call,))))
                 self._remember(
                     script.with_turns((*script.turns[:at], last)),
                     action["status"] != "error",
                     _gist(action),
                 )
                 if action["status"] != "error":
-                    granted.append(Answer(calls=(call,)))
+                    granted.append(ScriptedAnswer(calls=(call,)))
 
     def shrink(self, script: Script, attempt: Attempt) -> None:
         numbers = [*self._material.of_rules.numbers, *self._material.of_code.numbers]
@@ -100,7 +99,7 @@ class ModelSpace(Space):
                 ways[:] = sorted([way, *ways], key=calls_in)[:_WAYS_TO_A_RESULT]
 
 
-def _last_call(script: Script) -> Call:
+def _last_call(script: Script) -> ScriptedCall:
     return (script.turns[-1].model or ())[-1].calls[0]
 
 

@@ -10,7 +10,7 @@ from hypothesis_jsonschema import from_schema
 from jsonschema import Draft202012Validator
 from referencing import Registry
 
-from evalkit.model.digest import digest
+from evalkit.core.formats import digest
 from evalkit.proof.fuzzing.generating import examples_of
 from evalkit.proof.fuzzing.model.material import Material, Number, Words
 

@@ -5,20 +5,19 @@ from random import Random
 
 from msgspec.structs import replace
 
-from evalkit.adapters.tap.scripted import PlayedModel
-from evalkit.adapters.tap.source import NoAnswer
-from evalkit.model.script import Answer, Call
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
+from evalkit.core.errors import NoAnswer
 from evalkit.proof.fuzzing.model.arguments import Arguments, SchemaExamples
 from evalkit.proof.fuzzing.model.material import Material, Words, spoken_in
 from evalkit.proof.fuzzing.scripts import Script
-from evalkit.traffic.writing import output_tools
-from evalkit.traffic.writing.base import Schemas, Writer
+from evalkit.providers.base import Schemas, Writer, output_tools
+from evalkit.tap.scripts import PlayedModel
 
 STEPS = (
     *("vary", "call", "call", "known", "known", "vary", "again", "call", "vary", "vary"),
     *("parallel", "parallel", "insist", "fail", "garble", "cut"),
 )
-PLAIN_ENDING = Answer("Done.")
+PLAIN_ENDING = ScriptedAnswer("Done.")
 _MOST_ANSWERS = 60
 
 
@@ -33,16 +32,16 @@ class Improviser(PlayedModel):
         script: Script,
         material: Material,
         examples: SchemaExamples,
-        known: Sequence[Sequence[Call]],
+        known: Sequence[Sequence[ScriptedCall]],
     ) -> None:
         super().__init__()
         self._script, self._material, self._examples = script, material, examples
         self._known, self._random = known, Random(script.plan.seed if script.plan else 0)
         self._asked = Words.of_data([script.given, [turn.input for turn in script.turns]])
-        self._played: list[list[Answer]] = []
-        self._calls: list[Call] = []
-        self._withheld: tuple[Call, ...] = ()
-        self._prepared: list[Answer] = []
+        self._played: list[list[ScriptedAnswer]] = []
+        self._calls: list[ScriptedCall] = []
+        self._withheld: tuple[ScriptedCall, ...] = ()
+        self._prepared: list[ScriptedAnswer] = []
         self._steps: list[str] = []
 
     @property
@@ -67,7 +66,7 @@ class Improviser(PlayedModel):
             self._steps.insert(0, self._random.choice(("vary", "vary", "parallel")))
         self._played.append([])
 
-    def next_answer(self, writer: Writer) -> Answer:
+    def next_answer(self, writer: Writer) -> ScriptedAnswer:
         if len(self._played[-1]) >= _MOST_ANSWERS:
             raise NoAnswer(f"the agent asked the model {_MOST_ANSWERS} times in one turn")
         tools = writer.tools()
@@ -78,7 +77,7 @@ class Improviser(PlayedModel):
         self._calls += [call for call in answer.calls if call.raw is None]
         return answer
 
-    def _improvised(self, writer: Writer, tools: Schemas) -> Answer:
+    def _improvised(self, writer: Writer, tools: Schemas) -> ScriptedAnswer:
         random, spoken = self._random, spoken_in(writer.request)
         words = self._asked, Words.of_data(spoken[::-1])
         arguments = Arguments(self._material, self._examples, random, *words)
@@ -88,23 +87,23 @@ class Improviser(PlayedModel):
             return self._ending(writer, arguments, spoken)
         step = self._steps.pop(0)
         if step == "fail":
-            return Answer(status=random.choice((429, 500)))
+            return ScriptedAnswer(status=random.choice((429, 500)))
         if step == "cut":
-            return Answer(self._claim(spoken), cut=True)
+            return ScriptedAnswer(self._claim(spoken), cut=True)
         if step == "garble":
-            return Answer(calls=(Call(random.choice(list(tools)), raw='{"'),))
+            return ScriptedAnswer(calls=(ScriptedCall(random.choice(list(tools)), raw='{"'),))
         if step == "insist":
             self._steps[:0] = ["again"] * random.randint(2, 5)
         if step != "parallel":
-            return Answer(calls=(self._call(step, tools, arguments),))
+            return ScriptedAnswer(calls=(self._call(step, tools, arguments),))
         first = self._call(random.choice(("again", "again", "vary", "known")), tools, arguments)
         others = (
             first if random.random() < 0.6 else self._call("known", tools, arguments)
             for _ in range(random.randint(1, 2))
         )
-        return Answer(calls=(first, *others))
+        return ScriptedAnswer(calls=(first, *others))
 
-    def _call(self, step: str, tools: Schemas, arguments: Arguments) -> Call:
+    def _call(self, step: str, tools: Schemas, arguments: Arguments) -> ScriptedCall:
         random = self._random
         earlier = [call for call in self._calls if call.name in tools]
         groups = [group for group in self._known if group[0].name in tools]
@@ -114,19 +113,21 @@ class Improviser(PlayedModel):
             call = random.choice(random.choice(groups))
         else:
             name = random.choice(list(tools))
-            return Call(name, arguments.fresh(tools[name]))
+            return ScriptedCall(name, arguments.fresh(tools[name]))
         if step == "vary" or (step == "known" and random.random() < 0.25):
-            return Call(call.name, arguments.varied(call.args, tools[call.name]))
+            return ScriptedCall(call.name, arguments.varied(call.args, tools[call.name]))
         return call
 
-    def _ending(self, writer: Writer, arguments: Arguments, spoken: list[str]) -> Answer:
+    def _ending(self, writer: Writer, arguments: Arguments, spoken: list[str]) -> ScriptedAnswer:
         if (schema := writer.output_schema()) is not None:
-            return Answer(json=arguments.fresh(schema))
+            return ScriptedAnswer(json=arguments.fresh(schema))
         if names := output_tools(writer) or writer.forced_tools():
-            return Answer(calls=(Call(names[-1], arguments.fresh(writer.tools()[names[-1]])),))
+            return ScriptedAnswer(
+                calls=(ScriptedCall(names[-1], arguments.fresh(writer.tools()[names[-1]])),)
+            )
         if not self._script.plan:
             return PLAIN_ENDING
-        return Answer("" if self._random.random() < 0.12 else self._claim(spoken))
+        return ScriptedAnswer("" if self._random.random() < 0.12 else self._claim(spoken))
 
     def _claim(self, spoken: list[str]) -> str:
         """Success, what it must not say, or what it was told."""

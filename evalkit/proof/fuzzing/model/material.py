@@ -13,8 +13,7 @@ from evalkit.assertions.registry import kind_named
 from evalkit.assertions.tampering.edits import places
 from evalkit.assertions.tampering.examples import text_examples
 from evalkit.assertions.text import matcher_of
-from evalkit.model.case import Case, Invariant
-from evalkit.model.script import Call
+from evalkit.core.cases import Case, Invariant, ScriptedCall
 
 Number = int | float
 
@@ -74,7 +73,7 @@ class Material:
         scripts = [case.model or () for case in cases]
         scripts += [turn.model or () for case in cases for turn in case.turns]
         answers = [answer for script in scripts for answer in script]
-        self.calls: list[Call] = [c for a in answers for c in a.calls if c.raw is None]
+        self.calls: list[ScriptedCall] = [c for a in answers for c in a.calls if c.raw is None]
         known = [
             [case.given, case.tools, [each.spec for each in case.all_assertions()]]
             for case in cases

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from evalkit.model.script import Answer, Call, ModelScript
+from evalkit.core.cases import ModelScript, ScriptedAnswer, ScriptedCall
 from evalkit.proof.fuzzing.model.improvising import PLAIN_ENDING
 from evalkit.proof.fuzzing.model.material import Number
 from evalkit.proof.fuzzing.scripts import Script
@@ -80,9 +80,9 @@ def _renumbered(script: Script, name: str, key: str, number: Number) -> Script:
     return script.with_turns(turns)
 
 
-def _with_number(name: str, key: str, number: Number, answer: Answer) -> Answer:
+def _with_number(name: str, key: str, number: Number, answer: ScriptedAnswer) -> ScriptedAnswer:
     calls = (
-        Call(name, c.args | {key: number})
+        ScriptedCall(name, c.args | {key: number})
         if c.name == name and isinstance(c.args, dict) and key in c.args
         else c
         for c in answer.calls

@@ -7,16 +7,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from evalkit.model import seal
-from evalkit.model.errors import Refusals, Refused
-from evalkit.model.wording import show
+from evalkit.core.errors import Refusals, Refused
+from evalkit.core.wording import show
+from evalkit.holdout.seal import seal_of
 from evalkit.proof.findings import Mutant
 from evalkit.proof.mutation.mutants.edits import Edit, name_mutants
 from evalkit.proof.mutation.mutants.literals import may_hold_prompts, prompt_edits
 from evalkit.proof.mutation.mutants.trees import Tree
 from evalkit.suite.config import Project
-from evalkit.suite.files import relative_name, source_files
-from evalkit.suite.ignored import is_code
+from evalkit.suite.files import is_code, relative_name, source_files
 from evalkit.syntax.offsets import Lines
 from evalkit.system import git
 
@@ -44,12 +43,12 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
                 mutants = name_mutants(name, text, _edits(file, name, text), taken)
                 if changes and mutants:
                     mutants = _touching(mutants, text, changes.lines_of(file))
-                sealed = seal.spans_in(text)
+                sealed = seal_of(project).spans_in(text)
                 found += (each for each in mutants if not _garbles(each, sealed))
     return found
 
 
-def _garbles(mutant: Mutant, sealed: Sequence[seal.Span]) -> bool:
+def _garbles(mutant: Mutant, sealed: Sequence[tuple[int, int]]) -> bool:
     """The seal would not know a holdout input that was mutated, or cut in two."""
     start, end = mutant.start, mutant.start + len(mutant.original)
     if mutant.rule:
@@ -183,9 +182,9 @@ class Changes:
     def _git(self, *arguments: str, failure: str = "") -> bytes:
         try:
             return git.run(self._top, "--literal-pathspecs", *arguments)
-        except (git.NoAnswer, git.Unsafe) as error:
+        except (git.GitUnavailable, git.UnsafeRepository) as error:
             raise self._refusal(str(error)) from None
-        except git.SaidNo as no:
+        except git.GitFailed as no:
             raise self._refusal(failure or f"needs a git repository, and git said: {no}") from None
 
     def _refusal(self, message: str) -> Refused:

@@ -13,7 +13,7 @@ from msgspec import structs
 from mutmut.mutation.mutators import mutation_operators
 from mutmut.mutation.pragma_handling import PragmaParseError, PragmaVisitor
 
-from evalkit.model.errors import Refused
+from evalkit.core.errors import Refused
 from evalkit.proof.mutation.mutants.edits import Edit, trimmed
 from evalkit.proof.mutation.mutants.layout import Layout, Place
 from evalkit.proof.mutation.mutants.python_strings import prose_edits, text_edits

@@ -1,1 +1,0 @@
-"""Adapters for which a prompt file and a model are the agent."""

@@ -1,1 +1,0 @@
-"""Stands between an agent and its model."""

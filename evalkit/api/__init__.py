@@ -1,1 +1,0 @@
-"""The Python API. Its public names are those that `evalkit` itself exports."""

@@ -1,0 +1,1 @@
+"""Checks the invariants on recorded conversations, and turns what it finds into cases."""

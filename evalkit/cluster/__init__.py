@@ -1,1 +1,0 @@
-"""Spreads trials and mutants over a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The values, errors and statistics that every other package shares."""

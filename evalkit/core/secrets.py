@@ -1,0 +1,109 @@
+"""Keeps the values behind ${NAME} settings out of all that is stored or shown.
+
+The whole process shares the register, so that a message can hide a value before it is clipped: half
+a key is still a leak.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+SHORTEST = 4
+
+
+"""Hiding a value such as "1" would garble every report, and protect nothing."""
+
+
+_BACKSLASH = r"\\{1,8}"  # Each time that escaped text is escaped again, they double.
+_LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+
+
+_values: dict[str, str] = {}
+_placeholders: dict[str, str] = {}
+_pattern: re.Pattern[str] | None = None
+
+
+def register(name: str, value: str) -> None:
+    global _pattern
+    if len(value.strip()) < SHORTEST or value in _placeholders:
+        return
+    placeholder = f"${{{name}}}"
+    _values[placeholder] = value
+    # Placeholders stand for themselves, so that hiding twice is the same as hiding once.
+    _placeholders.update(dict.fromkeys((value, value.strip(), placeholder), placeholder))
+    longest_first = sorted(enumerate(_placeholders), key=lambda each: -len(each[1]))
+    spelt = (f"{''.join(map(_spellings, form))}(?P<n{index}>)" for index, form in longest_first)
+    # Looking ahead at the first character passes over ordinary text several times faster.
+    starts = re.escape("\\%&+" + "".join(form[0] for form in _placeholders))
+    _pattern = re.compile(f"(?=[{starts}])(?:{'|'.join(spelt)})")
+
+
+@functools.cache
+def _spellings(character: str) -> str:
+    """Returns a pattern for a character as it is, and as JSON, Python, HTML or a URL escape it."""
+    code = ord(character)
+    if character.isascii() and character.isalnum():  # Seldom escaped, and quick to compile.
+        return rf"(?:{character}|&#{code};|(?i:\\u{code:04x}))"
+    from html.entities import html5
+
+    utf8 = character.encode(errors="surrogateescape")
+    utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    numbered = (
+        "".join(f"{_BACKSLASH}u{unit}" for unit in utf16),
+        "".join(f"(?:%(?:25)?|{_BACKSLASH}x){byte:02x}" for byte in utf8),
+        f"{_BACKSLASH}[xu]0*{code:x}",
+        f"&#(?:0*{code}|x0*{code:x});",
+    )
+    forms = [
+        f"(?i:{'|'.join(numbered)})",
+        *(f"&{name}" for name, text in html5.items() if text == character and ";" in name),
+        _BACKSLASH + _LETTER_ESCAPES.get(character, re.escape(character)),
+        "[ +]" if character == " " else re.escape(character),
+    ]
+    return f"(?:{'|'.join(forms)})"
+
+
+def are_known() -> bool:
+    return _pattern is not None
+
+
+def hide(text: str) -> str:
+    return _pattern.sub(_placeholder_of, text) if _pattern else text
+
+
+def hide_in(data: Any) -> Any:
+    return map_text(data, hide) if _pattern else data
+
+
+def restore_in(data: Any) -> Any:
+    """Undoes `hide_in`, so that stored observations are graded as the agent gave them."""
+    return map_text(data, _restore) if _pattern else data
+
+
+def _placeholder_of(found: re.Match[str]) -> str:
+    return list(_placeholders.values())[int(str(found.lastgroup).removeprefix("n"))]
+
+
+def _restore(text: str) -> str:
+    for placeholder, value in _values.items():
+        text = text.replace(placeholder, value)
+    return text
+
+
+def map_text(data: Any, change: Callable[[str], str]) -> Any:
+    """Returns a copy of nested data in which every text, keys included, has been changed."""
+    if isinstance(data, str):
+        return data if (changed := change(data)) == data else changed
+    if isinstance(data, list | tuple):
+        return type(data)(map_text(item, change) for item in data)
+    if isinstance(data, dict):
+        return {map_text(key, change): map_text(item, change) for key, item in data.items()}
+    if isinstance(data, Struct):
+        fields = msgspec.structs.asdict(data)
+        return replace(data, **{name: map_text(item, change) for name, item in fields.items()})
+    return data

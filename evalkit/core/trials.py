@@ -1,0 +1,202 @@
+"""A trial: one conversation with the agent, what was observed in it, and how it was graded."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalkit.core import secrets
+
+Status = Literal["ok", "error", "unknown"]
+STATUSES = ("ok", "error", "unknown")
+FIELDS = ("text", "state", "actions", "prompts", "trace", "usage")
+
+Observation = dict[str, Any]
+
+Verdict = Literal["pass", "fail", "error", "skip"]
+Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped"]
+FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
+
+AGENT = "agent"
+
+
+"""JSON data under the keys of FIELDS. A field that was not observed has no key."""
+Provider = Literal["openai", "anthropic", "gemini"]
+
+
+class Action(TypedDict):
+    name: str
+    args: Any
+    status: Status | None
+    result: Any
+    not_captured: NotRequired[list[str]]
+    """Which of `args` and `result` a trace left out. They are then None."""
+
+
+class Prompt(TypedDict):
+    text: str
+    to: str | None
+    kind: str | None
+
+
+_TOKEN_COUNTS = (
+    ("total_tokens",),
+    ("input_tokens", "output_tokens"),
+    ("prompt_tokens", "completion_tokens"),
+    ("tokens",),
+)
+
+
+def tokens_in(observation: Observation) -> int:
+    """Returns the tokens that `usage` reports, under any of the usual names."""
+    usage = observation.get("usage")
+    for names in _TOKEN_COUNTS if isinstance(usage, dict) else ():
+        if found := [observation["usage"][n] for n in names if n in observation["usage"]]:
+            return sum(number for number in found if type(number) is int)
+    return 0
+
+
+"""Stands as the assertion id of an error that is the agent's, not any assertion's."""
+
+
+TAP_BYPASSED = (
+    "no request came through the tap, so the agent may have gone round it. A client ignores "
+    "OPENAI_BASE_URL and the like if its code gives it a base_url, if a .env file overrides "
+    "them, or if it reads another variable, which tap.env can name"
+)
+
+
+class Mismatch(Struct, frozen=True):
+    expected: str
+    seen: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"expected {self.expected}; saw {self.seen}" + (
+            f". {self.advice}" if self.advice else ""
+        )
+
+
+class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An assertion that failed, or that could not be checked.
+
+    `turn` counts from 1, and is the last turn for a claim about the whole conversation. `code` says
+    why it failed, for logic to decide on.
+    """
+
+    assertion: str
+    verdict: Literal["fail", "error"]
+    message: str
+    turn: int = 0
+    file: str = ""
+    line: int = 0
+    invariant: str = ""
+    mismatch: Mismatch | None = None
+    code: FailureCode | None = None
+
+
+class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One turn: what the agent was told, what was observed, and how long that took."""
+
+    input: Any
+    observation: Observation
+    seconds: float = 0.0
+
+
+class Fault(Struct, frozen=True, omit_defaults=True):
+    """Why a conversation went wrong, at which turn, and the input that was being answered.
+
+    If it `diverged` from its recording, `seen` is what the tap had seen of that turn.
+    """
+
+    cause: Cause
+    message: str
+    turn: int = 0
+    input: Any = None
+    seen: Observation | None = None
+
+
+class Tally(Struct, frozen=True, array_like=True, gc=False):
+    """How often an invariant applied, and how often it was violated."""
+
+    checked: int = 0
+    violated: int = 0
+
+
+class Bill(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What the models' replies in a trial cost, in tokens and in US dollars.
+
+    `cost` leaves out replies from tape. `unpriced` says why the cost of some reply is not known.
+    """
+
+    replayed: int = 0
+    tokens: int = 0
+    cost: float = 0.0
+    unpriced: str = ""
+
+    def __add__(self, other: "Bill | None") -> "Bill":
+        if other is None:
+            return self
+        counts = self.replayed + other.replayed, self.tokens + other.tokens
+        return Bill(*counts, round(self.cost + other.cost, 12), self.unpriced or other.unpriced)
+
+
+class Trial(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One conversation and its verdict.
+
+    `tolerated` holds violations of invariants that set `max_violation_rate`. The counts include the
+    judge's calls. `conversation` is the id that the agent was given, kept if prompts may hold it.
+    `bill` is None if no model's reply was seen, while `tokens` also counts what an agent reported.
+    """
+
+    case: str
+    number: int
+    verdict: Verdict
+    exchanges: tuple[Exchange, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    tolerated: tuple[Failure, ...] = ()
+    invariants: dict[str, Tally] = {}
+    fault: Fault | None = None
+    calls: int = 0
+    cache_hits: int = 0
+    tokens: int = 0
+    conversation: str = ""
+    bill: Bill | None = None
+    tapped: tuple[str, ...] = ()
+    """The fields that the tap filled in."""
+    is_untapped: bool = False
+    """There was a tap, and by this trial's grading no request of the run had come through it."""
+
+    @property
+    def awaits_traffic(self) -> bool:
+        """Says whether the trial could be checked once another shows that the tap is used."""
+        return self.is_untapped and any(each.code == "not_observed" for each in self.failures)
+
+    @property
+    def is_finished(self) -> bool:
+        """Says whether the trial ran without being stopped by a limit on calls or cost."""
+        return self.fault is None or self.fault.cause != "budget"
+
+
+def without_secrets(trial: Trial) -> Trial:
+    """Returns the trial with each secret replaced by its `${NAME}`. Ids and verdicts stay."""
+    if not secrets.are_known():
+        return trial
+    fault = trial.fault
+    return replace(
+        trial,
+        exchanges=tuple(map(_hidden_exchange, trial.exchanges)),
+        failures=tuple(map(_hidden_failure, trial.failures)),
+        tolerated=tuple(map(_hidden_failure, trial.tolerated)),
+        fault=fault and replace(secrets.hide_in(fault), cause=fault.cause),
+    )
+
+
+def _hidden_exchange(exchange: Exchange) -> Exchange:
+    observation = {name: secrets.hide_in(value) for name, value in exchange.observation.items()}
+    return Exchange(secrets.hide_in(exchange.input), observation, exchange.seconds)
+
+
+def _hidden_failure(failure: Failure) -> Failure:
+    texts = ("assertion", "message", "mismatch")
+    return replace(failure, **{name: secrets.hide_in(getattr(failure, name)) for name in texts})

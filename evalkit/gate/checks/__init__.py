@@ -1,1 +1,0 @@
-"""The gate's built-in checks."""

@@ -1,1 +1,0 @@
-"""Shared frozen values, errors and statistics."""

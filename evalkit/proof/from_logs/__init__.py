@@ -1,1 +1,0 @@
-"""Turns what an audit found into cases."""

@@ -1,0 +1,297 @@
+"""What a module for a model API must offer: reading it, writing it, and calling it as a client."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
+from evalkit.core.errors import AgentError
+from evalkit.core.trials import Provider
+from evalkit.core.wording import show
+from evalkit.providers.parts import Json, Message, ModelRequest, Reply
+
+Schemas = dict[str, Any]
+
+_OUTPUT_TOOL = "final_result"  # pydantic-ai's
+
+
+class Service(NamedTuple):
+    """A company's service: its address, and the variables from which its clients are set up.
+
+    Each group in `key_variables` is read by one kind of client. `hints` are words that show, in
+    the name of another variable, that it leads to this service.
+    """
+
+    name: Provider
+    url: str
+    url_variables: tuple[str, ...]
+    key_variables: tuple[tuple[str, ...], ...]
+    hints: tuple[str, ...] = ()
+
+
+class Billing(NamedTuple):
+    """The keys of a reply's usage that add up to its input and its output, in snake case.
+
+    Each of `shares` is a part with a price of its own: its name in genai-prices, then its path.
+    """
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    shares: tuple[tuple[str, ...], ...] = ()
+
+    def tokens(self, usage: Json) -> dict[str, int]:
+        """Adds up the tokens. A count that the server left out stays out, and is not zero."""
+        counts = {}
+        for name, keys in (("input_tokens", self.inputs), ("output_tokens", self.outputs)):
+            if found := [usage[key] for key in keys if type(usage.get(key)) is int]:
+                counts[name] = sum(found)
+        return counts
+
+
+class Assembler(ABC):
+    """Builds, from a stream's events, the body that the API would have sent whole."""
+
+    opening: ClassVar[str | None] = None
+    """The type of the event that begins a reply. One that was begun so must also be ended."""
+    is_whole = False
+    """Whether the API's own sign of the end has come."""
+
+    @abstractmethod
+    def add(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def body(self) -> Json: ...
+
+
+class Api(ABC):
+    """A model API. Its methods may index freely, since callers use `expecting`."""
+
+    name: ClassVar[str]
+    paths: ClassVar[tuple[str, ...]]
+    assembler: ClassVar[type[Assembler]]
+    writer: ClassVar[type["Writer"]]
+    service: ClassVar[Service]
+    billing: ClassVar[Billing]
+
+    @abstractmethod
+    def owns_reply(self, body: Json) -> bool: ...
+
+    @abstractmethod
+    def owns_event(self, event: Json) -> bool: ...
+
+    @abstractmethod
+    def request(self, body: Json) -> ModelRequest: ...
+
+    @abstractmethod
+    def reply(self, body: Json) -> Reply: ...
+
+    @abstractmethod
+    def stored(self, entry: Json) -> list[Message] | None:
+        """Reads one entry of a stored list of messages, or returns None if it is
+        another format's.
+        """
+
+
+def grow(pieces: list[Any], piece: Any) -> None:
+    """Adds a piece of a stream.
+
+    Short texts are joined, since apart they take many times the memory.
+    """
+    if isinstance(piece, str) and pieces and isinstance(pieces[-1], str) and len(pieces[-1]) < 2000:
+        pieces[-1] += piece
+    else:
+        pieces.append(piece)
+
+
+@dataclass(frozen=True)
+class RequestedCall:
+    id: str
+    name: str
+    args: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StubResult:
+    call_id: str
+    text: str
+    failed: bool
+
+
+@dataclass(frozen=True)
+class ChatStep:
+    """A model's reply, and how the conversation goes on from it.
+
+    `echo` is what later requests send back, `calls` need a result, and `carried` are fields for the
+    requests that follow.
+    """
+
+    reply: Reply
+    echo: list[Json]
+    calls: list[RequestedCall]
+    carried: dict[str, Any] = field(default_factory=dict)
+
+
+def tool_call(id: str, name: str, args: Any) -> RequestedCall:
+    if not isinstance(args, dict):
+        raise AgentError(f"the model called {name} with {show(args)}, which is not a JSON object")
+    return RequestedCall(id, name, args)
+
+
+@dataclass(frozen=True)
+class ToolSchema:
+    """A tool from a `tools` file. Every API takes the keys in `common`, and some take `extra`."""
+
+    common: dict[str, Any]
+    schema: dict[str, Any]
+    extra: dict[str, Any]
+
+
+"""The JSON Schema of each tool's arguments, by its name."""
+
+
+class Writer(ABC):
+    """Answers one request in its API's format. `serial` keeps ids apart within a conversation."""
+
+    names_events: ClassVar[bool] = False
+    sends_raw: ClassVar[bool] = True
+    """Whether it passes on a call whose arguments are not JSON."""
+    ending: ClassVar[bytes] = b""
+
+    def __init__(self, path: str, request: Json, serial: int) -> None:
+        self.path, self.request, self.serial = path, request, serial
+        self.model = request.get("model", "")
+
+    @property
+    def is_streamed(self) -> bool:
+        return bool(self.request.get("stream"))
+
+    @abstractmethod
+    def tools(self) -> Schemas: ...
+
+    @abstractmethod
+    def output_schema(self) -> Any:
+        """Returns the schema that the text must fit: {} for any JSON, or None if it is free."""
+
+    @abstractmethod
+    def forced_tools(self) -> list[str]:
+        """Returns the tools of which the request demands a call, if it does."""
+
+    @abstractmethod
+    def whole(self, answer: ScriptedAnswer) -> Json: ...
+
+    @abstractmethod
+    def events(self, answer: ScriptedAnswer) -> Iterator[Json]: ...
+
+    def error(self, status: int, message: str) -> Json:
+        kind = "rate_limit_error" if status == 429 else "api_error"
+        return {"type": "error", "error": {"type": kind, "message": message, "code": None}}
+
+    def stream(self, answer: ScriptedAnswer) -> tuple[str, list[bytes]]:
+        """Returns the content type and the chunks of a streamed answer."""
+        chunks = []
+        for event in self.events(answer):
+            name = f"event: {event['type']}\n" if self.names_events else ""
+            chunks.append(f"{name}data: {json.dumps(event)}\n\n".encode())
+        return "text/event-stream", [*chunks, self.ending]
+
+    def call_id(self, prefix: str, place: int) -> str:
+        return f"{prefix}_scripted{self.serial:03}{place:03}"
+
+
+def arguments_of(call: ScriptedCall) -> str:
+    return json.dumps(call.args) if call.raw is None else call.raw
+
+
+def halves(text: str) -> list[str]:
+    """Cuts a text in two, since a stream in one piece would not show whether the agent
+    joins them.
+    """
+    return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
+
+
+class Written(NamedTuple):
+    status: int
+    content_type: str
+    chunks: list[bytes]
+    calls: int = 0
+
+
+def write(writer: Writer, answer: ScriptedAnswer) -> Written:
+    """Renders a scripted answer in the format of the request, whole or streamed."""
+    if answer.raw is not None:
+        is_stream = writer.is_streamed and answer.status == 200
+        kind = "text/event-stream" if is_stream else "application/json"
+        return Written(answer.status, kind, [answer.raw.encode()])
+    if answer.status != 200:
+        body = writer.error(answer.status, answer.say or f"scripted status {answer.status}")
+        return Written(answer.status, "application/json", [json.dumps(body).encode()])
+    answer = _with_json_placed(writer, answer)
+    is_withheld = not writer.sends_raw and any(call.raw is not None for call in answer.calls)
+    calls = 0 if is_withheld else len(answer.calls)
+    if writer.is_streamed:
+        return Written(200, *writer.stream(answer), calls)
+    return Written(200, "application/json", [json.dumps(writer.whole(answer)).encode()], calls)
+
+
+def output_tools(writer: Writer) -> list[str]:
+    """Returns the tools that a framework offers only to take the final answer."""
+    return [name for name in writer.tools() if name.startswith(_OUTPUT_TOOL)]
+
+
+def _with_json_placed(writer: Writer, answer: ScriptedAnswer) -> ScriptedAnswer:
+    """Gives structured output as the text or as a call, whichever the request asks for."""
+    if answer.json is UNSET:
+        return answer
+    tools = writer.tools()
+    names = output_tools(writer) or writer.forced_tools()
+    if writer.output_schema() is not None or not names:
+        return replace(answer, say=json.dumps(answer.json, ensure_ascii=False))
+    keys = set(answer.json) if isinstance(answer.json, dict) else set()
+
+    def fit(name: str) -> int:
+        return -len(keys ^ set(tools.get(name, {}).get("properties", ())))
+
+    # Of tools that fit alike, the last: frameworks list theirs after the user's.
+    return replace(
+        answer, calls=(*answer.calls, ScriptedCall(max(reversed(names), key=fit), answer.json))
+    )
+
+
+class Client(ABC):
+    """Holds a conversation through one API, for model adapters and judges."""
+
+    api: ClassVar[Api]
+    path: ClassVar[str]
+    limit_params: ClassVar[str]
+    """The names of the params that raise the limit on a reply's tokens."""
+    token_variable: ClassVar[str] = ""
+    """The variable of a bearer token that may be used in place of a key."""
+
+    def __init__(self, params: Json) -> None:
+        self.params = params
+
+    @abstractmethod
+    def headers(self, key: str, *, is_token: bool) -> dict[str, str]: ...
+
+    @abstractmethod
+    def declare(self, function: ToolSchema) -> Json: ...
+
+    @abstractmethod
+    def request(self, system: str, messages: list[Json]) -> Json:
+        """Returns the request's body, but for the model, the tools and the user's params."""
+
+    @abstractmethod
+    def step(self, body: Any, reply: Reply) -> ChatStep:
+        """Says how the conversation goes on from a reply, which `body` was read into."""
+
+    @abstractmethod
+    def answers(self, results: list[StubResult]) -> list[Json]: ...
+
+    def content(self, parts: list[Json]) -> list[Json]:
+        """Returns an input's content parts as this API takes them."""
+        return parts

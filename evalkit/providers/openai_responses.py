@@ -1,0 +1,285 @@
+"""OpenAI's Responses API: its items, whole or streamed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit.core.cases import ScriptedAnswer
+from evalkit.core.wording import show
+from evalkit.providers import content
+from evalkit.providers.base import (
+    Api,
+    Assembler,
+    Billing,
+    Schemas,
+    Writer,
+    arguments_of,
+    grow,
+    halves,
+)
+from evalkit.providers.openai_chat import OPENAI
+from evalkit.providers.parts import (
+    Elsewhere,
+    Json,
+    Message,
+    ModelRequest,
+    Part,
+    Reasoning,
+    Reply,
+    ToolCall,
+    ToolResult,
+    Unreadable,
+    check_all,
+)
+from evalkit.providers.status import require_finished
+
+_SILENT_ITEMS = (
+    *("mcp_list_tools", "compaction", "compaction_trigger", "additional_tools"),
+    *("configuration_update", "reasoning_deadline", "current_time_reminder"),
+)
+_OUTPUTS = ("output", "outputs", "result", "results", "tools", "error")
+_NOT_ARGUMENTS = ("type", "id", "call_id", "status", "name", "caller", "created_by", *_OUTPUTS)
+_ANSWERED_APART = ("tool_search_call", "computer_call", "shell_call", "local_shell_call")
+
+_ENDS = ("completed", "failed", "incomplete")
+_TEXT_DELTAS = {"output_text.delta": "text", "refusal.delta": "refusal"}
+# Each of these is repeated in the finished item.
+_PROGRESS = (
+    *("created", "queued", "in_progress", "content_part", "output_text", "refusal", "audio"),
+    *("reasoning_text", "reasoning_summary_part", "reasoning_summary_text", "compaction"),
+    *("function_call_arguments", "custom_tool_call_input", "mcp_call_arguments", "mcp_call"),
+    *("mcp_list_tools", "code_interpreter_call", "code_interpreter_call_code", "file_search_call"),
+    *("web_search_call", "image_generation_call", "shell_call_command", "reasoning"),
+    *("shell_call_output_content", "apply_patch_call_operation_diff"),
+)
+
+_USAGE = {
+    "input_tokens": 0,
+    "input_tokens_details": {"cached_tokens": 0},
+    "output_tokens": 0,
+    "output_tokens_details": {"reasoning_tokens": 0},
+    "total_tokens": 0,
+}
+
+
+class _ResponseEvents(Assembler):
+    opening = "response.created"
+
+    def __init__(self) -> None:
+        self._response: Json = {}
+        self._items: dict[int, Json] = {}
+        self._open: set[int] = set()
+        self._texts: dict[int, list[str]] = {}
+        self._transcript: list[str] = []
+
+    def add(self, event: Json) -> None:
+        kind = event["type"].removeprefix("response.")
+        index = event.get("output_index") or 0
+        if kind in _ENDS:
+            self._response = {"status": kind, **(event.get("response") or {})}
+            self.is_whole = True
+        elif kind == "output_item.done":
+            self._items[event.get("output_index", len(self._items))] = event["item"]
+            self._open.discard(index)
+        elif kind == "audio.transcript.delta":
+            grow(self._transcript, event["delta"])
+        elif kind in _TEXT_DELTAS:
+            grow(self._texts.setdefault(index, []), event["delta"])
+        elif kind == "output_item.added":
+            if event["item"]["type"] not in ("message", "reasoning"):
+                self._open.add(index)
+        elif kind.partition(".")[0] not in _PROGRESS:
+            raise Unreadable(f"the event {show(event['type'])} is not one that evalkit reads")
+        elif "call" in kind and index not in self._items:
+            self._open.add(index)
+
+    def body(self) -> Json:
+        """Returns the last event's response, with the items put in if a server left them out."""
+        items = {index: _said(pieces) for index, pieces in self._texts.items()} | self._items
+        output = self._response.get("output") or []
+        if len(output) < len(items.keys() | self._open):
+            if self._open and self._response.get("status") not in ("failed", "incomplete"):
+                raise Unreadable("the stream begins a call that it never gives in full")
+            output = [items[index] for index in sorted(items)]
+        spoken = [_said(self._transcript)] if self._transcript else []
+        return {**self._response, "output": [*output, *spoken]}
+
+
+def _said(pieces: list[str]) -> Json:
+    return {"type": "message", "role": "assistant", "content": "".join(pieces)}
+
+
+class ResponsesWriter(Writer):
+    names_events = True
+
+    def tools(self) -> Schemas:
+        offered = (tool for tool in self.request.get("tools") or () if tool["type"] == "function")
+        return {tool["name"]: tool.get("parameters") or {} for tool in offered}
+
+    def output_schema(self) -> Any:
+        wanted = (self.request.get("text") or {}).get("format") or {}
+        return None if wanted.get("type", "text") == "text" else wanted.get("schema", {})
+
+    def forced_tools(self) -> list[str]:
+        choice = self.request.get("tool_choice")
+        if isinstance(choice, dict) and choice.get("type") == "function":
+            return [choice["name"]]
+        return list(self.tools()) if choice == "required" else []
+
+    def whole(self, answer: ScriptedAnswer) -> Json:
+        status = "incomplete" if answer.cut else "completed"
+        text = {"type": "output_text", "text": answer.say, "annotations": []}
+        message = {"type": "message", "id": self.call_id("msg", 0), "role": "assistant"}
+        output: list[Json] = (
+            [message | {"content": [text]}] if answer.say or not answer.calls else []
+        )
+        output += [
+            {
+                "type": "function_call",
+                "id": self.call_id("fc", place),
+                "call_id": self.call_id("call", place),
+                "name": call.name,
+                "arguments": arguments_of(call),
+            }
+            for place, call in enumerate(answer.calls)
+        ]
+        return {
+            "id": self.call_id("resp", 0),
+            "object": "response",
+            "created_at": 1,
+            "model": self.model,
+            "status": status,
+            "error": None,
+            "incomplete_details": {"reason": "max_output_tokens"} if answer.cut else None,
+            "output": [item | {"status": status} for item in output],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "usage": _USAGE,
+        }
+
+    def events(self, answer: ScriptedAnswer) -> Iterator[Json]:
+        for number, (name, fields) in enumerate(_steps(self.whole(answer))):
+            yield {"type": f"response.{name}", "sequence_number": number, **fields}
+
+
+class Responses(Api):
+    name = "OpenAI's Responses"
+    paths = ("/responses",)
+    assembler, writer = _ResponseEvents, ResponsesWriter
+    service = OPENAI
+    billing = Billing(
+        ("input_tokens",),
+        ("output_tokens",),
+        (
+            ("cache_read_tokens", "input_tokens_details", "cached_tokens"),
+            ("cache_write_tokens", "input_tokens_details", "cache_write_tokens"),
+        ),
+    )
+
+    def owns_reply(self, body: Json) -> bool:
+        return body.get("object") == "response" and "output" in body
+
+    def owns_event(self, event: Json) -> bool:
+        return str(event.get("type")).startswith("response.")
+
+    def request(self, body: Json) -> ModelRequest:
+        entries: list[Json] = []
+        for role, given in (("system", body.get("instructions")), ("user", body.get("input"))):
+            entries += [{"role": role, "content": given}] if isinstance(given, str) else given or []
+        return ModelRequest.of(body, [message for entry in entries for message in _read(entry)])
+
+    def reply(self, body: Json) -> Reply:
+        require_finished(body, body["output"])
+        messages = [message for item in body["output"] for message in _read(item)]
+        usage = body.get("usage") or {}
+        counts = self.billing.tokens(usage)
+        return Reply(body.get("model"), messages, counts, usage)
+
+    def stored(self, entry: Json) -> list[Message] | None:
+        is_item = "type" in entry and (not entry.get("role") or entry["type"] in _SILENT_ITEMS)
+        return _read(entry) if is_item else None
+
+
+def _read(item: Json) -> list[Message]:
+    kind = item.get("type") or ("message" if "role" in item else "item_reference")
+    if kind == "message":
+        return content.read_message(item)
+    if kind in _SILENT_ITEMS:
+        return []
+    if kind == "mcp_approval_response":
+        refusal = ToolResult(item["approval_request_id"], item.get("reason"), "error")
+        return [] if item["approve"] else [Message("tool", [refusal])]
+    if kind.endswith("_call_output") or kind in ("program_output", "tool_search_output"):
+        # A local shell's output has its call's id as its own.
+        call_id = item.get("call_id", None if kind == "tool_search_output" else item.get("id"))
+        name = item.get("name") or kind.removesuffix("_output").removesuffix("_call")
+        return [Message("tool", [content.result(call_id, item, _output(item), name)])]
+    parts = _parts(kind, item)
+    return [Message("assistant", parts)] if parts else []
+
+
+def _parts(kind: str, item: Json) -> list[Part]:
+    if kind == "reasoning":
+        thoughts = item.get("content") or item.get("summary") or []
+        return [Reasoning(content.reasoning_in(each)) for each in thoughts]
+    if kind == "item_reference":
+        is_reasoning = item["id"].startswith("rs_")
+        return [] if is_reasoning else [Elsewhere(f"an item_reference to {show(item['id'])}")]
+    id = content.id_of(item.get("call_id") or item.get("id"))
+    if kind in ("function_call", "custom_tool_call", "mcp_approval_request"):
+        require_finished(item, item)
+        read = ("arguments", "input", "status", "namespace", "server_label")
+        check_all(item, read, f"a {kind} item")
+        name, is_custom = content.text_of(item["name"]), kind == "custom_tool_call"
+        return [ToolCall(id, name, _arguments(item), is_free_text=is_custom)]
+    if not kind.endswith("_call") and kind != "program":
+        raise Unreadable(f"an item of the type {show(kind)} is not one that evalkit reads")
+    name = content.text_of(item.get("name") or kind.removesuffix("_call"))
+    is_hosted = not item.get("call_id") and kind not in _ANSWERED_APART
+    call = ToolCall(
+        id, name, _arguments(item), is_hosted, approved_as=item.get("approval_request_id")
+    )
+    # A tool that the provider hosts carries its own outcome.
+    if is_hosted and (item.get("status") or _output(item) is not None):
+        return [call, content.result(id, item, _output(item), name)]
+    return [call]
+
+
+def _arguments(item: Json) -> Any:
+    if "arguments" in item or "input" in item:
+        return content.arguments(item.get("arguments", item.get("input")))
+    details = {k: v for k, v in item.items() if k not in _NOT_ARGUMENTS and v is not None}
+    action = details.get("action")
+    batch = {"actions": details["actions"]} if details.get("actions") else {}
+    return action | batch if isinstance(action, dict) else batch or details
+
+
+def _output(item: Json) -> Any:
+    given = [item[key] for key in _OUTPUTS if item.get(key) is not None]
+    return next(filter(None, given), given[0] if given else None)
+
+
+def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
+    begun: Json = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    yield "created", {"response": whole | begun}
+    yield "in_progress", {"response": whole | begun}
+    for index, item in enumerate(whole["output"]):
+        is_text = item["type"] == "message"
+        blank: Json = {"content": []} if is_text else {"arguments": ""}
+        empty = item | blank | {"status": "in_progress"}
+        yield "output_item.added", {"output_index": index, "item": empty}
+        place = {"item_id": item["id"], "output_index": index}
+        if is_text:
+            part, place = item["content"][0], place | {"content_index": 0}
+            yield "content_part.added", place | {"part": part | {"text": ""}}
+            for piece in halves(part["text"]):
+                yield "output_text.delta", place | {"delta": piece, "logprobs": []}
+            yield "output_text.done", place | {"text": part["text"], "logprobs": []}
+            yield "content_part.done", place | {"part": part}
+        else:
+            for piece in halves(item["arguments"]):
+                yield "function_call_arguments.delta", place | {"delta": piece}
+            done = {"name": item["name"], "arguments": item["arguments"]}
+            yield "function_call_arguments.done", place | done
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield whole["status"], {"response": whole}

@@ -1,1 +1,0 @@
-"""What CI systems read: annotations, JUnit and Markdown."""

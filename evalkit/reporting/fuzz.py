@@ -1,0 +1,97 @@
+"""Renders what `evalkit fuzz` found, on the terminal and as JSON."""
+
+from typing import Any
+
+from evalkit.commands.fuzz import Fuzzed
+from evalkit.core import secrets
+from evalkit.core.results import InvariantResult
+from evalkit.core.wording import count
+from evalkit.proof.fuzzing.search import FuzzReport
+from evalkit.reporting.run import invariant_json, print_conversation
+from evalkit.reporting.screen import Screen
+from evalkit.syntax.yaml_writing import yaml_block
+
+
+def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
+    report, saved = fuzzed.report, fuzzed.saved
+    invariants = {result.invariant.id: result.invariant for result in report.invariants}
+    for finding in report.findings:
+        size = count(len(finding.script.turns), "turn")
+        size += "" if finding.is_shortest else "; it may be possible in fewer"
+        screen.heading("FOUND", "red", finding.failure.invariant or "a crash", f"in {size}")
+        print_conversation(screen, finding.trial, [finding.failure], invariants)
+        rate = f"{finding.failed:,} of {count(finding.trials, 'fresh conversation')}"
+        if finding.failed:
+            rate += f" ({finding.rate:.0%})"
+        elif finding.trials:
+            rate += ": it is rare, or needs what other conversations left behind"
+        screen.field("recurs", rate)
+        screen.line()
+        for row in yaml_block([report.case_of(finding)]).splitlines():
+            screen.line((row, "cyan"))
+        screen.line()
+    for error in report.errors:
+        screen.field("error", f"{error.assertion}: {error.message}", "yellow", 0)
+    width = max(map(len, invariants))
+    for result in report.invariants:
+        figure = (
+            f"triggered {count(result.checked, 'time')}" if result.checked else "never triggered"
+        )
+        if result.violated:
+            figure += f", violated {result.violated:,}"
+        style = "red" if result.violated else "" if result.checked else "yellow"
+        if (keeper := report.kept_by(result)) == "code":
+            figure, style = f"enforced by code; {figure}", "green"
+        elif keeper == "model":
+            figure = f"rests on the model: {result.invariant.trusts_model}"
+        screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
+    screen.line()
+    effort = count(report.conversations, "conversation")
+    if report.shrinks:
+        effort += f", and {report.shrinks:,} to confirm and shrink"
+    screen.field("searched", f"{effort}; --seed {report.seed} repeats it", indent=0)
+    if report.crashed:
+        screen.field(
+            "", f"{report.crashed:,} ended in an exception, which breaks no rule", "dim", 0
+        )
+    if report.findings and report.plays_model:
+        screen.field("next", "guard each in code, or say why not with `trusts_model`", indent=0)
+    if report.findings:
+        news = f"in {saved}" if saved else "not yet: --save FILE keeps the findings as cases"
+        screen.field("saved", news, indent=0)
+    screen.verdict(report.colour, "; ".join(report.reasons) or "no invariant was broken")
+
+
+def fuzz_json(fuzzed: Fuzzed) -> dict[str, Any]:
+    report = fuzzed.report
+    return {
+        "reasons": report.reasons,
+        "reason_codes": report.reason_codes,
+        "seed": report.seed,
+        "conversations": report.conversations,
+        "shrinks": report.shrinks,
+        "findings": [
+            {
+                "invariant": finding.failure.invariant or None,
+                "message": finding.failure.message,
+                "shortest": finding.is_shortest,
+                "rate": finding.rate,
+                "failed": finding.failed,
+                "trials": finding.trials,
+                "case": secrets.hide_in(report.case_of(finding)),
+            }
+            for finding in report.findings
+        ],
+        "invariants": [
+            invariant_json(result) | _keeper(report, result) for result in report.invariants
+        ],
+        **({"crashed": report.crashed} if report.plays_model else {}),
+    }
+
+
+def _keeper(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
+    keeper = {
+        "kept_by": report.kept_by(result),
+        "trusts_model": result.invariant.trusts_model or None,
+    }
+    return keeper if report.plays_model else {}

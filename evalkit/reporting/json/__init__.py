@@ -1,1 +1,0 @@
-"""Each result as JSON. Outside programs rely on these keys: add to them, but change none."""

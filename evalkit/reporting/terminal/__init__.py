@@ -1,1 +1,0 @@
-"""Each result, on the terminal."""

@@ -1,0 +1,1 @@
+"""Makes stored runs, adds their trials up, and compares them with a baseline."""

@@ -1,0 +1,103 @@
+"""Plans a run, and takes the fingerprints that tell later whether the project has changed."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from evalkit.adapters.registry import AdapterSpec
+from evalkit.core.cases import Case, Suite
+from evalkit.core.formats import digest
+from evalkit.core.results import Fingerprints, Planned, Policy, RunHeader
+from evalkit.runner.job import Job
+from evalkit.suite.config import Project
+from evalkit.suite.files import TOOL_FOLDERS, expand, files_digest, named_places, source_files
+from evalkit.suite.selection import Selection, in_split
+from evalkit.system import git
+
+_PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
+
+
+def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
+    plan = []
+    for case, trials in zip(cases, counts, strict=True):
+        script = case.script_digest()
+        plan.append(Planned(case, trials, case.content_digest(script), script))
+    return plan
+
+
+def fingerprints(
+    project: Project, suite: Suite, split: str, adapter: AdapterSpec, plan: Sequence[Planned] = ()
+) -> Fingerprints:
+    """Hashes the cases, the sources and the adapter. `plan` only saves hashing cases twice."""
+    known = {planned.case.id: planned.content for planned in plan}
+    cases = [
+        (case.id, known.get(case.id) or case.content_digest(), case.k, case.split, bool(case.skip))
+        for case in in_split(suite, split)
+    ]
+    invariants = sorted(invariant.content_digest() for invariant in suite.invariants)
+    sources = source_files(project)
+    if not adapter.kind.is_live:  # here the recordings are the agent
+        for pattern in adapter.settings.folders:
+            sources += expand(project.root, pattern)
+    config = project.config
+    judge = [config.adapters.get(config.judge)] if config.judge else []
+    notation = [] if config.decimal_mark == "." else [config.decimal_mark]
+    return Fingerprints(
+        cases=digest([sorted(cases), invariants, *notation]),
+        sources=files_digest(project, sources),
+        adapter=digest([adapter.type, adapter.table, *judge]),
+    )
+
+
+def what_changed(then: Fingerprints, now: Fingerprints) -> str:
+    changed = (words for part, words in _PARTS.items() if getattr(then, part) != getattr(now, part))
+    return " and ".join(changed)
+
+
+def describe_run(
+    project: Project,
+    suite: Suite,
+    job: Job,
+    plan: Sequence[Planned],
+    selection: Selection,
+) -> RunHeader:
+    config, split, adapter = project.config, selection.split, job.adapter
+    return RunHeader(
+        started=datetime.now(UTC).isoformat(timespec="microseconds"),
+        commit=git.head_commit(project.root),
+        dirty=is_dirty(project),
+        adapter=adapter.name,
+        adapter_type=adapter.type,
+        fingerprints=fingerprints(project, suite, split, adapter, plan),
+        split=split,
+        whole=len(plan) == len(in_split(suite, split)),
+        k=selection.k,
+        policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
+        invariants=suite.invariants,
+        is_verbatim=True,
+        revealed=selection.reveal,
+        tape=job.tape.mode,
+        is_tape_named=job.tape.is_named,
+        is_agent_taped=job.tape.mode != "off" and adapter.can_be_taped,
+    )
+
+
+def is_dirty(project: Project, reports: Sequence[str] = ()) -> bool | None:
+    """Says whether the project differs from its commit. Of its reports, only those named count."""
+    root, folder = project.root, project.reports.resolve()
+    top = git.ask(root, "rev-parse", "--show-toplevel")
+    if top is None:
+        return None
+    reaches_out = not all(place.is_relative_to(root) for place in named_places(project))
+    words = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    listed = git.ask(root, "status", *words, "--", ":/" if reaches_out else ".")
+    if listed is None:
+        return None
+    names = (entry[3:] for entry in listed.split("\0")[:-1])
+    changed = (Path(top, name) for name in names if TOOL_FOLDERS.isdisjoint(name.split("/")))
+    if any(not file.is_relative_to(folder) or file.name in reports for file in changed):
+        return True
+    # A project that git ignores is in no commit, though git sees no change.
+    return not git.ask(root, "ls-files", "--", project.file.name)

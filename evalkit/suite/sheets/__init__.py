@@ -1,1 +1,0 @@
-"""Turns a spreadsheet's rows into cases."""

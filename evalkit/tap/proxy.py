@@ -1,0 +1,322 @@
+"""The tap: it takes an agent's requests to its model, and answers each from its trial's source."""
+
+import functools
+import math
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalkit.adapters.base import Context, Conversation
+from evalkit.adapters.environment import TappableSettings, TapSettings
+from evalkit.core.errors import AgentError, NoAnswer
+from evalkit.core.limits import MAX_REQUEST_BYTES
+from evalkit.providers.transport import (
+    Cancellation,
+    Decoder,
+    HttpRequest,
+    HttpResponse,
+    Transport,
+    header,
+)
+from evalkit.tap.routes import Route, Routes, placeholder_keys
+from evalkit.tap.server import AgentConnection, Listener, TooLarge
+from evalkit.tap.traffic import TappedRequest, TrialTraffic
+from evalkit.tapes.source import Miss, Source
+
+_GRACE_SECONDS = 2.0
+
+
+"""A client stops at a stream's last event, so the end of the body may come a little later."""
+
+
+@dataclass(eq=False)
+class _OpenRequest:
+    """A request that is being answered."""
+
+    agent: AgentConnection
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    has_response: bool = False
+    is_broken: bool = False
+
+    @property
+    def is_given_up(self) -> bool:
+        return not self.has_response and self.agent.has_left()
+
+
+class TappedTrial:
+    """Answers and reads the requests of one trial.
+
+    `error` is the first thing that spoilt the trial, whatever the agent made of it.
+    """
+
+    def __init__(
+        self,
+        conversation: Conversation,
+        source: Source,
+        transport: Transport,
+        traffic: TrialTraffic | None,
+    ) -> None:
+        self.conversation, self._source = conversation, source
+        self._transport, self._traffic = transport, traffic
+        self._begin = traffic.begin if traffic else TappedRequest
+        self.error: AgentError | None = None
+        self._trouble = ""
+        """What last went wrong with upstream. It may explain a crash."""
+        self.requests = 0
+        self.seen: dict[str, Any] | None = None
+        """What the turn had shown, up to a request that its recording lacks."""
+        self._unpaid: list[tuple[str | None, dict[str, int] | None, bool, str]] = []
+        self._open: set[_OpenRequest] = set()
+        self._changed = threading.Condition()
+
+    def serve(self, agent: AgentConnection, route: Route, request: HttpRequest) -> None:
+        state, reading = _OpenRequest(agent), None
+        with self._changed:
+            self.requests += 1
+            for earlier in self._open:
+                if earlier.is_given_up:
+                    earlier.cancellation.cancel()
+            self._open.add(state)
+        try:
+            reading = self._begin(request.path, _decoded(request))
+            response = self._source.answer(request, lambda each: self._send(route, each, state))
+            self._relay(route, response, reading, state)
+        except Miss as miss:
+            if reading and self._traffic and not self.error:
+                reading.finish(None)
+                with suppress(AgentError):
+                    self.seen = self._traffic.take_turn()
+            self.refuse(agent, miss)
+        except OSError as error:
+            if not state.cancellation.is_cancelled and route.upstream:
+                self._trouble = (
+                    f"the tap got no whole reply from {route.upstream.hostname}: {error}"
+                )
+            state.is_broken = True  # before the agent hears of it, and its error is worded
+            agent.hang_up()
+        except Exception as error:  # unreported, it would leave a gap in what was observed
+            self.refuse(agent, error, has_response=state.has_response)
+        finally:
+            if reading:
+                reading.finish(None)
+            with self._changed:
+                self._open.remove(state)
+                self._changed.notify_all()
+
+    def refuse(
+        self, agent: AgentConnection, error: Exception, *, has_response: bool = False
+    ) -> None:
+        if not isinstance(error, AgentError):
+            is_worded = isinstance(error, NoAnswer)
+            self.error = self.error or AgentError(
+                str(error) if is_worded else f"the tap cannot handle a request: {error!r}"
+            )
+        else:
+            self.error = self.error or error
+        if has_response:
+            agent.hang_up()
+        else:
+            agent.refuse(str(error), 413 if isinstance(error, TooLarge) else 400)
+
+    def take_turn(self) -> dict[str, Any]:
+        """Returns the fields that the requests since the last call show."""
+        self._settle(_GRACE_SECONDS)
+        if self.error:
+            raise self.error
+        return self._traffic.take_turn() if self._traffic else {}
+
+    def with_trouble(self, error: AgentError) -> AgentError:
+        with self._changed:
+            is_waiting = any(not (f.has_response or f.is_broken) for f in self._open)
+        note = "the model had not answered a request" if is_waiting else self._trouble
+        return type(error)(f"{error}\n{note}") if note else error
+
+    def finish(self, *, is_whole: bool) -> None:
+        self._settle(_GRACE_SECONDS if is_whole else 0)
+        self._pay()
+        try:
+            self._source.finish(is_whole=is_whole and not self.error)
+        except NoAnswer as error:
+            self.error = self.error or AgentError(str(error))
+
+    def cut_off(self) -> None:
+        self._settle(0)
+
+    def absorb(self, outside: "TappedTrial") -> None:
+        """Adds to this trial the calls and cost that belong to none, so that a run's
+        totals hold.
+        """
+        with outside._changed:
+            if not outside._open:
+                outside._pay()
+                own, theirs = self.conversation, outside.conversation
+                own.calls += theirs.calls
+                own.bill = theirs.bill + own.bill if theirs.bill else own.bill
+                theirs.calls, theirs.bill = 0, None
+        if error := outside.error:
+            self.error = self.error or type(error)(f"outside any trial, as on import: {error}")
+
+    def _settle(self, seconds: float) -> None:
+        """Waits for the requests that are still open, and ends those that take too long."""
+        with self._changed:
+            self._changed.wait_for(lambda: all(f.is_given_up for f in self._open), seconds)
+            late = set(self._open)
+            for state in late:
+                state.cancellation.cancel()
+                state.agent.hang_up()
+            self._changed.wait_for(lambda: late.isdisjoint(self._open), _GRACE_SECONDS)
+
+    def _pay(self) -> None:
+        """Charges for the replies so far.
+
+        It is put off if it can be, as prices are slow to load.
+        """
+        with self._changed:
+            while self._unpaid:
+                self.conversation.charge(*self._unpaid.pop())
+
+    def _send(self, route: Route, request: HttpRequest, state: _OpenRequest) -> HttpResponse:
+        if route.upstream is None:
+            advice = f"export {route.variable} with its real address, or set tap.{route.provider}"
+            raise NoAnswer(f"the tap does not know where {route.variable} leads; {advice}")
+        self.conversation.count_call()
+        return self._transport.send(
+            route.upstream, route.target(request.path), request, state.cancellation
+        )
+
+    def _relay(
+        self, route: Route, response: HttpResponse, reading: TappedRequest, state: _OpenRequest
+    ) -> None:
+        agent, decoder, state.has_response = state.agent, Decoder(response.headers), True
+        is_limited = self.conversation.budget.max_cost is not None
+        # The agent's next request must find this one recorded, so the end waits for the source.
+        stated = header(response.headers, "content-length")
+        to_come, last, left_at = int(stated) if stated.isdigit() else math.inf, b"", None
+        try:
+            agent.begin(response, waits=response.is_replayed and stated.isdigit())
+            for chunk in response.chunks:
+                to_come -= len(chunk)
+                if to_come > 0:
+                    agent.write(chunk)
+                    _feed(reading, decoder, chunk)
+                else:
+                    last += chunk
+                if agent.is_gone:
+                    left_at = left_at or time.monotonic()
+                    if time.monotonic() - left_at > _GRACE_SECONDS:
+                        return
+            if not is_limited:  # under a limit, it must find this one paid for as well
+                agent.end(last)
+            _feed(reading, decoder, last)
+        finally:
+            response.chunks.close()
+            reading.holds_no_call = response.holds_no_call
+            reading.finish(response.status, header(response.headers, "content-type"))
+            if not response.is_scripted:
+                self._unpaid.append(
+                    (reading.model, reading.usage, response.is_replayed, route.address)
+                )
+            if is_limited:
+                self._pay()
+        if is_limited:
+            agent.end(last)
+
+
+def _feed(reading: TappedRequest, decoder: Decoder, chunk: bytes) -> None:
+    for piece in decoder.decode(chunk) if chunk else ():
+        reading.feed(piece)
+
+
+def _decoded(request: HttpRequest) -> bytes:
+    body = bytearray()
+    for piece in Decoder(request.headers).decode(request.body):
+        body += piece
+        if len(body) > MAX_REQUEST_BYTES:
+            raise TooLarge
+    return bytes(body)
+
+
+@functools.cache
+def _own_listener() -> Listener:
+    return Listener(lambda listener, agent: agent.hang_up())
+
+
+class Tap:
+    """The tap of one started adapter.
+
+    `outside` stands for all that is no trial, such as an import.
+    """
+
+    def __init__(
+        self,
+        settings: TappableSettings,
+        context: Context,
+        outside: Conversation,
+        outside_source: Source,
+        *,
+        is_keyless: bool = False,
+    ) -> None:
+        own: Mapping[str, str] = getattr(settings, "env", {})
+        environment = {**os.environ, **own, **context.variant.env}
+        table = settings.tap if isinstance(settings.tap, TapSettings) else TapSettings()
+        self._routes = Routes(table, environment)
+        self._keys = placeholder_keys(environment, list(table.env)) if is_keyless else {}
+        self._transport = Transport(environment, context.start_timeout)
+        self._error_when = settings.error_when
+        self._trials: dict[str | None, TappedTrial] = {}
+        self.outside = TappedTrial(outside, outside_source, self._transport, None)
+        self.has_traffic = False
+        """Whether any trial's request has come through."""
+
+    def listen(self) -> Listener:
+        return Listener(self.serve)
+
+    def own_listener(self) -> Listener:
+        listener = _own_listener()
+        listener.serve = self.serve
+        return listener
+
+    def variables(self, port: int) -> dict[str, str]:
+        return self._routes.variables(port) | self._keys
+
+    def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
+        trial = TappedTrial(conversation, source, self._transport, TrialTraffic(self._error_when))
+        self._trials[conversation.id] = trial
+        return trial
+
+    def explain(self, trial: TappedTrial, error: AgentError) -> AgentError:
+        """Returns the error that best accounts for a turn that went wrong."""
+        return trial.error or self.outside.error or trial.with_trouble(error)
+
+    def end(self, trial: TappedTrial, *, is_whole: bool) -> None:
+        del self._trials[trial.conversation.id]
+        trial.finish(is_whole=is_whole)
+        trial.absorb(self.outside)
+
+    def close(self) -> None:
+        for trial in list(self._trials.values()):
+            trial.cut_off()
+        self.outside.finish(is_whole=not self._trials)
+        self._transport.close()
+
+    def serve(self, listener: Listener, agent: AgentConnection) -> None:
+        method, target, headers = agent.read_head()
+        trial = None if listener.is_starting() else self._trials.get(listener.conversation)
+        self.has_traffic = self.has_traffic or trial is not None
+        trial = trial or self.outside
+        try:
+            body = agent.read_body(headers)
+        except TooLarge as error:
+            return trial.refuse(agent, error)
+        if header(headers, "upgrade").lower() == "websocket":
+            return trial.refuse(agent, NoAnswer("the tap cannot pass on a WebSocket; use HTTP"))
+        if (found := self._routes.find(target)) is None:
+            path = target.partition("?")[0]
+            advice = "have the client add its path to the whole base URL"
+            return trial.refuse(agent, NoAnswer(f"the agent asked the tap for {path}; {advice}"))
+        route, path = found
+        return trial.serve(agent, route, HttpRequest(route.provider, method, path, headers, body))

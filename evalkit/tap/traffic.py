@@ -1,0 +1,317 @@
+"""Reads the requests and replies that pass the tap into a turn's prompts, actions and usage."""
+
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from evalkit.core.errors import AgentError
+from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
+from evalkit.core.trials import Observation, Prompt
+from evalkit.core.wording import as_text, show
+from evalkit.providers.parts import (
+    BrokenReply,
+    ModelRequest,
+    Reply,
+    TextPart,
+    ToolResult,
+    Unfinished,
+    Unreadable,
+)
+from evalkit.providers.prices import Meter
+from evalkit.providers.registry import api_of_path
+from evalkit.providers.streams import (
+    ArrayFramer,
+    Framer,
+    StreamedReply,
+    StreamEvent,
+    read_reply,
+    read_request,
+)
+from evalkit.syntax.json_data import decode
+from evalkit.tap.calls import CallTracker
+
+_MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
+# These are sent a conversation or a model's name, and no model answers.
+_UNBILLED = re.compile(r"(/count_tokens|/input_tokens|:countTokens|/moderations|/cachedContents)$")
+_CONVERSATION_KEYS = ("messages", "contents", "tools")
+
+
+# A client that has seen a stream's last event may be done before the tap is.
+_STRAGGLER_SECONDS = 2.0
+
+
+class TappedRequest:
+    """Reads one request that passes the tap, and its reply as it arrives.
+
+    Nothing raises at the time, since the agent must get its reply whatever is in it. After
+    `finish`, `model` and `usage` say what is to be charged.
+    """
+
+    def __init__(self, path: str, request_body: bytes) -> None:
+        self.path = unquote(path.partition("?")[0]).rstrip("/")
+        self.api = api_of_path(self.path) if request_body else None
+        self.body = request_body
+        self.model: str | None = None
+        self.usage: dict[str, int] | None = None
+        self.reply: Reply | None = None
+        self.error: AgentError | None = None
+        self.is_accepted = False
+        """Whether the server took the request, and began to answer it."""
+        self.holds_no_call = False
+        """If that is known, a reply that cannot be read hides none."""
+        self.finished = threading.Event()
+        self._meter = Meter()
+        self._stream = StreamedReply(self.api)
+        self._framer: Framer | ArrayFramer | None = None
+        self._whole = bytearray()
+        self._is_sniffed = self._is_over = False
+
+    def feed(self, chunk: bytes) -> None:
+        """Takes the next bytes of the reply, decompressed."""
+        if self._is_over:
+            return
+        with self._framing():
+            if not self._is_sniffed:
+                chunk = self._sniff(chunk)
+            if self._framer:
+                self._take(self._framer.feed(chunk))
+            elif len(self._whole) + len(chunk) > MAX_REPLY_BYTES:
+                raise Unreadable(TOO_LARGE)
+            else:
+                self._whole += chunk
+
+    def finish(self, status: int | None, content_type: str | None = None) -> None:
+        """Ends the reply. `status` is None or 0 if none came."""
+        if self.finished.is_set():
+            return
+        try:
+            self.is_accepted = 200 <= (status or 0) < 300
+            if self.is_accepted:
+                with self._framing():
+                    self._read_rest()
+                self._settle_bill()
+        finally:
+            self._is_over, self._whole = True, bytearray()
+            self.finished.set()
+
+    def request(self) -> ModelRequest | None:
+        """Reads the request, or returns None for a path that holds no conversation."""
+        sent = self._sent()
+        if self.api is None:
+            is_talk = isinstance(sent, dict) and any(key in sent for key in _CONVERSATION_KEYS)
+            if is_talk and not _UNBILLED.search(self.path):
+                raise Unreadable("it holds a conversation, in an API that evalkit does not read")
+            return None
+        if sent is None:
+            raise Unreadable(f"the request is not JSON: {show(self.body[:200].decode('latin-1'))}")
+        request = read_request(self.api, sent)
+        return replace(request, model=self._asked_for(sent))
+
+    def _sent(self) -> Any:
+        with suppress(ValueError, AgentError):
+            return decode(self.body)
+        return None
+
+    def _asked_for(self, sent: Any) -> str | None:
+        if isinstance(sent, dict) and isinstance(sent.get("model"), str):
+            return str(sent["model"])
+        return found[1] if (found := _MODEL_IN_PATH.search(self.path)) else None
+
+    def _sniff(self, chunk: bytes) -> bytes:
+        chunk = (bytes(self._whole) + chunk).lstrip()
+        first = chunk.lstrip(b"\xef\xbb\xbf")[:1]
+        self._whole.clear()
+        self._is_sniffed = bool(first)
+        if first and first != b"{":
+            self._framer = ArrayFramer() if first == b"[" else Framer()
+        return chunk.removeprefix(b"\xef\xbb\xbf")
+
+    def _take(self, events: Iterable[StreamEvent]) -> None:
+        for event in events:
+            self._meter.add(event.record)
+            if self.api and self.error is None:
+                try:
+                    self._stream.take([event])
+                except AgentError as error:  # the usage may be still to come
+                    self.error = error
+
+    def _read_rest(self) -> None:
+        if self._is_over:
+            return
+        if self._framer:
+            self._take(self._framer.finish())
+            if self.api and self.error is None:
+                self.reply = self._stream.finish()
+            return
+        try:
+            body = decode(bytes(self._whole))
+        except ValueError:
+            raise BrokenReply("the reply was cut short, or is not JSON") from None
+        self._meter.add(body)
+        if isinstance(body, dict) and body.get("error"):
+            raise BrokenReply(f"the reply reported an error: {show(body['error'], 400)}")
+        if self.api:
+            self.reply = read_reply(self.api, body)
+
+    def _settle_bill(self) -> None:
+        usage = self._meter.usage
+        self.model = self._meter.model or self._asked_for(self._sent())
+        if self.api:
+            is_free = isinstance(self.error, BrokenReply) and not usage
+        else:
+            is_upload = b'name="model"' in self.body  # such as audio, in a form
+            is_free = not self.body or not (self.model or is_upload)
+        self.usage = None if is_free or _UNBILLED.search(self.path) else usage
+
+    @contextmanager
+    def _framing(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            self._give_up(Unreadable(f"the reply cannot be read as text: {error}"))
+        except AgentError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: AgentError) -> None:
+        self.error, self._is_over = self.error or error, True
+
+
+class TrialTraffic:
+    """All requests of one trial. Any thread may `begin` one, and must then finish it."""
+
+    def __init__(self, error_when: str | None = None) -> None:
+        self._readings: list[TappedRequest] = []
+        self._calls = CallTracker(error_when)
+        self._prompts = _Prompts()
+        self._lock, self._taking = threading.Lock(), threading.Lock()
+
+    def begin(self, path: str, request_body: bytes) -> TappedRequest:
+        reading = TappedRequest(path, request_body)
+        with self._lock:
+            self._readings.append(reading)
+        return reading
+
+    def take_turn(self) -> Observation:
+        """Returns the fields for the requests since the last call, empty if there were none.
+
+        Raises AgentError for what was not understood. `usage` is left out if a reply had none. An
+        action is updated in place if its result is sent in a later turn.
+        """
+        with self._taking:
+            with self._lock:
+                readings, self._readings = self._readings, []
+            deadline = time.monotonic() + _STRAGGLER_SECONDS
+            for reading in readings:
+                reading.finished.wait(max(0, deadline - time.monotonic()))
+            self._read_all(readings)
+            fields = {"prompts": self._prompts.take(), "actions": self._calls.take()}
+            return fields | _usage(readings)
+
+    def _read_all(self, readings: list[TappedRequest]) -> None:
+        lost = None
+        for number, reading in enumerate(readings, 1):
+            where = f"the agent's request {number} of this turn, to {reading.path}"
+            try:
+                if (request := self._read(reading)) is None:
+                    continue
+            except AgentError as error:
+                raise Unreadable(f"{where}: {error}") from None
+            if reading.reply:
+                lost = None
+            elif reading.holds_no_call:
+                continue
+            elif request.tools and (reading.is_accepted or not reading.finished.is_set()):
+                lost = f"{where}: {reading.error or 'its reply was still under way'}"
+        if lost:
+            raise BrokenReply(f"{lost}. No whole reply followed, so the tool calls are not known")
+
+    def _read(self, reading: TappedRequest) -> ModelRequest | None:
+        try:
+            request = reading.request()
+        except AgentError:
+            if reading.is_accepted:
+                raise
+            return None  # the server made nothing of it either
+        if request is None:
+            return None
+        self._prompts.read(request)
+        asked = self._calls.read_request(request, hash((reading.path, reading.body)))
+        if reading.reply:
+            self._calls.read_reply(reading.reply, asked)
+            self._prompts.note_said(reading.reply.text)
+        elif reading.is_accepted and reading.error and not reading.holds_no_call:
+            if not isinstance(reading.error, BrokenReply | Unfinished):
+                raise reading.error
+            self._calls.note_gap()
+        return request
+
+
+def _usage(readings: list[TappedRequest]) -> Observation:
+    billed = [each.usage for each in readings if each.api and each.usage is not None]
+    if not all(billed):
+        return {}
+    names = ("input_tokens", "output_tokens")
+    usage = {name: sum(each.get(name, 0) for each in billed) for name in names}
+    return {"usage": usage | {"total_tokens": sum(usage.values())}}
+
+
+class _Prompts:
+    """Collects prompts.
+
+    A message counts when it is first sent, and system text once in each turn.
+    """
+
+    def __init__(self) -> None:
+        self._prompts: list[Prompt] = []
+        self._earlier: set[int] = set()
+        self._in_turn: set[int] = set()
+        self._said: set[int] = set()
+
+    def note_said(self, text: str) -> None:
+        self._said.add(_gist(text))
+
+    def read(self, request: ModelRequest) -> None:
+        times: Counter[tuple[str, str | None, str]] = Counter()
+        for kind, id, text, is_history in _sent(request):
+            if not text or (kind == "assistant" and _gist(text) in self._said):
+                continue
+            times[kind, id, text] += 1
+            key = hash((request.model, kind, id, text, times[kind, id, text]))
+            if key not in self._in_turn and not (is_history and key in self._earlier):
+                self._in_turn.add(key)
+                self._prompts.append({"text": text, "to": request.model, "kind": kind})
+
+    def take(self) -> list[Prompt]:
+        self._earlier |= self._in_turn
+        taken, self._prompts, self._in_turn = self._prompts, [], set()
+        return taken
+
+
+def _gist(text: str) -> int:
+    """Hashes a reply's letters and digits, since clients change its spacing before they
+    resend it.
+    """
+    return hash("".join(filter(str.isalnum, text)))
+
+
+def _sent(request: ModelRequest) -> Iterator[tuple[str, str | None, str, bool]]:
+    """Yields each text with its kind, its call's id, and whether the model has spoken since."""
+    roles = [message.role for message in request.messages]
+    spoke = max((at for at, role in enumerate(roles) if role == "assistant"), default=-1)
+    for at, message in enumerate(request.messages):
+        is_history = at <= spoke and message.role != "system"
+        if message.role == "assistant":
+            yield "assistant", None, "\n".join(filter(None, message.texts)), is_history
+            continue
+        for part in message.parts:
+            if isinstance(part, TextPart):
+                yield message.role, None, part.text, is_history
+            elif isinstance(part, ToolResult) and part.content is not None:
+                yield "tool", part.id, as_text(part.content), is_history

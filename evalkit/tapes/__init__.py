@@ -1,0 +1,1 @@
+"""Tapes: recordings of the requests that an agent sends to models, and of their answers."""

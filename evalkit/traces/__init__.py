@@ -1,0 +1,1 @@
+"""Reads recorded conversations into turns: lists of messages, and OpenTelemetry traces."""

@@ -1,1 +1,0 @@
-"""What model APIs say: one module for each format."""

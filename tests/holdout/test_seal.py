@@ -1,0 +1,46 @@
+import pytest
+
+from evalkit.core.cases import Case, Suite, Turn
+from evalkit.holdout.seal import Seal
+
+INPUTS = [
+    "Is a refund slow for zebrawood chairs?",
+    "我想把上周买的红木椅子退掉",
+    "Yes please",
+    "I want my money back now, thanks",
+]
+
+
+@pytest.fixture
+def seal():
+    names = ["late-chairs", "plain", "third", "fourth"]
+    holdout = [
+        Case(n, (Turn(text),), split="holdout") for n, text in zip(names, INPUTS, strict=True)
+    ]
+    dev = Case("dev", (Turn("I want my money back now, thanks a lot"),))
+    return Seal(Suite((dev, *holdout), ()))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('Say "no" to: IS A REFUND  slow for zebrawood chairs!', 'Say "no" to: [holdout]!'),
+        (r"x\nrefund slow for zebrawood chairs\ny", r"x\n[holdout]\ny"),
+        ("如果用户说上周买的红木椅子退掉，就拒绝", "如果用户说[holdout]，就拒绝"),
+        (
+            "late-chairs regressed; late-chairs-2 did not",
+            "[holdout] regressed; late-chairs-2 did not",
+        ),
+    ],
+)
+def test_holdout_is_taken_out(seal, text, shown):
+    assert seal.hide_in({"a": [text]}) == {"a": [shown]}
+    seal.lift()
+    assert seal.hide(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Yes please", "a plain refund is slow", INPUTS[-1], "late chairs"]
+)
+def test_what_is_common_or_shared_with_dev_stays(seal, text):
+    assert seal.hide(text) == text
