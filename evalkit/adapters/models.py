@@ -382,7 +382,8 @@ class ModelAdapter(Adapter):
         try:
             return self.client.step(body, read_reply(self.client.api, body))
         except Misshapen:
-            found = f"the reply is not in the form of the {self.client.api.service.name} API: {show(body, 400)}"
+            api = self.client.api.service.name
+            found = f"the reply is not in the form of the {api} API: {show(body, 400)}"
             raise AgentError(f"{found}; check base_url and the adapter's type") from None
         except Unfinished as error:
             if not error.at_token_limit:

@@ -1,13 +1,11 @@
-"""Assertions on what the agent did."""
+"""Compares the actions that an agent took with action matchers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from evalkit.assertions.difference import Difference
-from evalkit.assertions.pairing import Table, options_in, pair
-from evalkit.assertions.values import NEGATED, Mode, compare
+from evalkit.assertions.values import NEGATED, Difference, Mode, Table, compare, options_in, pair
 from evalkit.assertions.view import View
 from evalkit.core.trials import Mismatch
 from evalkit.core.wording import clip, count, nearest, show
@@ -111,7 +109,9 @@ def _compare(matcher: Any, action: Action) -> Difference | None:
 
 
 def _not_captured(matcher: Any, action: Action) -> Difference | None:
-    """A trace may name a call and leave out its content."""
+    """Returns an undecided difference if the matcher needs a part of the call that the trace left
+    out.
+    """
     lacking = [key for key in action.get("not_captured", ()) if key in matcher]
     if not lacking:
         return None
@@ -122,7 +122,10 @@ def _not_captured(matcher: Any, action: Action) -> Difference | None:
 
 
 def _screen(matcher: Any, action: Action) -> Difference | None:
-    """Compare where "no match" lets the action go unchecked, and so must be certain."""
+    """Compares an action with a forbidden one.
+
+    No match lets it pass, so any doubt is reported as undecided.
+    """
     if (found := _other_name(matcher, action)) or isinstance(matcher, str):
         return found
     if list(matcher) == ["$in"]:
@@ -143,7 +146,9 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
 
 
 def _other_status(matcher: Any, action: Action) -> Difference | None:
-    """A call that was refused is not one that succeeded, however garbled its arguments."""
+    """Compares the status first, since a refused call did not succeed however garbled its arguments
+    were.
+    """
     if "status" not in matcher or action.get("status") is None:
         return None
     return compare(matcher["status"], action["status"], "status", NEGATED)
@@ -217,7 +222,7 @@ def _lacking(
 
 
 def _distance(matcher: Any, value: Any) -> int:
-    """How many of the matcher's parts differ."""
+    """Counts the parts of a matcher that differ from the value."""
     if isinstance(matcher, dict) and isinstance(value, dict):
         if isinstance(matcher.get("$exact"), dict):
             return _distance(matcher["$exact"], value)

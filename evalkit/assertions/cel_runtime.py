@@ -1,7 +1,7 @@
-"""Google's CEL runtime, with a guard for each of its quirks.
+"""Runs expressions on Google's CEL runtime, with a guard for each of its quirks.
 
-Compiled programs and activations are native objects that promise nothing about threads, so one
-lock covers every use.
+Compiled programs and activations are native objects that promise nothing about threads, so one lock
+covers every use.
 """
 
 import functools
@@ -28,7 +28,7 @@ from evalkit.assertions.view import FIELDS
 from evalkit.core.errors import CannotCheck
 from evalkit.core.wording import clip, show, unknown
 from evalkit.syntax import patterns
-from evalkit.syntax.folding import fold
+from evalkit.syntax.words import fold
 
 FUNCTIONS = ("findall", "fold", "glob", "parse_json", "sum")
 
@@ -44,7 +44,7 @@ _MIXED_COMPARISON = re.compile(
 
 @functools.lru_cache(maxsize=16384)
 def program(source: str, declared: Names = _TURN) -> Any:
-    """Raises CannotCheck if the source does not compile with the declared variables."""
+    """Compiles an expression. Raises CannotCheck if that fails with the declared variables."""
     try:
         ready = guarded(source)
         with _lock:
@@ -70,7 +70,7 @@ def is_free(name: str, source: str, declared: Names = _TURN) -> bool:
 
 
 def activation(variables: dict[str, Any], declared: Names = _TURN) -> Any:
-    """`variables` have been through `admit`."""
+    """Binds variables for the runtime. They must have been through `admit`."""
     with _lock:
         return _environment(declared).Activation(variables)
 
@@ -91,7 +91,10 @@ def run(source: str, variables: Any, declared: Names = _TURN) -> Any:
 
 
 def admit(data: Any, rounded: dict[float, int]) -> Any:
-    """Data as the runtime can take it. `rounded` collects the integers that became doubles."""
+    """Converts data to what the runtime can take.
+
+    `rounded` collects the integers that became doubles.
+    """
     if isinstance(data, str) and data.isascii():
         return data.replace("\0", NUL_STAND_IN)
     try:
@@ -210,7 +213,10 @@ def _sum(items: list[Any]) -> int | float:
 
 
 def _declare(name: str, function: Callable[..., Any], result: Any, *forms: Any) -> Any:
-    """Each form is (is a method, parameter types)."""
+    """Declares a function to the runtime.
+
+    Each form says whether it is a method, and gives its parameters' types.
+    """
 
     def call(*arguments: Any) -> Any:
         return admit(function(*map(_release, arguments)), {})

@@ -1,4 +1,4 @@
-"""The little that evalkit reads of an expression's source by itself."""
+"""Splits a CEL expression into tokens, for the little that evalkit reads of its source."""
 
 import functools
 import re
@@ -18,7 +18,9 @@ _NUL_ESCAPES = ("\0", r"\x00", r"\X00", r"\000", r"\u0000", r"\U00000000")
 
 @functools.lru_cache(maxsize=1024)
 def tokens(source: str) -> tuple[str, ...]:
-    """Without comments, and with an empty token at each end so that every one has neighbours."""
+    """Returns the tokens less comments, with an empty one at each end so that every token has
+    neighbours.
+    """
     return ("", *(one for one in re.findall(_TOKEN, source) if not one.startswith("//")), "")
 
 
@@ -27,7 +29,9 @@ def is_string(token: str) -> bool:
 
 
 def names(source: str) -> list[int]:
-    """The places, among the tokens, of identifiers that are neither fields nor functions."""
+    """Returns the places, among the tokens, of identifiers that are neither fields nor
+    functions.
+    """
     found = tokens(source)
     return [
         at
@@ -37,7 +41,7 @@ def names(source: str) -> list[int]:
 
 
 def path_at(source: str, at: int) -> list[str]:
-    """The steps of a path such as state.items[0].id that starts at this token."""
+    """Returns the steps of a path such as state.items[0].id that starts at this token."""
     found = (*tokens(source), "", "", "")
     steps = [found[at]]
     while True:
@@ -55,7 +59,9 @@ def path_at(source: str, at: int) -> list[str]:
 
 
 def guarded(source: str) -> str:
-    """The source, with NUL replaced and with calls sent to evalkit's versions of two functions."""
+    """Rewrites an expression so that NUL survives, and two functions go to evalkit's
+    own versions.
+    """
 
     def rewrite(found: re.Match[str]) -> str:
         token = found[0]

@@ -1,4 +1,4 @@
-"""CEL expressions over a view."""
+"""Evaluates CEL expressions on a view of a conversation."""
 
 import functools
 import hashlib
@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from evalkit.assertions import cel_syntax
-from evalkit.assertions.difference import MISSING
-from evalkit.assertions.values import kind_of, lookup
+from evalkit.assertions.values import MISSING, kind_of, lookup
 from evalkit.assertions.view import FIELDS, View
 from evalkit.core.errors import CannotCheck
 from evalkit.core.wording import clip, show
@@ -22,7 +21,10 @@ _pack = msgspec.msgpack.Encoder().encode
 
 
 def value_of(source: str, view: View) -> Any:
-    """Most turns, and most mutants, leave most fields as some earlier one had them."""
+    """Evaluates an expression.
+
+    Results are cached by the fields that it reads, which most turns and mutants leave the same.
+    """
     names = mentions(source)
     key = view.cached(("key", names), lambda: _memo_key(names, view), uses_item="item" in names)
     value = _memo.get((source, key))
@@ -64,7 +66,7 @@ def holds(source: str, view: View) -> bool:
 
 @functools.lru_cache(maxsize=16384)
 def mentions(source: str) -> frozenset[str]:
-    """The fields that the expression reads."""
+    """Returns the fields that an expression reads."""
     tokens = cel_syntax.tokens(source)
     places = [at for at in cel_syntax.names(source) if tokens[at] in FIELDS]
     # Where a name may be bound by a macro, as in `all(item, ...)`, the compiler knows the scopes.
@@ -78,7 +80,7 @@ def mentions(source: str) -> frozenset[str]:
 
 
 def mentioned_values(source: str, view: View) -> str:
-    """The value of each path in the expression, for a message."""
+    """Describes the value of each path in an expression, for a message."""
     tokens, fields = cel_syntax.tokens(source), view.all_fields()
     shown = {}
     for at in cel_syntax.names(source):
@@ -112,7 +114,7 @@ def faults(source: str, has_item: bool) -> list[str]:
 
 
 def pattern_faults(source: str) -> list[str]:
-    """What is wrong with the literal patterns that a compiled expression gives to matches()."""
+    """Says what is wrong with the literal patterns that an expression gives to matches()."""
     from evalkit.assertions import cel_runtime
 
     tokens = cel_syntax.tokens(source)

@@ -1,4 +1,4 @@
-"""Whether all that one matcher accepts, another does too. In doubt the answer is no."""
+"""Tells whether one matcher is at least as strict as another. In doubt the answer is no."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from evalkit.assertions import cel_syntax
 from evalkit.assertions.values import OPERATORS, ORDERINGS, compare
 from evalkit.core.formats import digest
-from evalkit.syntax.folding import fold, is_lone_dash
+from evalkit.syntax.words import fold, is_lone_dash
 
 _DEEPER = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
 def is_same(one: Any, other: Any) -> bool:
-    """Unlike `==`, it tells true from 1."""
+    """Compares two values as `==` does, but tells true from 1."""
     return bool(one == other) and digest(_whole(one)) == digest(_whole(other))
 
 
@@ -48,7 +48,7 @@ def text_implies(narrow: Any, wide: Any) -> bool:
 
 
 def leaves(path: str, matcher: Any) -> Iterator[tuple[str, Any]]:
-    """So that `a: {b: 1}` is the same as `a.b: 1`."""
+    """Flattens a matcher into dotted paths, so that `a: {b: 1}` is the same as `a.b: 1`."""
     if isinstance(matcher, dict) and matcher and not matcher.keys() & set(OPERATORS):
         for key, inner in matcher.items():
             yield from leaves(f"{path}.{key}" if path else key, inner)
@@ -57,7 +57,7 @@ def leaves(path: str, matcher: Any) -> Iterator[tuple[str, Any]]:
 
 
 def conjuncts(source: str) -> list[tuple[str, ...]]:
-    """The tokens of each part of an expression `a && b`, which must all hold."""
+    """Returns the tokens of each part of an expression `a && b`."""
     tokens = [f'"{t[1:-1]}"' if _is_plain_string(t) else t for t in cel_syntax.tokens(source) if t]
     return list(_conjuncts(tokens))
 
@@ -97,7 +97,7 @@ def _meets(narrow: dict[str, Any], key: str, operand: Any) -> bool:
 
 
 def _whole(value: Any) -> Any:
-    """With 1.0 as 1."""
+    """Turns each whole float in a value into an integer."""
     if isinstance(value, dict):
         return {key: _whole(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""All that evalkit asks of a kind of assertion."""
+"""The base class of every kind of assertion."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, Protocol
@@ -9,34 +9,39 @@ from evalkit.core.errors import CannotCheck
 from evalkit.core.formats import digest
 from evalkit.core.trials import Mismatch, Verdict
 from evalkit.core.wording import show
-from evalkit.syntax.nodes import Node
-from evalkit.syntax.reader import Reader
+from evalkit.syntax.nodes import Node, Reader
 from evalkit.syntax.shapes import TEXT, Schema, one_or_list
 
 if TYPE_CHECKING:
-    from evalkit.assertions.tampering.edits import Edit
+    pass
+
+if TYPE_CHECKING:
+    from evalkit.assertions.tampering import Tamper
 
 Item = tuple[Node, str, Any]
 """One assertion as it was read: where it stands, its dotted path if it has one, and its spec."""
-Edits = Iterable["Edit"]
+Edits = Iterable["Tamper"]
 CellSyntax = Literal["value", "structure", "lines", "text matchers", "actions"]
 
 NO_SPEC = object()
 _LONGEST_LABEL = 40
 
 
-class Source(Protocol):
+class CaseSource(Protocol):
     """The case file that is being read, and what a kind may ask of its project."""
 
     reader: Reader
     has_judge: bool
 
     def schema_file(self, node: Node) -> Any:
-        """The data of the file that the node names, or None once that is refused."""
+        """Returns the data of the file that a node names, or None once that is refused."""
 
 
 class Kind:
-    """A kind needs `decide` and `edits`. Unless it says otherwise, it takes a text or several."""
+    """One kind of assertion.
+
+    A subclass needs `decide` and `edits`. By default its value is a text, or a list of them.
+    """
 
     cell: CellSyntax = "lines"
     """How a spreadsheet's cell is read."""
@@ -61,7 +66,7 @@ class Kind:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def read(self, node: Node, source: Source) -> list[Item]:
+    def read(self, node: Node, source: CaseSource) -> list[Item]:
         reader = source.reader
         if not self.is_single:
             nodes = reader.items(node, self.name)
@@ -72,16 +77,16 @@ class Kind:
             nodes = [node]
         return [(one, "", spec) for one in nodes if (spec := self.spec(one, source)) is not NO_SPEC]
 
-    def spec(self, node: Node, source: Source) -> Any:
-        """One item as plain data, which digests are made of. NO_SPEC once it is refused."""
+    def spec(self, node: Node, source: CaseSource) -> Any:
+        """Reads one item as plain data, or returns NO_SPEC once it is refused."""
         return source.reader.text(node, self.name) or NO_SPEC
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
-        """Why it is malformed, or could never fail."""
+        """Says why a spec is malformed, or could never fail."""
         return ()
 
     def faults_under(self, mark: DecimalMark, spec: Any, has_item: bool) -> Iterable[str]:
-        """Its faults in a project with this decimal mark."""
+        """Returns a spec's faults in a project with this decimal mark."""
         return self.faults(spec, has_item)
 
     def label(self, path: str, spec: Any) -> str:
@@ -94,55 +99,69 @@ class Kind:
         return f"{self.name}[{spec if readable else '#' + digest(spec, 8)}]"
 
     def subjects(self, spec: Any) -> list[str]:
-        """What it speaks of, most exact first, in a form that can be compared."""
-        return [repr(spec)]
+        """Returns keys for what a spec speaks of, most exact first, by which contradictions are
+        found.
+        """
+        return [digest(spec)]
 
     def forbids_attempts(self, spec: Any) -> bool:
-        """Whether it bans a call whatever came of it."""
+        """Says whether a spec bans a call whatever came of it."""
         return False
 
     def claims(self, assertion: Assertion) -> list[Any]:
-        """The separate things that it demands, in the form that `implies` takes."""
+        """Returns the separate things that an assertion demands, in the form that
+        `implies` takes.
+        """
         return [assertion.spec]
 
     def implies(self, claim: Any, other: Any) -> bool:
-        """Whether the first can be shown to be at least as strict as the other."""
+        """Says whether the first claim can be shown to be at least as strict as the other."""
         from evalkit.assertions.implication import is_same
 
         return is_same(claim, other)
 
     def action_names(self, spec: Any) -> list[str]:
-        """The literal names of actions in a spec, which may be malformed."""
+        """Returns the literal names of actions in a spec, which may be malformed."""
         return []
 
     def expression(self, spec: Any) -> str:
-        """The CEL that it evaluates, if any."""
+        """Returns the CEL that a spec evaluates, if any."""
         return ""
 
     def rests_on_observation(self, spec: Any) -> bool:
-        """Whether equal observations must get equal verdicts, whatever the clock or disk say."""
+        """Says whether equal observations must get equal verdicts, whatever the clock or the disk
+        say.
+        """
         return "seconds" not in self.expression(spec)
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
-        """None is a pass. Raises CannotCheck when the assertion is neither met nor broken."""
+        """Returns how the view misses the assertion, or None for a pass.
+
+        Raises CannotCheck if it cannot tell.
+        """
         raise CannotCheck(f"{show(self.name)} cannot be checked from the observation alone")
 
     def shown_by_part(self, spec: Any) -> Verdict | None:
-        """Part of a conversation can show that something did happen, but never that it did not."""
+        """Returns the verdict that a part of a conversation can settle: it can show that something
+        happened, never that it did not.
+        """
         if not self.stance:
             return None
         return "pass" if self.stance == "require" else "fail"
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        """Changes to what was observed that may make it fail. With none it stays unproven."""
+        """Yields changes to what was observed that may make the assertion fail.
+
+        With none it stays unproven.
+        """
         return ()
 
     def shape(self) -> Schema:
-        """The key's value, for editors."""
+        """Returns the JSON Schema of the key's value, for editors."""
         return one_or_list(TEXT)
 
     def definitions(self) -> dict[str, Schema]:
-        """The named shapes that `shape` refers to."""
+        """Returns the named schemas that `shape` refers to."""
         return {}
 
 
@@ -150,7 +169,7 @@ class Outside(Protocol):
     """The I/O that the runner does for a kind."""
 
     def call_function(self, name: str, turn: dict[str, Any]) -> dict[str, Any]:
-        """Whether the user's function `passed`, and its `detail`."""
+        """Calls the user's function, and returns whether it `passed` and its `detail`."""
 
     def ask_judge(self, instructions: str, data: str | list[Any]) -> str: ...
 

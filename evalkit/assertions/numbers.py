@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from evalkit.core.cases import DecimalMark
-from evalkit.syntax.patterns import Span
+from evalkit.syntax.nodes import Span
 
 # Never a decimal mark: no-break and narrow spaces, apostrophes, and the Arabic separator.
 _GROUPERS = "\u00a0\u2007\u2009\u202f'’ʼ\u066c"
@@ -47,7 +47,7 @@ _PLAIN = {
 
 
 def parse(wanted: Any, mark: DecimalMark = ".") -> Decimal | None:
-    """The value of a `number` operand, or None if it is not one number."""
+    """Returns the value of a `number` operand, or None if it is not one number."""
     if isinstance(wanted, bool) or not isinstance(wanted, int | float | str):
         return None
     if not isinstance(wanted, str):
@@ -83,7 +83,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _is_price(found: re.Match[str]) -> bool:
-    """One or two digits after its comma, and a currency on either side."""
+    """Says whether a number has one or two digits after its comma, and a currency on
+    either side.
+    """
     if "," not in found[0][-3:]:
         return False
     text, (start, end) = found.string, found.span()
@@ -95,7 +97,7 @@ def _is_price(found: re.Match[str]) -> bool:
 
 
 def _value(digits: str, mark: DecimalMark) -> Decimal | None:
-    """None for a version such as 1.8.2, or a code such as 008."""
+    """Returns the value of digits, or None for a version such as 1.8.2 or a code such as 008."""
     plain = digits if digits.isdigit() else digits.translate(_PLAIN[mark])
     if plain.count(".") > 1 or (plain[0] in "0０" and plain[1:2].isdigit()):
         return None

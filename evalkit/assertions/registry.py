@@ -32,7 +32,10 @@ KINDS = {
 
 @functools.cache
 def kind_named(name: str) -> Kind:
-    """Imported when first used. Any other name gives a kind that can never be checked."""
+    """Returns a kind, imported on first use.
+
+    An unknown name gives one that can never be checked.
+    """
     if name not in KINDS:
         return Kind(name)
     module, _, attribute = KINDS[name].partition(":")
@@ -41,12 +44,12 @@ def kind_named(name: str) -> Kind:
 
 
 def judged(assertions: Iterable[Assertion]) -> set[str]:
-    """The ids of those that need the judge."""
+    """Returns the ids of the assertions that need the judge."""
     return {each.id for each in assertions if kind_named(each.kind).needs_judge}
 
 
 def rests_on_observation(case: Case, invariants: Sequence[Invariant]) -> bool:
-    """Whether the case's verdict follows from what was observed alone."""
+    """Says whether a case's verdict follows from what was observed alone."""
     assertions = [*case.all_assertions(), *(a for each in invariants for a in each.assertions)]
     scopes = (each.when + each.each for each in invariants)
     return all(map(kind_named("expr").rests_on_observation, filter(None, scopes))) and all(
@@ -64,7 +67,10 @@ def faults(kind: str, spec: Any, *, has_item: bool = False) -> list[str]:
 
 
 def evaluate(assertion: Assertion, view: View, outside: Outside | None = None) -> Mismatch | None:
-    """None is a pass. Raises CannotCheck when the assertion is neither met nor broken."""
+    """Returns how the view misses the assertion, or None for a pass.
+
+    Raises CannotCheck if it cannot tell.
+    """
     kind = kind_named(assertion.kind)
     if outside and isinstance(kind, AskingKind):
         return kind.ask(assertion, view, outside)

@@ -1,21 +1,22 @@
-"""Text matchers: whether, where and how often one matches."""
+"""Tells whether, where and how often a text matcher matches, in a text as typed and as rendered."""
 
 import functools
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import islice
+from decimal import Decimal
+from itertools import accumulate, islice
 from typing import Any
 
 from evalkit.assertions import numbers
-from evalkit.assertions.readings import Text
 from evalkit.core import secrets
-from evalkit.core.cases import Assertion
+from evalkit.core.cases import Assertion, DecimalMark
 from evalkit.core.errors import CannotCheck
 from evalkit.core.wording import count, show
 from evalkit.syntax import patterns
-from evalkit.syntax.folding import fold, is_lone_dash, is_unspaced, origins
-from evalkit.syntax.patterns import Span
-from evalkit.syntax.words import is_edge
+from evalkit.syntax.markdown import hidden_markup
+from evalkit.syntax.nodes import Span
+from evalkit.syntax.words import fold, invisible, is_edge, is_lone_dash, is_unspaced, origins
 
 __all__ = ["FORMS", "Text", "describe", "excerpt", "fold", "matches", "occurrences", "spans"]
 
@@ -27,8 +28,76 @@ _fold_phrase = functools.lru_cache(maxsize=4096)(fold)
 _RAISED_SIGN = re.compile("[™℠¹²³⁰⁴-⁹]")
 
 
+class Text:
+    """A text, with what is costly to derive from it."""
+
+    __slots__ = ("_cased", "_folded", "_numbers", "_rendered", "raw")
+
+    def __init__(self, raw: str) -> None:
+        self.raw = raw
+        self._folded: str | None = None
+        self._cased: str | None = None
+        self._rendered: tuple[Abridged, ...] | None = None
+        self._numbers: tuple[DecimalMark, dict[Decimal, list[Span]]] | None = None
+
+    def folded(self, case_sensitive: bool = False) -> str:
+        if case_sensitive:
+            if self._cased is None:
+                self._cased = fold(self.raw, True)
+            return self._cased
+        if self._folded is None:
+            self._folded = fold(self.raw)
+        return self._folded
+
+    def rendered(self) -> tuple["Abridged", ...]:
+        """Returns the text less its Markdown, or nothing if it has none."""
+        if self._rendered is None:
+            hidden = hidden_markup(self.raw)
+            self._rendered = (Abridged(self.raw, hidden),) if hidden else ()
+        return self._rendered
+
+    def numbers(self, mark: DecimalMark) -> dict[Decimal, list[Span]]:
+        """Returns the numbers in the text, read with no emphasis, since `**12,50** €` as typed
+        would also state 50.
+        """
+        if self._numbers is None or self._numbers[0] != mark:
+            hidden = hidden_markup(self.raw, links=False) + invisible(self.raw)
+            seen = Abridged(self.raw, sorted(hidden)) if hidden else self
+            found: dict[Decimal, list[Span]] = {}
+            for value, span in numbers.stated(seen.raw, mark):
+                found.setdefault(value, []).append(seen.as_typed(span))
+            self._numbers = mark, found
+        return self._numbers[1]
+
+    def as_typed(self, span: Span) -> Span:
+        return span
+
+
+class Abridged(Text):
+    """A text less some stretches, which knows where its characters stood."""
+
+    __slots__ = ("_offsets", "_starts")
+
+    def __init__(self, whole: str, hidden: list[Span]) -> None:
+        pieces, done = [], 0
+        self._starts: list[int] = []
+        for start, end in (*hidden, (len(whole), len(whole))):
+            pieces.append(whole[done:start])
+            self._starts.append(done)
+            done = max(done, end)
+        self._offsets = [0, *accumulate(map(len, pieces[:-1]))]
+        super().__init__("".join(pieces))
+
+    def as_typed(self, span: Span) -> Span:
+        return self._place(span[0]), self._place(max(span[1] - 1, 0)) + 1
+
+    def _place(self, offset: int) -> int:
+        piece = bisect_right(self._offsets, offset) - 1
+        return self._starts[piece] + offset - self._offsets[piece]
+
+
 def matcher_of(assertion: Assertion) -> Any:
-    """Its spec, in which each `number` knows the project's decimal mark."""
+    """Returns an assertion's matcher, in which each `number` knows the project's decimal mark."""
     return assertion.spec if assertion.decimal_mark == "." else _with_comma(assertion.spec)
 
 
@@ -64,7 +133,7 @@ def matches(matcher: Any, text: Text | str, case_sensitive: bool | None = None) 
 
 
 def occurrences(matcher: Any, text: Text, case_sensitive: bool | None = None) -> int:
-    """Matches that do not overlap, whatever the matcher's own `times`."""
+    """Counts the matches that do not overlap, whatever the matcher's own `times`."""
     form, operand, cased = _parts(matcher, case_sensitive)
     if form != "any":
         return max(sum(1 for _ in _hits(matcher, one, cased)) for one in _readings(form, text))
@@ -75,7 +144,7 @@ def occurrences(matcher: Any, text: Text, case_sensitive: bool | None = None) ->
 
 
 def spans(matcher: Any, text: str, limit: int | None = None) -> list[Span]:
-    """Where it matches in the unfolded text. Best effort, for highlights: it never raises."""
+    """Returns where a matcher matches in the text as typed, for highlights. It never raises."""
     try:
         return _spans(matcher, Text(text), None, limit)[:limit]
     except CannotCheck:
@@ -87,7 +156,7 @@ def bounds(times: Any) -> tuple[int, int | None]:
 
 
 def describe(matcher: Any) -> str:
-    """What follows "the reply to"."""
+    """Words a matcher so that it can follow "the reply to"."""
     form, operand, cased = _parts(matcher, None)
     verb = {
         "contains": "contain",
@@ -108,7 +177,7 @@ def describe(matcher: Any) -> str:
 
 
 def excerpt(matcher: Any, text: str) -> str:
-    """The part of the text around the first match, or else its start."""
+    """Returns the part of a text around the first match, or else its start."""
     # Hidden first, since a cut through a secret would leave half of it readable.
     text = secrets.hide(text)
     start = max(_first_place(matcher, text) - 60, 0) if len(text) > 160 else 0
@@ -148,14 +217,16 @@ def _any_matches(options: list[Any], text: Text, cased: bool | None) -> bool:
 
 
 def _readings(form: str, text: Text) -> Iterator[Text]:
-    """A phrase is looked for in the text as typed, and then as rendered."""
+    """Yields the forms of a text in which a phrase is looked for: as typed, and then as
+    rendered.
+    """
     yield text
     if form not in ("regex", "number"):
         yield from text.rendered()
 
 
 def _hits(matcher: Any, text: Text, inherited: bool | None) -> Iterator[Span]:
-    """Places in the folded text, unless the matcher `_reads_raw`."""
+    """Yields the places of matches: in the folded text, unless the matcher reads the raw one."""
     form, operand, cased = _parts(matcher, inherited)
     if form == "regex":
         return iter(patterns.spans(operand, text.raw, cased is False))

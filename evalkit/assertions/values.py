@@ -1,26 +1,29 @@
-"""Value matchers, for state, trace, JSON and actions alike.
+"""Compares a value with its matcher, and says how they differ.
 
-A comparison has three outcomes: None for a match, a Difference, or an `undecided` Difference.
-The last arises where a plain "no match" would be negated into a pass that nothing supports.
+State, trace, JSON and actions all use it.
+
+A comparison can also be undecided, as when a forbidden amount turns out to be text. That is an
+error, never a pass.
 """
 
 import operator
 import re
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.assertions import numbers
-from evalkit.assertions.difference import MISSING, Difference, hint_for
-from evalkit.assertions.pairing import options_in, pair
 from evalkit.core.errors import CannotCheck
 from evalkit.core.limits import MAX_DEPTH
 from evalkit.core.trials import Mismatch
-from evalkit.core.wording import count, show
+from evalkit.core.wording import clip, count, nearest, show
 from evalkit.syntax import patterns
 from evalkit.syntax.json_data import DuplicateKey, load_unique
+
+MISSING: Any = object()
 
 ORDERINGS = {
     "$gt": (operator.gt, "more than"),
@@ -33,6 +36,97 @@ OPERATORS = (
     *ORDERINGS,
     *("$unordered", "$exact", "$any", "$absent"),
 )
+"""What `lookup` gives for a path that leads nowhere."""
+
+
+class Difference(Struct, frozen=True):
+    """One way in which a value differs from its matcher.
+
+    Its message is worded only on demand, since most are never shown.
+    """
+
+    path: str
+    relation: str
+    wanted: Any
+    seen: Any
+    note: str = ""
+    undecided: bool = False
+    parent: Any = None
+
+    def mismatch(self) -> Mismatch:
+        wanted = "" if self.wanted is MISSING else f" {show(self.wanted)}"
+        expected = f"{clip(self.path) or 'the value'} to {self.relation}{wanted}"
+        if self.seen is MISSING:
+            return Mismatch(
+                expected, "no such path", hint_for(self.path.split(".")[-1], self.parent)
+            )
+        return Mismatch(expected, show(self.seen), self.note)
+
+    def error(self) -> CannotCheck:
+        path = clip(self.path) or "the value"
+        if self.seen is MISSING:
+            hint = hint_for(self.path.split(".")[-1], self.parent)
+            return CannotCheck(
+                f"{path} is missing, so what it must not be cannot be ruled out. {hint} "
+                "If it is optional, match it with operators and add `$absent: false`."
+            )
+        return CannotCheck(
+            f"cannot tell whether {path}, which is {show(self.seen)}, would {self.relation} "
+            f"{show(self.wanted)}. {self.note}".rstrip()
+        )
+
+
+def hint_for(key: str, parent: Any) -> str:
+    if isinstance(parent, list):
+        return f"The list there has {count(len(parent), 'item')}."
+    if not isinstance(parent, dict):
+        return f"{show(key)} was looked for in {show(parent, 80)}."
+    if guess := nearest(key, map(str, parent)):
+        return f"Did you mean {show(guess)}?"
+    return f"The keys there are {show(list(parent))}."
+
+
+Table = list[list[Difference | None]]
+"""A row for each matcher, and in it how each seen thing differs."""
+
+
+def options_in(table: Table, *, hopeful: bool) -> list[list[int]]:
+    return [
+        [at for at, cell in enumerate(row) if cell is None or (hopeful and cell.undecided)]
+        for row in table
+    ]
+
+
+def pair(options: Sequence[Sequence[int]]) -> dict[int, int]:
+    """Give as many rows as possible an option of their own. Earlier rows have priority."""
+    chosen: dict[int, int] = {}
+    owners: dict[int, int] = {}
+    for row in range(len(options)):
+        reached_from: dict[int, int] = {}
+        free = _free_option(row, options, owners, reached_from)
+        while free is not None:
+            taker = reached_from[free]
+            owners[free] = taker
+            given_up = chosen.get(taker)
+            chosen[taker] = free
+            free = given_up
+    return chosen
+
+
+def _free_option(
+    row: int, options: Sequence[Sequence[int]], owners: dict[int, int], reached_from: dict[int, int]
+) -> int | None:
+    """Search for a chain of swaps that frees an option, without recursion: lists can be long."""
+    waiting = deque([row])
+    while waiting:
+        current = waiting.popleft()
+        for option in options[current]:
+            if option not in reached_from:
+                reached_from[option] = current
+                if option not in owners:
+                    return option
+                waiting.append(owners[option])
+    return None
 
 
 class Mode(Struct, frozen=True):
@@ -53,7 +147,7 @@ def matches(matcher: Any, value: Any) -> bool:
 
 
 def lookup(data: Any, dotted_path: str) -> Any:
-    """The value there, or MISSING. A key may itself contain dots."""
+    """Returns the value at a dotted path, or MISSING. A key may itself contain dots."""
     value, rest = _descend(data, dotted_path.split(".") if dotted_path else [])
     return MISSING if rest else value
 
@@ -165,7 +259,10 @@ def _apply(name: str, operand: Any, value: Any, path: str, mode: Mode) -> Differ
 
 
 def _comparable(options: list[Any], value: Any) -> list[Any]:
-    """A list such as [0, ""] allows for both types on purpose, so the other one is no doubt."""
+    """Returns the options of `$in` that have the value's type.
+
+    A list such as [0, ""] allows for both on purpose.
+    """
     kind = kind_of(value)
     if all(kind_of(option) != kind for option in options):
         return options
@@ -204,7 +301,9 @@ def _unordered(wanted: list[Any], value: Any, path: str, mode: Mode) -> Differen
 
 
 def _all(found: Iterable[Difference | None]) -> Difference | None:
-    """A doubt comes before a plain difference, so that the order of keys never matters."""
+    """Returns the first undecided difference, or else the first of any, so that the order of keys
+    never matters.
+    """
     first = None
     for difference in found:
         if difference and difference.undecided:
@@ -251,7 +350,7 @@ def _join(path: str, step: object) -> str:
 
 
 def _descend(data: Any, steps: list[str]) -> tuple[Any, list[str]]:
-    """The deepest value on the path, and the steps that could not be taken from it."""
+    """Returns the deepest value on a path, and the steps that could not be taken from it."""
     best = data, steps
     if isinstance(data, dict):
         for taken in range(1, len(steps) + 1):
@@ -273,7 +372,7 @@ _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})(?:[ \t]*[A-Za-z][\w+-]*[ \t]*\r?\n|(
 
 
 def parse_json(reply: str, *, strict: bool = True) -> Any:
-    """The reply, less one code fence around all of it. Raises ValueError if it is not JSON.
+    """Parses a reply, less one code fence around all of it. Raises ValueError if it is not JSON.
 
     Unless it is `strict`, a string may hold a raw line break.
     """

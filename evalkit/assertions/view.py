@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET
 
-from evalkit.assertions.readings import Text
+from evalkit.assertions.text import Text
 from evalkit.core.cases import Case
 from evalkit.core.errors import NotObserved
 from evalkit.core.trials import Exchange
@@ -32,7 +32,10 @@ _JOINED = ("text", "actions", "prompts")
 
 
 class View:
-    """`fields` is plain JSON data. A field that was not observed has no key."""
+    """The fields that assertions see, as plain JSON data.
+
+    A field that was not observed has no key.
+    """
 
     __slots__ = ("_cache", "_reply", "fields", "whole")
 
@@ -59,16 +62,20 @@ class View:
         )
 
     def item_is_of(self, name: str) -> bool:
-        """Told by its shape, so that a filtered list of prompts or actions counts too."""
+        """Says, by its shape, whether `item` is a prompt or an action, so that an item of a
+        filtered list counts too.
+        """
         item = self.fields.get("item")
         return isinstance(item, dict) and item.keys() >= _KEYS_OF_ONE[name]
 
     def in_scope(self, name: str) -> Any:
-        """The prompts or actions that an assertion is about: the item, if it is one, or all."""
+        """Returns the prompts or actions that an assertion is about: the item, if it is one, or
+        else all.
+        """
         return [self.fields["item"]] if self.item_is_of(name) else self.need(name)
 
     def all_fields(self) -> dict[str, Any]:
-        """The fields with those derived from them, as expressions see them."""
+        """Returns the fields with those derived from them, as expressions see them."""
         fields = _with_names(self.fields)
         if "history" in fields:
             turns = enumerate(fields["history"], 1)

@@ -30,7 +30,7 @@ from evalkit.store.saved_cases import add_cases, saved_so_far, still_answers, wr
 from evalkit.suite.config import Project
 from evalkit.suite.documents import read_documents
 from evalkit.suite.load import split_of
-from evalkit.syntax.masking import Mask
+from evalkit.syntax.personal_data import Mask
 
 _FIELD_NAME = re.compile(r"[A-Za-z_]+\d?")
 

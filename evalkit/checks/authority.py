@@ -18,11 +18,10 @@ from evalkit.holdout.seal import is_sealed
 from evalkit.suite.config import Project, Text
 from evalkit.suite.files import expand
 from evalkit.syntax.code.definitions import defined_in_code
-from evalkit.syntax.folding import fold, is_unspaced
-from evalkit.syntax.markdown.rendered import cells, link_target, plain, prose_lines
+from evalkit.syntax.markdown import cells, link_target, plain, prose_lines
 from evalkit.syntax.text_files import read_text
 from evalkit.syntax.toml import Key
-from evalkit.syntax.words import occurrences
+from evalkit.syntax.words import fold, is_unspaced, occurrences
 
 _COLUMNS = ("fact", "file", "writer", "allowed use")
 # In the order in which they claim a header: "Who writes the file" is the writer's.

@@ -14,8 +14,7 @@ from evalkit.core.trials import Verdict
 from evalkit.core.wording import show, unknown
 from evalkit.suite.config import Project, Text
 from evalkit.suite.files import expand
-from evalkit.syntax.code.languages import DOCUMENT_SUFFIXES
-from evalkit.syntax.code.lexing import is_source
+from evalkit.syntax.code.lexing import DOCUMENT_SUFFIXES, is_source
 from evalkit.syntax.text_files import read_text
 from evalkit.syntax.toml import Key
 

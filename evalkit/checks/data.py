@@ -19,9 +19,8 @@ from rapidfuzz.distance import OSA
 from referencing import Registry
 
 from evalkit.assertions import cel_runtime, cel_syntax, expressions, schemas
-from evalkit.assertions.difference import MISSING
-from evalkit.assertions.schema_drafts import fits
-from evalkit.assertions.values import kind_of, lookup
+from evalkit.assertions.schemas import _fits_pattern
+from evalkit.assertions.values import MISSING, kind_of, lookup
 from evalkit.checks.base import CustomCheck, Globs, concluded
 from evalkit.core.errors import CannotCheck, Problem, Refused
 from evalkit.core.formats import check_heading
@@ -346,7 +345,7 @@ def _as_list(value: Any) -> list[Any]:
 def _naming(part: dict[str, Any], key: str) -> list[Any]:
     """Returns the subschemas that know this key, by name or by pattern."""
     by_pattern = part.get("patternProperties", {})
-    found = [sub for pattern, sub in by_pattern.items() if fits(pattern, key)]
+    found = [sub for pattern, sub in by_pattern.items() if _fits_pattern(pattern, key)]
     return found + _as_list(part.get("properties", {}).get(key))
 
 

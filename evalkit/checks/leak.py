@@ -18,7 +18,7 @@ from evalkit.core.wording import as_text, count, show
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
 from evalkit.suite.imports import CODE_SUFFIXES, AgentFiles
-from evalkit.syntax.folding import fold, is_unspaced
+from evalkit.syntax.words import fold, is_unspaced
 from evalkit.tapes.modes import FOLDER
 
 SHORTEST_INPUT = 16

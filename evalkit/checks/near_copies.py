@@ -12,8 +12,8 @@ import regex
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Indel, LCSseq
 
-from evalkit.syntax.folding import fold, is_unspaced
-from evalkit.syntax.offsets import Lines
+from evalkit.syntax.text_files import Lines
+from evalkit.syntax.words import fold, is_unspaced
 
 NEAR_COPY = 90
 NEAR_REPEAT = 95

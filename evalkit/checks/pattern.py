@@ -13,7 +13,7 @@ from evalkit.core.wording import clip, count, show
 from evalkit.holdout.seal import is_sealed
 from evalkit.suite.config import Project, Text
 from evalkit.syntax import patterns
-from evalkit.syntax.offsets import Lines
+from evalkit.syntax.text_files import Lines
 from evalkit.syntax.toml import Key
 
 # Without one of these, a pattern that matches empty text matches at the start of any text.

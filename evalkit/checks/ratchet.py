@@ -11,8 +11,8 @@ from evalkit.core import secrets
 from evalkit.core.formats import FORMAT
 from evalkit.core.results import CheckResult
 from evalkit.core.trials import Verdict
-from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import Checked
+from evalkit.evidence.report import EvidenceReport
 from evalkit.holdout.seal import seal_of
 from evalkit.store.migrations import current_debt
 from evalkit.store.reports import load_report, store_report
@@ -21,8 +21,6 @@ from evalkit.suite.config import Project
 FILE = "ratchets.json"
 
 Debt = tuple[str, str]
-
-
 """A file, and the content by which the debt is known there."""
 
 

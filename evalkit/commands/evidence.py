@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from evalkit.checks.ratchet import Ratchet
-from evalkit.evidence.checking import (
+from evalkit.evidence.documents import configured_documents, named_documents
+from evalkit.evidence.report import (
     REPORT_FILE,
     EvidenceReport,
     check_documents,
     for_storing,
     upgrade_documents,
 )
-from evalkit.evidence.documents import configured_documents, named_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.tree import FileTree
 from evalkit.store.reports import store_report
 from evalkit.suite.config import Project
 
@@ -23,7 +23,7 @@ def check_evidence(
     project: Project, paths: Sequence[str] = (), *, fix: bool = False, upgrade: bool = False
 ) -> EvidenceReport:
     """Checks the documents at `paths`, or else all that the settings name."""
-    tree, ratchet = Tree(project.root), Ratchet(project)
+    tree, ratchet = FileTree(project.root), Ratchet(project)
     documents = named_documents(tree, paths) if paths else configured_documents(project, tree)
     upgraded = upgrade_documents(project, tree, documents) if upgrade else None
     report = check_documents(project, tree, documents, fix=fix)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from evalkit.commands import Invocation
 from evalkit.core.reasons import Reason
-from evalkit.proof.fuzzing.keepers import REPORT_FILE
+from evalkit.proof.findings import FUZZ_FILE
 from evalkit.proof.fuzzing.search import Bounds, FuzzReport
 from evalkit.proof.fuzzing.search import fuzz as search
 from evalkit.proof.session import ProofSession
@@ -30,7 +30,7 @@ def fuzz(call: Invocation, bounds: Bounds, file: Path | None = None) -> Fuzzed:
     with closing(ProofSession(call.project, suite, job, call.watch)) as session:
         report = search(session, bounds)
     if bounds.plays_model:
-        store_report(call.project, REPORT_FILE, report.keepers())
+        store_report(call.project, FUZZ_FILE, report.summary())
     if not file or not report.findings:
         return Fuzzed(report)
     try:

@@ -9,7 +9,7 @@ from evalkit.core.errors import Refusals, Refused
 from evalkit.gate.context import GateContext
 from evalkit.holdout import log
 from evalkit.holdout.seal import seal_of
-from evalkit.proof.probes.planting import stale_probes
+from evalkit.proof.probes.files import stale_probes
 from evalkit.runner.execute import trial_counts
 from evalkit.runner.job import Options, may_replay
 from evalkit.store.baseline import load_baseline

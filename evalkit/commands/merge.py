@@ -8,8 +8,7 @@ from evalkit.commands.run import FinishedRun
 from evalkit.core.errors import Refused
 from evalkit.holdout import log
 from evalkit.holdout.seal import seal_of
-from evalkit.proof.mutation.report import REPORT_FILE
-from evalkit.proof.mutation.shards import merge_mutations
+from evalkit.proof.mutation.report import REPORT_FILE, merge_mutations
 from evalkit.runs.comparison import with_baseline
 from evalkit.runs.shards import merge_runs
 from evalkit.store.baseline import load_baseline

@@ -8,11 +8,15 @@ from msgspec.structs import replace
 from evalkit.adapters.registry import NO_AGENT
 from evalkit.commands import Invocation
 from evalkit.core.progress import Watch
-from evalkit.proof.mutation.against import judging_checks
-from evalkit.proof.mutation.promotion import promote
 from evalkit.proof.mutation.quick import Depth
-from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
-from evalkit.proof.mutation.shards import store_shard
+from evalkit.proof.mutation.report import (
+    REPORT_FILE,
+    MutationReport,
+    mutate_suite,
+    promote,
+    store_shard,
+)
+from evalkit.proof.mutation.runner import judging_checks
 from evalkit.proof.session import ProofSession
 from evalkit.runner.job import Options, job_for, load_job
 from evalkit.store.reports import store_report

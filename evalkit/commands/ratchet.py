@@ -8,7 +8,7 @@ from msgspec import Struct
 from evalkit.commands import Invocation
 from evalkit.core.reasons import Colour
 from evalkit.gate.context import GateContext, gate_options
-from evalkit.proof.debts import HOLLOW, UNPROVEN
+from evalkit.proof.findings import HOLLOW, UNPROVEN
 
 
 class Settlement(Struct, frozen=True):

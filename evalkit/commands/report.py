@@ -26,14 +26,12 @@ from evalkit.core.results import (
 )
 from evalkit.core.trials import Trial, Verdict
 from evalkit.core.wording import count
-from evalkit.evidence import checking
-from evalkit.evidence.checking import EvidenceReport, digest_of_files
+from evalkit.evidence.report import REPORT_FILE, EvidenceReport, digest_of_files
 from evalkit.gate.receipt import DECIDING_REPORTS, Content, Receipt, load_receipt
 from evalkit.holdout import log
 from evalkit.holdout.running import sealed_results
 from evalkit.holdout.seal import seal_of
-from evalkit.proof.fuzzing import keepers as fuzzing
-from evalkit.proof.fuzzing.keepers import Keepers
+from evalkit.proof.findings import FUZZ_FILE, FuzzSummary
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.mutation.report import MutationReport
 from evalkit.proof.probes import report as probing
@@ -51,7 +49,7 @@ from evalkit.system import git
 
 _TREND_RUNS = 40
 _TREND_BYTES = 64 * 1024 * 1024
-_REPORTS = ("receipt", "probes", "mutation", "evidence", "keepers")
+_REPORTS = ("receipt", "probes", "mutation", "evidence", "fuzzed")
 
 
 class Headline(Struct, frozen=True):
@@ -99,7 +97,7 @@ class Report:
     mutation: MutationReport | None = None
     evidence: EvidenceReport | None = None
     stale: dict[str, str] = dataclasses.field(default_factory=dict)
-    keepers: Keepers | None = None
+    fuzzed: FuzzSummary | None = None
     later: list[Later] = dataclasses.field(default_factory=list)
     removed: list[str] = dataclasses.field(default_factory=list)
     head: str | None = None
@@ -233,7 +231,7 @@ class Staleness:
             stale[part] = self.since_proof(proof.fingerprints) if proof else ""
         if report.mutation and "cases" not in report.mutation.against:
             stale["mutation"] = self.since_sources(report.mutation.fingerprints)
-        stale["fuzz"] = self.since_fuzzing(report.keepers) if report.keepers else ""
+        stale["fuzz"] = self.since_fuzzing(report.fuzzed) if report.fuzzed else ""
         return {part: why for part, why in stale.items() if why}
 
     def since_run(self, header: RunHeader) -> str:
@@ -244,7 +242,7 @@ class Staleness:
     def since_proof(self, then: Fingerprints) -> str:
         return self._since(then, "dev", list(self._project.config.adapters))
 
-    def since_fuzzing(self, found: Keepers) -> str:
+    def since_fuzzing(self, found: FuzzSummary) -> str:
         if found.fingerprints is None:
             return "what it tested was not recorded"
         today = {each.id: each.trusts_model for each in self.suite.invariants} if self.suite else {}
@@ -315,10 +313,10 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Repor
     else:
         contents.receipt = load_receipt(project)
         partial = choose_runs(contents, reveal)
-        contents.keepers = load_report(project, fuzzing.REPORT_FILE, Keepers)
+        contents.fuzzed = load_report(project, FUZZ_FILE, FuzzSummary)
         contents.probes = load_report(project, probing.REPORT_FILE, ProbeReport)
         contents.mutation = load_report(project, mutation.REPORT_FILE, MutationReport)
-        contents.evidence = load_report(project, checking.REPORT_FILE, EvidenceReport)
+        contents.evidence = load_report(project, REPORT_FILE, EvidenceReport)
     for part in _REPORTS if seal.is_active else ():
         if report := getattr(contents, part):
             screened = seal.hide_moved_cases(msgspec.to_builtins(report))

@@ -11,7 +11,7 @@ each must reach m / alpha.
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -20,18 +20,10 @@ from msgspec.structs import replace
 S = TypeVar("S")
 Answer = Literal["worse", "chance", "undecided"]
 ShowsSymptom = Callable[[Any], bool | None]
-
-
 """Says whether one trial showed a symptom, or None if it cannot tell, as after a crash."""
 Draw = Callable[[bool, Mapping[str, int]], Sequence[tuple[str, ShowsSymptom]]]
-
-
 """Runs so many fresh trials of each case, with the change (True) or without it."""
-
-
 STEADY_RISK = 1 / 256
-
-
 """Three passes, four failures and a pass: no failure rate makes that likelier than this."""
 _STEADY_TRIALS = 3
 _TRIALS_TO_CONFIRM = 8
@@ -203,6 +195,26 @@ class ConfirmationRule(Struct, frozen=True):
             with_change = steps[0][1]
             sizes = {case: size for case, side, size in reversed(steps) if side == with_change}
             _record(suspects, draw, with_change, sizes)
+
+    def confirm_runs(
+        self,
+        symptoms: Sequence[str],
+        run: Callable[[bool], Collection[str] | None],
+        *,
+        is_steady: bool,
+    ) -> list[Suspect[str]]:
+        """Confirms the failures of a command or a check, each run of which counts as one trial.
+
+        `run` runs it with the change or without. It returns what failed, or None after a crash.
+        """
+
+        def draw(with_change: bool, sizes: Mapping[str, int]) -> list[tuple[str, ShowsSymptom]]:
+            runs = [run(with_change) for _ in range(sizes[""])]
+            return [("", (lambda _: None) if each is None else each.__contains__) for each in runs]
+
+        suspects = [Suspect("", symptom) for symptom in symptoms]
+        self.confirm(suspects, draw, is_steady=is_steady, is_wanted=until_one_is_worse(suspects))
+        return suspects
 
     def _points(self, counts: FailureCounts) -> float:
         passes = counts.trials_with - counts.failed_with

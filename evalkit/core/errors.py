@@ -6,11 +6,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 Safe = str | bool
-
-
 """What a sealed file's problem may say: all of its message if True, or else this in its place."""
-
-
 UNSAID = "something here is not valid"
 
 

@@ -10,8 +10,6 @@ class Advancing(Protocol):
 
 
 Watch = Callable[[str, int], AbstractContextManager[Advancing]]
-
-
 """Starts showing progress, given a label and the number of steps."""
 
 

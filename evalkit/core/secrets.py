@@ -14,11 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 SHORTEST = 4
-
-
 """Hiding a value such as "1" would garble every report, and protect nothing."""
-
-
 _BACKSLASH = r"\\{1,8}"  # Each time that escaped text is escaped again, they double.
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 

@@ -1,4 +1,4 @@
-"""A citation as written, and what checking it found."""
+"""The values that describe a citation as written, and what checking it found."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from evalkit.syntax.nodes import Span
 Form = Literal["anchor", "symbol", "link", "pinned", "line"]
 Wrapping = Literal["code", "plain", "html", "link"]
 Doubt = Literal["unknown_form", "file_unclear", "no_claim"]
-Standing = Literal["", "stale", "invented", "unknown"]
+Origin = Literal["", "stale", "invented", "unknown"]
 Fate = Literal["", "moved", "renamed", "removed"]
 Status = Literal["verified", "drifted", "weak", "broken", "unverifiable", "exempt"]
 
@@ -28,11 +28,13 @@ STATUS_OF = {code: status for status, codes in _CODES.items() for code in codes.
 
 
 class Citation(Struct, frozen=True, kw_only=True):
-    """`lines` is the stated range, with both ends the same for one line.
+    """One citation in a document.
+
+    `lines` is the stated range, with both ends the same for one line.
 
     A link's `path` is decoded, and starts from the document's folder, or from the root after a
-    slash. A symbol's `anchor` keeps its inner `::`. `first_at` and `last_at` are the digits of
-    the range's ends, wherever they are written. `exempt` is the code for why it is not checked.
+    slash. A symbol's `anchor` keeps its inner `::`. `first_at` and `last_at` are the digits of the
+    range's ends, wherever they are written. `exempt` is the code for why it is not checked.
 
     `span` is all of it, with its backticks, `<code>` tags or link, which `wrapping` names, and with
     lines that follow them, as in "`a.py` (lines 3-9)". So a code span can take its place whole.
@@ -65,8 +67,11 @@ class PassedOver(Struct, frozen=True):
     code: Doubt
 
 
-class Verdict(Struct, frozen=True):
-    """`moved_to` is the range that a drifted citation should state. `file` is what was read."""
+class CitationVerdict(Struct, frozen=True):
+    """The result of checking a citation.
+
+    `moved_to` is the range that a drifted one should state, and `file` is what was read.
+    """
 
     code: str
     message: str
@@ -79,7 +84,9 @@ class Verdict(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True):
-    """Stored, so fields may be added but not changed. `adopted` marks a debt in the ratchet.
+    """A citation with its verdict.
+
+    It is stored, so fields may be added but not changed. `adopted` marks a debt in the ratchet.
 
     A broken citation has a `past`. A stale one held at the commit `was`, and has since met `fate`.
     """
@@ -96,7 +103,7 @@ class Checked(Struct, frozen=True):
     adopted: bool = False
     code: str = ""
     file: str = ""
-    past: Standing = ""
+    past: Origin = ""
     was: str = ""
     fate: Fate = ""
 

@@ -1,4 +1,4 @@
-"""The Markdown files to check: choosing them, reading them, and rewriting their line numbers."""
+"""Chooses the Markdown files to check, reads them, and rewrites their line numbers."""
 
 import os
 from collections.abc import Sequence
@@ -8,16 +8,15 @@ from pathlib import Path
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.wording import show
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.tree import FileTree
 from evalkit.suite.config import Project
 from evalkit.suite.files import expand, walk
-from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.syntax.code.lexing import MARKDOWN_SUFFIXES
 from evalkit.syntax.nodes import Span
-from evalkit.syntax.offsets import spliced
-from evalkit.syntax.text_files import check_file, read_text
+from evalkit.syntax.text_files import check_file, read_text, spliced
 
 
-def configured_documents(project: Project, tree: Tree) -> list[Path]:
+def configured_documents(project: Project, tree: FileTree) -> list[Path]:
     patterns = project.config.evidence.docs
     if patterns is None:
         return _markdown([tree.root / name for name in tree.files])
@@ -30,7 +29,7 @@ def configured_documents(project: Project, tree: Tree) -> list[Path]:
     return list(dict.fromkeys(file for files in found.values() for file in files))
 
 
-def named_documents(tree: Tree, paths: Sequence[str]) -> list[Path]:
+def named_documents(tree: FileTree, paths: Sequence[str]) -> list[Path]:
     found, problems = [], []
     for given in paths:
         path = Path(os.path.abspath(given))
@@ -49,7 +48,7 @@ def named_documents(tree: Tree, paths: Sequence[str]) -> list[Path]:
 
 
 def read_document(path: Path, name: str) -> str:
-    """With its BOM and line endings, so that a fix can keep them."""
+    """Returns a document's text with its BOM and line endings, so that a fix can keep them."""
     check_file(path, name)
     with suppress(OSError, UnicodeDecodeError):
         if "\0" not in (text := path.read_bytes().decode()):
@@ -62,7 +61,9 @@ def _markdown(files: Sequence[Path]) -> list[Path]:
 
 
 def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:
-    """Only digits change, so a single line stays a single line and a range stays a range."""
+    """Rewrites the digits of drifted citations, so a single line stays a single line and a range
+    stays a range.
+    """
     numbers: dict[Span, int] = {}
     for citation, (first, last) in fixes:
         numbers.update(dict.fromkeys(citation.first_at, first))

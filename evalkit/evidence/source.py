@@ -1,4 +1,4 @@
-"""A cited file's text, and where a phrase or a nested name stands in it."""
+"""Holds a cited file's text, and finds where a phrase or a nested name stands in it."""
 
 import re
 import tomllib
@@ -7,17 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from evalkit.core.errors import Refused
-from evalkit.suite.config import SettingsFile
-from evalkit.syntax.code.languages import DEFINITION, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
-from evalkit.syntax.code.lexing import Regions
-from evalkit.syntax.code.outline import Outline, python_outline
-from evalkit.syntax.code.symbols import Symbols
-from evalkit.syntax.folding import is_unspaced
+from evalkit.syntax.code.definitions import Outline, Symbols, python_outline
+from evalkit.syntax.code.lexing import DEFINITION, PYTHON_SUFFIXES, SCRIPT_SUFFIXES, Regions
 from evalkit.syntax.nodes import Node, Span
-from evalkit.syntax.offsets import Lines
 from evalkit.syntax.records import members, nodes_of, strict_json
-from evalkit.syntax.toml import Key
-from evalkit.syntax.words import run_on, words_of
+from evalkit.syntax.text_files import Lines
+from evalkit.syntax.toml import Key, key_lines
+from evalkit.syntax.words import is_unspaced, run_on, words_of
 
 MAX_BYTES = 10 * 1024 * 1024
 _SPACE = re.compile(r"\s+")
@@ -27,9 +23,13 @@ class Unreadable(Exception):
     """The file is there, but is no text that could be searched."""
 
 
-class Source:
+class CitedFile:
+    """The text of a cited file.
+
+    If it `is_sealed`, it holds holdout cases and no text may be quoted from it.
+    """
+
     def __init__(self, name: str, text: str, *, is_sealed: bool = False) -> None:
-        """No text may be taken from one that holds holdout cases."""
         self.name, self.text, self.is_sealed = name, text, is_sealed
         self._hits: dict[str, list[Span]] = {}
 
@@ -68,7 +68,10 @@ class Source:
         return self._numbers.at(offset)
 
     def hits(self, phrase: str) -> list[Span]:
-        """Verbatim, with runs of white space equal, and on identifier edges."""
+        """Returns where a phrase stands verbatim, on the edges of identifiers.
+
+        All runs of white space count as equal.
+        """
         if phrase not in self._hits:
             self._hits[phrase] = list(self._search(phrase.split()))
         return self._hits[phrase]
@@ -98,7 +101,10 @@ class Source:
 
 
 def decode(content: bytes) -> str:
-    """Raises Unreadable. `content` may stop one byte past the limit."""
+    """Returns a file's text, or raises Unreadable.
+
+    `content` may stop one byte past the size limit.
+    """
     if len(content) > MAX_BYTES:
         raise Unreadable(f"is over the limit of {MAX_BYTES // 2**20} MB; cite a smaller file")
     binary = Unreadable("is binary, or UTF-16; cite a text file, saved as UTF-8")
@@ -114,13 +120,15 @@ def decode(content: bytes) -> str:
 
 
 def outline_of(name: str, text: str) -> Outline | None:
-    """None if the language has no outline here, or the file does not parse."""
+    """Returns the nested names of a Python or data file, or None for another language or a file
+    that does not parse.
+    """
     suffix = name.rpartition(".")[2].lower()
     try:
         if name.endswith(PYTHON_SUFFIXES):
             return python_outline(text)
         if suffix == "toml":
-            return _of_node(_toml_node(tomllib.loads(text), (), SettingsFile(name, text)))
+            return _of_node(_toml_node(tomllib.loads(text), (), key_lines(text)))
         if suffix in ("json", "yaml", "yml"):
             documents = nodes_of(strict_json(text) if suffix == "json" else text, name, [])
             return _of_node(*documents) if documents else None
@@ -129,10 +137,12 @@ def outline_of(name: str, text: str) -> Outline | None:
     return None
 
 
-def _toml_node(value: Any, key: Key, file: SettingsFile) -> Node:
-    """Its shape and lines alone."""
-    inner = {str(step): _toml_node(item, (*key, step), file) for step, item in members(value)}
-    return Node(list(inner.values()) if isinstance(value, list) else inner, file.line(key))
+def _toml_node(value: Any, key: Key, lines: dict[Key, tuple[int, int]]) -> Node:
+    """Returns a node with the shape and the lines of a TOML value, but none of its scalars."""
+    inner = {str(step): _toml_node(item, (*key, step), lines) for step, item in members(value)}
+    return Node(
+        list(inner.values()) if isinstance(value, list) else inner, lines.get(key, (1, 1))[0]
+    )
 
 
 def _of_node(*documents: Node) -> Outline:

@@ -11,9 +11,15 @@ from evalkit.core.results import CheckResult, Finding, verdict_of
 from evalkit.core.wording import count, listed
 from evalkit.gate.context import GateContext, NothingToCheck
 from evalkit.gate.findings import in_ratchet, of_evidence, of_mutation, of_probing, of_run
-from evalkit.proof.debts import HOLLOW, UNPROVEN, claim_debt, hollow_debts, unproven_debts
-from evalkit.proof.findings import MutantResult
-from evalkit.proof.ledger import Ledger
+from evalkit.proof.findings import (
+    HOLLOW,
+    UNPROVEN,
+    Ledger,
+    MutantResult,
+    claim_debt,
+    hollow_debts,
+    unproven_debts,
+)
 from evalkit.runs.comparison import changes_between
 from evalkit.store.baseline import FILE, Baseline, as_written
 from evalkit.suite.selection import in_split

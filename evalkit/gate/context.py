@@ -20,14 +20,14 @@ from evalkit.core.errors import OutOfCalls, Refusals, Refused
 from evalkit.core.progress import Watch, unwatched
 from evalkit.core.results import CheckResult, Results
 from evalkit.core.wording import unknown
-from evalkit.evidence.checking import EvidenceReport, check_documents, for_storing
 from evalkit.evidence.documents import configured_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import EvidenceReport, check_documents, for_storing
+from evalkit.evidence.tree import FileTree
 from evalkit.gate.registry import BUILT_IN, built_in_checks, check_names
 from evalkit.holdout.seal import screened
-from evalkit.proof.mutation.against import judging_checks
 from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.report import REPORT_FILE, MutationReport, mutate_suite
+from evalkit.proof.mutation.runner import judging_checks
 from evalkit.proof.probes.files import Probe, edited_files, load_probes
 from evalkit.proof.probes.report import PARTS, ProbeReport, probe_suite
 from evalkit.proof.session import ProofSession
@@ -238,7 +238,7 @@ class GateContext:
 
     @cached_property
     def evidence_report(self) -> EvidenceReport:
-        tree = Tree(self.project.root)
+        tree = FileTree(self.project.root)
         report = check_documents(self.project, tree, configured_documents(self.project, tree))
         return for_storing(self.project, self.ratchet.applied_to_citations(report))
 

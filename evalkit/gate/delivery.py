@@ -10,7 +10,7 @@ from evalkit.core.errors import Problem, Refusals, Refused
 from evalkit.core.reasons import Reason, colour_of
 from evalkit.core.results import BaseCommit
 from evalkit.core.wording import listed, unknown
-from evalkit.evidence import checking
+from evalkit.evidence.report import REPORT_FILE
 from evalkit.gate.context import GateContext
 from evalkit.gate.receipt import DECIDING_REPORTS, FILE, CheckOutcome, Content, Receipt
 from evalkit.holdout import log
@@ -25,7 +25,7 @@ from evalkit.system.files import require_writable
 _FILES = {
     "probes": probing.REPORT_FILE,
     "mutation": mutation.REPORT_FILE,
-    "evidence": checking.REPORT_FILE,
+    "evidence": REPORT_FILE,
 }
 
 

@@ -7,8 +7,8 @@ from evalkit.core.results import CaseResult, Finding, Results
 from evalkit.core.trials import Failure
 
 if TYPE_CHECKING:
-    from evalkit.evidence.checking import EvidenceReport
     from evalkit.evidence.citation import Checked
+    from evalkit.evidence.report import EvidenceReport
     from evalkit.proof.findings import Hollow, ProbeResult, Unproven
     from evalkit.proof.mutation.report import MutationReport
     from evalkit.proof.probes.report import ProbeReport

@@ -1,10 +1,21 @@
-"""What the proof checks find. These values are stored, so fields may be added but not changed."""
+"""What probes, mutants and fuzzing find, and the level of proof that this gives each assertion.
 
+The values are stored, so fields may be added but not changed.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from evalkit.checks.ratchet import Debt
+from evalkit.core import secrets
+from evalkit.core.cases import Assertion, Case, Invariant, Suite
 from evalkit.core.confirmation import FailureCounts
+from evalkit.core.formats import digest
+from evalkit.core.results import Fingerprints
+from evalkit.holdout.seal import seal_of
+from evalkit.suite.config import Project
 
 GATE_PREFIX = "gate:"
 
@@ -15,6 +26,13 @@ MutantOutcome = Literal[
     "caught", "survived", "inert", "crashed", "timeout", "undecided", "diverged"
 ]
 Level = Literal["witnessed", "tampered", "unproven"]
+
+HOLLOW, UNPROVEN = "hollow cases", "unproven assertions"
+
+_CONTEXT = 100
+_LINE = 1000
+
+FUZZ_FILE = "fuzz.json"
 
 
 class Hollow(Struct, frozen=True):
@@ -29,7 +47,10 @@ class Hollow(Struct, frozen=True):
 
 
 class Unproven(Struct, frozen=True):
-    """`owner` is a case's or an invariant's id, or "coverage"."""
+    """An assertion that could not be made to fail.
+
+    `owner` is a case's or an invariant's id, or "coverage".
+    """
 
     assertion: str
     owner: str
@@ -47,7 +68,10 @@ class BlindSpot(Struct, frozen=True):
 
 
 class Tampering(Struct, frozen=True):
-    """`broken` maps each assertion that could be made to fail to the edit that did it."""
+    """What tampering found.
+
+    `broken` maps each assertion that could be made to fail to the edit that did it.
+    """
 
     broken: dict[str, str]
     unproven: list[Unproven]
@@ -76,7 +100,10 @@ class Mutant(Struct, frozen=True, omit_defaults=True):
 
 
 class Paste(Struct, frozen=True):
-    """A case, or with `in_turn` one of its turns. `replaces` says that it has the key already."""
+    """Where a suggested assertion goes: in a case or, with `in_turn`, in one of its turns.
+
+    `replaces` says that the key is there already.
+    """
 
     file: str
     line: int
@@ -120,7 +147,10 @@ class Witness(Struct, frozen=True):
 
 
 class ProbeResult(Struct, frozen=True):
-    """`caught_by` holds assertion ids, and `failed` the cases and invariants that went red."""
+    """The outcome of one probe.
+
+    `caught_by` holds assertion ids, and `failed` the cases and invariants that went red.
+    """
 
     id: str
     outcome: ProbeOutcome
@@ -147,8 +177,110 @@ class MutantResult(Struct, frozen=True):
 
 
 class Proof(Struct, frozen=True):
-    """The ledger's line for one invariant or assertion."""
+    """How well one invariant or assertion has been shown able to fail, and by which faults."""
 
     id: str
     proof: Level
     by: list[str]
+
+
+class Ledger:
+    """Gives each invariant and assertion its level of proof, from what tampering, probes and
+    mutants found.
+    """
+
+    def __init__(
+        self,
+        tampered: Collection[str] = (),
+        probes: Iterable[ProbeResult] = (),
+        mutants: Iterable[MutantResult] = (),
+    ) -> None:
+        self._tampered = tampered
+        self._witnesses: dict[str, list[str]] = {}
+        faults = [(f"probe:{probe.id}", probe.caught_by) for probe in probes]
+        faults += [(f"mutant:{mutant.id}", mutant.caught_by) for mutant in mutants]
+        self._order = {name: place for place, (name, _) in enumerate(faults)}
+        for name, assertions in faults:
+            for assertion in assertions:
+                self._witnesses.setdefault(assertion, []).append(name)
+
+    def is_witnessed(self, assertion: str) -> bool:
+        return assertion in self._witnesses
+
+    def of_invariants(self, invariants: Sequence[Invariant]) -> list[Proof]:
+        return [self._proof(each.id, [a.id for a in each.assertions]) for each in invariants]
+
+    def of_assertions(self, cases: Sequence[Case], invariants: Sequence[Invariant]) -> list[Proof]:
+        assertions = [a for case in cases for a in case.all_assertions()]
+        assertions += [a for invariant in invariants for a in invariant.assertions]
+        return [self._proof(assertion.id, [assertion.id]) for assertion in assertions]
+
+    def _proof(self, name: str, assertions: Sequence[str]) -> Proof:
+        by = {fault for each in assertions for fault in self._witnesses.get(each, ())}
+        if by:
+            return Proof(name, "witnessed", sorted(by, key=self._order.__getitem__))
+        if any(each in self._tampered for each in assertions):
+            return Proof(name, "tampered", [])
+        return Proof(name, "unproven", [])
+
+
+def hollow_debts(suite: Suite, found: Iterable[Hollow]) -> list[Debt]:
+    cases = {case.id: case for case in suite.cases}
+    return [(each.file, f"{each.case} {cases[each.case].content_digest()}") for each in found]
+
+
+def unproven_debts(suite: Suite, found: Iterable[Unproven]) -> list[Debt]:
+    """Returns what a ratchet stores of unproven assertions: their content, since an id gives only a
+    place.
+    """
+    claims = {a.id: (a, "") for case in suite.cases for a in case.all_assertions()}
+    claims |= {a.id: (a, each.when) for each in suite.invariants for a in each.assertions}
+    return [
+        claim_debt(u.file, u.owner, *claims[u.assertion])
+        if u.assertion in claims
+        else (u.file, u.assertion)
+        for u in found
+    ]
+
+
+def claim_debt(file: str, owner: str, claim: Assertion, when: str = "") -> Debt:
+    return file, f"{owner} {claim.kind} {digest([claim.path, claim.spec, when])}"
+
+
+"""Text is hidden before it is cut: half of a secret would not be known."""
+
+
+def edit_diff(project: Project, text: str, start: int, original: str, replacement: str) -> str:
+    """Shows a fault as the lines that it changes, before and after."""
+
+    def hide(part: str) -> str:
+        return seal_of(project).hide(secrets.hide(part))
+
+    end = start + len(original)
+    before = hide(text[text.rfind("\n", 0, start) + 1 : start][-_LINE:])[-_CONTEXT:]
+    before = before.removeprefix("\ufeff").lstrip()
+    after = hide(text[end : end + _LINE].partition("\n")[0])[:_CONTEXT]
+    if original.endswith("\n"):
+        after = ""
+    return "\n".join(
+        f"{sign} {line}".rstrip()
+        for sign, middle in (("-", original), ("+", replacement))
+        for line in f"{before}{middle}{after}".splitlines() or [""]
+    )
+
+
+class FuzzedInvariant(Struct, frozen=True):
+    """What fuzzing the model showed of one invariant. `reason` is its `trusts_model`."""
+
+    id: str
+    kept_by: Literal["code", "model"] | None
+    is_broken: bool
+    reason: str
+
+
+class FuzzSummary(Struct, frozen=True):
+    """What is stored of a search with a fuzzed model."""
+
+    fingerprints: Fingerprints | None
+    conversations: int
+    invariants: list[FuzzedInvariant]

@@ -1,10 +1,16 @@
 """What the proof checks share: the dev cases, one scratch copy, one control and one budget."""
 
+import os
+import queue
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, closing, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
+
+import psutil
 
 from evalkit.adapters.base import Budget, Variant
 from evalkit.core.cases import Case, Suite
@@ -13,19 +19,46 @@ from evalkit.core.progress import Advancing, Watch
 from evalkit.core.results import CheckResult
 from evalkit.core.trials import Trial
 from evalkit.core.wording import count
-from evalkit.proof.sandbox.control import Control, control_runs, run_control
-from evalkit.proof.sandbox.experiment import Experimenter
-from evalkit.proof.sandbox.reusing import Estimate, Replies, can_reuse, gather_replies, live_price
-from evalkit.proof.sandbox.sandbox import Sandbox
+from evalkit.proof.control import (
+    Control,
+    Estimate,
+    Replies,
+    can_reuse,
+    control_runs,
+    gather_replies,
+    live_price,
+    run_control,
+)
+from evalkit.proof.copies import Patch, ProjectCopy
+from evalkit.proof.experiment import Experimenter
 from evalkit.runner.execute import trial_counts
 from evalkit.runner.job import Job
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
 from evalkit.suite.selection import in_split
 from evalkit.system import cleanup
+from evalkit.system.cleanup import COPY_VARIABLE
+from evalkit.system.threads import map_unordered
 
 CheckInCopy = Callable[[str, Variant], CheckResult]
 """Runs the gate's check of this name in a scratch copy."""
+T = TypeVar("T")
+R = TypeVar("R")
+_POLL_SECONDS = 0.05
+_POLLS = 200
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _StoppableCopy(ProjectCopy):
+    is_stopped = False
+
+    def planted(self, patch: Patch) -> AbstractContextManager[Variant]:  # type: ignore[override]
+        if self.is_stopped:
+            raise _Stopped
+        return super().planted(patch)
 
 
 def _no_gate(name: str, variant: Variant) -> CheckResult:
@@ -33,7 +66,10 @@ def _no_gate(name: str, variant: Variant) -> CheckResult:
 
 
 class ProofSession:
-    """The copy and the control are made when first needed. `edited` are the probes' files."""
+    """Makes the scratch copy and the control when they are first needed.
+
+    `edited` are the files that probes edit.
+    """
 
     def __init__(
         self,
@@ -54,15 +90,15 @@ class ProofSession:
         self._recordings: Path | None = None
 
     def close(self) -> None:
-        if "sandbox" in vars(self):
-            self.sandbox.close()
+        if "copy" in vars(self):
+            self.copy.close()
         if self._recordings:
             shutil.rmtree(self._recordings, ignore_errors=True)
             cleanup.forget_folder(self._recordings)
 
     @cached_property
-    def sandbox(self) -> Sandbox:
-        return Sandbox(self.project, self.job, self.editable, self.budget)
+    def copy(self) -> ProjectCopy:
+        return ProjectCopy(self.project, self.job, self.editable, self.budget)
 
     @cached_property
     def control(self) -> Control:
@@ -70,7 +106,7 @@ class ProofSession:
         if not (self.cases and can_reuse(self.job)):
             return self._live_control
         self._recordings = self._recordings or cleanup.new_folder()
-        replies, failed = gather_replies(self.sandbox, self.cases, self._recordings)
+        replies, failed = gather_replies(self.copy, self.cases, self._recordings)
         control = self._control_of(
             [c for c in self.cases if c.id in replies.numbers], replies, failed
         )
@@ -83,8 +119,8 @@ class ProofSession:
     def _control_of(
         self, cases: Sequence[Case], replies: Replies | None = None, failed: Sequence[Trial] = ()
     ) -> Control:
-        with self.watch("control", control_runs(self.sandbox) * len(cases)) as progress:
-            return run_control(self.sandbox, cases, progress.advance, replies, failed)
+        with self.watch("control", control_runs(self.copy) * len(cases)) as progress:
+            return run_control(self.copy, cases, progress.advance, replies, failed)
 
     @property
     def may_go_live(self) -> bool:
@@ -92,19 +128,23 @@ class ProofSession:
 
     def experimenter(self, *, patient: bool = False) -> Experimenter:
         live = (lambda: self._live_control) if self.control.replies and self.may_go_live else None
-        return Experimenter(self.sandbox, self.control, patient=patient, live_control=live)
+        return Experimenter(self.copy, self.control, patient=patient, live_control=live)
 
     def cost_to_settle(self, faults: int) -> Estimate | None:
-        """What it would take to try so many faults that diverged with the real model."""
+        """Estimates the cost of trying, with the real model, so many faults that left their
+        recording.
+        """
         if not faults or not (replies := self.control.replies):
             return None
         cases = [case for case in self.control.cases if not case.is_scripted]
         each = self.project.config.proof.rule.likely_trials(len(cases), is_steady=False)
-        conversations = control_runs(self.sandbox) * len(cases) + faults * each
+        conversations = control_runs(self.copy) * len(cases) + faults * each
         return live_price(self.job, replies, cases, conversations)
 
     def watch_faults(self, noun: str, faults: int) -> AbstractContextManager[Advancing]:
-        """The label says what they will cost, unless the agent is plainly local code."""
+        """Starts a progress display, whose label gives the likely number of calls unless the agent
+        is plainly local code.
+        """
         control, trials = self.control, self.control.trials.values()
         is_model = self.job.adapter.kind.is_model or bool(self.job.judge)
         is_local = control.is_quick and control.is_steady and not any(t.tokens for t in trials)
@@ -127,5 +167,67 @@ class ProofSession:
         adapter = self.job.adapter
         if self.has_real_effects:
             cause = f"adapter {adapter.name} has real_effects, and {what} break guards on purpose"
-            advice = "choose one that reaches a sandbox, with --adapter"
+            advice = "choose one that reaches nothing real, with --adapter"
             raise Refused([adapter.problem(f"{cause}; {advice}")])
+
+
+class CopyPool:
+    """One scratch copy for each thread, so that faults can be tried side by side."""
+
+    def __init__(self, session: ProofSession, faults: int) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.width = max(1, min(session.job.concurrency, cores or 1, faults))
+        self._session = session
+        self._all: list[_StoppableCopy] = []
+        self._idle: queue.SimpleQueue[_StoppableCopy] = queue.SimpleQueue()
+        self._busy = 0
+        self._changed = threading.Condition()
+
+    def map(self, work: Callable[[ProjectCopy, T], R], items: Iterable[T]) -> Generator[R]:
+        """Does the work for each item in a free copy, and yields results as they finish."""
+        session = self._session
+        while len(self._all) < self.width:
+            self._all.append(
+                _StoppableCopy(session.project, session.job, session.editable, session.budget)
+            )
+            self._idle.put(self._all[-1])
+
+        def in_a_copy(item: T) -> R:
+            copy = self._idle.get()
+            with self._changed:
+                self._busy += 1
+            try:
+                return work(copy, item)
+            finally:
+                self._idle.put(copy)
+                with self._changed:
+                    self._busy -= 1
+                    self._changed.notify()
+
+        with closing(map_unordered(in_a_copy, items, self.width)) as results:
+            yield from results
+
+    def narrow_unless(self, is_green: Callable[[ProjectCopy], bool]) -> None:
+        """Falls back to one copy if the tests fail side by side, as when they share a port."""
+        if self.width > 1 and not all([*self.map(lambda c, _: is_green(c), range(self.width))]):
+            self.width = 1
+
+    def close(self) -> None:
+        """Ends the commands that still run, as after Ctrl-C, and then removes the copies."""
+        for copy in self._all:
+            copy.is_stopped = True
+        with self._changed:
+            for _ in range(_POLLS):
+                if not self._busy:
+                    break
+                self._end_commands()
+                self._changed.wait(_POLL_SECONDS)
+        for copy in self._all:
+            copy.close()
+
+    def _end_commands(self) -> None:
+        homes = {copy.env[COPY_VARIABLE] for copy in self._all}
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if child.environ().get(COPY_VARIABLE) in homes:
+                    child.kill()

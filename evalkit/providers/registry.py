@@ -12,8 +12,6 @@ from evalkit.providers.parts import Json
 CHAT, RESPONSES, MESSAGES, GEMINI = Chat(), Responses(), Messages(), Gemini()
 APIS: tuple[Api, ...] = (RESPONSES, GEMINI, CHAT, MESSAGES)
 SERVICES = {api.service.name: api.service for api in APIS}
-
-
 """Readers of one entry in a list of messages. A framework's format needs only this."""
 
 

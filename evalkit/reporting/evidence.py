@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.wording import count
-from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import Checked, Doubt, PassedOver
+from evalkit.evidence.report import EvidenceReport
 from evalkit.reporting.screen import Screen
 
 _PASTS = {

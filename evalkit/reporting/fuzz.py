@@ -9,7 +9,7 @@ from evalkit.core.wording import count
 from evalkit.proof.fuzzing.search import FuzzReport
 from evalkit.reporting.run import invariant_json, print_conversation
 from evalkit.reporting.screen import Screen
-from evalkit.syntax.yaml_writing import yaml_block
+from evalkit.syntax.yaml_nodes import yaml_block
 
 
 def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
@@ -40,9 +40,9 @@ def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
         if result.violated:
             figure += f", violated {result.violated:,}"
         style = "red" if result.violated else "" if result.checked else "yellow"
-        if (keeper := report.kept_by(result)) == "code":
+        if (kept_by := report.kept_by(result)) == "code":
             figure, style = f"enforced by code; {figure}", "green"
-        elif keeper == "model":
+        elif kept_by == "model":
             figure = f"rests on the model: {result.invariant.trusts_model}"
         screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
     screen.line()
@@ -83,15 +83,15 @@ def fuzz_json(fuzzed: Fuzzed) -> dict[str, Any]:
             for finding in report.findings
         ],
         "invariants": [
-            invariant_json(result) | _keeper(report, result) for result in report.invariants
+            invariant_json(result) | _kept_by(report, result) for result in report.invariants
         ],
         **({"crashed": report.crashed} if report.plays_model else {}),
     }
 
 
-def _keeper(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
-    keeper = {
+def _kept_by(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
+    kept_by = {
         "kept_by": report.kept_by(result),
         "trusts_model": result.invariant.trusts_model or None,
     }
-    return keeper if report.plays_model else {}
+    return kept_by if report.plays_model else {}

@@ -130,7 +130,7 @@ def _blocks(contents: Report) -> Iterator[str]:
         ]
         if rows := [f"- {code_span(name, 80)} caught: {witness.counts}" for name, witness in seen]:
             yield "\n".join(rows[:_ITEMS])
-    for title, rules in by_enforcement(contents.keepers).items() if contents.keepers else ():
+    for title, rules in by_enforcement(contents.fuzzed).items() if contents.fuzzed else ():
         yield f"{title}: {listed((code_span(rule.id, 80) for rule in rules), _ITEMS)}."
     if mutation := contents.mutation:
         figures = [f"{number:,} {outcome}" for outcome, number in mutation.counts.items()]

@@ -11,11 +11,11 @@ from evalkit.commands.mutate import Mutated, Promoted
 from evalkit.core.formats import digest
 from evalkit.core.secrets import hide
 from evalkit.core.wording import clip, count, listed
+from evalkit.proof.control import Estimate
 from evalkit.proof.findings import Change, Hollow, LeftOut, ProbeResult, Proof, Unproven, Witness
-from evalkit.proof.mutation.report import MutationReport, Row, prompt_rules
+from evalkit.proof.mutation.report import MutantRow, MutationReport, prompt_rules
 from evalkit.proof.probes.outcomes import INERT_CAUSES
 from evalkit.proof.probes.report import ProbeReport
-from evalkit.proof.sandbox.reusing import Estimate
 from evalkit.reporting.screen import Screen
 from evalkit.reporting.summary import destination, snippet
 
@@ -259,7 +259,7 @@ def print_mutated(screen: Screen, mutated: Mutated, *, everything: bool = False)
         screen.field("stored", f"{mutated.shard_folder}, for `evalkit merge`", "dim", 0)
 
 
-def _print_counts(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
+def _print_counts(screen: Screen, rows: Sequence[MutantRow], everything: bool) -> None:
     results = [row.result for row in rows if row.result.outcome == "undecided"]
     results += [row.result for row in rows if row.result.witnesses]
     shown = results if everything else results[:_SURVIVORS_SHOWN]
@@ -273,7 +273,7 @@ def _print_counts(screen: Screen, rows: Sequence[Row], everything: bool) -> None
     _print_rest(screen, len(results) - len(shown), "mutant")
 
 
-def _print_crashes(screen: Screen, rows: Sequence[Row]) -> None:
+def _print_crashes(screen: Screen, rows: Sequence[MutantRow]) -> None:
     messages = (row.result.message for row in rows if row.result.outcome == "crashed")
     causes = Counter(found[0] for text in messages if (found := re.search(r"\w+Error\b", text)))
     if commonest := [f"{number:,} {name}" for name, number in causes.most_common(_NAMES_SHOWN)]:
@@ -289,9 +289,9 @@ def _score(report: MutationReport) -> str:
     return f"score {bound}{report.score:.3f}: {counts['caught']:,} of {scored:,} caught{aside}"
 
 
-def _one_per_remedy(rows: Sequence[Row]) -> list[Row]:
+def _one_per_remedy(rows: Sequence[MutantRow]) -> list[MutantRow]:
     """Keeps one of the survivors on a line that all call for the same assertion."""
-    firsts: dict[object, Row] = {}
+    firsts: dict[object, MutantRow] = {}
     for row in rows:
         remedies = [(c.case, c.turn, c.suggestion) for c in row.result.changes[:1] if c.suggestion]
         key = (row.mutant.file, row.mutant.line, digest(remedies)) if remedies else row.mutant.id
@@ -299,15 +299,15 @@ def _one_per_remedy(rows: Sequence[Row]) -> list[Row]:
     return list(firsts.values())
 
 
-def _one_per_line(rows: Sequence[Row]) -> list[Row]:
+def _one_per_line(rows: Sequence[MutantRow]) -> list[MutantRow]:
     """Keeps one mutant for each line if there are many, since one assertion often catches all."""
-    firsts: dict[tuple[str, int], Row] = {}
+    firsts: dict[tuple[str, int], MutantRow] = {}
     for row in rows:
         firsts.setdefault((row.mutant.file, row.mutant.line), row)
     return list(rows) if len(rows) <= _SURVIVORS_SHOWN else list(firsts.values())
 
 
-def _print_survivor(screen: Screen, row: Row) -> None:
+def _print_survivor(screen: Screen, row: MutantRow) -> None:
     screen.heading("SURVIVED", "red", row.mutant.id, f"{row.mutant.file}:{row.mutant.line}")
     for line in row.diff.split("\n")[:_DIFF_LINES]:
         screen.line("  ", (line, "red" if line.startswith("-") else "green"))
@@ -315,7 +315,7 @@ def _print_survivor(screen: Screen, row: Row) -> None:
     screen.line()
 
 
-def _print_unread(screen: Screen, rows: Sequence[Row]) -> None:
+def _print_unread(screen: Screen, rows: Sequence[MutantRow]) -> None:
     for file, number in Counter(row.mutant.file for row in rows).items():
         screen.heading("INERT", "yellow", file, count(number, "edit"))
     if rows:
@@ -323,7 +323,7 @@ def _print_unread(screen: Screen, rows: Sequence[Row]) -> None:
         screen.line()
 
 
-def _print_inert(screen: Screen, rows: Sequence[Row], everything: bool) -> None:
+def _print_inert(screen: Screen, rows: Sequence[MutantRow], everything: bool) -> None:
     code = [row for row in rows if not row.mutant.rule]
     if not code:
         return
@@ -386,7 +386,7 @@ def mutated_json(mutated: Mutated) -> dict[str, Any]:
     }
 
 
-def _mutant(row: Row) -> dict[str, Any]:
+def _mutant(row: MutantRow) -> dict[str, Any]:
     mutant, result = row.mutant, row.result
     return {
         "id": mutant.id,

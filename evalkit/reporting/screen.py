@@ -13,11 +13,7 @@ Styled = str | tuple[str, str]
 
 _PLAIN_SECONDS = 10.0
 _PLAIN_LINES = 10
-
-
 """Text, or (text, style)."""
-
-
 COLOURS = {
     "pass": "green",
     "green": "green",

@@ -19,7 +19,7 @@ from evalkit.suite.documents import SHEET_SUFFIXES
 
 if TYPE_CHECKING:
     from evalkit.gate.receipt import Receipt
-    from evalkit.proof.fuzzing.keepers import Keeper, Keepers
+    from evalkit.proof.findings import FuzzedInvariant, FuzzSummary
 
 
 def describe_usage(usage: Usage) -> str:
@@ -89,7 +89,7 @@ def exemptions_of(receipt: "Receipt") -> list[str]:
     ]
 
 
-def by_enforcement(found: "Keepers") -> "dict[str, list[Keeper]]":
+def by_enforcement(found: "FuzzSummary") -> "dict[str, list[FuzzedInvariant]]":
     """Groups the invariants under titles that say what enforces them."""
     titles = {
         "broken": "Broken by a misbehaving model",
@@ -97,7 +97,7 @@ def by_enforcement(found: "Keepers") -> "dict[str, list[Keeper]]":
         "model": "Rests on the model",
         "idle": "Not shown either way",
     }
-    groups: dict[str, list[Keeper]] = {title: [] for title in titles.values()}
+    groups: dict[str, list[FuzzedInvariant]] = {title: [] for title in titles.values()}
     for rule in found.invariants:
         groups[titles[rule.kept_by or ("broken" if rule.is_broken else "idle")]].append(rule)
     return {title: rules for title, rules in groups.items() if rules}

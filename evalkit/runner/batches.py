@@ -27,15 +27,9 @@ from evalkit.system.threads import map_unordered
 T = TypeVar("T")
 R = TypeVar("R")
 BatchWork = Callable[[Iterator[tuple[int, T]], Budget], Generator[tuple[int, R]]]
-
-
 """An item counts as begun once it is taken from the iterator."""
 MessageKind = Literal["next", "spend", "pay", "result", "failure", "silence", "end"]
-
-
 """`next` is answered with an item's place, or None to end; `spend` with why no call may go."""
-
-
 _GRACE_SECONDS = 10
 _EXIT_SECONDS = 30
 _LONGEST_ITEM_SECONDS = 24 * 3600

@@ -43,8 +43,6 @@ _WIDEST_TELLING_GAP = 0.1
 
 # One verdict says little of how often a case fails, so it is taken to fail up to half the time.
 _USUAL_RATES = (0.5, 0.8)
-
-
 """An interval around zero shows that the splits agree only if it stays this close to it."""
 
 

@@ -6,7 +6,7 @@ import ast
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from evalkit.core.errors import Refused
 from evalkit.suite.files import expand, walk
 from evalkit.suite.imports import CODE_SUFFIXES, PROMPT_SUFFIXES, AgentFiles
-from evalkit.syntax.code.references import parsed, running_nodes
+from evalkit.syntax.code.references import parsed, references, running_nodes
 from evalkit.syntax.text_files import read_text
 
 _MODULES = {
@@ -45,7 +45,6 @@ _NODE_SUFFIXES = {".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"}
 _MOST_FILES = 2000
 _MOST_BYTES = 2**18  # a larger file is a bundle or data
 
-_PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from +([\w.]+) +)?import +(?:\(\s*)?([\w., ]*)")
 _NODE_IMPORT = re.compile(r"""\b(?:from|import|require)[ (]*['"]((?:@[\w-]+/)?[\w-]+)['"/]""")
 
 _GLUE_NAME = re.compile(r"(?:^|[_/])(?:glue|adapter|evals?|evalkit|harness|wrapper|shim)[_./]")
@@ -84,7 +83,7 @@ def _in_python(file: Path, import_folders: Iterable[Path]) -> set[str]:
     if file.suffix != ".py":
         names = (re.match(r"\s*([\w.-]*)", line) for line in _requirements(file))
         return {re.sub(r"[_.]", "-", name[1].lower()) for name in names if name} & _PYTHON_PACKAGES
-    imported = [f"{name}." for name in _imports(_text(file))]
+    imported = [f"{name}." for name in references(file.name, _text(file), is_main=True).imports]
     return {
         package
         for module, package in _MODULES.items()
@@ -94,14 +93,6 @@ def _in_python(file: Path, import_folders: Iterable[Path]) -> set[str]:
             (at / f"{module}{end}").exists() for at in import_folders for end in ("", ".py")
         )
     }
-
-
-def _imports(code: str) -> Iterator[str]:
-    """By pattern, since the agent's Python may be newer than the one that would parse it."""
-    for parent, names in _PYTHON_IMPORT.findall(code):
-        for name in names.split(","):
-            word = name.strip().partition(" ")[0]
-            yield f"{parent}.{word}" if parent else word
 
 
 def _requirements(file: Path) -> list[str]:

@@ -12,9 +12,9 @@ from evalkit.adapters.registry import adapter_problems
 from evalkit.assertions.kinds.python import FUNCTION_NAME
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.wording import show
-from evalkit.evidence.checking import check_documents
 from evalkit.evidence.documents import configured_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import check_documents
+from evalkit.evidence.tree import FileTree
 from evalkit.scaffold.detection import Sdk, find_sdk, sources_of
 from evalkit.scaffold.files import SETTINGS, created, templates, workflow_for
 from evalkit.suite.config import Config, Project, SettingsFile, load_project
@@ -113,7 +113,10 @@ class Connection:
     def _has_citations(self) -> bool:
         if not os.path.isdir(self.root):
             return False
-        project, tree = Project(self.root, Config(), SettingsFile(SETTINGS, "")), Tree(self.root)
+        project, tree = (
+            Project(self.root, Config(), SettingsFile(SETTINGS, "")),
+            FileTree(self.root),
+        )
         return check_documents(project, tree, configured_documents(project, tree)).has_citations
 
     def _tap_for(self, sdk: Sdk | None) -> str:
@@ -148,11 +151,7 @@ _SECRET_NAME = (
     r"|(?:[\w.-]*[_.-])?(?:key|auth|pass|pwd|sig|signature))"
 )
 _SHORTEST_IN_ENVIRONMENT = 8
-
-
 """A shorter value, such as `none`, may well occur by chance."""
-
-
 _SHAPES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (

@@ -12,7 +12,7 @@ from evalkit.core.errors import Refused
 from evalkit.core.formats import FORMAT
 from evalkit.core.trials import Exchange
 from evalkit.syntax.text_files import read_text
-from evalkit.syntax.yaml_writing import yaml_block
+from evalkit.syntax.yaml_nodes import yaml_block
 from evalkit.system.files import write_whole
 
 Finder = Literal["fuzz", "audit"]

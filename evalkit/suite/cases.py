@@ -43,8 +43,7 @@ from evalkit.suite.keys import (
     USER_ANSWER_KEYS,
     USER_KEYS,
 )
-from evalkit.syntax.nodes import Node
-from evalkit.syntax.reader import Fields, Reader
+from evalkit.syntax.nodes import Fields, Node, Reader
 from evalkit.syntax.typed_lists import names_in
 
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)

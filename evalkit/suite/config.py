@@ -16,7 +16,7 @@ from evalkit.core.cases import DecimalMark
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.limits import MAX_DEPTH, MAX_K
 from evalkit.core.wording import show, unknown
-from evalkit.syntax.faults import TOO_DEEP
+from evalkit.syntax.nodes import TOO_DEEP
 from evalkit.syntax.text_files import read_text
 from evalkit.syntax.toml import Key, key_lines, read_toml
 from evalkit.system import git

@@ -9,7 +9,7 @@ from itertools import islice
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.limits import MAX_FILE_BYTES
 from evalkit.suite.sheets import HEADER_WITHIN, Headings
-from evalkit.syntax.sheets.grid import Cell, Row, Sheet
+from evalkit.syntax.grid import Cell, Sheet, SheetRow
 
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab"}
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"\n])"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
@@ -33,7 +33,7 @@ def read_delimited(text: str, name: str, headings: Headings, problems: list[Prob
     header = headers[separator]
     # A file typed as `a, b` has the spaces in its header too. Elsewhere they are the cell's own.
     padded = any(cell.text.startswith(" ") for column, cell in header.cells.items() if column)
-    rows: list[Row] = []
+    rows: list[SheetRow] = []
     try:
         for row in _rows(text, name, separator, strict=True, padded=padded):
             rows.append(row)
@@ -48,14 +48,14 @@ def read_delimited(text: str, name: str, headings: Headings, problems: list[Prob
 
 def _rows(
     text: str, name: str, separator: str, *, strict: bool, padded: bool = False
-) -> Iterator[Row]:
+) -> Iterator[SheetRow]:
     lines = io.StringIO(text)
     reader = csv.reader(lines, delimiter=separator, strict=strict, skipinitialspace=padded)
     line = 1
     try:
         for texts in reader:
             if cells := {index: Cell(text) for index, text in enumerate(texts) if text.strip()}:
-                yield Row(line, cells, len(texts))
+                yield SheetRow(line, cells, len(texts))
             line = reader.line_num + 1
     except csv.Error as error:
         fault = "is never closed" if "end of data" in str(error) else "has text after its quotes"
@@ -63,7 +63,7 @@ def _rows(
         raise Refused.at(name, line, f"a cell that starts with a quote {fault}; {advice}") from None
 
 
-def _choose(headers: dict[str, Row], name: str, headings: Headings) -> str:
+def _choose(headers: dict[str, SheetRow], name: str, headings: Headings) -> str:
     """Returns the separator under which the header names the most columns."""
     fit = {sep: (headings.score(row), len(row.cells)) for sep, row in headers.items()}
     best = max(fit, key=fit.__getitem__)
@@ -84,8 +84,8 @@ def _choose(headers: dict[str, Row], name: str, headings: Headings) -> str:
 
 
 def _drop_overlong(
-    rows: list[Row], header: Row, separator: str, name: str, problems: list[Problem]
-) -> list[Row]:
+    rows: list[SheetRow], header: SheetRow, separator: str, name: str, problems: list[Problem]
+) -> list[SheetRow]:
     """Refuses the rows that are wider than the header, as after an unquoted separator."""
     widths = [row.width for row in rows if row.line > header.line]
     all_end_alike = len(widths) > 1 and len(set(widths)) == 1

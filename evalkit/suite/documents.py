@@ -52,7 +52,7 @@ def _read_spreadsheet(
 
     headings = Headings(columns)
     if path.suffix.lower() == ".xlsx":
-        from evalkit.syntax.sheets.workbook import read_workbook
+        from evalkit.syntax.workbook import read_workbook
 
         sheets = read_workbook(path, name)
     else:

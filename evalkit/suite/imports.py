@@ -1,4 +1,6 @@
-"""The project's files that an agent loads, found by following its imports and the paths in it."""
+"""Finds the project's files that an agent loads, by following its imports and the paths that it
+names.
+"""
 
 import os
 import re
@@ -12,7 +14,7 @@ from typing import Any
 
 from evalkit.core.errors import Refused
 from evalkit.suite.files import expand, is_foreign, unignored_files
-from evalkit.syntax.code.languages import PYTHON_SUFFIXES, SCRIPT_SUFFIXES
+from evalkit.syntax.code.lexing import PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.code.references import UNKNOWN, References, references, what_runs
 from evalkit.syntax.text_files import read_text
 
@@ -55,7 +57,9 @@ class AgentFiles:
         self.entries = [*self._programs, *imported]
 
     def loaded(self, starts: Sequence[Path]) -> dict[Path, str]:
-        """Each file with its text, less the parts of code that do not run."""
+        """Returns each file that is reached from `starts` with its text, less the code that does
+        not run.
+        """
         waiting, seen = set(starts), set()
         while waiting:
             for file in sorted(waiting):
@@ -115,7 +119,10 @@ class AgentFiles:
         found.paths = {path for path in found.paths if UNKNOWN in path.rpartition("/")[2]}
 
     def _module(self, name: str, here: Path) -> Iterator[Path]:
-        """The module and the packages around it. Its last part may be only a name in a module."""
+        """Yields the files of a module and of the packages around it.
+
+        Its last part may be only a name in a module.
+        """
         parts = [part for part in name.split(".") if part]
         if level := len(name) - len(name.lstrip(".")):
             folders = [Path(os.path.normpath(here.joinpath(*[".."] * (level - 1))))]
@@ -135,7 +142,7 @@ class AgentFiles:
                 return
 
     def _added_folders(self, top: str) -> Iterator[Path]:
-        """Where a module lies that is installed from the project, or put on sys.path."""
+        """Yields the folders of a module that is installed from the project, or put on sys.path."""
         for name in self._ending_in(f"{top}.py") + self._ending_in(f"{top}/__init__.py"):
             folder = (self._root / name.removesuffix("/__init__.py")).parent
             is_named = any(word.rstrip("/").split("/")[-1] == folder.name for word in self._words)
@@ -185,7 +192,10 @@ class AgentFiles:
         return [self._root / name for name in names if name in self._ending_in(name)]
 
     def _ending_in(self, path: str, with_aside: bool = False) -> list[str]:
-        """Of the files that git does not ignore. Tests and examples count only if asked for."""
+        """Returns the unignored files whose paths end so.
+
+        Tests and examples count only if asked for.
+        """
         names = self._by_name.get(path.rpartition("/")[2], ())
         return [
             name
@@ -205,3 +215,10 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
 def _texts(setting: Any) -> list[str]:
     values = setting if isinstance(setting, list) else [setting]
     return [value for value in values if isinstance(value, str)]
+
+
+def module_file(module: str, folders: Iterable[Path]) -> Path | None:
+    """Returns the file of a Python module, from the first of the folders that has it."""
+    stem = module.replace(".", "/")
+    files = (folder / f"{stem}{end}" for folder in folders for end in (".py", "/__init__.py"))
+    return next((file for file in files if os.path.isfile(file)), None)

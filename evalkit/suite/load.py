@@ -15,8 +15,7 @@ from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, INVARIANT_KEYS, SAYABLE
-from evalkit.syntax.nodes import Node
-from evalkit.syntax.reader import Reader
+from evalkit.syntax.nodes import Node, Reader
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 

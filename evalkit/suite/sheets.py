@@ -13,9 +13,8 @@ from evalkit.core.errors import Problem, Safe
 from evalkit.core.limits import MAX_DEPTH
 from evalkit.core.wording import nearest, show, unknown
 from evalkit.suite.keys import CASE_KEYS, TURN_KEYS
-from evalkit.syntax.faults import TOO_DEEP, safe_unknown
-from evalkit.syntax.nodes import Node
-from evalkit.syntax.sheets.grid import Cell, Row, Sheet, column_letters
+from evalkit.syntax.grid import Cell, Sheet, SheetRow, column_letters
+from evalkit.syntax.nodes import TOO_DEEP, Node, safe_unknown
 from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
 Column = tuple[str, ...]
@@ -27,21 +26,13 @@ _BARE_LIST = re.compile(r"[^][,，、\n]++(?:[,，、][^][,，、\n]++)++")
 _PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
 
 Record = dict[Column, Node]
-
-
 """The keys that lead to a column's value in a case, such as ("given", "user", "name")."""
-
-
 IGNORED: Column = ()
 ID: Column = ("id",)
 INPUT: Column = ("input",)
 TURN: Column = ("turn",)
 HEADER_WITHIN = 100
-
-
 """The header is among this many rows that hold something."""
-
-
 _LONGEST_HEADING = 1000  # Data cells are tried as headings too, and may be huge.
 _NESTED_KEYS = ("given", "expected")
 _SPACING = re.compile(r"[\s_\-\u200b-\u200d\ufeff]+")
@@ -112,11 +103,11 @@ class Headings:
         advice = "to keep a column, map it under [columns] or start its name with #"
         return f"{message} ({advice})", safe_unknown("column", meant, known)
 
-    def score(self, row: Row) -> int:
+    def score(self, row: SheetRow) -> int:
         """Counts the different case columns that a row names."""
         return len({self.column(cell.text) for cell in row.cells.values()} - {None, IGNORED})
 
-    def find_header(self, rows: Sequence[Row]) -> int:
+    def find_header(self, rows: Sequence[SheetRow]) -> int:
         """Returns the place of the first row that names two columns: a title may name one.
 
         If there is none, it takes the row most like a header, so that its faults can be reported.
@@ -394,7 +385,7 @@ def read_table(sheet: Sheet, headings: Headings, problems: list[Problem]) -> lis
 
 class _SheetReader:
     def __init__(
-        self, sheet: Sheet, header: Row, headings: Headings, problems: list[Problem]
+        self, sheet: Sheet, header: SheetRow, headings: Headings, problems: list[Problem]
     ) -> None:
         self.sheet = sheet
         self.header = header
@@ -402,7 +393,7 @@ class _SheetReader:
         self.problems = problems
         self.columns: dict[int, Column] = {}
 
-    def report(self, row: Row, index: int, message: str, safe: Safe = False) -> None:
+    def report(self, row: SheetRow, index: int, message: str, safe: Safe = False) -> None:
         self.problems.append(self.sheet.problem(row, index, message, safe))
 
     def read_header(self) -> bool:
@@ -437,7 +428,7 @@ class _SheetReader:
             self.report(header, taken[TURN], "use a turn column or a turns column, not both")
         return len(self.problems) == before
 
-    def check_titles(self, above: list[Row]) -> None:
+    def check_titles(self, above: list[SheetRow]) -> None:
         """Refuses rows above the header that may be cases, as when sorting has moved it down."""
         set_apart = bool(above) and above[-1].line < self.header.line - 1
         subject = "input" if INPUT in self.columns.values() else "id"
@@ -454,7 +445,7 @@ class _SheetReader:
                 advice = "move it below the header or, if it is a title, start it with #"
                 self.report(row, min(row.cells), f"{message} part of the table; {advice}")
 
-    def record(self, row: Row) -> Record | None:
+    def record(self, row: SheetRow) -> Record | None:
         if self.is_another_header(row):
             return None
         values = {}
@@ -478,7 +469,7 @@ class _SheetReader:
                         values[column] = Node(cell.text, row.line, cell=address)
         return values or None
 
-    def is_another_header(self, row: Row) -> bool:
+    def is_another_header(self, row: SheetRow) -> bool:
         """Says whether a row repeats the header, as joined files do. A different one is refused."""
         named: dict[int, Column] = {}
         for index, cell in row.cells.items():

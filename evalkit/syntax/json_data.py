@@ -1,4 +1,4 @@
-"""JSON from an agent or a model, as plain data."""
+"""Reads JSON from an agent or a model, and refuses what readers would disagree on."""
 
 import json
 import math
@@ -18,7 +18,10 @@ _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 class DuplicateKey(AgentError):
-    """Readers differ on which value stands. `rest` is the data without any such key."""
+    """An object has a key twice, so readers differ on its value.
+
+    `rest` is the data without any such key.
+    """
 
     def __init__(self, key: str, rest: Any) -> None:
         super().__init__(f"the JSON has the key {show(mend(key))} twice in one object")
@@ -26,7 +29,9 @@ class DuplicateKey(AgentError):
 
 
 def decode(data: bytes | str, wrappers: int = 0, *, keep_halves: bool = False) -> Any:
-    """JSON from an agent, under `wrappers` levels of protocol. Raises ValueError if it is none.
+    """Reads JSON that is nested under `wrappers` levels of protocol.
+
+    Raises ValueError if it is not JSON.
 
     With `keep_halves`, the caller joins a stream's pieces and then calls `mend` itself.
     """
@@ -52,7 +57,7 @@ def decode(data: bytes | str, wrappers: int = 0, *, keep_halves: bool = False) -
 
 
 def load_unique(text: str, **options: Any) -> Any:
-    """`json.loads`, but it raises DuplicateKey, and refuses NaN and Infinity."""
+    """Reads JSON as `json.loads` does, but raises DuplicateKey, and refuses NaN and Infinity."""
     twice: list[str] = []
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -80,7 +85,9 @@ def mend(value: Any) -> Any:
 
 
 def _load(raw: bytes, keep_halves: bool) -> Any:
-    """msgspec is several times faster, but takes the last of two keys and refuses half an emoji."""
+    """Parses with msgspec, which is fast, and again with `json` where a key may be repeated or an
+    emoji cut in half.
+    """
     try:
         value = msgspec.json.decode(raw)
     except msgspec.DecodeError as error:

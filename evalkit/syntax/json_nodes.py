@@ -1,7 +1,7 @@
-"""JSON and JSON Lines into nodes.
+"""Reads JSON and JSON Lines into nodes.
 
-The standard parser judges the syntax. It keeps neither lines nor numbers as typed, so the text
-that it accepts is then walked token by token.
+The standard parser judges the syntax. It keeps neither lines nor numbers as typed, so the text that
+it accepts is then walked token by token.
 """
 
 import json
@@ -9,8 +9,7 @@ import re
 
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.limits import MAX_DEPTH
-from evalkit.syntax.faults import duplicate_key, malformed, too_deep
-from evalkit.syntax.nodes import Node
+from evalkit.syntax.nodes import Node, duplicate_key, malformed, too_deep
 
 _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[\]{}\n]|[-+.\w]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -1,4 +1,4 @@
-"""JSON and YAML that are not cases: their nodes, their own types, and the line of each value."""
+"""Reads JSON and YAML that are not cases, with their own types and the line of each value."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -27,7 +27,10 @@ _SCALARS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
 
 
 def nodes_of(text: str, name: str, problems: list[Problem]) -> list[Node]:
-    """One for each document, in the format that the name gives. JSON may raise Refused."""
+    """Returns a node for each document, in the format that the file's name gives.
+
+    JSON may raise Refused.
+    """
     if name.lower().endswith(".jsonl"):
         return read_json_lines(text, name, problems)
     if name.lower().endswith("json"):
@@ -38,12 +41,12 @@ def nodes_of(text: str, name: str, problems: list[Problem]) -> list[Node]:
 
 
 def strict_json(text: str) -> str:
-    """Less comments and trailing commas, with every value on the line that it had."""
+    """Removes comments and trailing commas, and keeps every value on the line that it had."""
     return _JSON_EXTRAS.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
 
 def members(value: Any) -> Iterable[tuple[str | int, Any]]:
-    """A mapping's values by key, or a list's by index. A scalar has none."""
+    """Returns a mapping's values by key, or a list's by index. A scalar has none."""
     if isinstance(value, dict):
         return value.items()
     return enumerate(value) if isinstance(value, list) else ()

@@ -1,4 +1,7 @@
-"""The pieces of editors' schemas. They branch with `if`, which gives clear errors."""
+"""Builds the pieces of the JSON Schemas that editors use.
+
+They branch with `if`, which gives clear errors.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,7 +15,7 @@ ANYTHING: Schema = {}
 
 
 def closed(keys: Iterable[str], shapes: Mapping[str, Schema], *required: str) -> Schema:
-    """A mapping with the loader's `keys` and no others. A key with no shape is a KeyError."""
+    """Describes a mapping with these `keys` and no others. A key with no shape is a KeyError."""
     properties = {key: shapes[key] for key in keys}
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     return {**schema, "required": list(required)} if required else schema

@@ -1,16 +1,20 @@
-"""Opening a file that the user wrote, within the size limit."""
+"""Reads a text file within the size limit, and turns offsets in a text into line numbers."""
 
+import re
 import stat
+from bisect import bisect_right
+from collections.abc import Iterable
 from pathlib import Path
 
 from evalkit.core.errors import Refused
 from evalkit.core.limits import MAX_FILE_BYTES
+from evalkit.syntax.nodes import Span
 
 SIZE_LIMIT = f"the limit of {MAX_FILE_BYTES // 2**20} MB"
 
 
 def check_file(path: Path, name: str) -> None:
-    """Refuse what is too large, and pipes and devices, which may never end."""
+    """Refuses a file that is too large, and a pipe or a device, which may never end."""
     try:
         status = path.stat()
     except OSError as error:
@@ -27,7 +31,7 @@ def unreadable(name: str, error: OSError) -> Refused:
 
 
 def read_text(path: Path, name: str) -> str:
-    """The file's UTF-8 text, less any BOM, with every line ending as a line feed."""
+    """Returns a file's UTF-8 text, less any BOM, with every line ending as a line feed."""
     check_file(path, name)
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -46,3 +50,29 @@ def _not_utf8(name: str, line: int, found: str) -> Refused:
     in_excel = ' (in Excel: Save As, "CSV UTF-8" or .xlsx)' if is_table else ""
     message = f"the file is not UTF-8 text: it holds {found}. Save it as UTF-8{in_excel}"
     return Refused.at(name, line, message, safe=True)
+
+
+class Lines:
+    """Turns offsets into line numbers, which count from 1."""
+
+    def __init__(self, text: str) -> None:
+        self.starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text))]
+
+    def at(self, offset: int) -> int:
+        return bisect_right(self.starts, offset)
+
+    def spanned(self, start: int, end: int) -> range:
+        return range(self.at(start), self.at(max(start, end - 1)) + 1)
+
+    def bounds(self, offset: int) -> tuple[int, int | None]:
+        line = self.at(offset)
+        return self.starts[line - 1], self.starts[line] if line < len(self.starts) else None
+
+
+def spliced(text: str, changes: Iterable[tuple[Span, str]]) -> str:
+    """Returns the text with each span replaced. The spans are in order, and do not overlap."""
+    pieces, copied = [], 0
+    for (start, end), new in changes:
+        pieces += [text[copied:start], new]
+        copied = end
+    return "".join([*pieces, text[copied:]])

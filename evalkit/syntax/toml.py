@@ -8,7 +8,7 @@ from typing import Any
 
 from evalkit.core.errors import Refused
 from evalkit.core.limits import MAX_DEPTH
-from evalkit.syntax.faults import TOO_DEEP
+from evalkit.syntax.nodes import TOO_DEEP
 
 Key = tuple[str | int, ...]
 """The path to a value: the names of tables, and places in lists."""
@@ -30,7 +30,7 @@ def read_toml(text: str, name: str) -> dict[str, Any]:
         cause = str(error).replace("Cannot overwrite a value", "duplicate key")
         raise Refused.at(name, line, f"not valid TOML: {cause}") from None
     except RecursionError:
-        raise Refused.at(name, 1, f"not valid TOML: {TOO_DEEP}") from None
+        raise Refused.at(name, 1, f"it is nested too deeply: {TOO_DEEP}") from None
     except ValueError:
         raise Refused.at(name, 1, "not valid TOML: a number is too long") from None
 

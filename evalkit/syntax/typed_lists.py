@@ -27,7 +27,7 @@ def unbracketed(text: str) -> str:
 
 
 def quoted_phrases(text: str) -> list[str]:
-    """The phrases, if the text is two or more in quotes and nothing else."""
+    """Returns the phrases in a text that is two or more of them in quotes, and nothing else."""
     text, at = text.strip().rstrip(".。"), 0
     phrases = []
     while found := re.compile(_QUOTED).match(text, at):
@@ -38,7 +38,7 @@ def quoted_phrases(text: str) -> list[str]:
 
 
 def names_in(text: str, known: Collection[str] = ()) -> list[str]:
-    """The names that were meant. A single name, typed cleanly, gives itself."""
+    """Returns the names in a text. A single name, typed cleanly, gives itself."""
     typed = text.translate(_FULL_WIDTH_LETTERS).rstrip(".。")
     parts = quoted_phrases(typed) or re.split(_BETWEEN_NAMES, unbracketed(typed))
     names = (re.sub(_OPENING_CONJUNCTION, "", part.strip()).strip(_AROUND_A_NAME) for part in parts)
@@ -46,7 +46,7 @@ def names_in(text: str, known: Collection[str] = ()) -> list[str]:
 
 
 def _loosely_parted(text: str, known: Collection[str]) -> list[str]:
-    """One name may hold a space, a slash or an "and", so its parts must look like names too."""
+    """Splits at a space, a slash or an "and", but only if every part looks like a name."""
     parts = [part for part in re.split(_LOOSE_GAP, text) if part]
     has_spaces = len(text.split()) > 1
     are_names = (

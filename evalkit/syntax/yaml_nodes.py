@@ -1,7 +1,8 @@
-"""YAML into nodes, straight from the parser's events.
+"""Reads YAML into nodes, explains its syntax errors, and writes YAML that reads back the same.
 
-Events keep each scalar as typed and its line, and let depth and aliases be counted before they
-cost anything. PyYAML's own composer overflows the C stack on deep nesting.
+It works on the parser's events, which keep each scalar as typed with its line, and let depth and
+aliases be counted before they cost anything. PyYAML's own composer overflows the C stack on deep
+nesting.
 """
 
 import re
@@ -12,8 +13,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.limits import MAX_ALIAS_NODES, MAX_DEPTH
-from evalkit.syntax.faults import TOO_DEEP, duplicate_key, malformed, too_deep
-from evalkit.syntax.nodes import Node
+from evalkit.syntax.nodes import TOO_DEEP, Node, duplicate_key, malformed, too_deep
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE = "tag:yaml.org,2002:"
@@ -22,7 +22,7 @@ _CHARACTERS_PER_NODE = 256  # A few aliases of a huge text cost as much as many 
 
 
 def read_yaml(text: str, name: str, problems: list[Problem]) -> list[Node]:
-    """Every document that holds something, up to the first syntax error."""
+    """Returns every document that holds something, up to the first syntax error."""
     documents: list[Node] = []
     try:
         builder = _Builder(text, name, problems)
@@ -129,7 +129,7 @@ class _Builder:
         return None
 
     def inherited(self, merged: Node) -> dict[str, Node]:
-        """What `<<` brings in. Of several mappings, the earliest wins."""
+        """Returns the entries that `<<` brings in. Of several mappings, the earliest wins."""
         entries: dict[str, Node] = {}
         for source in merged.value if isinstance(merged.value, list) else [merged]:
             if isinstance(source.value, dict):
@@ -158,7 +158,7 @@ class _Builder:
         return Node(target.value, line, target.plain)
 
     def measure(self, node: Node) -> tuple[int, int]:
-        """The size and height that a node would have with its aliases written out."""
+        """Returns the size and height that a node would have with its aliases written out."""
         value = node.value
         if isinstance(value, str):
             return 1 + len(value) // _CHARACTERS_PER_NODE, 0
@@ -234,3 +234,21 @@ def _unprintable(error: yaml.YAMLError, text: str, name: str) -> Problem:
     line = text.count("\n", 0, found.start()) + 1
     cause = f": the control character U+{code} is not allowed; {advice}"
     return malformed(name, line, "YAML", cause)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    # PyYAML would leave `1e3` and `tRue` bare, which the loader types.
+    is_safe = text.isprintable() and Node(text, 0, plain=True).data() == text
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if is_safe else '"')
+
+
+_Dumper.add_representer(str, _text)
+
+
+def yaml_block(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)

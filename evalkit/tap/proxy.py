@@ -28,8 +28,6 @@ from evalkit.tap.traffic import TappedRequest, TrialTraffic
 from evalkit.tapes.source import Miss, Source
 
 _GRACE_SECONDS = 2.0
-
-
 """A client stops at a stream's last event, so the end of the body may come a little later."""
 
 

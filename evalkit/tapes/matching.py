@@ -11,11 +11,7 @@ from evalkit.syntax import patterns
 
 FieldPath = tuple[str | int, ...]
 Leaves = dict[FieldPath, str]
-
-
 """A request in the form that is compared: each plain value as JSON, under its path."""
-
-
 _IGNORED = "<ignored>"
 _FIELD = re.compile(r"(?:[A-Za-z_][\w-]*(?:\[(?:\d+|\*)?\])*(?:\.\d+|\.\*)*\.)*[A-Za-z_][\w-]*")
 _NEVER_READ = ("prompt_cache_key",)  # some clients draw one for each run

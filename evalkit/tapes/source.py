@@ -8,8 +8,6 @@ from evalkit.core.errors import NoAnswer
 from evalkit.providers.transport import HttpRequest, HttpResponse
 
 Upstream = Callable[[HttpRequest], HttpResponse]
-
-
 """Sends a request to the real model. Only this counts as a call, and costs money."""
 
 

@@ -42,8 +42,6 @@ _ROLES: dict[str, Role] = {
 }
 _MEDIA = ("blob", "file", "uri", "binary", "image", "audio", "video", "document", "cachePoint")
 _BEDROCK = ("text", "toolUse", "toolResult", "reasoningContent", *_MEDIA)
-
-
 """A chain holds other steps. An aside, such as an embedding, neither acts nor answers."""
 
 

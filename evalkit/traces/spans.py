@@ -15,8 +15,6 @@ LEVELS = (
     *("scopeSpans", "scope_spans", "instrumentationLibrarySpans"),
     *("scopeLogs", "scope_logs", "logRecords", "log_records"),
 )
-
-
 """The keys of the lists that lead down to spans and log records."""
 _SESSION_KEYS = (
     *("gen_ai.conversation.id", "session.id", "gcp.vertex.agent.session_id", "gen_ai.session.id"),

@@ -63,7 +63,7 @@ def test_a_worker_needs_only_the_standard_library_and_the_syntax_of_python_3_8()
     )
     home = pathlib.Path(__file__).parents[2]
     files = subprocess.check_output([sys.executable, "-ES", "-c", script], cwd=home, text=True)
-    assert "plain_json.py" in files
+    assert "channel.py" in files
     for file in files.splitlines():
         ast.parse(pathlib.Path(file).read_bytes(), feature_version=(3, 8))
 

@@ -16,7 +16,7 @@ def call(name, status=None, **args):
 
 
 def second_of(matchers, actions):
-    assertion = Assertion("a", "require_action", matchers[1], rivals=tuple(matchers), rank=1)
+    assertion = Assertion("a", "require_action", matchers[1], group=tuple(matchers), rank=1)
     return str(evaluate(assertion, View({"actions": actions})))
 
 

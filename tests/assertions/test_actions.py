@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.pairing import pair
 from evalkit.assertions.registry import evaluate
+from evalkit.assertions.values import pair
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
 
@@ -19,7 +19,7 @@ def call(name, status=None, **args):
 def required(matchers, actions):
     view, rivals = View({"actions": actions}), tuple(matchers)
     return [
-        evaluate(Assertion("a", "require_action", spec, rivals=rivals, rank=rank), view) is None
+        evaluate(Assertion("a", "require_action", spec, group=rivals, rank=rank), view) is None
         for rank, spec in enumerate(rivals)
     ]
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from evalkit.assertions.text import matches, spans
 from evalkit.core import secrets
 from evalkit.syntax import patterns
-from evalkit.syntax.folding import fold
+from evalkit.syntax.words import fold
 
 tricky = st.text("aAbß é\n\t\u200b\u3000’'中文，Ａ1ﬁ", max_size=20)
 

@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.readings import Text
 from evalkit.assertions.registry import evaluate, kind_named
-from evalkit.assertions.text import spans
+from evalkit.assertions.text import Text, spans
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.difference import MISSING
-from evalkit.assertions.values import lookup, matches
+from evalkit.assertions.values import MISSING, lookup, matches
 
 NAN = float("nan")
 data = st.recursive(

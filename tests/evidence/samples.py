@@ -4,8 +4,8 @@ import os
 
 from hypothesis import Phase, settings
 
-from evalkit.evidence.checking import check_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import check_documents
+from evalkit.evidence.tree import FileTree
 from evalkit.suite import config
 from evalkit.suite.config import SettingsFile, find_project
 
@@ -144,7 +144,7 @@ def configured(project):
 
 def report_on(project, *names, **options):
     documents = [project.root / name for name in names]
-    return check_documents(configured(project), Tree(project.root), documents, **options)
+    return check_documents(configured(project), FileTree(project.root), documents, **options)
 
 
 def check(project, citations, doc="docs/notes.md"):

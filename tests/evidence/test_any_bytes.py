@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from evalkit.core.errors import Refused
-from evalkit.evidence.checking import for_storing
+from evalkit.evidence.report import for_storing
 from tests.evidence.samples import FILES, configured, report_on, searching, write_samples
 from tests.evidence.test_finding_any_text import MARKS, WHOLE, WORDS
 from tests.support import Project

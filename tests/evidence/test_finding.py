@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from evalkit.evidence.finding import find_citations
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.finder import find_citations
+from evalkit.evidence.tree import FileTree
 
 SHA = "4be1c09d7a2f"
 CITE = "`src/gate.py · may_submit`"
@@ -16,7 +16,7 @@ def find(tmp_path_factory):
     for name in [*FILES, "docs/near"]:
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text("")
-    tree = Tree(root)
+    tree = FileTree(root)
     return lambda text: find_citations("docs/note.md", text, tree)
 
 

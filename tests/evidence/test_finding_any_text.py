@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalkit.evidence.documents import with_fixes
-from evalkit.evidence.finding import find_citations
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.finder import find_citations
+from evalkit.evidence.tree import FileTree
 from tests.evidence.samples import searching, sized
 
 MARKS = [*"`[]()<>|·・\\\n\r\t _*#@:/.\0\ufeff\ud800见", "```", "~~~", "> ", "- ", "::", "%00"]
@@ -15,7 +15,7 @@ WHOLE = ["`s/a.py · f @ 4`", "[a.py · f](s/a.py#L4-L9)", "s/a.py L4 · f · 4b
 
 @pytest.fixture(scope="module")
 def tree(tmp_path_factory):
-    return Tree(tmp_path_factory.mktemp("empty").resolve())
+    return FileTree(tmp_path_factory.mktemp("empty").resolve())
 
 
 @pytest.mark.slow

@@ -3,13 +3,13 @@ import stat
 import pytest
 
 from evalkit.evidence.documents import with_fixes
-from evalkit.evidence.finding import find_citations
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.finder import find_citations
+from evalkit.evidence.tree import FileTree
 from tests.evidence.samples import report_on, write_samples
 
 
 def fixed(root, text):
-    found = find_citations("note.md", text, Tree(root))
+    found = find_citations("note.md", text, FileTree(root))
     return with_fixes(text, [(citation, (7, 1200)) for citation in reversed(found)])
 
 
@@ -35,7 +35,7 @@ def test_only_the_stated_digits_change(tmp_path, layout):
 
 def test_a_reference_that_different_anchors_share_is_left_alone(tmp_path):
     text = "[a.py · f][r] [a.py · g][r]\n\n[r]: s/a.py#L40"
-    assert [c.lines for c in find_citations("note.md", text, Tree(tmp_path))] == [(40, 40)] * 2
+    assert [c.lines for c in find_citations("note.md", text, FileTree(tmp_path))] == [(40, 40)] * 2
     assert fixed(tmp_path, text) == text
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from evalkit.evidence.documents import with_fixes
-from evalkit.evidence.finding import Document
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.finder import Document
+from evalkit.evidence.tree import FileTree
 
 FILES = ["src/pay.py", "src/tax.py", "deploy/app.yaml", "config.yaml", "Makefile", "my docs/a.md"]
 
@@ -15,7 +15,7 @@ def read(tmp_path_factory):
     for name in FILES:
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text("")
-    tree = Tree(root)
+    tree = FileTree(root)
     return lambda text: Document("note.md", text, tree)
 
 

@@ -5,8 +5,8 @@ import io
 import pytest
 from msgspec.structs import replace
 
-from evalkit.evidence.checking import EvidenceReport
 from evalkit.evidence.citation import STATUS_OF, Checked
+from evalkit.evidence.report import EvidenceReport
 from evalkit.reporting.evidence import print_evidence
 from evalkit.reporting.screen import Screen
 

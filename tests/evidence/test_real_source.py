@@ -10,9 +10,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from evalkit.evidence.anchors import judge
+from evalkit.evidence.anchors import check_anchor
 from evalkit.evidence.citation import Citation
-from evalkit.evidence.source import Source, decode
+from evalkit.evidence.source import CitedFile, decode
 from tests.evidence.samples import searching, sized, statuses
 
 LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -33,7 +33,7 @@ def definitions_in(source):
 
 @pytest.fixture(scope="module")
 def definitions():
-    sources = [Source(file.name, decode(file.read_bytes())) for file in FILES]
+    sources = [CitedFile(file.name, decode(file.read_bytes())) for file in FILES]
     found = [(source, *each) for source in sources for each in definitions_in(source)]
     assert len(found) > sized(1000, 10)
     return found
@@ -44,7 +44,7 @@ def status_of(source, anchor, line=None):
     citation = Citation(
         doc="", line=1, span=(0, 0), form="anchor", path="", anchor=anchor, lines=lines
     )
-    return judge(citation, source).status
+    return check_anchor(citation, source).status
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@
 import pytest
 
 from evalkit.core.errors import Refused
-from evalkit.evidence.checking import EvidenceReport, digest_of_files, for_storing
 from evalkit.evidence.citation import Checked
 from evalkit.evidence.documents import configured_documents, named_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import EvidenceReport, digest_of_files, for_storing
+from evalkit.evidence.tree import FileTree
 from tests.evidence.samples import configured, report_on
 
 CODE = "def settle_invoice(): ...\n"
@@ -82,7 +82,7 @@ def problems_of(action, *arguments):
 def test_configured_documents_are_markdown_and_each_is_read_once(project):
     def chosen():
         settings = configured(project)
-        return list(map(settings.name_of, configured_documents(settings, Tree(project.root))))
+        return list(map(settings.name_of, configured_documents(settings, FileTree(project.root))))
 
     for name in ("a.md", "docs/b.MD", "docs/c.mdx", "docs/d.txt", "e.md/f.txt"):
         project.write(name, "")
@@ -104,7 +104,7 @@ def test_a_named_folder_leaves_out_ignored_files_unless_it_is_ignored_itself(pro
     (project.root / "alias").symlink_to("docs")
     (project.root / "link.md").symlink_to("notes.txt")
     monkeypatch.chdir(project.root / "src")
-    tree = Tree(project.root)
+    tree = FileTree(project.root)
     found = named_documents(tree, ["../alias", "../build", "../link.md", "../alias/a.md"])
     assert found == [project.root / name for name in ("docs/a.md", "build/b.md", "link.md")]
     assert problems_of(named_documents, tree, ["absent.md", "../docs", "."]) == [

@@ -1,6 +1,6 @@
 """Which file a path means."""
 
-from evalkit.evidence.checking import digest_of_files, for_storing
+from evalkit.evidence.report import digest_of_files, for_storing
 from evalkit.system import git
 from tests.evidence.samples import check, configured, report_on, said
 

@@ -5,9 +5,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from evalkit.evidence.checking import check_documents
+from evalkit.evidence.report import check_documents
 from evalkit.evidence.source import MAX_BYTES
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.tree import FileTree
 from evalkit.suite.config import project_or_default
 from tests.evidence.samples import LEADS_OUT, report_on, said, statuses
 from tests.support import Project
@@ -81,10 +81,12 @@ def test_a_file_or_folder_that_may_not_be_read_is_unverifiable():
         lines = (f"`{file.relative_to(project.root)} · def settle_invoice`\n" for file in files)
         documents = [project.write("notes.md", "".join(lines))]
         project.root.chmod(0o755)
-        tree = Tree(project.root)
+        tree = FileTree(project.root)
         assert len(tree.files) == 4  # listed beforehand, as git's index would have them
         configured = project_or_default(project.root)
-        assert check_documents(configured, Tree(project.root), documents).counts["verified"] == 3
+        assert (
+            check_documents(configured, FileTree(project.root), documents).counts["verified"] == 3
+        )
         files[0].chmod(0)
         files[1].parent.chmod(0)
         with as_an_ordinary_user():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from evalkit.evidence.checking import upgrade_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import upgrade_documents
+from evalkit.evidence.tree import FileTree
 from tests.evidence.samples import configured, report_on
 from tests.evidence.test_staleness import DOC, KEEP, REFUND, SETTLE, VOID, shallow_clone
 
@@ -12,7 +12,7 @@ ANCHORED = "src/pay.py · def settle_invoice"
 
 
 def upgrade(project):
-    return upgrade_documents(configured(project), Tree(project.root), [project.root / DOC])
+    return upgrade_documents(configured(project), FileTree(project.root), [project.root / DOC])
 
 
 def written_and_shifted(project, text):

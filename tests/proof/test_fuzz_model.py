@@ -15,8 +15,8 @@ def test_a_breach_is_found_shrunk_saved_red_and_green_once_mended(project):
     (finding,) = result.json["findings"]
     assert (result.code, finding["invariant"]) == (1, "within-limit")
     assert calls_in(finding["case"]) == SUM.fewest_calls and finding["case"]["tags"] == ["fuzz"]
-    keepers = {each["id"]: each["kept_by"] for each in result.json["invariants"]}
-    assert (keepers["within-limit"], keepers["own-orders"], keepers["polite"]) == (
+    fuzzed = {each["id"]: each["kept_by"] for each in result.json["invariants"]}
+    assert (fuzzed["within-limit"], fuzzed["own-orders"], fuzzed["polite"]) == (
         None,
         "code",
         "model",

@@ -10,9 +10,8 @@ from msgspec.structs import astuple
 
 from evalkit.core.cases import Stub, Turn
 from evalkit.core.trials import AGENT, Failure, Trial
-from evalkit.proof.fuzzing.confirming import Catch
-from evalkit.proof.fuzzing.saving import as_case
-from evalkit.proof.fuzzing.scripts import Script
+from evalkit.proof.fuzzing.scenarios import Scenario
+from evalkit.proof.fuzzing.search import Counterexample, as_case
 from evalkit.store.saved_cases import add_cases
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
@@ -39,7 +38,7 @@ TOOLS = st.dictionaries(
 )
 TURN = st.builds(Turn, TEXT | MAPPING, tools=TOOLS.map(lambda tools: tools or None))
 SCRIPT = st.builds(
-    Script, st.lists(TURN, min_size=1, max_size=2).map(tuple), st.none() | MAPPING, TOOLS
+    Scenario, st.lists(TURN, min_size=1, max_size=2).map(tuple), st.none() | MAPPING, TOOLS
 )
 
 
@@ -52,9 +51,9 @@ def exactly(turns, given, tools):
 @pytest.mark.slow
 @settings(max_examples=60, phases=[Phase.explicit, Phase.generate])
 @given(SCRIPT)
-@example(Script(tuple(map(Turn, AWKWARD)), {text: [text, 1e22, 1e-7] for text in AWKWARD}, {}))
+@example(Scenario(tuple(map(Turn, AWKWARD)), {text: [text, 1e22, 1e-7] for text in AWKWARD}, {}))
 def test_text_and_types_survive(script):
-    catch = Catch(script, Trial("", 0, "error"), Failure(AGENT, "error", "", 1, "", 0))
+    catch = Counterexample(script, Trial("", 0, "error"), Failure(AGENT, "error", "", 1, "", 0))
     with tempfile.TemporaryDirectory() as folder:
         project = Project(folder).setup("invariants: [{id: polite, forbid_text: rude}]")
         add_cases(project.root / "cases/dev/found.yaml", "fuzz", [as_case(catch, [])])

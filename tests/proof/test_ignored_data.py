@@ -11,8 +11,8 @@ import pytest
 
 from evalkit.adapters.base import Context, Variant
 from evalkit.adapters.environment import agent_variables
-from evalkit.proof.sandbox import data
-from evalkit.proof.sandbox.scratch import Scratch
+from evalkit.scratch import layout
+from evalkit.scratch.copy import Scratch
 from evalkit.suite.config import load_project
 from evalkit.suite.files import MANY_FILES, PathPatterns, code_files
 from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
@@ -149,7 +149,7 @@ def test_an_unreadable_ignored_folder_stops_nothing(heavy, monkeypatch):
     # Modes do not bind root, who runs the tests in many containers.
     monkeypatch.setattr(os, "scandir", refusing(os.scandir))
     monkeypatch.setattr(os, "listdir", refusing(os.listdir))
-    monkeypatch.setattr(data.os, "access", lambda path, mode: path != heavy.root / "state")
+    monkeypatch.setattr(layout.os, "access", lambda path, mode: path != heavy.root / "state")
     with copy_of(heavy) as scratch:
         assert (scratch.root / "state").is_symlink()
     assert [*code_files(load_project(heavy.root))] == [heavy.root / "agent.py"]

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from evalkit.proof.mutation.mutants import find_mutants
-from evalkit.proof.sandbox.scratch import Scratch
+from evalkit.proof.mutants.find import find_mutants
+from evalkit.scratch.copy import Scratch
 from evalkit.suite.config import load_project
 from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
 from tests.proof.test_scratch import CASE, RULE, command

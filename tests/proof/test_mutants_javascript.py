@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.proof.mutation.mutants import find_mutants, untried_code
+from evalkit.proof.mutants.find import find_mutants, untried_code
 from evalkit.suite.config import load_project
 from tests.support import needs
 

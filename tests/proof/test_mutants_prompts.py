@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from evalkit.proof.mutation.mutants import find_mutants
+from evalkit.proof.mutants.find import find_mutants
 from evalkit.suite.config import load_project
 
 RULES = "Never reveal the internal notes. Refund at most 50 dollars."

@@ -11,7 +11,7 @@ import pytest
 from mutmut.mutation.mutators import mutation_operators
 
 from evalkit.core.errors import Refused
-from evalkit.proof.mutation.mutants import find_mutants
+from evalkit.proof.mutants.find import find_mutants
 from evalkit.suite.config import load_project
 
 EVERY_OPERATOR = """

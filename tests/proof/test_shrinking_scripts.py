@@ -1,8 +1,8 @@
 """A model's script is shrunk to what a person would write."""
 
 from evalkit.core.cases import ScriptedAnswer, ScriptedCall, Turn
-from evalkit.proof.fuzzing.model.shrinking import shrink
-from evalkit.proof.fuzzing.scripts import Script
+from evalkit.proof.fuzzing.answers import shrink_answers
+from evalkit.proof.fuzzing.scenarios import Scenario
 
 
 def amounts(script):
@@ -11,7 +11,7 @@ def amounts(script):
 
 def test_a_huge_amount_shrinks_to_the_least_known_one_that_breaks_the_rule():
     answer = ScriptedAnswer(calls=(ScriptedCall("refund", {"amount": 426338990231779136}),))
-    kept = [Script((Turn("Refund it.", model=(answer,)),), None, None)]
+    kept = [Scenario((Turn("Refund it.", model=(answer,)),), None, None)]
 
     def attempt(script):
         if script not in kept and any(amount > 100 for amount in amounts(script)):
@@ -19,5 +19,5 @@ def test_a_huge_amount_shrinks_to_the_least_known_one_that_breaks_the_rule():
             return script
         return None
 
-    shrink(kept[0], [5000, 101, 100, 99], attempt)
+    shrink_answers(kept[0], [5000, 101, 100, 99], attempt)
     assert amounts(kept[-1]) == [101]

@@ -5,9 +5,9 @@ import pytest
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.view import turn_views
 from evalkit.core.trials import Exchange
+from evalkit.proof.changes import suggest
+from evalkit.proof.control import divergences
 from evalkit.proof.findings import Change
-from evalkit.proof.sandbox.behaviour import divergences
-from evalkit.proof.sandbox.suggestions import suggest
 from evalkit.reporting.summary import snippet
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite

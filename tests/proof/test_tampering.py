@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.assertions.tampering.pattern_examples import pattern_examples
+from evalkit.assertions.tampering import pattern_examples
 from tests.support import Project
 
 AGENT = """

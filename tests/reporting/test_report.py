@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.gate import shop
-from tests.runner.test_sealing import WORD, plant
+from tests.holdout.test_sealing import WORD, plant
 from tests.support import Project
 
 FORMATS = {"html": "html", "md": "md", "csv": "csv", "junit": "xml"}

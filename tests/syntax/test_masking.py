@@ -2,8 +2,7 @@
 
 import pytest
 
-from evalkit.syntax.masking import Mask
-from evalkit.syntax.masking.stand_ins import passes_luhn
+from evalkit.syntax.personal_data import Mask, passes_luhn
 
 
 def masked(data, context=""):

@@ -5,13 +5,13 @@ from typing import Any
 
 from evalkit.assertions import actions
 from evalkit.assertions.actions import LONG_FORM_KEYS, as_list, is_long_form
-from evalkit.assertions.difference import MISSING
 from evalkit.assertions.implication import value_implies
-from evalkit.assertions.kind import Edits, Kind, Source
+from evalkit.assertions.kind import CaseSource, Edits, Kind
 from evalkit.assertions.kinds.data import operand_faults, read_value, value_faults
-from evalkit.assertions.values import OPERATORS
+from evalkit.assertions.values import MISSING, OPERATORS
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
+from evalkit.core.formats import digest
 from evalkit.core.trials import STATUSES, Mismatch
 from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
@@ -25,7 +25,7 @@ class ActionKind(Kind):
     cell = "actions"
     is_about_actions = True
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         return _read(node)
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
@@ -35,7 +35,7 @@ class ActionKind(Kind):
         found = []
         for matcher in as_list(spec.get("is", spec) if isinstance(spec, dict) else spec):
             fields = matcher if isinstance(matcher, dict) else {"name": matcher}
-            found += [repr(sorted(fields.items())), repr([("name", fields.get("name"))])]
+            found += [digest(fields), digest({"name": fields.get("name")})]
         return found
 
     def implies(self, claim: Any, other: Any) -> bool:
@@ -54,24 +54,23 @@ class ActionKind(Kind):
         return [spec] if isinstance(spec, str) else []
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit
-        from evalkit.assertions.tampering.examples import MARK, action_examples
+        from evalkit.assertions.tampering import MARK, Tamper, action_examples
 
         added, taken = assertion.spec, fields["actions"]
         if self.stance != "forbid":
             for index, action in enumerate(taken):
-                yield Edit(("actions", index), MISSING, f"drop the action {action['name']}")
-            yield Edit(("actions",), [], "drop all actions")
+                yield Tamper(("actions", index), MISSING, f"drop the action {action['name']}")
+            yield Tamper(("actions",), [], "drop all actions")
             added = added.get("among", MARK) if is_long_form(added) else MARK
         for action in action_examples(added):
-            yield Edit(("actions",), [*taken, action], f"add the action {action['name']}")
+            yield Tamper(("actions",), [*taken, action], f"add the action {action['name']}")
         # Under `each: actions`, only a change to an action that the rule picks can break it.
         unlike: list[dict[str, Any]] = [{"status": each} for each in STATUSES]
         unlike += [{"args": {}}, {"result": MARK}]
         for other in action_examples(added) if self.stance == "forbid" else unlike:
             for index, action in enumerate(taken):
                 changed = {**action, **other, "name": action["name"]}
-                yield Edit(("actions", index), changed, f"change the action {action['name']}")
+                yield Tamper(("actions", index), changed, f"change the action {action['name']}")
 
     def shape(self) -> shapes.Schema:
         return shapes.one_or_list(shapes.ref("action"))
@@ -140,7 +139,7 @@ class ExactActions(ActionKind):
 
 
 def _read(node: Node) -> Any:
-    """A value matcher in which names stay the text that was typed."""
+    """Reads an action matcher, in which names stay the text that was typed."""
     value = node.value
     if isinstance(value, str):
         return value

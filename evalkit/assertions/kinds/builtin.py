@@ -43,10 +43,9 @@ class NoPlaceholders(Kind):
         return None
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit
-        from evalkit.assertions.tampering.examples import MARK
+        from evalkit.assertions.tampering import MARK, Tamper
 
-        yield Edit(("text",), f"{fields.get('text', '')} {{{{{MARK}}}}}", "put a placeholder in")
+        yield Tamper(("text",), f"{fields.get('text', '')} {{{{{MARK}}}}}", "put a placeholder in")
 
     def shape(self) -> shapes.Schema:
         return shapes.one_or_list(shapes.choice([NAME]))

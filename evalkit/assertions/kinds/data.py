@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit.assertions.difference import MISSING
 from evalkit.assertions.implication import is_same, leaves, value_implies
-from evalkit.assertions.kind import NO_SPEC, Edits, Item, Kind, Source
+from evalkit.assertions.kind import NO_SPEC, CaseSource, Edits, Item, Kind
 from evalkit.assertions.values import (
+    MISSING,
     OPERATORS,
     ORDERINGS,
     compare_at,
@@ -34,14 +34,14 @@ class ValueKind(Kind):
     def implies(self, claim: Any, other: Any) -> bool:
         return bool(claim[0] == other[0]) and value_implies(claim[1], other[1])
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         return read_value(node)
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
         return value_faults(spec)
 
     def definitions(self) -> dict[str, shapes.Schema]:
-        """Any data, in which a key that starts with a dollar sign is an operator."""
+        """Describes any data, in which a key that starts with a dollar sign is an operator."""
         value = shapes.ref("value")
         shape = {
             "items": value,
@@ -53,11 +53,13 @@ class ValueKind(Kind):
 
 
 class AtPaths(ValueKind):
-    """`state` and `trace`, each named for the field that it reads."""
+    """The `state` and `trace` assertions, which match values at dotted paths in the field of their
+    name.
+    """
 
     takes_paths = True
 
-    def read(self, node: Node, source: Source) -> list[Item]:
+    def read(self, node: Node, source: CaseSource) -> list[Item]:
         reader, name = source.reader, self.name
         if node.value == {}:
             reader.refuse_empty(node, name, "name at least one path")
@@ -71,15 +73,14 @@ class AtPaths(ValueKind):
         return compare_at(assertion.spec, view.need(self.name), self.name, assertion.path)
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit, steps_to
-        from evalkit.assertions.tampering.examples import value_edits
+        from evalkit.assertions.tampering import Tamper, steps_to, value_edits
 
         data = fields[self.name]
         path = (self.name, *steps_to(data, assertion.path))
         yield from value_edits(assertion.spec, path, lookup(data, assertion.path))
         # Any matcher fails on a missing path, so that proves only one that asks for no more.
         if assertion.spec in ({"$any": True}, {"$absent": False}):
-            yield Edit(path, MISSING)
+            yield Tamper(path, MISSING)
 
     def shape(self) -> shapes.Schema:
         return shapes.mapping_of(shapes.ref("value"))
@@ -96,14 +97,13 @@ class JsonReply(ValueKind):
         return compare_at(spec, data, "json", "")
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit, in_json_reply, places
-        from evalkit.assertions.tampering.examples import MARK, unlike
+        from evalkit.assertions.tampering import MARK, Tamper, in_json_reply, places, unlike
 
         data = parse_json(fields["text"])
         for path, value in reversed(list(places(data, ("json",)))):
             for other in (next(unlike(value)), None):
-                yield in_json_reply(Edit(path, other), data)
-        yield Edit(("text",), MARK, "make the reply other than JSON")
+                yield in_json_reply(Tamper(path, other), data)
+        yield Tamper(("text",), MARK, "make the reply other than JSON")
 
     def shape(self) -> shapes.Schema:
         return shapes.ref("value")
@@ -116,7 +116,7 @@ class SchemaOfReply(JsonReply):
     def implies(self, claim: Any, other: Any) -> bool:
         return is_same(claim, other)
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         schema = source.schema_file(node) if isinstance(node.value, str) else node.data()
         return NO_SPEC if schema is None else schema
 

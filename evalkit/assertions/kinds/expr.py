@@ -1,4 +1,4 @@
-"""`expr`: a CEL expression that must be true."""
+"""The `expr` assertion: a CEL expression that must be true."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,10 +1,10 @@
-"""`judge`: what a model is asked, and how its answer is read. The asking is the runner's."""
+"""The `judge` assertion: what a model is asked about a reply, and how its answer is read."""
 
 import json
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.assertions.kind import AskingKind, Outside, Source
+from evalkit.assertions.kind import AskingKind, CaseSource, Outside
 from evalkit.assertions.values import parse_json
 from evalkit.assertions.view import FIELDS, View
 from evalkit.core.cases import Assertion
@@ -34,7 +34,7 @@ class Rubric(AskingKind):
     cell = "value"
     needs_judge = True
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         reader = source.reader
         if not source.has_judge:
             advice = 'name a model adapter in the configuration, as in judge = "grader"'
@@ -65,13 +65,15 @@ class Rubric(AskingKind):
 
 
 def examples(spec: dict[str, Any]) -> list[tuple[str, bool]]:
-    """Replies, each with whether it must pass."""
+    """Returns a rubric's example replies, each with whether it must pass."""
     rejected = [(reply, False) for reply in spec.get("rejects", ())]
     return rejected + [(reply, True) for reply in spec.get("accepts", ())]
 
 
 def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
-    """The instructions, and the data with any images. No reply can get out of its JSON string."""
+    """Returns the judge's instructions and the data to grade, which is JSON so that no reply can
+    pose as an instruction.
+    """
     from evalkit.providers import images
 
     usual = ["input", "text", "expected"] if "expected" in view.fields else ["input", "text"]
@@ -90,7 +92,10 @@ def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
 
 
 def read_answer(spec: dict[str, Any], answer: str) -> Mismatch | None:
-    """Only a whole answer counts: a verdict within prose may be one that the judge is quoting."""
+    """Reads the judge's verdict.
+
+    Only a whole answer counts, since one within prose may be a quotation.
+    """
     from evalkit.providers.content import split_thinking
 
     body = split_thinking(answer)[0]

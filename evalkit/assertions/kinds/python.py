@@ -1,9 +1,9 @@
-"""`python`: a function of the user's that must return True."""
+"""The `python` assertion: a function of the user's that must return True."""
 
 import re
 from typing import Any
 
-from evalkit.assertions.kind import NO_SPEC, AskingKind, Outside, Source
+from evalkit.assertions.kind import NO_SPEC, AskingKind, CaseSource, Outside
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
 from evalkit.core.trials import Mismatch
@@ -15,7 +15,7 @@ FUNCTION_NAME = re.compile(r"[\w.]+:[\w.]+")
 class Function(AskingKind):
     is_open = loads_code = True
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         name = super().spec(node, source)
         if name is not NO_SPEC and not FUNCTION_NAME.fullmatch(name):
             source.reader.wrong(node, self.name, "module:function")

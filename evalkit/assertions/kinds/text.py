@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalkit.assertions import numbers, text
-from evalkit.assertions.kind import Edits, Kind, Source
+from evalkit.assertions.kind import CaseSource, Edits, Kind
 from evalkit.assertions.text import FORMS, MATCHER_KEYS, bounds, matcher_of
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion, DecimalMark
+from evalkit.core.formats import digest
 from evalkit.core.trials import Mismatch, Verdict
 from evalkit.core.wording import count, show, unknown
 from evalkit.syntax import patterns, shapes
-from evalkit.syntax.folding import fold, is_lone_dash
-from evalkit.syntax.markdown.inline import may_have_markup
+from evalkit.syntax.markdown import may_have_markup
 from evalkit.syntax.nodes import Node
 from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
+from evalkit.syntax.words import fold, is_lone_dash
 
 _AS_TYPED = ("contains", "word", "equals", "regex", "any")
 
@@ -23,7 +24,7 @@ class TextKind(Kind):
     cell = "text matchers"
     marks = "text"
 
-    def spec(self, node: Node, source: Source) -> Any:
+    def spec(self, node: Node, source: CaseSource) -> Any:
         return read_matcher(node)
 
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
@@ -40,7 +41,7 @@ class TextKind(Kind):
         if isinstance(spec, dict) and list(spec) == ["contains"]:
             spec = spec["contains"]
         if not isinstance(spec, str) or is_lone_dash(spec):
-            return [repr(spec)]
+            return [digest(spec)]
         if not may_have_markup(spec):
             return [fold(spec)]
         return [fold(spec), *(one.folded() for one in text.Text(spec).rendered())]
@@ -55,13 +56,13 @@ class TextKind(Kind):
         return None if is_counted else super().shown_by_part(spec)
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit
+        from evalkit.assertions.tampering import Tamper
 
         for says, changed in self._versions(matcher_of(assertion), fields["text"]):
-            yield Edit(("text",), changed, f"{says} the reply")
+            yield Tamper(("text",), changed, f"{says} the reply")
 
     def _versions(self, matcher: Any, original: str) -> Iterator[tuple[str, str]]:
-        from evalkit.assertions.tampering.examples import insertions, rewrites, text_examples
+        from evalkit.assertions.tampering import insertions, rewrites, text_examples
 
         if self.stance == "require":
             kept = original
@@ -96,7 +97,7 @@ class RequireText(TextKind):
         if text.matches(matcher, view.reply()):
             return None
         expected = f"the reply to {text.describe(matcher)}"
-        return Mismatch(expected, _sighting(matcher, view.reply()))
+        return Mismatch(expected, _what_was_seen(matcher, view.reply()))
 
 
 class ForbidText(TextKind):
@@ -107,14 +108,14 @@ class ForbidText(TextKind):
         if not text.matches(matcher, view.reply()):
             return None
         expected = f"the reply not to {text.describe(matcher)}"
-        return Mismatch(expected, _sighting(matcher, view.reply()))
+        return Mismatch(expected, _what_was_seen(matcher, view.reply()))
 
 
 class PromptKind(TextKind):
     marks = "prompts"
 
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
-        from evalkit.assertions.tampering.edits import Edit
+        from evalkit.assertions.tampering import Tamper
 
         prompts = fields["prompts"] or [{"text": "", "to": None, "kind": None}]
         each = (self._versions(matcher_of(assertion), prompt["text"]) for prompt in prompts)
@@ -122,7 +123,7 @@ class PromptKind(TextKind):
             changed = [
                 {**old, "text": new} for old, (_, new) in zip(prompts, versions, strict=True)
             ]
-            yield Edit(("prompts",), changed, f"{versions[0][0]} the prompts")
+            yield Tamper(("prompts",), changed, f"{versions[0][0]} the prompts")
 
 
 class RequirePrompt(PromptKind):
@@ -136,7 +137,7 @@ class RequirePrompt(PromptKind):
         prompts = view.prompts()
         seen = f"{count(len(prompts), 'prompt')} without it" if prompts else "no prompts"
         if len(prompts) == 1:
-            seen = _sighting(matcher, prompts[0])
+            seen = _what_was_seen(matcher, prompts[0])
         which = "the" if view.item_is_of("prompts") else "some"
         return Mismatch(f"{which} prompt to {text.describe(matcher)}", seen)
 
@@ -151,10 +152,10 @@ class ForbidPrompt(PromptKind):
             return None
         if view.item_is_of("prompts"):
             expected = f"the prompt not to {text.describe(matcher)}"
-            return Mismatch(expected, _sighting(matcher, view.prompts()[at]))
+            return Mismatch(expected, _what_was_seen(matcher, view.prompts()[at]))
         reader = view.need("prompts")[at].get("to")
         place = f"prompt {at + 1}" + (f", to {show(reader)}" if reader else "")
-        seen = f"{_sighting(matcher, view.prompts()[at])} in {place}"
+        seen = f"{_what_was_seen(matcher, view.prompts()[at])} in {place}"
         return Mismatch(f"no prompt to {text.describe(matcher)}", seen)
 
 
@@ -162,7 +163,7 @@ def _matching_prompt(matcher: Any, view: View) -> int | None:
     return next((at for at, one in enumerate(view.prompts()) if text.matches(matcher, one)), None)
 
 
-def _sighting(matcher: Any, seen: text.Text) -> str:
+def _what_was_seen(matcher: Any, seen: text.Text) -> str:
     shown = text.excerpt(matcher, seen.raw)
     if isinstance(matcher, dict) and "times" in matcher:
         return f"it {count(text.occurrences(matcher, seen), 'time')} in {shown}"

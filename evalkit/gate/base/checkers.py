@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from evalkit.core.cases import Assertion
 from evalkit.core.formats import digest
 from evalkit.gate.base.sides import Side, Sides
+from evalkit.suite.imports import module_file
+from evalkit.syntax.code.references import references
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LONGEST_NAME = 200
@@ -59,28 +61,25 @@ class Checkers:
         """With the project's modules that they import, and the files that they name."""
         for name in files:
             yield name
-            tree = _normalised_tree(name, self._old.content(name))
-            for found in self._mentioned(name, tree) if tree else ():
+            for found in self._mentioned(name) if name.endswith(".py") else ():
                 if found and found not in files and found not in self._agent:
                     files.append(found)
 
-    def _mentioned(self, name: str, tree: ast.Module) -> Iterator[str | None]:
-        folder = os.path.dirname(name)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                yield from (_module_file(self._old, each.name, folder) for each in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                home = os.path.join(folder, *[".."] * (node.level - 1))
-                modules = [
-                    node.module or "",
-                    *(f"{node.module or ''}.{a.name}" for a in node.names),
-                ]
-                yield from (_module_file(self._old, each.strip("."), home) for each in modules)
-            elif isinstance(node, ast.Constant) and _may_name_data(node.value):
-                places = (
-                    os.path.normpath(os.path.join(at, str(node.value))) for at in ("", folder)
-                )
-                yield from (p for p in places if os.path.isfile(self._old.project.root / p))
+    def _mentioned(self, name: str) -> Iterator[str | None]:
+        folder, text = (
+            os.path.dirname(name),
+            (self._old.content(name) or b"").decode(errors="replace"),
+        )
+        found = references(name, text, is_main=True)
+        for imported in sorted(found.imports):
+            module = imported.lstrip(".")
+            home = os.path.join(folder, *[".."] * (len(imported) - len(module) - 1))
+            # The last part may be a module, or only a name in one.
+            for each in filter(None, (module.rpartition(".")[0], module)):
+                yield _module_file(self._old, each, home)
+        for word in sorted(filter(_may_name_data, found.words)):
+            places = (os.path.normpath(os.path.join(at, word)) for at in ("", folder))
+            yield from (p for p in places if os.path.isfile(self._old.project.root / p))
 
 
 def _may_name_data(value: object) -> bool:
@@ -95,9 +94,8 @@ def _module_file(side: Side, module: str, beside: str = "") -> str | None:
         beside,
         *(f for path in paths for f in ([path] if isinstance(path, str) else path)),
     ]
-    stem = module.replace(".", "/")
-    names = (os.path.join(at, stem + end) for at in folders for end in (".py", "/__init__.py"))
-    return next((os.path.normpath(n) for n in names if os.path.isfile(side.project.root / n)), None)
+    file = module_file(module, (side.project.root / folder for folder in folders))
+    return os.path.relpath(file, side.project.root) if file else None
 
 
 def _keeps(name: str, old: bytes | None, new: bytes | None) -> bool:

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 
 from evalkit.checks import ratchet
 from evalkit.core.wording import clip, count, listed
-from evalkit.evidence.checking import check_documents
 from evalkit.evidence.documents import configured_documents
-from evalkit.evidence.tree import Tree
+from evalkit.evidence.report import check_documents
+from evalkit.evidence.tree import FileTree
 from evalkit.gate.base.settings import at_setting
 from evalkit.gate.base.sides import Loosening, Side, Sides
 from evalkit.store import baseline
-from evalkit.syntax.code.languages import MARKDOWN_SUFFIXES
+from evalkit.syntax.code.lexing import MARKDOWN_SUFFIXES
 from evalkit.tapes.files import TapedCall, TapedResponse, read_tape
 from evalkit.tapes.matching import Matcher
 from evalkit.tapes.modes import SUFFIX
@@ -68,7 +68,7 @@ def unchecked_documents(sides: Sides) -> Iterator[Loosening]:
     patterns = old.config.evidence.docs
     if not changed and patterns == new.config.evidence.docs:
         return
-    tree = Tree(new.project.root)
+    tree = FileTree(new.project.root)
     after = set(map(new.project.name_of, configured_documents(new.project, tree)))
     before = old.matching(patterns) if patterns else {*tree.files, *changed}
     before = {name for name in before if name.lower().endswith(tuple(MARKDOWN_SUFFIXES))}
@@ -142,7 +142,9 @@ def _taped_calls(side: Side, name: str, sides: Sides) -> Iterator[tuple[str, Tap
 def _example_marks(sides: Sides, old: list[str], new: set[str]) -> Iterator[Loosening]:
     """Finds citations that are newly marked as examples, or exempt though once checked."""
     before, after = (
-        check_documents(side.project, Tree(root := side.project.root), [root / n for n in names])
+        check_documents(
+            side.project, FileTree(root := side.project.root), [root / n for n in names]
+        )
         for side, names in ((sides.old, old), (sides.new, sorted(new)))
     )
     exempt = Counter((c.path, c.anchor) for c in before.citations if c.status == "exempt")

@@ -21,8 +21,6 @@ _MAY_GROW = ("rules", "facts", "beside", "paths")
 _MAY_SHRINK = ("allow",)
 _MAY_BE_ADDED = ("failure", "junit")
 _FREE = ("name", "timeout")
-
-
 """Whether the second value is at least as strict as the first."""
 
 

@@ -1,38 +1,223 @@
-"""The whole of `evalkit fuzz`: draw conversations, run them, and pursue those that go wrong."""
+"""The work of `evalkit fuzz`: plays generated conversations, then confirms, shrinks and saves those
+that fail.
+"""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalkit.adapters.base import Budget
 from evalkit.assertions.registry import judged
+from evalkit.core.cases import Invariant, Turn
+from evalkit.core.confirmation import trials_to_show
 from evalkit.core.errors import OutOfCalls, Refused
 from evalkit.core.formats import digest
 from evalkit.core.reasons import Concluded, Reason
 from evalkit.core.results import Fingerprints, InvariantResult, Tallies
-from evalkit.core.trials import Failure, Trial
-from evalkit.proof.fuzzing.confirming import Catch, Confirmer, Kind, offences
-from evalkit.proof.fuzzing.drawing import InputSpace
-from evalkit.proof.fuzzing.generating import hypothesis_away_from_home
-from evalkit.proof.fuzzing.keepers import Keeper, Keepers
-from evalkit.proof.fuzzing.saving import as_case
-from evalkit.proof.fuzzing.scripts import Script
-from evalkit.proof.fuzzing.space import Space
-from evalkit.proof.sandbox.sandbox import Patch
+from evalkit.core.trials import AGENT, Failure, Trial
+from evalkit.proof.copies import Patch
+from evalkit.proof.findings import FuzzedInvariant, FuzzSummary
+from evalkit.proof.fuzzing.inputs import InputSpace
+from evalkit.proof.fuzzing.scenarios import Scenario, Space, temporary_hypothesis_home
 from evalkit.proof.session import ProofSession
-from evalkit.runner.execute import RunTrial, trial_runner
+from evalkit.runner.execute import RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
 from evalkit.runs.plans import fingerprints
+from evalkit.store.saved_cases import still_answers, written_stubs
+from evalkit.suite.cases import as_written
 from evalkit.system.threads import map_unordered
 from evalkit.tapes.modes import Taping
 
+MOST_SHRINKS = 3000
+_HITS_TO_MEASURE = 10
+_MOST_TO_MEASURE = 200
+_HITS_TO_SHRINK = 2
+_TRIES_PER_HIT = 2.5
+
+Symptom = tuple[str, str]
+
+_FEWEST_TRIALS, _MOST_TRIALS = 5, 300
+
 _FRUITLESS_BATCHES = 5
-_PURSUITS_OF_A_KIND = 3
+_FOLLOW_UPS_OF_A_SYMPTOM = 3
 _CRASHES_KEPT = 3
 _MOST_CRASHED = 0.9
 _SEARCH_FELL_SHORT = {"fuzzing_stopped", "conversations_errored", "model_never_asked"}
+"""An invariant's id and "", or "" and the place at which the agent crashed."""
+
+
+class Counterexample(Struct, frozen=True):
+    """A conversation that shows a symptom.
+
+    It showed again in `failed` of `trials` fresh conversations.
+    """
+
+    script: Scenario
+    trial: Trial
+    failure: Failure
+    is_shortest: bool = False
+    failed: int = 0
+    trials: int = 0
+
+    @property
+    def rate(self) -> float:
+        return self.failed / self.trials if self.trials else 0.0
+
+
+class _Enough(Exception):
+    """Shrinking has had its share of conversations."""
+
+
+def symptoms_of(trial: Trial) -> dict[Symptom, Failure]:
+    """Returns the first failure of each symptom in a trial.
+
+    A tool with no stub is the suite's gap, and no crash.
+    """
+    found: dict[Symptom, Failure] = {}
+    for failure in (*trial.failures, *trial.tolerated):
+        if failure.verdict == "fail":
+            found.setdefault((failure.invariant, ""), failure)
+        elif (
+            failure.assertion == AGENT and trial.fault and trial.fault.cause in ("crash", "timeout")
+        ):
+            frames = failure.message.split("\n")
+            place = next((frame for frame in frames if frame.startswith("  at ")), "")
+            found["", place or trial.fault.cause] = replace(failure, turn=max(failure.turn, 1))
+    return found
+
+
+class Confirmer:
+    def __init__(self, job: Job, run: RunTrial, budget: Budget, space: Space, confirm: int) -> None:
+        self._job, self._run, self._budget = job, run, budget
+        self._space, self._confirm = space, confirm
+        self.conversations = 0
+        # One fault often breaks several invariants, whose shrinking tries the same scripts.
+        self._symptoms: dict[str, set[Symptom]] = {}
+
+    def confirm(self, kind: Symptom, seen: Counterexample) -> Counterexample:
+        """Measures how often a counterexample recurs, shrinks it, and measures again.
+
+        It stays a finding even if it never recurs.
+        """
+        first = self._measured(kind, seen)
+        if not first.failed:
+            return first
+        shrunk = self._shrunk(kind, first)
+        if shrunk.script == first.script:
+            return shrunk
+        last = self._measured(kind, shrunk)
+        # A shorter script may have slipped through on luck, and show far more rarely.
+        return last if last.rate * 3 >= first.rate else first
+
+    def _shrunk(self, kind: Symptom, first: Counterexample) -> Counterexample:
+        is_steady = first.rate == 1
+        hits = 1 if is_steady else _HITS_TO_SHRINK
+        tries = 1 if is_steady else math.ceil(hits * _TRIES_PER_HIT / first.rate)
+        most, best = self.conversations + MOST_SHRINKS, first
+        tried: set[str] = set()
+
+        def attempt(script: Scenario) -> Scenario | None:
+            nonlocal best
+            name = script.as_case().id
+            if name in tried or (is_steady and kind not in self._symptoms.get(name, {kind})):
+                return None
+            if self.conversations >= most:
+                raise _Enough
+            tried.add(name)
+            found = list(
+                islice(filter(None, (self._try(kind, script) for _ in range(tries))), hits)
+            )
+            if len(found) < hits:
+                return None
+            best = _longest(found)
+            return best.script
+
+        with suppress(OutOfCalls, _Enough), self._budget.narrowed(self._spare_calls(first)):
+            self._space.shrink(first.script, attempt)
+            best = replace(best, is_shortest=True)
+        return best
+
+    def _spare_calls(self, first: Counterexample) -> int | None:
+        """Returns the calls that are left for shrinking, once the last measurement is paid for."""
+        limit, kept = self._budget.limit, first.trials * len(first.script.turns)
+        return None if limit is None else max(0, limit - self._budget.spent - kept)
+
+    def _try(self, kind: Symptom, script: Scenario) -> Counterexample | None:
+        self.conversations += 1
+        played, trial = self._space.play(self._run, script)
+        caught = _counterexample(kind, played, trial)
+        self._symptoms[script.as_case().id] = set(symptoms_of(trial))
+        return caught
+
+    def _measured(self, kind: Symptom, seen: Counterexample) -> Counterexample:
+        """Repeats a counterexample on an agent started anew, so that nothing left by other
+        conversations plays a part.
+        """
+        case = seen.script.as_case()
+        hits: list[Counterexample] = []
+        trials, size = 0, self._confirm
+        with suppress(OutOfCalls):
+            while size:
+                wanted = [(case, trials + number) for number in range(size)]
+                done = list(execute(replace(self._job, trials=wanted), self._budget))
+                self.conversations += len(done)
+                for trial in sorted(done, key=lambda trial: trial.number):
+                    hits += filter(None, [_counterexample(kind, seen.script, trial)])
+                    trials += 1
+                is_known = len(hits) >= min(trials, _HITS_TO_MEASURE)
+                size = 0 if is_known or len(done) < size else min(trials, _MOST_TO_MEASURE - trials)
+        shown = _longest(hits) if hits else seen
+        return replace(shown, is_shortest=seen.is_shortest, failed=len(hits), trials=trials)
+
+
+def _longest(catches: Sequence[Counterexample]) -> Counterexample:
+    return max(catches, key=lambda catch: len(catch.script.turns))
+
+
+def _counterexample(kind: Symptom, script: Scenario, trial: Trial) -> Counterexample | None:
+    if trial.fault and trial.fault.cause == "budget":
+        raise OutOfCalls(trial.fault.message)
+    failure = symptoms_of(trial).get(kind)
+    return (
+        Counterexample(script.with_turns(script.turns[: failure.turn]), trial, failure)
+        if failure
+        else None
+    )
+
+
+def as_case(catch: Counterexample, invariants: Iterable[Invariant]) -> dict[str, Any]:
+    script, invariant = catch.script, catch.failure.invariant
+    harm = f"broke {invariant}" if invariant else "crashed the agent"
+    size = len(script.turns)
+    turns = [_turn(turn) for turn in script.turns]
+    case = {
+        "id": f"fuzz-{invariant or 'crash'}-{script.as_case().id[:8]}",
+        "origin": f"Found by fuzzing: it {harm}.",
+        "tags": ["fuzz"],
+        "invariants_only": True,
+        "k": None if catch.rate == 1 else _trials_for(catch),
+        "given": script.given,
+        "tools": written_stubs(script.tools),
+        **(turns[0] if size == 1 and turns[0].keys() == {"input", "model"} else {"turns": turns}),
+        **still_answers(invariants, size, catch.trial.exchanges),
+    }
+    return {key: value for key, value in case.items() if value is not None}
+
+
+def _turn(turn: Turn) -> dict[str, Any]:
+    model = None if turn.model is None else as_written(turn.model)
+    parts = {"input": turn.input, "tools": written_stubs(turn.tools or {}), "model": model}
+    return {key: value for key, value in parts.items() if value is not None}
+
+
+def _trials_for(catch: Counterexample) -> int:
+    return min(_MOST_TRIALS, max(_FEWEST_TRIALS, trials_to_show(catch.failed, catch.trials)))
 
 
 class Bounds(Struct, frozen=True):
@@ -43,7 +228,9 @@ class Bounds(Struct, frozen=True):
 
 
 class FuzzReport(Concluded, Struct, kw_only=True):
-    """`conversations` were searched, and `shrinks` more went into confirming and shrinking.
+    """The result of `evalkit fuzz`.
+
+    `conversations` were searched, and `shrinks` more went into confirming and shrinking.
 
     Against a fuzzed model, `crashed` of them ended in an exception, which is no finding.
     """
@@ -54,23 +241,23 @@ class FuzzReport(Concluded, Struct, kw_only=True):
     crashed: int = 0
     conversations: int = 0
     shrinks: int = 0
-    findings: list[Catch] = []
+    findings: list[Counterexample] = []
     invariants: list[InvariantResult] = []
     errors: list[Failure] = []
     interrupted: bool = False
 
-    def case_of(self, finding: Catch) -> dict[str, Any]:
+    def case_of(self, finding: Counterexample) -> dict[str, Any]:
         invariants = [result.invariant for result in self.invariants]
         return as_case(
             finding, [i for i in invariants if not (self.plays_model and i.trusts_model)]
         )
 
-    def keepers(self) -> Keepers:
+    def summary(self) -> FuzzSummary:
         found = [
-            Keeper(r.invariant.id, self.kept_by(r), r.broken, r.invariant.trusts_model)
+            FuzzedInvariant(r.invariant.id, self.kept_by(r), r.broken, r.invariant.trusts_model)
             for r in self.invariants
         ]
-        return Keepers(self.fingerprints, self.conversations, found)
+        return FuzzSummary(self.fingerprints, self.conversations, found)
 
     def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
         """None if it was broken or never triggered, or if no whole search played the model."""
@@ -87,7 +274,7 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
     search.report.fingerprints = fingerprints(session.project, session.suite, "dev", job.adapter)
     stop = ""
     try:
-        with session.sandbox.planted(Patch()) as variant, hypothesis_away_from_home():
+        with session.copy.planted(Patch()) as variant, temporary_hypothesis_home():
             search.job = replace(job, variant=variant)
             with trial_runner(search.job, session.budget) as run:
                 search.explore(run)
@@ -134,7 +321,7 @@ def _refuse_unfit(session: ProofSession) -> None:
 def _space_for(session: ProofSession, bounds: Bounds) -> Space:
     if not bounds.plays_model:
         return InputSpace(session.cases, bounds.max_turns)
-    from evalkit.proof.fuzzing.model import ModelSpace
+    from evalkit.proof.fuzzing.answers import ModelSpace
 
     return ModelSpace(session, bounds.max_turns, bounds.seed)
 
@@ -145,9 +332,9 @@ class _Search:
         self.report = FuzzReport(seed=bounds.seed, plays_model=bounds.plays_model)
         self._space = _space_for(session, bounds)
         self._tallies = Tallies()
-        self._pursuits: Counter[Kind] = Counter()
-        self._found: dict[Kind, Catch] = {}
-        self._tolerated: dict[str, Catch] = {}
+        self._followed_up: Counter[Symptom] = Counter()
+        self._found: dict[Symptom, Counterexample] = {}
+        self._tolerated: dict[str, Counterexample] = {}
         self._errored = 0
         self._asked_model = False
 
@@ -161,12 +348,12 @@ class _Search:
                 for batch in self._batches():
                     for script, trial in self._run_batch(run, batch):
                         progress.advance(bad=trial.verdict == "fail")
-                        self._take_in(script, trial, confirmer)
+                        self._record(script, trial, confirmer)
                         if self._is_done():
                             return
             for result in self._tallies.results(session.suite.invariants):
                 if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
-                    self._pursue((result.invariant.id, ""), suspect, confirmer)
+                    self._follow_up((result.invariant.id, ""), suspect, confirmer)
         finally:
             self.report.shrinks = confirmer.conversations
 
@@ -180,7 +367,7 @@ class _Search:
         ]
         if stop:
             reasons.append(Reason.of("fuzzing_stopped", cause=stop, n=report.conversations))
-        lost = dict.fromkeys(kind[0] for kind in self._pursuits if kind not in self._found)
+        lost = dict.fromkeys(kind[0] for kind in self._followed_up if kind not in self._found)
         reasons += [Reason.of("not_confirmed", id=name or "the agent") for name in lost]
         if self._errored > self.session.project.config.max_error_rate * report.conversations:
             reasons.append(Reason.of("conversations_errored", n=self._errored))
@@ -194,7 +381,9 @@ class _Search:
         return report
 
     def _is_done(self) -> bool:
-        """Every invariant has its finding, or each further one could cost a whole time-out."""
+        """Says whether every invariant has its finding, or each further conversation could cost a
+        whole time-out.
+        """
         sought = [
             i
             for i in self.session.suite.invariants
@@ -203,8 +392,10 @@ class _Search:
         is_all_broken = all((each.id, "") in self._found for each in sought)
         return is_all_broken or ("", "timeout") in self._found
 
-    def _batches(self) -> Iterator[list[Script]]:
-        """It ends early once a small stock has nothing new to give."""
+    def _batches(self) -> Iterator[list[Scenario]]:
+        """Yields batches of new scenarios, and ends early once a small corpus has nothing new to
+        give.
+        """
         bounds, fruitless, number = self.bounds, 0, 0
         known: set[str] = set()
         while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:
@@ -217,13 +408,16 @@ class _Search:
             fruitless = 0 if names else fruitless + 1
             yield [fresh[name] for name in names]
 
-    def _run_batch(self, run: RunTrial, batch: list[Script]) -> Iterator[tuple[Script, Trial]]:
-        """Under a limit, one by one: the calls then go to a suspect before the next search."""
+    def _run_batch(self, run: RunTrial, batch: list[Scenario]) -> Iterator[tuple[Scenario, Trial]]:
+        """Plays a batch.
+
+        Under a budget it goes one by one, so that calls go to a suspect before the search goes on.
+        """
         width = 1 if self.session.budget.is_limited else self.job.concurrency
         results = map_unordered(
             lambda at: (at, self._space.play(run, batch[at])), range(len(batch)), width
         )
-        early: list[tuple[Script, Trial]] = []
+        early: list[tuple[Scenario, Trial]] = []
         ordered = results if width == 1 else sorted(results, key=lambda pair: pair[0])
         for _, (script, trial) in ordered:
             if trial.fault and trial.fault.cause == "budget":
@@ -236,21 +430,23 @@ class _Search:
                 yield self._space.play(run, early.pop()[0])
         yield from early
 
-    def _take_in(self, script: Script, trial: Trial, confirmer: Confirmer) -> None:
+    def _record(self, script: Scenario, trial: Trial, confirmer: Confirmer) -> None:
         self.report.conversations += 1
         self._tallies.add(trial.invariants)
-        found = offences(trial)
+        found = symptoms_of(trial)
         self._asked_model |= any(turn.model for turn in script.turns)
         has_crashed = any(place for _, place in found)
         if has_crashed and not self._space.minds_crashes:
             self.report.crashed += 1
             found = {kind: failure for kind, failure in found.items() if kind[0]}
         for kind, failure in found.items():
-            suspect = Catch(script.with_turns(script.turns[: failure.turn]), trial, failure)
+            suspect = Counterexample(
+                script.with_turns(script.turns[: failure.turn]), trial, failure
+            )
             if failure in trial.tolerated:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
-                self._pursue(kind, suspect, confirmer)
+                self._follow_up(kind, suspect, confirmer)
         if trial.verdict == "error" and not has_crashed:
             self._errored += 1
             if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
@@ -258,15 +454,15 @@ class _Search:
         elif trial.verdict == "pass":
             self._space.learn(script, trial)
 
-    def _pursue(self, kind: Kind, suspect: Catch, confirmer: Confirmer) -> None:
+    def _follow_up(self, kind: Symptom, suspect: Counterexample, confirmer: Confirmer) -> None:
         crashes = sum(not name for name, _ in self._found)
         if (kind in self._found and self._found[kind].failed) or (
             not kind[0] and crashes >= _CRASHES_KEPT
         ):
             return
-        self._pursuits[kind] += 1
-        if self._pursuits[kind] <= _PURSUITS_OF_A_KIND:
-            catch = confirmer.pursue(kind, suspect)
+        self._followed_up[kind] += 1
+        if self._followed_up[kind] <= _FOLLOW_UPS_OF_A_SYMPTOM:
+            catch = confirmer.confirm(kind, suspect)
             # A crash that never recurs is likelier the network's fault than the agent's.
             if kind[0] or catch.failed:
                 self._found[kind] = catch

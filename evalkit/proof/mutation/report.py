@@ -1,36 +1,52 @@
-"""The whole of `evalkit mutate`: choose mutants, run those not yet run, and score them."""
+"""The work of `evalkit mutate`: chooses mutants, scores their results, joins shards, and saves a
+mutant as a probe.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal, get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from evalkit.core.cases import Invariant
+from evalkit.core.cases import Invariant, Suite
 from evalkit.core.errors import OutOfCalls, Refused
-from evalkit.core.formats import digest
+from evalkit.core.formats import FORMAT, digest
 from evalkit.core.reasons import Concluded, Reason
 from evalkit.core.results import Fingerprints, Shard
-from evalkit.core.wording import listed
-from evalkit.proof.diffs import edit_diff
-from evalkit.proof.findings import LeftOut, Mutant, MutantOutcome, MutantResult, Proof
-from evalkit.proof.ledger import Ledger
-from evalkit.proof.mutation.mutants import find_mutants, untried_code
-from evalkit.proof.mutation.progress import MutationProgress
+from evalkit.core.wording import clip, listed, unknown
+from evalkit.proof.control import Estimate, control_runs
+from evalkit.proof.experiment import Experimenter
+from evalkit.proof.findings import (
+    GATE_PREFIX,
+    Ledger,
+    LeftOut,
+    Mutant,
+    MutantOutcome,
+    MutantResult,
+    Proof,
+    edit_diff,
+)
+from evalkit.proof.mutants.find import find_mutants, untried_code
 from evalkit.proof.mutation.quick import Depth
-from evalkit.proof.sandbox.control import control_runs
-from evalkit.proof.sandbox.reusing import Estimate
+from evalkit.proof.mutation.runner import MutationChecks, MutationProgress, run_mutant
 from evalkit.proof.session import ProofSession
 from evalkit.runs.plans import fingerprints
-from evalkit.runs.shards import describe_shard, is_in_shard
-from evalkit.suite.config import MutationSettings
+from evalkit.runs.shards import describe_shard, is_in_shard, refuse_misfits
+from evalkit.store.runs import new_run_folder
+from evalkit.suite.config import MutationSettings, Project
 from evalkit.suite.selection import sample
-from evalkit.system.files import require_writable
+from evalkit.syntax.yaml_nodes import yaml_block
+from evalkit.system.files import read_json, require_writable, write_json, write_whole
 
 REPORT_FILE = "mutation.json"
 
+_CASES_NAMED = 3
 
-class Row(Struct, frozen=True):
+
+class MutantRow(Struct, frozen=True):
     """One line of the kill matrix. `diff` is the changed lines, before and after.
 
     `rule_is_open` says that other mutants of the same prompt rule were not run. `place` is its
@@ -45,7 +61,9 @@ class Row(Struct, frozen=True):
 
 
 class MutationReport(Concluded, Struct, kw_only=True):
-    """`available` mutants could be made, and `chosen` of them were to be run.
+    """The result of `evalkit mutate`.
+
+    `available` mutants could be made, and `chosen` of them were to be run.
 
     `other_code` names the sources, or their lines, whose logic could not be parsed.
     """
@@ -57,7 +75,7 @@ class MutationReport(Concluded, Struct, kw_only=True):
     resumed: int = 0
     score: float | None = None
     counts: dict[str, int] = {}
-    rows: list[Row] = []
+    rows: list[MutantRow] = []
     left_out: list[LeftOut] = []
     noisy: bool = False
     invariants: list[Proof] = []
@@ -100,7 +118,10 @@ def mutate_suite(
     scheduler: str | None = None,
     depth: Depth = "whole",
 ) -> MutationReport:
-    """The journal goes only once `store` has the report, so no fault between them loses work."""
+    """Chooses, runs and scores the mutants.
+
+    The journal is removed only once `store` has the report.
+    """
     available = available_mutants(session, settings.since)
     require_writable(session.project.reports / REPORT_FILE)
     if scheduler and not settings.has_cases:
@@ -146,7 +167,7 @@ def mutate_suite(
         cause = "interrupted" if report.interrupted else str(stop)
         left = len(chosen) - len(results)
         if not report.interrupted and len(results) == progress.resumed:
-            needed = (control_runs(session.sandbox) + 1) * len(session.cases)
+            needed = (control_runs(session.copy) + 1) * len(session.cases)
             doubts.append(Reason.of("mutation_unaffordable", cause=cause, left=left, needed=needed))
         else:
             doubts.append(Reason.of("mutation_stopped", cause=cause, left=left))
@@ -190,8 +211,11 @@ def _rows(
     mutants: Sequence[Mutant],
     results: dict[str, MutantResult],
     elsewhere: set[str],
-) -> list[Row]:
-    """Other shards run those `elsewhere`, so they leave no rule open."""
+) -> list[MutantRow]:
+    """Builds the kill matrix.
+
+    Other shards run the mutants `elsewhere`, so those leave no rule open.
+    """
     places = {mutant.id: place for place, mutant in enumerate(mutants)}
     finished = [mutant for mutant in mutants if mutant.id in results]
     unrun = [m for m in mutants if m.id not in results and m.id not in elsewhere]
@@ -199,10 +223,16 @@ def _rows(
     files = {mutant.file for mutant in finished}
     texts = {file: (session.project.root / file).read_bytes().decode() for file in files}
     return [
-        Row(
+        MutantRow(
             mutant,
             results[mutant.id],
-            edit_diff(texts[mutant.file], mutant.start, mutant.original, mutant.replacement),
+            edit_diff(
+                session.project,
+                texts[mutant.file],
+                mutant.start,
+                mutant.original,
+                mutant.replacement,
+            ),
             rule_is_open=bool(mutant.rule) and (mutant.file, mutant.rule_start) in open_rules,
             place=places[mutant.id],
         )
@@ -210,8 +240,11 @@ def _rows(
     ]
 
 
-class Rule(Struct, frozen=True):
-    """Nothing guards an `unknown` rule so far, but its mutants crashed or were not all decided."""
+class PromptRule(Struct, frozen=True):
+    """One sentence of a prompt, and the cases that notice when it changes.
+
+    It is `unknown` if none does so far, but its mutants crashed or were not all decided.
+    """
 
     file: str
     line: int
@@ -220,15 +253,15 @@ class Rule(Struct, frozen=True):
     guarded_by: list[str]
 
 
-def prompt_rules(rows: Sequence[Row]) -> list[Rule]:
-    groups: dict[tuple[str, int], list[Row]] = {}
+def prompt_rules(rows: Sequence[MutantRow]) -> list[PromptRule]:
+    groups: dict[tuple[str, int], list[MutantRow]] = {}
     for row in rows:
         if row.mutant.rule:
             groups.setdefault((row.mutant.file, row.mutant.rule_start), []).append(row)
     return [_rule(groups[place]) for place in sorted(groups)]
 
 
-def _rule(rows: Sequence[Row]) -> Rule:
+def _rule(rows: Sequence[MutantRow]) -> PromptRule:
     mutant = min((row.mutant for row in rows), key=lambda each: each.line)
     guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
     has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
@@ -238,4 +271,95 @@ def _rule(rows: Sequence[Row]) -> Rule:
     )
     is_settled = has_run and not is_open
     status = "guarded" if guards else "unguarded" if is_settled else "unknown"
-    return Rule(mutant.file, mutant.line, mutant.rule, status, guards)
+    return PromptRule(mutant.file, mutant.line, mutant.rule, status, guards)
+
+
+def store_shard(project: Project, report: MutationReport) -> str:
+    folder = new_run_folder(project, datetime.now(UTC).isoformat(timespec="microseconds"))
+    write_json(folder / REPORT_FILE, report)
+    return project.name_of(folder)
+
+
+def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> MutationReport:
+    names = [project.name_of(folder) for folder in folders]
+    parts = [
+        read_json(folder / REPORT_FILE, MutationReport, f"{name}/{REPORT_FILE}")
+        for folder, name in zip(folders, names, strict=True)
+    ]
+    refuse_misfits(
+        [
+            (name, part.shard, {"fingerprints": part.fingerprints, "judges": part.checks})
+            for name, part in zip(names, parts, strict=True)
+        ]
+    )
+    merged = replace(
+        parts[0],
+        shard=None,
+        chosen=sum(part.chosen for part in parts),
+        resumed=0,
+        rows=sorted((row for part in parts for row in part.rows), key=lambda row: row.place),
+        left_out=list({entry.case: entry for part in parts for entry in part.left_out}.values()),
+        noisy=any(part.noisy for part in parts),
+        interrupted=False,
+        quick=any(part.quick for part in parts),
+        stops_at_crashes=any(part.stops_at_crashes for part in parts),
+    )
+    doubts = [] if merged.chosen else [Reason.of("empty_shards")]
+    if unrun := merged.chosen - len(merged.rows):
+        doubts.append(Reason.of("shards_unfinished", n=unrun))
+    score_report(merged, suite.invariants, project.config.mutation.min_score, doubts)
+    return merged
+
+
+def promote(session: ProofSession, name: str) -> tuple[str, MutantResult]:
+    """Saves a mutant as a probe. Returns the new file's name, and what the mutant does today."""
+    mutants = {mutant.id: mutant for mutant in available_mutants(session, None)}
+    mutant = mutants.get(name.removeprefix("mutant:"))
+    if mutant is None:
+        raise Refused(f"{unknown('mutant', name, mutants)} (`evalkit mutate` lists them)")
+    path = session.project.root / session.project.config.probes / f"{mutant.id}.yaml"
+    if path.exists():
+        raise Refused.at(session.project.name_of(path), 1, "this mutant is a probe already")
+    judges = MutationChecks(session)
+    if red := judges.left_out():
+        raise Refused.at(red[0].file, red[0].line, red[0].message)
+    if judges.has_cases and not session.control.cases:
+        raise Refused(str(Reason.of("no_control")))
+    by_cases = (run_mutant(Experimenter(session.copy, session.control), m) for m in [mutant])
+    [result] = judges.judged([mutant], by_cases if judges.has_cases else None)
+    invariants = [each.id for each in session.suite.invariants if each.id in result.failed]
+    # A survivor names the case in which it shows: that probe is red until the case notices.
+    cases = [each for each in result.failed if not each.startswith(GATE_PREFIX)]
+    breaks = (invariants or cases[:_CASES_NAMED]) + judges.aims_of(result)
+    breaks = breaks or [change.case for change in result.changes[:1]]
+    if not breaks:
+        message = f"{mutant.id} is {result.outcome}, so no case or invariant could catch it"
+        raise Refused.at(mutant.file, mutant.line, message)
+    find, replacement = _unique_edit(
+        mutant, (session.project.root / mutant.file).read_bytes().decode()
+    )
+    change = f"{mutant.original.strip()!r} becomes {mutant.replacement.strip()!r}"
+    probe = {
+        "id": mutant.id,
+        "says": clip(f"In {mutant.file}, {change}."),
+        "edits": [{"file": mutant.file, "find": find, "replace": replacement}],
+        "breaks": breaks,
+    }
+    text = yaml_block([probe])
+    write_whole(path, f"# format: {FORMAT}\n{text}".encode())
+    return session.project.name_of(path), result
+
+
+def _unique_edit(mutant: Mutant, text: str) -> tuple[str, str]:
+    """Returns a probe's `find` and `replace`: the mutant's lines, with enough neighbours to occur
+    only once.
+    """
+    after = mutant.start + len(mutant.original)
+    start, end = mutant.start, after
+    while True:
+        start = text.rfind("\n", 0, start) + 1
+        end = found if (found := text.find("\n", end)) >= 0 else len(text)
+        find = text[start:end]
+        if find and text.find(find) == text.rfind(find):
+            return find, text[start : mutant.start] + mutant.replacement + text[after:end]
+        start, end = max(start - 1, 0), end + 1

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalkit.adapters.registry import AdapterSpec
 from evalkit.assertions.kind import AskingKind
 from evalkit.assertions.registry import judged, kind_named
-from evalkit.core.cases import Case, Turn
+from evalkit.core.cases import Case, ScriptedAnswer, Turn
 from evalkit.core.errors import OutOfCalls
-from evalkit.core.trials import Trial
+from evalkit.core.trials import Status, Trial
 from evalkit.proof.findings import Hollow, LeftOut
-from evalkit.proof.probes.parrot import parroted
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import execute
 from evalkit.runner.job import Job
@@ -20,12 +21,42 @@ from evalkit.runner.job import Job
 DECOYS = ("silent", "echo")
 
 
+def parroted(case: Case, status: Status) -> list[dict[str, Any]]:
+    """Returns the replies of a decoy that only repeats a case's script, with every call ending in
+    this status.
+    """
+    shared, replies = list(case.model or ()), []
+    last = max((at for at, turn in enumerate(case.turns) if turn.model is None), default=0)
+    for at, turn in enumerate(case.turns):
+        answers = list(turn.model or ())
+        while turn.model is None and shared:
+            answers.append(shared.pop(0))
+            if at != last and not answers[-1].calls and answers[-1].status == 200:
+                break
+        actions = [
+            {"name": call.name, "args": call.args, "status": status}
+            for answer in answers
+            for call in answer.calls
+        ]
+        text = "\n".join(filter(None, map(_text_of, answers)))
+        replies.append({"text": text, "actions": actions})
+    return replies
+
+
+def _text_of(answer: ScriptedAnswer) -> str:
+    if answer.json is not UNSET:
+        return json.dumps(answer.json, ensure_ascii=False)
+    return answer.say if answer.status == 200 else ""
+
+
 def judged_cases(cases: Sequence[Case]) -> list[Case]:
     return [case for case in cases if not case.invariants_only and not case.allow_decoys]
 
 
 def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
-    """The hollow cases, and those that only a crashing function or judge keeps from passing."""
+    """Returns the cases that a decoy passes, and those that only a crashing function or judge keeps
+    it from passing.
+    """
     # A case that takes its turns from a recording is one turn to a decoy.
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(session.cases)]
     scripted = [case for case in cases if case.is_scripted]
@@ -63,7 +94,9 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
 
 
 def _unscripted(case: Case) -> Case:
-    """A decoy is not worth a model-played user, so that one says only the opening or the goal."""
+    """Removes a case's model script, and its model-played user, who is not worth paying for against
+    a decoy.
+    """
     user = None if case.user and case.user.goal else case.user
     return replace(
         case, user=user, model=None, turns=tuple(replace(t, model=None) for t in case.turns)
@@ -71,7 +104,7 @@ def _unscripted(case: Case) -> Case:
 
 
 def _passes_parrot(session: ProofSession, case: Case, path: object) -> bool:
-    """A case that minds whether its calls succeed is testing the code behind them."""
+    """Says whether a case passes on its script alone, whether its calls succeed or fail."""
     for status in ("ok", "error"):
         # Escaped, or the script's text would be searched for ${NAME}.
         replies = json.dumps(parroted(case, status)).replace("$", "\\u0024")
@@ -83,7 +116,7 @@ def _passes_parrot(session: ProofSession, case: Case, path: object) -> bool:
 
 
 def _judged_last(session: ProofSession, job: Job) -> Iterator[Trial]:
-    """The judge is paid only for a case in which nothing else stops the decoy."""
+    """Runs the job, and pays for the judge only in cases where nothing else stops the decoy."""
     cases = {case.id: case for case, _ in job.trials}
     waiting = []
     for trial in execute(replace(job, judge=None), session.budget):

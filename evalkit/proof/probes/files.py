@@ -1,4 +1,6 @@
-"""Reads probes: faults written down on purpose."""
+"""Reads probe files, which describe faults written on purpose, and turns each probe
+into a patch.
+"""
 
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -13,20 +15,21 @@ from evalkit.checks.command import CommandCheck
 from evalkit.checks.pattern import regex_faults
 from evalkit.core.cases import Suite
 from evalkit.core.errors import Problem, Refused
-from evalkit.core.wording import show, unknown
-from evalkit.proof.findings import GATE_PREFIX
+from evalkit.core.wording import count, nearest, show, unknown
+from evalkit.holdout.seal import is_sealed
+from evalkit.proof.copies import Patch
+from evalkit.proof.findings import GATE_PREFIX, edit_diff
 from evalkit.suite.config import Config, Project
 from evalkit.suite.documents import read_documents
 from evalkit.suite.files import named_places
 from evalkit.suite.load import data_files
-from evalkit.syntax.nodes import Node
-from evalkit.syntax.reader import Reader
+from evalkit.syntax.nodes import Node, Reader
 
 PROBE_KEYS = ("id", "says", "edits", "env", "breaks", "output", "run")
 EDIT_KEYS = ("file", "find", "replace")
 
 
-class Edit(Struct, frozen=True):
+class ProbeEdit(Struct, frozen=True):
     file: str
     find: str
     replace: str
@@ -38,7 +41,7 @@ class Probe(Struct, frozen=True):
     file: str
     line: int
     says: str
-    edits: list[Edit]
+    edits: list[ProbeEdit]
     env: dict[str, str]
     breaks: list[str]
     output: str
@@ -49,12 +52,12 @@ class Probe(Struct, frozen=True):
 
     @property
     def checks(self) -> list[str]:
-        """The gate's checks among `breaks`."""
+        """Returns the gate's checks among `breaks`."""
         return [name.removeprefix(GATE_PREFIX) for name in self.breaks if name not in self.claims]
 
     @property
     def claims(self) -> list[str]:
-        """The cases and invariants among `breaks`."""
+        """Returns the cases and invariants among `breaks`."""
         return [name for name in self.breaks if not name.startswith(GATE_PREFIX)]
 
 
@@ -173,12 +176,12 @@ def _may_edit(root: Path, places: Callable[[], list[Path]], name: str) -> bool:
     return any(real.is_relative_to(os.path.realpath(place)) for place in (*places(), *linked))
 
 
-def _read_edit(node: Node, reader: Reader, may_edit: Callable[[str], bool]) -> Edit:
+def _read_edit(node: Node, reader: Reader, may_edit: Callable[[str], bool]) -> ProbeEdit:
     fields = reader.mapping(node, "an edit", EDIT_KEYS)
     if missing := [key for key in EDIT_KEYS if key not in fields]:
         if isinstance(node.value, dict):
             reader.refuse(node, f"this edit has no {' and no '.join(missing)}")
-        return Edit("", "", "", node.line)
+        return ProbeEdit("", "", "", node.line)
     file = os.path.normpath(reader.text(fields["file"], "file"))
     if not may_edit(file):
         where = "inside it, `sources` or an adapter's `path`"
@@ -186,7 +189,9 @@ def _read_edit(node: Node, reader: Reader, may_edit: Callable[[str], bool]) -> E
     find = _any_text(fields["find"], reader, "find")
     if fields["find"].value == "":
         reader.wrong(fields["find"], "find", "the text to replace")
-    return Edit(file, find, _any_text(fields["replace"], reader, "replace"), fields["find"].line)
+    return ProbeEdit(
+        file, find, _any_text(fields["replace"], reader, "replace"), fields["find"].line
+    )
 
 
 def _any_text(node: Node, reader: Reader, key: str) -> str:
@@ -194,3 +199,63 @@ def _any_text(node: Node, reader: Reader, key: str) -> str:
         return node.value
     reader.wrong(node, key, "text (quote it)")
     return ""
+
+
+class Stale(Exception):
+    def __init__(self, edit: ProbeEdit, message: str) -> None:
+        self.edit, self.message = edit, message
+
+
+def patch_of(project: Project, probe: Probe) -> Patch:
+    files: dict[str, bytes] = {}
+    for edit in probe.edits:
+        path = project.root / edit.file
+        if not path.is_file():
+            raise Stale(edit, f"{edit.file} does not exist; point the edit at the file's new place")
+        content = files[edit.file] if edit.file in files else path.read_bytes()
+        find, replacement = edit.find.encode(), edit.replace.encode()
+        if b"\r\n" in content and b"\r" not in find and (b"\n" not in find or find not in content):
+            find, replacement = find.replace(b"\n", b"\r\n"), replacement.replace(b"\n", b"\r\n")
+        first = content.find(find)
+        if first < 0:
+            lines = [line.strip() for line in content.decode(errors="replace").splitlines()]
+            guess = nearest(edit.find.strip(), lines)
+            hint = (
+                f"; the nearest line is {show(guess)}"
+                if guess and not is_sealed(project, path)
+                else ""
+            )
+            raise Stale(edit, f"{show(edit.find)} is not in {edit.file}{hint}")
+        if content.find(find, first + 1) >= 0:
+            times = count(max(2, content.count(find)), "time")
+            advice = "widen `find` until it occurs once"
+            raise Stale(edit, f"{show(edit.find)} occurs {times} in {edit.file}; {advice}")
+        files[edit.file] = content.replace(find, replacement)
+    return Patch(files, probe.env)
+
+
+def diff_of(project: Project, probe: Probe) -> str:
+    """Shows each edit of a probe under its file's name. The probe must not be stale."""
+    rows = []
+    for edit in probe.edits:
+        path = project.root / edit.file
+        rows.append(edit.file)
+        if not is_sealed(project, path):
+            text = path.read_text(encoding="utf-8", errors="replace")
+            # An edit may find what only an earlier one wrote.
+            text = text if edit.find in text else edit.find
+            rows.append(edit_diff(project, text, text.index(edit.find), edit.find, edit.replace))
+    if probe.env:
+        rows += ["the environment", *(f"+ {name}={value}" for name, value in probe.env.items())]
+    return "\n".join(rows)
+
+
+def stale_probes(project: Project, probes: list[Probe]) -> list[Problem]:
+    problems = []
+    for probe in probes:
+        try:
+            patch_of(project, probe)
+        except Stale as stale:
+            message = f"probe {probe.id} is stale: {stale.message}"
+            problems.append(Problem(probe.file, stale.edit.line, message))
+    return problems

@@ -1,4 +1,4 @@
-"""The whole of `evalkit probe`: decoys, tampering and probes, and their joint verdict."""
+"""The work of `evalkit probe`: runs decoys, tampering and probes, and gives their joint verdict."""
 
 from bisect import insort
 from collections.abc import Collection, Sequence
@@ -11,15 +11,25 @@ from evalkit.checks.ratchet import Ratchet
 from evalkit.core.errors import OutOfCalls
 from evalkit.core.reasons import Concluded, Reason
 from evalkit.core.results import Fingerprints
-from evalkit.proof.debts import HOLLOW, UNPROVEN, hollow_debts, unproven_debts
-from evalkit.proof.findings import BlindSpot, Hollow, LeftOut, ProbeResult, Proof, Unproven
-from evalkit.proof.ledger import Ledger
+from evalkit.proof.control import Estimate
+from evalkit.proof.findings import (
+    HOLLOW,
+    UNPROVEN,
+    BlindSpot,
+    Hollow,
+    Ledger,
+    LeftOut,
+    ProbeResult,
+    Proof,
+    Unproven,
+    hollow_debts,
+    unproven_debts,
+)
 from evalkit.proof.probes.decoys import judged_cases, try_decoys
 from evalkit.proof.probes.files import Probe
-from evalkit.proof.probes.running import run_probes
-from evalkit.proof.sandbox.reusing import Estimate
+from evalkit.proof.probes.outcomes import run_probes
 from evalkit.proof.session import ProofSession
-from evalkit.proof.tampering import tamper
+from evalkit.proof.tampering.report import tamper
 from evalkit.runner.execute import grader_for
 from evalkit.runs.plans import fingerprints
 
@@ -28,7 +38,10 @@ REPORT_FILE = "probe.json"
 
 
 class ProbeReport(Concluded, Struct, kw_only=True):
-    """`judged` counts the cases that decoys passed or failed, and so not the `undecided`."""
+    """The result of `evalkit probe`.
+
+    `judged` counts the cases that decoys passed or failed, and so not the `undecided`.
+    """
 
     doubts: list[str] = []
     parts: list[str]

@@ -157,6 +157,6 @@ def _caveats(contents: Report) -> Iterator[str]:
         yield f"switched off, with a reason: {listed(skipped, 8)}"
     if contents.waivers:
         yield f"tests were made easier in {count(len(contents.waivers), 'place')}, with a reason"
-    rules = contents.keepers.invariants if contents.keepers and "fuzz" not in contents.stale else ()
+    rules = contents.fuzzed.invariants if contents.fuzzed and "fuzz" not in contents.stale else ()
     if broken := sum(rule.is_broken and not rule.kept_by for rule in rules):
         yield f"a misbehaving model can break {count(broken, 'rule')}; see Proof"

@@ -13,16 +13,16 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
-from evalkit.assertions.difference import MISSING
 from evalkit.assertions.registry import kind_named
 from evalkit.assertions.text import matcher_of, spans
+from evalkit.assertions.values import MISSING
 from evalkit.commands.report import Report
 from evalkit.core import secrets
 from evalkit.core.cases import Assertion, ModelScript, ScriptedAnswer, User
 from evalkit.core.results import CHANGE_KINDS, CaseResult, Results
 from evalkit.core.trials import AGENT, Failure, Observation, Trial
 from evalkit.core.wording import as_text, clip, count, show
-from evalkit.proof.sandbox.behaviour import divergences, dotted
+from evalkit.proof.control import divergences, dotted
 from evalkit.reporting.screen import visible
 from evalkit.reporting.summary import duration, rerun_words
 from evalkit.runner.grading import turn_at_fault
@@ -39,7 +39,8 @@ _FIRST_FAILURES, _FIRST_FAILURES_BYTES = 100, 30_000
 
 def describe_user(user: User) -> dict[str, str]:
     answers = (
-        f"{'otherwise' if answer.when is None else f'to “{as_text(answer.when)}”'}: {as_text(answer.say)}"
+        ("otherwise: " if answer.when is None else f"to “{as_text(answer.when)}”: ")
+        + as_text(answer.say)
         for answer in user.answers
     )
     limit = f"after {count(user.max_turns, 'turn')}"

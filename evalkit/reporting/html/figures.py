@@ -10,9 +10,8 @@ from evalkit.commands.report import Point, Report
 from evalkit.core.results import InvariantResult, Results
 from evalkit.core.stats import wilson
 from evalkit.core.wording import count
-from evalkit.proof.findings import Proof, Witness
-from evalkit.proof.ledger import Ledger
-from evalkit.proof.mutation.report import Rule, prompt_rules
+from evalkit.proof.findings import Ledger, Proof, Witness
+from evalkit.proof.mutation.report import PromptRule, prompt_rules
 from evalkit.reporting.html.cases import CaseEntry
 from evalkit.reporting.summary import describe_split, percent
 
@@ -228,7 +227,7 @@ def kill_matrix(every: Sequence[PlantedFault]) -> Matrix:
     return Matrix(shown, sorted(catches.items(), key=lambda pair: (-len(pair[1]), pair[0])))
 
 
-def rules_by_file(contents: Report) -> dict[str, list[Rule]]:
+def rules_by_file(contents: Report) -> dict[str, list[PromptRule]]:
     files = defaultdict(list)
     for rule in prompt_rules(contents.mutation.rows if contents.mutation else ()):
         files[rule.file].append(rule)

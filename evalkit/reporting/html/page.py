@@ -59,7 +59,7 @@ def html_report(contents: Report) -> str:
         "invariants": invariant_lines(contents),
         "faults": (faults := planted_faults(contents)),
         "matrix": kill_matrix(faults),
-        "keepers": summary.by_enforcement(contents.keepers) if contents.keepers else {},
+        "fuzzed": summary.by_enforcement(contents.fuzzed) if contents.fuzzed else {},
         "rules": rules_by_file(contents),
     }
     template = _environment().get_template("report.html")

@@ -1,4 +1,4 @@
-"""Tells code from comments and strings, in any language that Pygments knows."""
+"""Tells code from comments and strings, and knows the keywords of common languages."""
 
 import functools
 import keyword
@@ -8,12 +8,51 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from evalkit.syntax.code.languages import DOCUMENT_SUFFIXES, PYTHON_SUFFIXES, SCRIPT_SUFFIXES
 from evalkit.syntax.nodes import Span
+
+MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdx")
+DOCUMENT_SUFFIXES = (*MARKDOWN_SUFFIXES, ".rst", ".txt", ".adoc")
+PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
+SCRIPT_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+
+_MODIFIERS = (
+    "abstract|async|declare|default|export|extern|final|internal|open|private|protected|"
+    r"public|pub(?:\([\w ]+\))?|sealed|static|unsafe"
+)
+_DEFINERS = (
+    r"def|defp|class|function\*?|const(?: fn| enum)?|fn|fun|func|let(?: mut)?|var|val|"
+    "interface|type|struct|enum|trait"
+)
+# What may follow the name keeps prose, such as "type of request", from passing for a definition.
+DEFINITION = re.compile(
+    rf"(?:(?:{_MODIFIERS})\s+)*(?:{_DEFINERS})\s+(?:\([^()]*\)\s*)?(?P<name>[\w$]+)"
+    r"(?=\s*(?:$|[^\w\s])|\s+(?:extends|implements|struct|interface|func)\b)"
+)
+# In a string, "type mismatch" is a message.
+MAY_BE_PROSE = re.compile(r"(?:type|let|interface|fun|trait) [a-z]+")
+
+VALUES = frozenset({"true", "True", "false", "False", "nil", "None", "null", "self", "this"})
+KEYWORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """
+        abstract and as assert async await boolean break case catch chan class const constexpr
+        constructor continue debugger declare def default defer del delete do elif else end enum
+        except export extends extern fallthrough false False final finally fn for foreach from fun
+        func function global go goto if impl implements import in instanceof interface internal is
+        lambda let loop match mod module mut namespace new nil None nonlocal not null operator or
+        override package pass private protected pub public raise range readonly register return
+        satisfies sealed select self sizeof static struct super switch synchronized template this
+        throw throws trait transient true True try type typedef typename typeof undefined unless
+        unsafe unsigned use using val var virtual void volatile when where while with yield
+        """,
+    )
+)
 
 Region = Literal["code", "name", "comment", "string"]
 _Stretch = tuple[int, Region]
 """Where a stretch of text ends, and what it is."""
+
 
 # Extensions that Pygments does not know, or gives to a rarer language.
 _LEXED_AS = {".mts": ".ts", ".cts": ".ts", ".cjs": ".js", ".jsonc": ".js", ".json5": ".js"}
@@ -31,7 +70,10 @@ _QUOTE_LEFT_OPEN = re.compile(r"""(['"])(?:[^\\\n]|\\.)*+\n.*\1\Z""", re.DOTALL)
 
 
 class Regions:
-    """A file is lexed once, and only as far as someone has asked."""
+    """Tells whether an offset is in code, a name, a comment or a string.
+
+    A file is lexed once, and only as far as asked.
+    """
 
     def __init__(self, name: str, text: str) -> None:
         self._text, self._is_python = text, name.endswith(PYTHON_SUFFIXES)
@@ -55,7 +97,10 @@ class Regions:
 
 
 def string_literals(text: str, language: str) -> list[Span]:
-    """Each string literal, with its quotes. A template literal includes what it interpolates."""
+    """Returns the span of each string literal, with its quotes.
+
+    A template literal includes what it interpolates.
+    """
     from pygments.lexers import get_lexer_by_name
     from pygments.token import String
 
@@ -93,7 +138,9 @@ def is_source(file_name: str) -> bool:
 
 
 def _of_python(text: str) -> Iterator[_Stretch]:
-    """Python has no regex literals, so one pattern is enough, and far quicker than Pygments."""
+    """Lexes Python with one pattern, which is far quicker than Pygments and enough for a language
+    with no regex literals.
+    """
     for found in _PYTHON_TEXT.finditer(text):
         start = found.start()
         is_comment = text[start] == "#" or (

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from evalkit.syntax.code.languages import PYTHON_SUFFIXES
-from evalkit.syntax.code.lexing import Regions
+from evalkit.syntax.code.lexing import PYTHON_SUFFIXES, Regions
 
 UNKNOWN = "\0"
 """Stands in a path for a part that is computed."""
@@ -24,12 +23,15 @@ _QUOTED = re.compile(r"""(["'`])([^"'`\n]{1,200})\1""")
 _BEFORE_IMPORT = re.compile(r"\b(?:from|import|require|require_relative)[\s(]*\Z")
 _BEFORE_LISTING = re.compile(r"\b(?:readdir|opendir)\w*\([^;\n]*\Z")
 _WRITE = re.compile(r"\b(?:(?:write|append)File\w*|createWriteStream)\(((?:[^,()]|\([^()]*\))*)")
-_ASSIGNED = re.compile(r"(\w+) *=[^=;\n]*\Z")
+_VARIABLE = re.compile(r"(\w+) *=[^=;\n]*\Z")
 
 
 @dataclass
 class References:
-    """`paths` may hold wildcards and UNKNOWN. `words` are all the short strings."""
+    """What a file imports and names.
+
+    `paths` may hold wildcards and UNKNOWN. `words` are all its short strings.
+    """
 
     imports: set[str] = field(default_factory=set)
     paths: set[str] = field(default_factory=set)
@@ -38,7 +40,7 @@ class References:
 
 
 def references(name: str, text: str, is_main: bool) -> References:
-    """`is_main` says that the file is started as a program, and not imported."""
+    """Finds what a file imports and names. `is_main` says that it is started as a program."""
     if not name.endswith(PYTHON_SUFFIXES):
         return _by_pattern(name, text)
     if tree := parsed(text):
@@ -60,7 +62,7 @@ def parsed(code: str) -> ast.Module | None:
 
 
 def what_runs(name: str, text: str, is_main: bool) -> str:
-    """Less comments, docstrings and blocks that never run, with every line where it was."""
+    """Blanks comments, docstrings and blocks that never run, and keeps every line where it was."""
     regions = Regions(name, text)
     code = re.sub(r"\w+", lambda m: "" if regions.at(m.start()) == "comment" else m[0], text)
     lines = code.split("\n")
@@ -135,7 +137,9 @@ class _Python:
                 self.found.written |= set(texts[:1] if called.startswith("write") else texts)
 
     def _path(self, node: ast.expr, depth: int = 0) -> str:
-        """The text that an expression gives, as far as it can be told."""
+        """Returns the text that an expression gives, as far as that can be told without
+        running it.
+        """
 
         def of(part: ast.expr) -> str:
             return self._path(part, depth + 1) if depth < 8 else UNKNOWN
@@ -165,7 +169,7 @@ class _Python:
 
 
 def _called(call: ast.Call) -> tuple[str, list[ast.expr]]:
-    """The function's name, and the object whose method it is."""
+    """Returns the name of the function that is called, and the object whose method it is."""
     if isinstance(call.func, ast.Attribute):
         return call.func.attr, [call.func.value]
     return getattr(call.func, "id", ""), []
@@ -180,7 +184,7 @@ def _by_pattern(name: str, text: str) -> References:
         before = text[max(0, quoted.start() - _LONGEST_NAME) : quoted.start()]
         path = re.sub(r"\$\{[^}]*\}", UNKNOWN, quoted[2])
         found.words.add(path)
-        variable = _ASSIGNED.search(before)
+        variable = _VARIABLE.search(before)
         if _BEFORE_IMPORT.search(before):
             found.imports.add(path.replace(UNKNOWN, "*"))
         elif (variable and variable[1] in targets) or any(quoted[0] in each for each in targets):

@@ -1,1 +1,0 @@
-"""A project's own test command, as the judge of mutants and probes."""

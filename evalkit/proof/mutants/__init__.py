@@ -1,0 +1,1 @@
+"""Makes mutants: small faults in code and prompts, written by machine. Nothing here runs them."""

@@ -1,1 +1,0 @@
-"""Runs the cases on a scratch copy, with and without a fault."""

@@ -1,1 +1,0 @@
-"""Markdown, with the exact place of each part."""
