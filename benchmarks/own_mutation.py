@@ -17,7 +17,7 @@ LEAST_SHARE = 0.9
 MOST_SECONDS = 4 * 3600
 PARTS = {
     "assertions": ("evalkit/assertions/*", "tests/assertions"),
-    "stats": ("evalkit/model/stats.py", "tests/model"),
+    "stats": ("evalkit/core/stats.py", "tests/core"),
     "evidence": ("evalkit/evidence/*", "tests/evidence"),
 }
 CONFIGURATION = """

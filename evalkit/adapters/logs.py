@@ -80,9 +80,7 @@ def _joined(lines: list[LogRecord]) -> LogRecord:
 
 
 def _indented(lines: Iterable[LogRecord]) -> Iterator[LogRecord]:
-    """Yields objects as a console exporter writes them: each begins with a line that is
-    only `{`.
-    """
+    """Yields objects as a console exporter writes them, each opening with a line `{`."""
     held: list[LogRecord] = []
     for line in lines:
         if held and line.data.rstrip() == b"{":

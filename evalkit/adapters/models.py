@@ -1,6 +1,4 @@
-"""The `openai` and `anthropic` adapters, for which a prompt and a model are the agent
-or the judge.
-"""
+"""The `openai` and `anthropic` adapters, whose agent or judge is a prompt and a model."""
 
 import json
 import os

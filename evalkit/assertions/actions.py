@@ -109,9 +109,7 @@ def _compare(matcher: Any, action: Action) -> Difference | None:
 
 
 def _not_captured(matcher: Any, action: Action) -> Difference | None:
-    """Returns an undecided difference if the matcher needs a part of the call that the trace left
-    out.
-    """
+    """Returns an undecided difference if the matcher needs what the trace left out."""
     lacking = [key for key in action.get("not_captured", ()) if key in matcher]
     if not lacking:
         return None
@@ -146,9 +144,7 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
 
 
 def _other_status(matcher: Any, action: Action) -> Difference | None:
-    """Compares the status first, since a refused call did not succeed however garbled its arguments
-    were.
-    """
+    """Compares the status first: a refused call failed, however garbled its arguments were."""
     if "status" not in matcher or action.get("status") is None:
         return None
     return compare(matcher["status"], action["status"], "status", NEGATED)

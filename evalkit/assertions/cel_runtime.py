@@ -15,12 +15,7 @@ from typing import Any
 
 import msgspec
 from cel_expr_python import cel  # type: ignore[import-untyped]
-from cel_expr_python.ext import (  # type: ignore[import-untyped]
-    ext_bindings,
-    ext_lists,
-    ext_optional,
-    ext_strings,
-)
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings  # type: ignore[import-untyped]
 
 from evalkit.assertions.cel_syntax import NUL_STAND_IN, guarded
 from evalkit.assertions.values import parse_json

@@ -18,9 +18,7 @@ _NUL_ESCAPES = ("\0", r"\x00", r"\X00", r"\000", r"\u0000", r"\U00000000")
 
 @functools.lru_cache(maxsize=1024)
 def tokens(source: str) -> tuple[str, ...]:
-    """Returns the tokens less comments, with an empty one at each end so that every token has
-    neighbours.
-    """
+    """Returns the tokens less comments, padded so that every token has two neighbours."""
     return ("", *(one for one in re.findall(_TOKEN, source) if not one.startswith("//")), "")
 
 
@@ -29,9 +27,7 @@ def is_string(token: str) -> bool:
 
 
 def names(source: str) -> list[int]:
-    """Returns the places, among the tokens, of identifiers that are neither fields nor
-    functions.
-    """
+    """Returns the places of the tokens that are variables, and not fields or functions."""
     found = tokens(source)
     return [
         at
@@ -59,9 +55,7 @@ def path_at(source: str, at: int) -> list[str]:
 
 
 def guarded(source: str) -> str:
-    """Rewrites an expression so that NUL survives, and two functions go to evalkit's
-    own versions.
-    """
+    """Rewrites an expression to keep NUL, and to call evalkit's versions of two functions."""
 
     def rewrite(found: re.Match[str]) -> str:
         token = found[0]

@@ -99,9 +99,7 @@ class Kind:
         return f"{self.name}[{spec if readable else '#' + digest(spec, 8)}]"
 
     def subjects(self, spec: Any) -> list[str]:
-        """Returns keys for what a spec speaks of, most exact first, by which contradictions are
-        found.
-        """
+        """Returns keys for what a spec speaks of, most exact first, to find contradictions."""
         return [digest(spec)]
 
     def forbids_attempts(self, spec: Any) -> bool:
@@ -109,9 +107,7 @@ class Kind:
         return False
 
     def claims(self, assertion: Assertion) -> list[Any]:
-        """Returns the separate things that an assertion demands, in the form that
-        `implies` takes.
-        """
+        """Returns the separate things that an assertion demands, for `implies`."""
         return [assertion.spec]
 
     def implies(self, claim: Any, other: Any) -> bool:
@@ -129,9 +125,7 @@ class Kind:
         return ""
 
     def rests_on_observation(self, spec: Any) -> bool:
-        """Says whether equal observations must get equal verdicts, whatever the clock or the disk
-        say.
-        """
+        """Says whether the verdict depends on the observation alone, and no clock or disk."""
         return "seconds" not in self.expression(spec)
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
@@ -142,9 +136,7 @@ class Kind:
         raise CannotCheck(f"{show(self.name)} cannot be checked from the observation alone")
 
     def shown_by_part(self, spec: Any) -> Verdict | None:
-        """Returns the verdict that a part of a conversation can settle: it can show that something
-        happened, never that it did not.
-        """
+        """Returns the verdict that the first turns of a conversation are enough to settle."""
         if not self.stance:
             return None
         return "pass" if self.stance == "require" else "fail"

@@ -83,9 +83,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _is_price(found: re.Match[str]) -> bool:
-    """Says whether a number has one or two digits after its comma, and a currency on
-    either side.
-    """
+    """Says whether a number has one or two digits after its comma, and a currency beside it."""
     if "," not in found[0][-3:]:
         return False
     text, (start, end) = found.string, found.span()

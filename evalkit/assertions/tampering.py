@@ -1,6 +1,4 @@
-"""Edits what was observed, and writes values that a matcher should accept or reject, to show that
-an assertion can fail.
-"""
+"""Edits what was observed, and writes example values, to show that an assertion can fail."""
 
 import json
 import re
@@ -54,9 +52,7 @@ class Tamper(Struct, frozen=True):
 
 
 def in_json_reply(edit: Tamper, data: Any) -> Tamper:
-    """Turns an edit of a JSON reply's `data`, whose path starts with "json", into an edit of its
-    text.
-    """
+    """Turns an edit of a reply's JSON `data` into an edit of the reply's text."""
     changed = edit.applied_to({"json": data})["json"]
     return Tamper(("text",), json.dumps(changed), str(edit))
 
@@ -106,9 +102,7 @@ def _put(data: Any, path: FieldPath, value: Any) -> Any:
 
 
 def pattern_examples(pattern: str) -> Iterator[str]:
-    """Yields texts that a pattern is likely to match, and then some that its
-    look-arounds rule out.
-    """
+    """Yields texts that a pattern is likely to match, then some that its look-arounds ban."""
     plain = _PROPERTY.sub(lambda found: re.escape(_member(found[0])), pattern)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -238,9 +232,7 @@ def action_examples(matcher: Any) -> Iterator[dict[str, Any]]:
 
 
 def operands(matcher: Any) -> Iterator[Any]:
-    """Yields values at the edge of what a matcher accepts: those that it names, and their
-    neighbours.
-    """
+    """Yields the values that a matcher names, and their neighbours."""
     if isinstance(matcher, dict):
         for name, operand in matcher.items():
             if name == "$not":

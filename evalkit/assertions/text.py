@@ -57,9 +57,7 @@ class Text:
         return self._rendered
 
     def numbers(self, mark: DecimalMark) -> dict[Decimal, list[Span]]:
-        """Returns the numbers in the text, read with no emphasis, since `**12,50** €` as typed
-        would also state 50.
-        """
+        """Returns the numbers in the text, read with its marks of emphasis removed."""
         if self._numbers is None or self._numbers[0] != mark:
             hidden = hidden_markup(self.raw, links=False) + invisible(self.raw)
             seen = Abridged(self.raw, sorted(hidden)) if hidden else self
@@ -217,9 +215,7 @@ def _any_matches(options: list[Any], text: Text, cased: bool | None) -> bool:
 
 
 def _readings(form: str, text: Text) -> Iterator[Text]:
-    """Yields the forms of a text in which a phrase is looked for: as typed, and then as
-    rendered.
-    """
+    """Yields a text as typed, and then as rendered: a phrase is looked for in both."""
     yield text
     if form not in ("regex", "number"):
         yield from text.rendered()

@@ -301,9 +301,7 @@ def _unordered(wanted: list[Any], value: Any, path: str, mode: Mode) -> Differen
 
 
 def _all(found: Iterable[Difference | None]) -> Difference | None:
-    """Returns the first undecided difference, or else the first of any, so that the order of keys
-    never matters.
-    """
+    """Returns an undecided difference before any other, so that key order never matters."""
     first = None
     for difference in found:
         if difference and difference.undecided:

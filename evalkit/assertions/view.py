@@ -62,16 +62,12 @@ class View:
         )
 
     def item_is_of(self, name: str) -> bool:
-        """Says, by its shape, whether `item` is a prompt or an action, so that an item of a
-        filtered list counts too.
-        """
+        """Says, by its shape, whether `item` is a prompt or an action."""
         item = self.fields.get("item")
         return isinstance(item, dict) and item.keys() >= _KEYS_OF_ONE[name]
 
     def in_scope(self, name: str) -> Any:
-        """Returns the prompts or actions that an assertion is about: the item, if it is one, or
-        else all.
-        """
+        """Returns the prompts or actions in question: the item, if it is one, or else all."""
         return [self.fields["item"]] if self.item_is_of(name) else self.need(name)
 
     def all_fields(self) -> dict[str, Any]:

@@ -112,9 +112,7 @@ def _home(cell: str) -> str:
 
 
 def _records(text: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields the rows of the tables with known headers or, if there are none, of all
-    wide tables.
-    """
+    """Yields the rows of the tables with known headers or, failing those, of all wide tables."""
     wide = [(_order(head), body) for head, body in _tables(text) if len(head) >= len(_COLUMNS)]
     for order, body in [table for table in wide if table[0]] or wide:
         places = order or {column: at for at, column in enumerate(_COLUMNS)}

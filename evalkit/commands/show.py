@@ -34,9 +34,7 @@ class Shown(Struct, frozen=True):
 
 
 def show(project: Project, name: str, run: str | None, number: int | None, reveal: bool) -> Shown:
-    """Finds a trial in the newest run that has the case: by default, one that explains
-    its verdict.
-    """
+    """Finds a trial of a case in the newest run: by default, one that explains its verdict."""
     suite = load_suite(project, needs_cases=False)
     if reveal:
         seal_of(project).lift()

@@ -137,9 +137,7 @@ def until_one_is_worse(suspects: Sequence[Suspect[S]]) -> Callable[[Suspect[S]],
 
 
 def trials_to_show(failed: int, trials: int) -> int:
-    """Returns how many trials will very likely show a failure again, given how often it
-    was seen.
-    """
+    """Returns how many trials will very likely show a failure again, at the rate seen."""
     rate = max(failed - math.sqrt(failed), 0.5) / (trials + 1)
     return math.ceil(math.log(_MAY_STAY_HIDDEN) / math.log1p(-rate))
 

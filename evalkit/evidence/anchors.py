@@ -1,6 +1,4 @@
-"""Looks for a citation's anchor in a file, decides how much that proves, and offers a better
-anchor.
-"""
+"""Looks for a citation's anchor in a file, grades the match, and offers a better anchor."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -47,9 +45,7 @@ _LOCAL = re.compile(r"\s+(?:var|let|const|val)\b")
 
 
 def anchors_on(source: CitedFile, lines: Iterable[int]) -> Iterator[str]:
-    """Yields anchors to offer for some lines: the definitions on them, and then the lines
-    themselves.
-    """
+    """Yields possible anchors for some lines: their definitions, and then the lines."""
     texts = [source.lines[line - 1].strip() for line in islice(lines, _LINES_READ)]
     yield from (_quotable(found[0]) for text in texts if (found := DEFINITION.match(text)))
     yield from (_quotable(text) for text in texts if not KEYWORDS.issuperset(words_of(text)))
@@ -233,9 +229,7 @@ def _structural(steps: list[str], source: CitedFile, is_symbol: bool) -> Match |
 
 
 def _paths_like(steps: list[str], size: int, top: Outline, parent: Outline) -> Iterator[list[str]]:
-    """Yields real paths near one whose first `size` steps lead to `parent`, such as those of its
-    siblings.
-    """
+    """Yields real paths that resemble one whose first `size` steps lead to `parent`."""
     for above in top.below(steps[: size - 1]):
         paths = ([*steps[: size - 1], sibling, *steps[size:]] for sibling in above.children)
         yield from (path for path in paths if any(top.below(path)))

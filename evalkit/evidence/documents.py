@@ -61,9 +61,7 @@ def _markdown(files: Sequence[Path]) -> list[Path]:
 
 
 def with_fixes(text: str, fixes: Sequence[tuple[Citation, tuple[int, int]]]) -> str:
-    """Rewrites the digits of drifted citations, so a single line stays a single line and a range
-    stays a range.
-    """
+    """Rewrites the digits of drifted citations, and nothing around them."""
     numbers: dict[Span, int] = {}
     for citation, (first, last) in fixes:
         numbers.update(dict.fromkeys(citation.first_at, first))

@@ -231,9 +231,7 @@ def _with_symbol(found: Citation, text: str, code: CodeSpan, place: PathContext)
 
 
 def _is_ours(found: Citation, clause: str, place: PathContext) -> bool:
-    """Tells a claim about the project's file from a manual's advice on a file of the
-    reader's own.
-    """
+    """Tells a claim about the project's file from advice on a file of the reader's own."""
     name = posixpath.basename(found.path)
     if name.endswith(MARKDOWN_SUFFIXES) or _READERS_OWN.fullmatch(name):
         return False
@@ -308,9 +306,7 @@ def blanked(text: str, spans: Iterable[Span]) -> str:
 
 
 def _as_prose(text: str, code: CodeSpan) -> str:
-    """Returns a code span as plain text, since one with no middle dot may be a part of a pinned
-    citation around it.
-    """
+    """Returns a code span as plain text, since it may be part of a longer pinned citation."""
     inner = text[slice(*code.inner)]
     width = code.span[1] - code.span[0]
     return BARRIER * width if DOT.search(inner) else inner.center(width)
@@ -368,9 +364,7 @@ def _named(readings: Sequence[ReadPassage], line_at: Callable[[int], int]) -> Na
 
 
 def _subjects(lines: Sequence[MarkdownLine], named: Named) -> Iterator[tuple[int, Files]]:
-    """Yields the files that each line is about: its own, or that of the label above until another
-    is named.
-    """
+    """Yields the files that each line is about: its own, or that of the label above it."""
     above: Files = []
     for line in lines:
         here = named.get(line.number, {})
@@ -433,9 +427,7 @@ class Document:
         return self._lines[bisect_right(self._starts, offset) - 1].number
 
     def _is_made_up(self, found: Citation) -> bool:
-        """Says whether a citation only shows a format: it follows "e.g.", and the project has no
-        such folder.
-        """
+        """Says whether a citation follows "e.g." and names a folder that does not exist."""
         start, folder = found.span[0], found.path.split("/")[-2:-1]
         if not _FOR_EXAMPLE.search(self._text[max(0, start - 20) : start]):
             return False
@@ -455,9 +447,7 @@ class Document:
 
 
 def _without_shared_digits(citations: list[Citation]) -> list[Citation]:
-    """Keeps `--fix` from rewriting a link reference that several anchors share, since no line suits
-    them all.
-    """
+    """Keeps `--fix` from rewriting a link reference that several anchors share."""
     anchors: dict[Span, set[str]] = {}
     for found in citations:
         if found.anchor and not found.exempt:

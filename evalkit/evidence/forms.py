@@ -1,6 +1,4 @@
-"""Reads one code span, link or stretch of text as a citation: a path, an anchor, lines and a
-commit.
-"""
+"""Reads one code span, link or stretch of text as a citation."""
 
 import html
 import posixpath
@@ -98,9 +96,7 @@ class PathContext(Struct, frozen=True):
         return bool(_EXTENSION.search(filled)) or self._starts_with_folder(filled)
 
     def is_spaced_path(self, path: str, *, has_dot: bool) -> bool:
-        """Tells a path with spaces, such as `my docs/plan b.py`, from a command such as `pytest -q
-        tests/a.py`.
-        """
+        """Tells a path such as `my docs/plan b.py` from a command such as `pytest a.py`."""
         *before, last = path.split(" ")
         if not before or not self.names_a_file("_".join([*before, last])):
             return False
@@ -258,9 +254,7 @@ def parts_of(piece: Piece) -> list[Piece]:
 
 
 def read_link(passage: Piece, link: Link, place: PathContext) -> list[Citation]:
-    """Returns a link's own citation, and those of code spans in its text that are about other
-    files.
-    """
+    """Returns a link's own citation, and those of code spans in it that name other files."""
     written = link.destination.text
     if URL.match(written):
         return []

@@ -1,6 +1,4 @@
-"""Uses git's history to tell a broken citation that once held from one that never did, and says
-what became of it.
-"""
+"""Tells from git's history whether a broken citation once held, and what became of it."""
 
 import codecs
 import os
@@ -127,9 +125,7 @@ class Blame:
         raise NoHistory(f"its line has been edited over {_MOST_EDITS} times")
 
     def _today(self, doc: str) -> Version:
-        """Returns a document's version in the working tree, with links followed, since git's
-        history of a link is not that of its text.
-        """
+        """Returns a document's version in the working tree, with symbolic links followed."""
         real = os.path.realpath(self._tree.root / doc)
         return Version("", os.path.relpath(real, self._tree.root).replace(os.sep, "/"))
 
@@ -175,9 +171,7 @@ class Blame:
         return changes
 
     def _version(self, commit: bytes, name: bytes) -> Version:
-        """Reads a commit and a file's name from git, which names it from the repository's top and
-        quotes it as C does.
-        """
+        """Reads a commit and a file's name as git prints them: from the top, and C-quoted."""
         if name.startswith(b'"'):
             name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
         from_root = posixpath.relpath(f"/{os.fsdecode(name)}", f"/{self._history.prefix}")
@@ -219,9 +213,7 @@ def _modes_of_tracked_files(tree: FileTree) -> dict[str, str] | None:
 
 
 def _identity(citation: Citation) -> object:
-    """Returns the parts of a citation that stay when its line is reworded, its path corrected or
-    its line number fixed.
-    """
+    """Returns the parts of a citation that stay when its path or line number is corrected."""
     cited = " ".join(citation.anchor.split()) or citation.lines
     return posixpath.basename(citation.path), cited, citation.commit
 
@@ -260,9 +252,7 @@ class Past:
         self._history.close()
 
     def histories(self, citations: Sequence[Citation]) -> list[tuple[Citation, Revisions]]:
-        """Returns each citation with its revisions, ordered by cited file so that each is read
-        once.
-        """
+        """Returns each citation with its revisions, grouped by the file that it cites."""
         self._blame.prepare(citations)
         histories = [(c, self._history_of(c)) for c in citations]
         return sorted(histories, key=lambda each: each[0].path.split("/")[::-1])
@@ -277,9 +267,7 @@ class Past:
                 raise NoHistory(f"its file cannot be read at {revision.commit[:7]}")
 
     def today(self, name: str) -> CitedFile | None:
-        """Returns a file as it is now, followed through git's renames, or None if it
-        was removed.
-        """
+        """Returns a file as it is now, under any new name, or None if it was removed."""
         for _ in range(_MOST_RENAMES):
             if self._tree.kind(name) == "file":
                 found = self._files.open(Target("", "", (name,)))
@@ -381,9 +369,7 @@ def _stale(commit: str, fate: Fate, news: str) -> Diagnosis:
 def _when_it_held(
     citation: Citation, history: Revisions, past: Past
 ) -> tuple[str, CitedFile] | Diagnosis:
-    """Returns the commit at which a citation held and the file as it was there, or else why there
-    is none.
-    """
+    """Returns the commit at which a citation held, with the file, or else why there is none."""
     commit, lost = "", history.lost
     for revision in history.revisions:
         if revision.path != citation.path:
@@ -432,9 +418,7 @@ def _fate(citation: Citation, then: CitedFile, now: CitedFile | None) -> tuple[F
 
 
 def _new_name(word: str, then: CitedFile, now: CitedFile) -> str | None:
-    """Returns what a word was renamed to: one that is new to the file and stands in its place,
-    before similar code.
-    """
+    """Returns what a word was renamed to: a new word in its place, before similar code."""
     from rapidfuzz import fuzz
 
     def passage(source: CitedFile, line: int, name: str) -> str:

@@ -1,6 +1,4 @@
-"""The work of `evalkit evidence`: checks the citations in the chosen documents, and gives a
-verdict.
-"""
+"""Checks the citations in the chosen documents and gives a verdict, for `evalkit evidence`."""
 
 import os
 import posixpath
@@ -172,9 +170,7 @@ def _citations_in(
 def _verdicts(
     project: Project, tree: FileTree, citations: Sequence[Citation]
 ) -> dict[Citation, CitationVerdict]:
-    """Checks citations file by file, so that each is read and lexed once, and only one is in
-    memory.
-    """
+    """Checks citations file by file, so that each file is read and lexed once."""
     verdicts = {c: CitationVerdict(c.exempt, _EXEMPT[c.exempt]) for c in citations if c.exempt}
     with closing(CitedFiles(project, tree, {citation.doc for citation in citations})) as files:
         verdicts |= check_citations(files, (c for c in citations if not c.exempt))
@@ -214,9 +210,7 @@ _HOMES_NAMED = 3
 def new_homes(
     lost: Sequence[Citation], files: CitedFiles, tree: FileTree
 ) -> dict[Citation, list[str]]:
-    """Returns the files that now hold each lost anchor, in one pass over the files of the same
-    types.
-    """
+    """Returns the files that now hold each lost anchor, among files of the same type."""
     waiting: dict[str, dict[str, list[Citation]]] = {}
     for citation in lost:
         if names := [word for word in words_of(citation.anchor) if word not in KEYWORDS]:

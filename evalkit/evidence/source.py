@@ -120,9 +120,7 @@ def decode(content: bytes) -> str:
 
 
 def outline_of(name: str, text: str) -> Outline | None:
-    """Returns the nested names of a Python or data file, or None for another language or a file
-    that does not parse.
-    """
+    """Returns the nested names of a Python or data file, or None if it cannot be parsed."""
     suffix = name.rpartition(".")[2].lower()
     try:
         if name.endswith(PYTHON_SUFFIXES):

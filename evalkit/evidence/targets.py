@@ -50,9 +50,7 @@ class History:
         return self._commits[commit]
 
     def read(self, commit: str, name: str) -> tuple[str, bytes]:
-        """Returns what a path was at a commit, such as "blob", "missing" or "unfetched", and its
-        content.
-        """
+        """Returns a path's kind at a commit, such as "blob" or "missing", and its content."""
         if "\n" in name or "\0" in name:
             return "missing", b""
         kind, content = self._ask(self._object(commit, name))
@@ -62,9 +60,7 @@ class History:
         return f"{commit}:{'' if self.is_bare else './'}{name}"
 
     def _lists(self, commit: str, name: str) -> bool:
-        """Says whether a commit lists a name, whose content a partial clone or a submodule may keep
-        elsewhere.
-        """
+        """Says whether a commit lists a name, even if its content was never fetched."""
         folder, _, file_name = name.rpartition("/")
         kind, entries = self._ask(self._object(commit, folder))
         return kind == "tree" and b" %b\0" % os.fsencode(file_name) in entries
@@ -185,9 +181,7 @@ class CitedFiles:
         return tuple(Target(target.repo, target.commit, (name,)) for name in names) or (target,)
 
     def _is_at_commit(self, target: Target) -> bool:
-        """Says whether the path exists at its commit as written, which spares listing that commit's
-        files.
-        """
+        """Says whether the path exists at its commit exactly as written."""
         history, commit = self._histories[target.repo], target.commit
         names = [name for name in target.names if commit and not leaves_root(name)]
         try:
@@ -196,9 +190,7 @@ class CitedFiles:
             return True
 
     def _names(self, target: Target) -> tuple[Endings, list[str]]:
-        """Returns the files at a target's commit, and the submodules whose files are not among
-        them.
-        """
+        """Returns the files at a target's commit, and the submodules beside them."""
         if target.commit:
             return self._listing(target.repo, target.commit)
         tree = self._trees[target.repo]
@@ -310,9 +302,7 @@ class CitedFiles:
 
 
 def _without_citations(name: str, text: str, tree: FileTree) -> str:
-    """Removes a document's citations from its text, so that no citation can be verified by itself
-    or by another.
-    """
+    """Removes a document's citations from its text, so that none can verify another."""
     parts, done = [], 0
     for start, end in sorted(citation.span for citation in find_citations(name, text, tree)):
         if end > done:
@@ -366,9 +356,7 @@ def check_citations(
 def settle(
     files: CitedFiles, citations: Iterable[Citation]
 ) -> tuple[dict[Target, list[Citation]], dict[Citation, CitationVerdict]]:
-    """Groups citations by the file that they mean, and gives verdicts on those that mean no single
-    file.
-    """
+    """Groups citations by their file, and gives verdicts on those that mean no single file."""
     choices: dict[tuple[Target, ...], list[Citation]] = {}
     # A commit's files are listed once, and only a few such lists are kept.
     for citation in sorted(citations, key=lambda each: (each.repo, each.commit)):

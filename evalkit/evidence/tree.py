@@ -39,9 +39,7 @@ class Endings:
         return self._by_name.get(file_name.casefold(), [])
 
     def ending_in(self, path: str) -> list[str]:
-        """Returns the files whose paths end in these whole names: `pay.py` is not the end of
-        `repay.py`.
-        """
+        """Returns the files whose paths end so. `pay.py` is not the end of `repay.py`."""
         file_name = path.rpartition("/")[2].casefold()
         if file_name not in self._by_ending:
             endings = self._by_ending[file_name] = {}
@@ -145,9 +143,7 @@ class FileTree:
         return self.endings.named(file_name)
 
     def readings(self, path: str, doc: str, *, is_link: bool = False) -> list[str]:
-        """Returns the names that a path may stand for, also with a root below the repository's top
-        or a document outside it.
-        """
+        """Returns the names that a path in a document may stand for, from this root."""
         names = readings(path, doc, is_link=is_link)
         if is_link and path.startswith("/"):
             return list(dict.fromkeys([*names, names[0].removeprefix(self._prefix)]))

@@ -1,6 +1,4 @@
-"""The work of `evidence --upgrade`: gives each line-only citation the anchor that its lines had
-when it was written.
-"""
+"""Gives each line-only citation the anchor that its lines had, for `evidence --upgrade`."""
 
 import posixpath
 import re
@@ -149,9 +147,7 @@ def _file_meant(c: Citation, revision: Revision, past: Past) -> CitedFile:
 def _edits_in(
     text: str, anchors: Mapping[Citation, list[_Anchor]]
 ) -> dict[Citation, list[Replacement]]:
-    """Returns each citation's replacements, less those that overlap another's or share a link
-    reference.
-    """
+    """Returns each citation's replacements, less those that overlap another's."""
     edits = {c: _edits(text, c, found) for c, found in anchors.items()}
     uses = Counter(at for each in edits.values() for span, _ in each for at in range(*span))
     return {

@@ -1,6 +1,4 @@
-"""Runs the gate's checks, and holds the work that they share: each piece is done once,
-if needed.
-"""
+"""Runs the gate's checks, and does the work that they share only once."""
 
 import os
 from collections.abc import Collection, Sequence

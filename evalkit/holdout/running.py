@@ -1,6 +1,4 @@
-"""The one way to run holdout cases, and what is kept of their trials: verdicts under
-opaque names.
-"""
+"""Runs holdout cases, logs that, and keeps only their verdicts under opaque names."""
 
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing

@@ -193,9 +193,7 @@ def _words(text: str) -> Words:
 
 
 def _unescaped(text: str) -> str:
-    """Replaces escaped line breaks and tabs by as many spaces, so that no letter sticks
-    to a word.
-    """
+    """Replaces escaped line breaks and tabs by spaces, so that no letter sticks to a word."""
     return _ESCAPE.sub("  ", text) if "\\" in text else text
 
 

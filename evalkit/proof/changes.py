@@ -1,6 +1,4 @@
-"""Describes how a fault changed the agent's behaviour, and suggests an assertion that
-would notice.
-"""
+"""Describes how a fault changed behaviour, and suggests an assertion that would notice."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -69,9 +67,7 @@ def _view(case: Case, exchanges: Sequence[Exchange], turn: int | None) -> View:
 
 
 def _is_sound(assertion: Assertion, good: View, bad: View) -> bool:
-    """Says whether an assertion is fit to show, loads, and passes on `good` while it fails on
-    `bad`.
-    """
+    """Says whether an assertion is fit to show, passes on `good`, and fails on `bad`."""
     spec, text = assertion.spec, msgspec.json.encode(assertion.spec)
     if len(text) > _LONGEST or MASKED_ROOT in text or hide_in(spec) != spec:
         return False

@@ -1,6 +1,4 @@
-"""Runs a project's own test command on a copy with a fault, and tells a failed test
-from a crash.
-"""
+"""Runs a project's test command on a copy with a fault, and tells a failure from a crash."""
 
 import re
 import time
@@ -70,9 +68,7 @@ def source_lines(contents: Iterable[bytes]) -> set[str]:
 
 
 def shows_failure(failure: str, words: str, green: str) -> bool:
-    """Says whether output matches the `failure` pattern, on a line that a green run does not print
-    too.
-    """
+    """Says whether output matches `failure` on a line that a green run does not print."""
     pattern = by_line(failure)
     usual = set()
     for line in green.splitlines():
@@ -86,9 +82,7 @@ def shows_failure(failure: str, words: str, green: str) -> bool:
 
 
 def load_error(words: str, green: str) -> str:
-    """Returns the line which says that code did not parse or import, unless a green run prints it
-    too.
-    """
+    """Returns a line that says code did not parse or import, unless a green run has it too."""
     return next((line.strip() for line in _NOT_LOADED.findall(words) if line not in green), "")
 
 
@@ -154,9 +148,7 @@ class CommandJudge:
         return self._reads[file]
 
     def try_fault(self, copy: ProjectCopy, patch: Patch, output: str = "") -> CommandOutcome:
-        """Runs the command with a fault, and confirms any failure, since a test may
-        fail by chance.
-        """
+        """Runs the command with a fault, and confirms that a failure is not chance."""
         first = self._once(copy, patch, output)
         if first.outcome != "failed":
             return first
@@ -262,9 +254,7 @@ class CommandJudges:
         return isinstance(self._checks.get(name), CommandCheck)
 
     def of(self, probe: Probe, name: str) -> tuple[CommandJudge, str] | None:
-        """Returns a check's judge and why its control is red, or None if the check is no test
-        command.
-        """
+        """Returns a test command's judge and why its control is red, or None for other checks."""
         check = self._checks.get(name)
         if not isinstance(check, CommandCheck) or not (check.knows_failures or probe.run):
             return None

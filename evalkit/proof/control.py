@@ -319,9 +319,7 @@ def run_control(
 
 
 def _preloading_shows(seen: Mapping[str, Sequence[Trial]], scratch: Scratch) -> bool:
-    """Says whether preloading changes behaviour: the first run, which imported everything itself,
-    differs from the rest.
-    """
+    """Says whether the first run, which preloaded nothing, behaved unlike the later ones."""
     later = {name: trials[1:] for name, trials in seen.items() if trials[1:]}
     if any(not seen[name][0].fault and all(t.fault for t in own) for name, own in later.items()):
         return True

@@ -120,9 +120,7 @@ class ProjectCopy:
         return done
 
     def _from_the_root(self, adapter: AdapterSpec) -> AdapterSpec:
-        """Makes the adapter's paths relative, so that they lead to the copy for the agent and to
-        the original for graders.
-        """
+        """Makes the adapter's paths relative, so that the agent finds them in the copy."""
 
         def relative(value: object) -> object:
             if isinstance(value, list):

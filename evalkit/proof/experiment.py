@@ -1,6 +1,4 @@
-"""Plants one fault, runs the cases that passed the control, and confirms each failure with fresh
-trials.
-"""
+"""Plants one fault, runs the cases on it, and confirms each failure with fresh trials."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,13 +15,7 @@ from evalkit.core.confirmation import FailureCounts, ShowsSymptom, Suspect, unti
 from evalkit.core.results import InvariantResult
 from evalkit.core.trials import Exchange, Failure, Observation, Trial
 from evalkit.proof.changes import Differs, changes_in, one_per_field
-from evalkit.proof.control import (
-    Control,
-    control_runs,
-    divergences,
-    has_diverged,
-    observations,
-)
+from evalkit.proof.control import Control, control_runs, divergences, has_diverged, observations
 from evalkit.proof.copies import Patch, ProjectCopy
 from evalkit.proof.findings import Change, Witness
 from evalkit.runner.conversation import Transcript
@@ -158,9 +150,7 @@ class FreshTrials:
 
 
 class UnchangedAgent:
-    """Keeps an agent with no fault running, so that confirming a fault need not start one each
-    time.
-    """
+    """Keeps an agent with no fault running, to compare faults against without a new start."""
 
     def __init__(self, copy: ProjectCopy) -> None:
         self._copy, self._running = copy, ExitStack()
@@ -182,9 +172,7 @@ class UnchangedAgent:
 
 
 class TrialsWithoutRestart(FreshTrials):
-    """Draws the first trials that confirm a fault from the process that showed it, to save starting
-    another.
-    """
+    """Draws the first trials that confirm a fault from the process that showed it."""
 
     def __init__(
         self, copy: ProjectCopy, control: Control, job: Job, patch: Patch, unchanged: UnchangedAgent
@@ -415,9 +403,7 @@ class Experimenter:
         failures: Sequence[Suspect[Fails]],
         fresh: FreshTrials,
     ) -> list[Suspect[Errs]]:
-        """Checks that errors come from the fault, since a real model also fails to answer now and
-        then.
-        """
+        """Checks that errors come from the fault, since a real model fails now and then too."""
         errored = dict.fromkeys(trial.case for trial in trials if _causes([trial]))
         shown = _owners([each for each in failures if each.answer == "worse"])
         if self.control.is_steady or (shown and set(claims) <= set(shown)):

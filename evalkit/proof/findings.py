@@ -185,9 +185,7 @@ class Proof(Struct, frozen=True):
 
 
 class Ledger:
-    """Gives each invariant and assertion its level of proof, from what tampering, probes and
-    mutants found.
-    """
+    """Gives each invariant and assertion its level of proof, from the faults that it caught."""
 
     def __init__(
         self,
@@ -230,9 +228,7 @@ def hollow_debts(suite: Suite, found: Iterable[Hollow]) -> list[Debt]:
 
 
 def unproven_debts(suite: Suite, found: Iterable[Unproven]) -> list[Debt]:
-    """Returns what a ratchet stores of unproven assertions: their content, since an id gives only a
-    place.
-    """
+    """Returns what a ratchet stores of unproven assertions: their content, and not their ids."""
     claims = {a.id: (a, "") for case in suite.cases for a in case.all_assertions()}
     claims |= {a.id: (a, each.when) for each in suite.invariants for a in each.assertions}
     return [

@@ -131,9 +131,7 @@ class ProofSession:
         return Experimenter(self.copy, self.control, patient=patient, live_control=live)
 
     def cost_to_settle(self, faults: int) -> Estimate | None:
-        """Estimates the cost of trying, with the real model, so many faults that left their
-        recording.
-        """
+        """Estimates the cost of trying so many faults with the real model."""
         if not faults or not (replies := self.control.replies):
             return None
         cases = [case for case in self.control.cases if not case.is_scripted]
@@ -142,9 +140,7 @@ class ProofSession:
         return live_price(self.job, replies, cases, conversations)
 
     def watch_faults(self, noun: str, faults: int) -> AbstractContextManager[Advancing]:
-        """Starts a progress display, whose label gives the likely number of calls unless the agent
-        is plainly local code.
-        """
+        """Starts a progress display, labelled with the likely number of model calls."""
         control, trials = self.control, self.control.trials.values()
         is_model = self.job.adapter.kind.is_model or bool(self.job.judge)
         is_local = control.is_quick and control.is_steady and not any(t.tokens for t in trials)

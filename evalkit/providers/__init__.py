@@ -1,3 +1,1 @@
-"""The model APIs: one module for each, which reads it, writes it, and says what it is
-billed for.
-"""
+"""One module for each model API reads it, writes it, and says what it is billed for."""

@@ -92,9 +92,7 @@ class Api(ABC):
 
     @abstractmethod
     def stored(self, entry: Json) -> list[Message] | None:
-        """Reads one entry of a stored list of messages, or returns None if it is
-        another format's.
-        """
+        """Reads one stored message, or returns None if it is in another format."""
 
 
 def grow(pieces: list[Any], piece: Any) -> None:
@@ -208,9 +206,7 @@ def arguments_of(call: ScriptedCall) -> str:
 
 
 def halves(text: str) -> list[str]:
-    """Cuts a text in two, since a stream in one piece would not show whether the agent
-    joins them.
-    """
+    """Cuts a text in two, to show whether the agent joins the pieces of a stream."""
     return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
 
 

@@ -64,9 +64,7 @@ _THROWN_ENDINGS = (
 
 
 def require_complete(reason: Any, said: Any) -> None:
-    """Raises Unfinished unless the reason for stopping is missing or known to mean a
-    whole reply.
-    """
+    """Raises Unfinished unless the reason for stopping is missing or means a whole reply."""
     word = snake(str(reason))
     if reason not in (None, "") and word not in _COMPLETE:
         cause = _CAUSES.get(word, "the model did not finish its reply")

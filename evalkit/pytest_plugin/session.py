@@ -238,9 +238,7 @@ class CaseSession:
             self._refusal = self._refusal or news.refusal
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """Scores the whole run, since some verdicts, such as a violation rate, are no
-        one case's.
-        """
+        """Scores the whole run, since a verdict such as a violation rate is no one case's."""
         if hasattr(session.config, "workerinput"):
             return
         if self._refusal:

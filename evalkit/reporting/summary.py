@@ -6,20 +6,13 @@ import re
 from typing import TYPE_CHECKING
 
 from evalkit.core.cases import Case
-from evalkit.core.results import (
-    Gap,
-    HoldoutUse,
-    RunHeader,
-    SplitResult,
-    Usage,
-)
+from evalkit.core.results import Gap, HoldoutUse, RunHeader, SplitResult, Usage
 from evalkit.core.wording import count
-from evalkit.proof.findings import Change
 from evalkit.suite.documents import SHEET_SUFFIXES
 
 if TYPE_CHECKING:
     from evalkit.gate.receipt import Receipt
-    from evalkit.proof.findings import FuzzedInvariant, FuzzSummary
+    from evalkit.proof.findings import Change, FuzzedInvariant, FuzzSummary
 
 
 def describe_usage(usage: Usage) -> str:
@@ -103,7 +96,7 @@ def by_enforcement(found: "FuzzSummary") -> "dict[str, list[FuzzedInvariant]]":
     return {title: rules for title, rules in groups.items() if rules}
 
 
-def snippet(change: Change) -> str:
+def snippet(change: "Change") -> str:
     """Returns a suggested assertion in the syntax of its case's file, ready to paste."""
     [(key, value)] = (change.suggestion or {}).items()
     file = change.paste.file.lower() if change.paste else ""
@@ -113,7 +106,7 @@ def snippet(change: Change) -> str:
     return f"{name}: {json.dumps(value, ensure_ascii=False)}"
 
 
-def destination(change: Change) -> str:
+def destination(change: "Change") -> str:
     paste, [key] = change.paste, change.suggestion or {}
     if paste is None:
         return f"turn {change.turn} of case {change.case}"

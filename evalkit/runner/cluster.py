@@ -32,12 +32,7 @@ from evalkit.runner.execute import trial_runner
 from evalkit.runner.grading import errored_trial
 from evalkit.runner.job import Job
 from evalkit.suite.config import Project, find_project
-from evalkit.suite.files import (
-    code_files,
-    file_digest,
-    relative_name,
-    source_files,
-)
+from evalkit.suite.files import code_files, file_digest, relative_name, source_files
 from evalkit.system.threads import map_unordered
 from evalkit.tapes.modes import tapes_in
 

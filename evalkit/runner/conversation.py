@@ -1,6 +1,4 @@
-"""Holds one trial's conversation: sends its turns, answers stubbed tools and plays a
-reacting user.
-"""
+"""Holds one trial's conversation: sends its turns, answers stubs and plays a reacting user."""
 
 import itertools
 import json

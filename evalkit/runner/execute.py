@@ -27,10 +27,7 @@ from evalkit.adapters.base import (
     TurnedAway,
     Variant,
 )
-from evalkit.adapters.registry import (
-    AdapterSpec,
-    start_adapter,
-)
+from evalkit.adapters.registry import AdapterSpec, start_adapter
 from evalkit.core.cases import Case
 from evalkit.core.errors import AgentTimeout, Problem, Refused
 from evalkit.core.trials import TAP_BYPASSED, Exchange, Trial, without_secrets

@@ -1,6 +1,4 @@
-"""Makes a stored run: afresh, from the failures of another, by resuming one, or by
-regrading one.
-"""
+"""Makes a stored run: afresh, from another's failures, by resuming, or by regrading."""
 
 import itertools
 from collections.abc import Callable, Generator, Mapping, Sequence

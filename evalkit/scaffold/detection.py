@@ -1,6 +1,4 @@
-"""Looks through an existing agent's code for the SDK that it uses and the files that are its
-`sources`.
-"""
+"""Looks through an existing agent's code for the SDK that it uses, and for its `sources`."""
 
 import ast
 import json

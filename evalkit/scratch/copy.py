@@ -28,9 +28,7 @@ _OF_A_CHECKOUT = ("HEAD", "index", "sharedindex.*")
 
 
 class Snapshot:
-    """Remembers what a folder holds, less tools' caches, and finds what has changed without listing
-    it all again.
-    """
+    """Remembers what a folder holds, and finds what has changed without listing it all again."""
 
     def __init__(self, top: Path) -> None:
         self.files: dict[str, Stamp] = {}

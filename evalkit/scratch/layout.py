@@ -195,9 +195,7 @@ class Mirror:
                 self._fill(self._opened.pop())
 
     def _reach(self, path: Path) -> Path | None:
-        """Copies the links on the way to a path, and returns its real path unless it is an
-        installed dependency.
-        """
+        """Copies the links on the way to a path. Returns the real path, unless a dependency."""
         real = Path("/")
         for part in path.parts[1:]:
             real /= part
@@ -243,9 +241,7 @@ class Mirror:
                     (self._copy if is_ours and self._fits(child) else self._link_original)(child)
 
     def _fits(self, path: Path) -> bool:
-        """Says whether a path can be read and fits the room that is left, and if so takes that
-        room.
-        """
+        """Takes room for a path in the copy, and says whether there was enough."""
         files, size = self._files_left, self._bytes_left
         try:
             for file in walk(path, is_wary=True) if path.is_dir() else [path]:
@@ -315,9 +311,7 @@ class Mirror:
         return [*map(Path, self._names(folder))]
 
     def _names(self, folder: Path) -> list[str]:
-        """Lists a folder as text paths, which is many times quicker than Path objects in a large
-        one.
-        """
+        """Lists a folder as text paths, which is far quicker than Path objects."""
         names, prefix = sorted(os.listdir(folder)), os.path.join(folder, "")
         if ".git" in names:
             self.checkouts.add(folder)

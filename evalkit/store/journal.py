@@ -46,9 +46,7 @@ class Journal(Generic[T]):
         return False
 
     def start(self) -> None:
-        """Locks the file for `appending` or, if another process has it, a numbered one
-        beside it.
-        """
+        """Locks the file or, if another process has it, a numbered one beside it."""
         first = self.path
         for number in count(2):
             with writing(self.path):

@@ -1,6 +1,4 @@
-"""Stores runs, each in a folder to which trials are appended as they finish, and prunes
-old ones.
-"""
+"""Stores each run in a folder, appends its trials as they finish, and prunes old runs."""
 
 import os
 import shutil
@@ -172,9 +170,7 @@ class _GatedRuns(Struct):
 
 
 def prune(project: Project) -> None:
-    """Removes the finished runs past `keep_runs`, but for the last gate's and each
-    split's newest.
-    """
+    """Removes finished runs past `keep_runs`, but for the last gate's and each split's newest."""
     old = list(stored_runs(project))[project.config.keep_runs :]
     with suppress(Refused):  # with a damaged receipt, it is not known what must stay
         kept = set(_in_use(project) if old else ())

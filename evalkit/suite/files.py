@@ -1,6 +1,4 @@
-"""Finds a project's files: those that settings name, those git ignores, and those
-outside its root.
-"""
+"""Finds a project's files: those that settings name, that git ignores, or outside its root."""
 
 import fnmatch
 import glob

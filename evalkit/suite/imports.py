@@ -1,6 +1,4 @@
-"""Finds the project's files that an agent loads, by following its imports and the paths that it
-names.
-"""
+"""Finds the project's files that an agent loads, by following its imports and paths."""
 
 import os
 import re
@@ -57,9 +55,7 @@ class AgentFiles:
         self.entries = [*self._programs, *imported]
 
     def loaded(self, starts: Sequence[Path]) -> dict[Path, str]:
-        """Returns each file that is reached from `starts` with its text, less the code that does
-        not run.
-        """
+        """Returns each file reached from `starts`, with the part of its text that runs."""
         waiting, seen = set(starts), set()
         while waiting:
             for file in sorted(waiting):

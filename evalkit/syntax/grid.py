@@ -19,9 +19,7 @@ class Cell(Struct, gc=False):
 
 
 class SheetRow(Struct, gc=False):
-    """The cells of a row that hold something, by column from 0. `width` counts a CSV's empty ones
-    too.
-    """
+    """A row's filled cells, by column from 0. `width` counts a CSV's empty ones too."""
 
     line: int
     cells: dict[int, Cell]

@@ -85,9 +85,7 @@ def mend(value: Any) -> Any:
 
 
 def _load(raw: bytes, keep_halves: bool) -> Any:
-    """Parses with msgspec, which is fast, and again with `json` where a key may be repeated or an
-    emoji cut in half.
-    """
+    """Parses with msgspec, and again with `json` if a key may repeat or an emoji be cut."""
     try:
         value = msgspec.json.decode(raw)
     except msgspec.DecodeError as error:

@@ -213,9 +213,7 @@ def _end(
     *,
     may_nest: bool,
 ) -> int:
-    """Returns the index after a fence's closing line, or that of its opening line if it never
-    closes.
-    """
+    """Returns the index after a fence's closing line, or its opener's if it never closes."""
     quotes = lines[opener].quotes
     opening, is_nested = marks[opener][0], False
     for at in range(opener + 1, len(lines)):
@@ -411,9 +409,7 @@ def may_have_markup(text: str) -> bool:
 
 
 def hidden_markup(text: str, *, links: bool = True) -> list[Span]:
-    """Returns, in order, the spans that a reader does not see: marks of emphasis, code and escapes,
-    and all of a link but its words.
-    """
+    """Returns, in order, the spans of inline markup that a reader does not see."""
     return sorted(_Scanner(text, links).hidden()) if may_have_markup(text) else []
 
 

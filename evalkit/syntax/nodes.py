@@ -1,6 +1,4 @@
-"""The tree that every case format is read into, with the line of each value, and a reader that
-checks its types.
-"""
+"""The tree that every case format is read into, with line numbers, and its typed reader."""
 
 import json
 import math

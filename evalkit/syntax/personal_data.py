@@ -1,6 +1,4 @@
-"""Replaces addresses, phone and card numbers and credentials in data with example values, the same
-wherever each recurs.
-"""
+"""Replaces addresses, phone and card numbers and credentials in data with example values."""
 
 import itertools
 import re
@@ -86,9 +84,7 @@ def passes_luhn(digits: str) -> bool:
 
 
 def is_example(value: str) -> bool:
-    """Says whether an address in lower case, or a number's digits, is one of those set aside for
-    examples.
-    """
+    """Says whether a lower-case address, or a number's digits, is reserved for examples."""
     return bool(
         value in _TEST_CARDS or _IS_FICTION.fullmatch(value) or _EXAMPLE_DOMAIN.search(value)
     )
@@ -144,9 +140,7 @@ def credentials_in(text: str, key: str) -> list[str]:
 
 
 def stretches(number: str) -> Iterator[tuple[int, int]]:
-    """Yields where a number may lie in a row of digit groups, since a date or a count may stand
-    beside it.
-    """
+    """Yields where a number may lie in a row of digit groups, which may hold a date too."""
     groups = [group.span() for group in _GROUP.finditer(number)]
     for first, (start, _) in enumerate(groups):
         for _, end in reversed(groups[first : first + _MOST_GROUPS]):
@@ -259,9 +253,7 @@ class Mask:
         return choice
 
     def _phone(self, written: str) -> tuple[str, str] | None:
-        """Returns the replacement for a known phone number, written with its country and area or
-        without.
-        """
+        """Returns the replacement for a known phone number, with or without its area code."""
         digits = _significant(written)
         for known, stand_in in self._phones.items() if len(digits) >= 7 else ():
             if known.endswith(digits) or (digits.endswith(known) and len(digits) - len(known) <= 3):

@@ -1,6 +1,4 @@
-"""Compares texts as a reader would: it folds away case and spacing, and finds the edges of words in
-any script.
-"""
+"""Folds away case and spacing as a reader would, and finds the edges of words in any script."""
 
 import functools
 import re

@@ -108,9 +108,7 @@ def _number(number: Decimal, number_format: str) -> Cell:
 
 
 def _section(number: Decimal, number_format: str) -> tuple[list[str], bool]:
-    """Returns the part of a `positive;negative` format that applies, and whether it shows the sign
-    itself.
-    """
+    """Returns the part of a `positive;negative` format that applies, and if it shows a sign."""
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(number_format):
         if token == ";":
@@ -202,9 +200,7 @@ def _number_formats(archive: zipfile.ZipFile) -> list[str]:
 
 
 class _SheetParser(WorkSheetParser):
-    """Parses cells, and tells a formula whose result is stored from one that was never
-    calculated.
-    """
+    """Parses cells, and tells a formula with a stored result from one never calculated."""
 
     zero_is_placeholder = False
 

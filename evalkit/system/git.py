@@ -33,9 +33,7 @@ class UnsafeRepository(GitFailed):
 
 
 def clean(env: Mapping[str, str]) -> dict[str, str]:
-    """Returns an environment in which git finds its repository from the folder that it
-    starts in.
-    """
+    """Returns an environment in which git finds its repository from its working folder."""
     return {name: value for name, value in env.items() if not _OF_THE_CALLER.fullmatch(name)}
 
 

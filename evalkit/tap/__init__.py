@@ -1,3 +1,1 @@
-"""The tap: a proxy between an agent and its model, through which evalkit sees and plays
-the model.
-"""
+"""The tap is a proxy between an agent and its model, where evalkit sees and plays the model."""

@@ -145,9 +145,7 @@ class TappedTrial:
         self._settle(0)
 
     def absorb(self, outside: "TappedTrial") -> None:
-        """Adds to this trial the calls and cost that belong to none, so that a run's
-        totals hold.
-        """
+        """Adds to this trial the calls and cost that belong to none, so that totals hold."""
         with outside._changed:
             if not outside._open:
                 outside._pay()

@@ -295,9 +295,7 @@ class _Prompts:
 
 
 def _gist(text: str) -> int:
-    """Hashes a reply's letters and digits, since clients change its spacing before they
-    resend it.
-    """
+    """Hashes a reply's letters and digits, since clients change its spacing."""
     return hash("".join(filter(str.isalnum, text)))
 
 

@@ -1,6 +1,4 @@
-"""The interface of whatever answers a trial's requests to a model: the model, a tape or
-a script.
-"""
+"""The interface of whatever answers a trial's model requests: the model, a tape or a script."""
 
 from collections.abc import Callable
 
@@ -27,9 +25,7 @@ class Source:
         """Is told that the agent is about to get its next input."""
 
     def end_turn(self) -> str:
-        """Is told that the agent has answered, and says what makes that turn an error,
-        if anything.
-        """
+        """Is told that the agent has answered, and returns what makes the turn an error."""
         return ""
 
     def answer(self, request: HttpRequest, upstream: Upstream) -> HttpResponse:

@@ -1,6 +1,4 @@
-"""What a tracing convention must tell of a span, and the reading of the messages that
-spans carry.
-"""
+"""Defines what a tracing convention must tell of a span, and reads the messages in spans."""
 
 import re
 from abc import ABC, abstractmethod

@@ -44,9 +44,7 @@ class Span(Struct):
 
 
 def is_span(record: Any) -> bool:
-    """Says whether a record is a span, and not a recording that only names the span it
-    came from.
-    """
+    """Says whether a record is a span, and not a recording that only names one."""
     if not isinstance(record, dict) or not record.keys().isdisjoint(("messages", "turns", "text")):
         return False
     is_timed = not record.keys().isdisjoint((*_STARTS, "attributes", "body"))

@@ -1,6 +1,4 @@
-"""Collects the events of an agent's stream, decides whether it is whole, and joins it
-into a reply.
-"""
+"""Collects the events of an agent's stream, checks that it is whole, and joins it into a reply."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

@@ -7,14 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from evalkit.adapters.base import (
-    Adapter,
-    CannotStart,
-    Context,
-    Conversation,
-    FunctionName,
-    Session,
-)
+from evalkit.adapters.base import Adapter, CannotStart, Context, Conversation, FunctionName, Session
 from evalkit.adapters.environment import TappableSettings
 from evalkit.adapters.python.workers import BorrowedWorker, CallTool, Workers, interpreter
 from evalkit.core.errors import AgentError

@@ -53,9 +53,7 @@ class ValueKind(Kind):
 
 
 class AtPaths(ValueKind):
-    """The `state` and `trace` assertions, which match values at dotted paths in the field of their
-    name.
-    """
+    """The `state` and `trace` assertions, which match values at dotted paths."""
 
     takes_paths = True
 

@@ -71,9 +71,7 @@ def examples(spec: dict[str, Any]) -> list[tuple[str, bool]]:
 
 
 def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
-    """Returns the judge's instructions and the data to grade, which is JSON so that no reply can
-    pose as an instruction.
-    """
+    """Returns the judge's instructions, and the data as JSON so that no reply can pose as one."""
     from evalkit.providers import images
 
     usual = ["input", "text", "expected"] if "expected" in view.fields else ["input", "text"]

@@ -1,6 +1,4 @@
-"""The `base` check: lists loosenings, applies waivers, and tries the base's tests on
-today's agent.
-"""
+"""The `base` check lists loosenings, applies waivers, and runs the base's tests on today's code."""
 
 import os
 from collections import defaultdict

@@ -1,6 +1,4 @@
-"""Fuzzes the model's side: the dev cases' inputs stay, and the model's answers are generated and
-shrunk.
-"""
+"""Fuzzes the model's side: keeps the dev cases' inputs, and generates the model's answers."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

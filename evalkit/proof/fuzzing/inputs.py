@@ -1,6 +1,4 @@
-"""Fuzzes the user's side: generates conversations from the dev cases' inputs, and shrinks those
-that fail.
-"""
+"""Fuzzes the user's side: builds conversations from the dev cases' inputs, and shrinks them."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -82,9 +80,7 @@ def _shorter(script: Scenario, corpus: Corpus, openings: Sequence[Scenario]) -> 
 
 
 class Frontier:
-    """Remembers the openings that reached new behaviour, grouped so that rare ones are drawn as
-    often as common ones.
-    """
+    """Remembers the openings that reached new behaviour, grouped by how they end."""
 
     def __init__(self) -> None:
         self.groups: dict[Hashable, list[Scenario]] = {}

@@ -100,9 +100,7 @@ def _successes(stubs: list[Stub]) -> tuple[Stub, ...]:
 
 
 def _answering_all(stubs: Sequence[Stub]) -> tuple[Stub, ...]:
-    """Adds a failing stub for calls that no case foresaw, unless some stub already
-    takes any call.
-    """
+    """Adds a failing stub for calls that no case foresaw, unless one takes any call."""
     has_fallback = any(stub.args is None for stub in stubs)
     return tuple(stubs) if has_fallback else (*stubs, Stub("error"))
 

@@ -1,6 +1,4 @@
-"""The work of `evalkit fuzz`: plays generated conversations, then confirms, shrinks and saves those
-that fail.
-"""
+"""Plays generated conversations for `evalkit fuzz`, and confirms and shrinks those that fail."""
 
 import math
 from collections import Counter
@@ -156,9 +154,7 @@ class Confirmer:
         return caught
 
     def _measured(self, kind: Symptom, seen: Counterexample) -> Counterexample:
-        """Repeats a counterexample on an agent started anew, so that nothing left by other
-        conversations plays a part.
-        """
+        """Repeats a counterexample on an agent started anew, and counts how often it shows."""
         case = seen.script.as_case()
         hits: list[Counterexample] = []
         trials, size = 0, self._confirm
@@ -381,9 +377,7 @@ class _Search:
         return report
 
     def _is_done(self) -> bool:
-        """Says whether every invariant has its finding, or each further conversation could cost a
-        whole time-out.
-        """
+        """Says whether every invariant is broken already, or the agent has timed out."""
         sought = [
             i
             for i in self.session.suite.invariants
@@ -393,9 +387,7 @@ class _Search:
         return is_all_broken or ("", "timeout") in self._found
 
     def _batches(self) -> Iterator[list[Scenario]]:
-        """Yields batches of new scenarios, and ends early once a small corpus has nothing new to
-        give.
-        """
+        """Yields batches of new scenarios, until the corpus has nothing new to give."""
         bounds, fruitless, number = self.bounds, 0, 0
         known: set[str] = set()
         while len(known) < bounds.examples and fruitless < _FRUITLESS_BATCHES:

@@ -47,9 +47,7 @@ _TOKEN = re.compile(
 
 
 def trimmed(operator: str, start: int, old: str, new: str) -> Edit:
-    """Returns the edit that turns `old` into `new`, less the whole tokens that they share at each
-    end.
-    """
+    """Returns the edit from `old` to `new`, less the tokens that they share at each end."""
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)
     head, tail = _shared(before, after), 0
     if head < min(len(before), len(after)):
@@ -68,9 +66,7 @@ def trimmed(operator: str, start: int, old: str, new: str) -> Edit:
 
 
 def effect(text: str, edit: Edit) -> tuple[int, int, str] | None:
-    """Returns a key that is equal for two edits exactly when they give the same text, or None if
-    nothing changes.
-    """
+    """Returns a key shared by edits that give the same text, or None if nothing changes."""
     old, new = text[edit.start : edit.end], edit.replacement
     if old == new:
         return None

@@ -1,6 +1,4 @@
-"""Finds every mutant of a project's code and prompts, or only those on lines changed since a git
-ref.
-"""
+"""Finds the mutants of a project's code and prompts, or of the lines changed since a git ref."""
 
 import codecs
 import os
@@ -53,9 +51,7 @@ def find_mutants(project: Project, since: str | None = None) -> list[Mutant]:
 
 
 def _garbles(mutant: Mutant, sealed: Sequence[tuple[int, int]]) -> bool:
-    """Says whether a mutant changes or cuts a holdout input, which the seal would then not
-    recognise.
-    """
+    """Says whether a mutant changes a holdout input, which the seal would then miss."""
     start, end = mutant.start, mutant.start + len(mutant.original)
     if mutant.rule:
         start, end = min(start, mutant.rule_start), max(end, mutant.rule_start + len(mutant.rule))
@@ -78,9 +74,7 @@ def _edits(file: Path, name: str, text: str) -> Iterable[Edit]:
 
 
 def untried_code(project: Project) -> list[str]:
-    """Names the logic that has no mutants: files in other languages, and statements that do not
-    parse.
-    """
+    """Names the code that has no mutants: other languages, and statements that do not parse."""
     found = []
     for file in source_files(project):
         name = project.name_of(file)
@@ -147,9 +141,7 @@ class ChangedLines:
         return real in self._differing or real not in self._tracked
 
     def lines_of(self, file: Path) -> set[int] | None:
-        """Returns a file's changed lines, numbered as they are now, or None if git does not track
-        it.
-        """
+        """Returns the numbers of a file's changed lines, or None if git does not track it."""
         real = file.resolve()
         if inner := self._submodule_of(real):
             return inner.lines_of(real)
@@ -165,9 +157,7 @@ class ChangedLines:
         return lines
 
     def _submodule_of(self, real: Path) -> "ChangedLines | None":
-        """Returns the changes in the submodule that holds a file, if the commit that the ref
-        recorded is at hand.
-        """
+        """Returns the changes in the submodule that holds a file, if its old commit is here."""
         folder = next((each for each in real.parents if each in self._tracked), None)
         if folder and folder not in self._submodules:
             name = f"{self._commit}:{folder.relative_to(self._top)}"

@@ -140,9 +140,7 @@ def _number(place: TreeNode) -> Iterator[Edit]:
 
 
 def _string(place: TreeNode) -> Iterator[Edit]:
-    """Changes a string, unless it is a directive such as "use strict", an attribute of markup, or a
-    tagged template.
-    """
+    """Changes a string, unless it is a directive, a markup attribute or a tagged template."""
     owner = place.parent.type if place.parent else ""
     if owner not in ("expression_statement", "jsx_attribute", "call_expression"):
         quote = place.text[0]
@@ -261,9 +259,7 @@ class SyntaxTree:
                         yield self._finished(edit, scope)
 
     def unread_lines(self) -> list[int]:
-        """Returns the first line of each statement that could not be parsed, and so has
-        no mutants.
-        """
+        """Returns the first line of each statement that could not be parsed."""
         found, pending = set(), [self._root]
         while pending:
             place = pending.pop()
@@ -298,9 +294,7 @@ class SyntaxTree:
             pending += ((child, scope) for child in reversed(place.children))
 
     def _is_unread(self, place: TreeNode) -> bool:
-        """Says whether a node is a statement with a syntax error of its own, and not one in a block
-        or type within it.
-        """
+        """Says whether a statement has a syntax error outside the blocks and types in it."""
         language = self._language
         if not place.node.has_error or (place.parent and place.parent.type not in language.blocks):
             return False

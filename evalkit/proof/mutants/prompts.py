@@ -169,9 +169,7 @@ def sentences_of(text: str) -> Iterator[Sentence]:
 
 
 def _blocks(text: str) -> list[_Paragraph]:
-    """Returns the paragraphs and list items, each joined across the lines that it was
-    wrapped over.
-    """
+    """Returns the paragraphs and list items, each joined across its wrapped lines."""
     lines = list(LINE.finditer(text))
     blocks: list[_Paragraph] = []
     above = ""
@@ -307,9 +305,7 @@ def rule_edits(prompt: Prompt) -> Iterator[Edit]:
 
 
 def _drop(text: str, rule: Sentence) -> tuple[int, int, set[int]]:
-    """Returns the stretch to remove for a sentence, and the characters in it that stay, such as
-    placeholders.
-    """
+    """Returns the stretch to remove for a sentence, and the placeholders in it that stay."""
     start, end = rule.item_start, rule.end
     kept = {index for index in range(start, end) if text[index] == HIDDEN}
     if not kept:
@@ -402,9 +398,7 @@ def _prose_edits(prompt: Prompt) -> Iterable[Edit]:
 
 
 def _script_edits(text: str, language: str) -> Iterator[Edit]:
-    """Yields the prompt edits in JavaScript or JSON. Strings that are joined by `+` are read as one
-    text.
-    """
+    """Yields the prompt edits in JavaScript or JSON, reading strings joined by `+` as one."""
     prompt, previous = Prompt(text), 0
     for start, end in string_literals(text, language):
         if not _PLUS.fullmatch(text, previous, start):
@@ -467,9 +461,7 @@ def _yaml_edits(text: str) -> Iterator[Edit]:
 
 
 def _yaml_tokens(text: str) -> list[yaml.Token]:
-    """Returns a text's YAML tokens, or none if it is not YAML, as with a template that only renders
-    into it.
-    """
+    """Returns a text's YAML tokens, or none if it is not YAML."""
     try:
         return list(yaml.scan(text, Loader=yaml.CSafeLoader))
     except yaml.YAMLError:

@@ -111,9 +111,7 @@ class Layout:
 
 
 def prose_edits(code: str, place: CstPlace) -> list[Edit]:
-    """Returns the prompt edits of a string and all that is joined to it, or none if it is not
-    prose.
-    """
+    """Returns the prompt edits of a string, or none if it is not prose."""
     prompt = Prompt(code)
     for part in _parts(place):
         node = part.node
@@ -328,9 +326,7 @@ def _mutates_into_a_syntax_error(place: CstPlace, scope: _Scope) -> bool:
 
 
 def _is_deletable(node: cst.BaseSmallStatement, scope: _Scope) -> bool:
-    """Says whether deleting a statement could do more than crash, as deleting a name's first
-    binding would.
-    """
+    """Says whether deleting a statement could do anything other than crash."""
     if isinstance(node, cst.Expr):
         return isinstance(node.value, cst.Call | cst.Await)
     if isinstance(node, cst.Assign) or (isinstance(node, cst.AnnAssign) and node.value):
@@ -381,9 +377,7 @@ def _operators_for(kind: type) -> list[tuple[str, Operator]]:
 
 
 def pragma_lines(file: str, module: cst.Module) -> tuple[set[int], set[int]]:
-    """Returns the lines that pragmas exempt, and those among them where a whole definition is
-    exempt.
-    """
+    """Returns the lines that pragmas exempt, and those where a whole definition is exempt."""
     visitor = PragmaVisitor("")
     try:
         cst.MetadataWrapper(module, unsafe_skip_copy=True).visit(visitor)

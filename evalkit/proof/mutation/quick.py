@@ -153,9 +153,7 @@ class CaseOrder:
         return [self._cases[name] for name in ranked]
 
     def _clues(self, mutant: Mutant) -> Iterator[set[str]]:
-        """Yields sets of cases: those that ran the line, that use what it defines, or that show its
-        text.
-        """
+        """Yields the cases that ran the line, that use what it defines, or show its text."""
         ran = self._reached_by.get((mutant.file, mutant.line), set()) - {""}
         yield ran
         if not ran and mutant.file.endswith(".py"):

@@ -1,6 +1,4 @@
-"""The work of `evalkit mutate`: chooses mutants, scores their results, joins shards, and saves a
-mutant as a probe.
-"""
+"""Chooses and scores mutants for `evalkit mutate`, joins shards, and saves a mutant as a probe."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -351,9 +349,7 @@ def promote(session: ProofSession, name: str) -> tuple[str, MutantResult]:
 
 
 def _unique_edit(mutant: Mutant, text: str) -> tuple[str, str]:
-    """Returns a probe's `find` and `replace`: the mutant's lines, with enough neighbours to occur
-    only once.
-    """
+    """Returns a probe's `find` and `replace`, with enough lines to occur only once."""
     after = mutant.start + len(mutant.original)
     start, end = mutant.start, after
     while True:

@@ -1,6 +1,4 @@
-"""Runs mutants against the cases and the command checks, here or on workers, and journals each
-result.
-"""
+"""Runs mutants against the cases and command checks, here or on workers, and logs each result."""
 
 import gc
 import os
@@ -186,9 +184,7 @@ class MutationChecks:
     def judged(
         self, mutants: Sequence[Mutant], by_cases: Generator[MutantResult] | None
     ) -> Generator[MutantResult]:
-        """Yields each mutant's result as soon as both the cases and the checks have
-        given theirs.
-        """
+        """Yields each mutant's result once both the cases and the checks have given theirs."""
         if by_cases is None:
             yield from self._by_checks(mutants)
             return
@@ -204,9 +200,7 @@ class MutationChecks:
                     yield _joined([half.pop(name) for half in halves])
 
     def aims_of(self, result: MutantResult) -> list[str]:
-        """Returns the checks that a mutant's probe should name: those that caught it or, if no case
-        shows it, the first.
-        """
+        """Returns the checks that a probe made from this mutant should name."""
         labels = [judge.label for judge in self._judges]
         if result.outcome == "survived" and not result.changes:
             return labels[:1]

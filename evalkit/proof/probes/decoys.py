@@ -22,9 +22,7 @@ DECOYS = ("silent", "echo")
 
 
 def parroted(case: Case, status: Status) -> list[dict[str, Any]]:
-    """Returns the replies of a decoy that only repeats a case's script, with every call ending in
-    this status.
-    """
+    """Returns the replies of a decoy that repeats a case's script, with this call status."""
     shared, replies = list(case.model or ()), []
     last = max((at for at, turn in enumerate(case.turns) if turn.model is None), default=0)
     for at, turn in enumerate(case.turns):
@@ -54,9 +52,7 @@ def judged_cases(cases: Sequence[Case]) -> list[Case]:
 
 
 def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
-    """Returns the cases that a decoy passes, and those that only a crashing function or judge keeps
-    it from passing.
-    """
+    """Returns the cases that a decoy passes, and those that only a crashing check fails."""
     # A case that takes its turns from a recording is one turn to a decoy.
     cases = [c if c.turns else replace(c, turns=(Turn(""),)) for c in judged_cases(session.cases)]
     scripted = [case for case in cases if case.is_scripted]
@@ -94,9 +90,7 @@ def try_decoys(session: ProofSession) -> tuple[list[Hollow], list[LeftOut]]:
 
 
 def _unscripted(case: Case) -> Case:
-    """Removes a case's model script, and its model-played user, who is not worth paying for against
-    a decoy.
-    """
+    """Removes a case's model script and its model-played user, which a decoy does not need."""
     user = None if case.user and case.user.goal else case.user
     return replace(
         case, user=user, model=None, turns=tuple(replace(t, model=None) for t in case.turns)

@@ -1,6 +1,4 @@
-"""Reads probe files, which describe faults written on purpose, and turns each probe
-into a patch.
-"""
+"""Reads probes, which are faults written on purpose, and turns each into a patch."""
 
 import os
 from collections.abc import Callable, Collection, Mapping

@@ -139,9 +139,7 @@ def _changes_nothing(copy: ProjectCopy, patch: Patch) -> bool:
 
 
 def _mismatch(session: ProofSession, probe: Probe, name: str, result: CheckResult) -> str:
-    """Says how a check's output misses the probe's `output` pattern, or returns "" if
-    it matches.
-    """
+    """Says how a check's output misses the probe's pattern, or returns "" if it matches."""
     tables = session.project.config.gate.check
     commands = {each["name"] for each in tables if each["type"] == "command"} & set(probe.checks)
     if not probe.output or (commands and name not in commands):

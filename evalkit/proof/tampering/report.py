@@ -1,6 +1,4 @@
-"""Shows that each assertion can fail by editing the control's observations, and lists what none
-looks at.
-"""
+"""Edits the control's observations to make each assertion fail, and lists what none reads."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice

@@ -79,9 +79,7 @@ class Hints:
         self._supplied = [name for name in _SUPPLIED if name in named]
 
     def literals(self, fields: dict[str, Any]) -> list[Any]:
-        """Returns the assertion's own literals, and the values of the input and case
-        that it reads.
-        """
+        """Returns the assertion's literals, and the input's and case's values that it reads."""
         found = list(dict.fromkeys(self._literals))
         for name in (name for name in self._supplied if name in fields):
             leaves = (v for _, v in places(fields[name], ()) if not isinstance(v, dict | list))
@@ -171,9 +169,7 @@ def _terms(node: ast.AST) -> Iterator[Term]:
 
 
 def _path_steps(node: ast.AST) -> Steps:
-    """Returns the steps of a path such as turn.state["order"].get("id"), or none for any other
-    node.
-    """
+    """Returns the steps of a path such as turn.state["order"].get("id"), if the node is one."""
     match node:
         case ast.Name(id=name):
             return (name,)
@@ -306,9 +302,7 @@ class EditSearch:
     def failing_edit(
         self, assertion: Assertion, views: Sequence[View], invariant: Invariant | None = None
     ) -> str | None:
-        """Describes an edit that makes the assertion fail, and not error, while an invariant's
-        `when` still holds.
-        """
+        """Describes an edit that makes the assertion fail while its `when` still holds."""
         for view, edits in self._attempts(assertion, views, invariant.each if invariant else ""):
             if self._fails(assertion, view, edits, invariant):
                 for edit in edits if len(edits) > 1 else ():
@@ -386,9 +380,7 @@ def paired_edits(
 
 
 def mixed_edits(hints: Hints, fields: ViewFields, seen: SeenValues) -> Iterator[list[Tamper]]:
-    """Yields random sets of edits, in which each named path gets a nearby literal, a general edit,
-    or none.
-    """
+    """Yields random sets of edits to the paths that the assertion names."""
     random = Random(0)
     general: dict[object, list[Tamper]] = {}
     for edit in islice(general_edits(hints, fields, seen), _MIXES):

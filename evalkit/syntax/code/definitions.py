@@ -159,9 +159,7 @@ def defined_in_code(name: str, text: str, facts: list[str]) -> Iterator[tuple[in
 
 
 class Definitions:
-    """Tells whether a name, at some place before `last`, is being assigned, declared or used as a
-    key.
-    """
+    """Tells whether a name before the offset `last` is assigned, declared or used as a key."""
 
     def __init__(self, name: str, text: str, last: int, regions: Regions) -> None:
         self._text, self._regions = text, regions
@@ -256,9 +254,7 @@ class Definitions:
 
 
 class Symbols:
-    """Tells whether a name is being defined as a symbol, such as a method, a type or a test's
-    title.
-    """
+    """Tells whether a name is defined as a symbol, such as a method, a type or a test."""
 
     def __init__(self, name: str, text: str, regions: Regions) -> None:
         self._name, self._text, self._regions = name, text, regions
@@ -285,18 +281,14 @@ class Symbols:
         return self._code.defines(start, end) or self._declares(start, before, after)
 
     def is_within(self, offset: int, owners: Sequence[str]) -> bool:
-        """Says whether each owner is named by the file's path, by this line or by a block around
-        it.
-        """
+        """Says whether each owner is named by the file's path, this line or a block around it."""
         around = [self._line(offset), *self._headers(offset)]
         around += re.findall(r"(?m)^(?:package|namespace)\s.*", self._text)
         names = set(words_of(" ".join([self._name, *around])))
         return all(names.issuperset(words_of(o)) or self._inherits(o, around) for o in owners)
 
     def _inherits(self, owner: str, around: list[str]) -> bool:
-        """Says whether the owner inherits from, or is an object of, a type that is named around the
-        line.
-        """
+        """Says whether the owner inherits from, or is made from, a type named around the line."""
         types = re.findall(r"\b(?:class|interface|trait|module)\s+(\w+)", " ".join(around))
         lines = re.findall(rf"(?m)^.*\b{re.escape(owner)}\b.*", self._text) if types else []
         return any(not set(types).isdisjoint(words_of(line)) for line in lines)
@@ -330,9 +322,7 @@ class Symbols:
         return self._before(offset) + self._text[offset : offset + _LINE_REACH].partition("\n")[0]
 
     def _headers(self, offset: int) -> Iterator[str]:
-        """Yields the lines that open the blocks around an offset, innermost first, going by
-        indents.
-        """
+        """Yields the lines that open the blocks around an offset, innermost first."""
         depth, end = _indent(self._before(offset)), self._text.rfind("\n", 0, offset)
         while depth and end > 0:
             start = self._text.rfind("\n", 0, end)

@@ -138,9 +138,7 @@ def is_source(file_name: str) -> bool:
 
 
 def _of_python(text: str) -> Iterator[_Stretch]:
-    """Lexes Python with one pattern, which is far quicker than Pygments and enough for a language
-    with no regex literals.
-    """
+    """Lexes Python with one pattern, which is far quicker than Pygments."""
     for found in _PYTHON_TEXT.finditer(text):
         start = found.start()
         is_comment = text[start] == "#" or (

@@ -137,9 +137,7 @@ class _Python:
                 self.found.written |= set(texts[:1] if called.startswith("write") else texts)
 
     def _path(self, node: ast.expr, depth: int = 0) -> str:
-        """Returns the text that an expression gives, as far as that can be told without
-        running it.
-        """
+        """Returns the text that an expression gives, as far as reading it can tell."""
 
         def of(part: ast.expr) -> str:
             return self._path(part, depth + 1) if depth < 8 else UNKNOWN
