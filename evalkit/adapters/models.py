@@ -259,9 +259,6 @@ def _whole_body(response: HttpResponse) -> bytes:
     return bytes(body)
 
 
-"""A mapping is a provider's own kind of tool, such as web search, and is sent as written."""
-
-
 def read_tools(root: Path, name: str) -> list[Tool]:
     if Path(name).suffix.lower() not in _SUFFIXES:
         raise Refused.at(name, None, f"a tools file's name ends in one of {', '.join(_SUFFIXES)}")

@@ -22,6 +22,7 @@ from evalkit.core.errors import Problem, Refused
 from evalkit.core.formats import digest
 from evalkit.core.trials import Action, Exchange, Failure
 from evalkit.core.wording import as_text
+from evalkit.holdout.seal import Seal, seal_of
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import grader_for
 from evalkit.runner.grading import Grader
@@ -34,21 +35,26 @@ from evalkit.syntax.personal_data import Mask
 
 _FIELD_NAME = re.compile(r"[A-Za-z_]+\d?")
 
-Outcome = Literal["saved", "known", "holdout", "no_input", "lost_by_masking"]
+SaveOutcome = Literal["saved", "known", "holdout", "no_input", "lost_by_masking"]
 _MOST_TRIES = 200
 
 
-class Holdout:
+class _HoldoutInputs:
     def __init__(self, cases: Iterable[Case]) -> None:
-        forms = [f for c in cases if c.split == "holdout" and c.inputs for f in _forms(c.inputs)]
+        forms = [
+            f
+            for c in cases
+            if c.split == "holdout" and c.inputs
+            for f in _plain_and_masked(c.inputs)
+        ]
         self._sizes = {len(form) for form in forms}
         self._exact = {folded_turns(form) for form in forms}
         self._whole = _comparable(forms)
         self._openings = _comparable(f[:size] for f in forms for size in range(1, len(f) + 1))
 
     def is_repeated(self, inputs: Sequence[Any], kept: int) -> bool:
-        """Whether the inputs hold a holdout case, or the first `kept` are the start of one."""
-        for form in _forms(inputs) if self._sizes else ():
+        """Says whether the inputs hold a holdout case, or the first `kept` begin one."""
+        for form in _plain_and_masked(inputs) if self._sizes else ():
             if not self._exact.isdisjoint((folded_turns(form), folded_turns(form[:kept]))):
                 return True
             runs = (form[at : at + size] for size in self._sizes for at in range(len(form)))
@@ -57,8 +63,8 @@ class Holdout:
         return False
 
 
-def _forms(inputs: Sequence[Any]) -> list[list[Any]]:
-    """As it is, and with no difference between two addresses, or two numbers."""
+def _plain_and_masked(inputs: Sequence[Any]) -> list[list[Any]]:
+    """Returns the inputs as they are, and with all addresses and numbers made alike."""
     return [list(inputs), Mask([(inputs, "")], alike=True)(inputs)]
 
 
@@ -73,7 +79,11 @@ def _has(known: ConversationIndex, inputs: Sequence[Any]) -> bool:
 def stubs_for(
     exchanges: Sequence[Exchange], elsewhere: Mapping[str, Any], stubbed: Collection[str]
 ) -> Stubs:
-    """`elsewhere` has a result of each tool in the log. The suite's cases stub the `stubbed`."""
+    """Returns stubs that answer as a recording's tools did.
+
+    `elsewhere` has a result of each tool in the log, and `stubbed` names those that the suite
+    stubs.
+    """
     calls: dict[str, list[tuple[Action, str]]] = {}
     heard = ""
     for exchange in exchanges:
@@ -92,7 +102,7 @@ def stubs_for(
 
 
 def _answers(calls: list[tuple[Action, str]]) -> list[Stub]:
-    """In order, and by argument where that shows which answer belongs to which call."""
+    """Returns a tool's stubs in order, keyed by any argument that tells its calls apart."""
     stubs = [Stub(action["status"] or "ok", action["result"]) for action, _ in calls]
     if all(stub == stubs[0] for stub in stubs):
         return stubs[:1]
@@ -110,7 +120,7 @@ def _answers(calls: list[tuple[Action, str]]) -> list[Stub]:
 
 
 def _repeatable(args: Any, heard: str) -> dict[str, Any]:
-    """Those that the agent was told. One that it made up, such as a key, differs next time."""
+    """Returns the arguments that the agent was told. One that it made up differs next time."""
     return {
         key: value
         for key, value in (args.items() if isinstance(args, dict) else ())
@@ -121,7 +131,7 @@ def _repeatable(args: Any, heard: str) -> dict[str, Any]:
 
 
 def _blank(result: Any) -> Any:
-    """Its shape, with nothing of the conversation that it came from."""
+    """Returns a value of a result's shape, with nothing of the conversation that it came from."""
     if isinstance(result, dict):
         return {key: _blank(item) for key, item in result.items() if _FIELD_NAME.fullmatch(key)}
     if isinstance(result, list):
@@ -129,18 +139,18 @@ def _blank(result: Any) -> Any:
     return type(result)()
 
 
-class Kept(Struct, frozen=True):
+class SavedFault(Struct, frozen=True):
     """What became of a fault. `optional` names the tools whose stubs the agent may pass by."""
 
     invariant: str
-    outcome: Outcome
+    outcome: SaveOutcome
     case: str | None = None
     optional: tuple[str, ...] = ()
 
 
 class Saved(Struct, frozen=True):
     file: str
-    faults: list[Kept]
+    faults: list[SavedFault]
     is_in_suite: bool
 
 
@@ -150,7 +160,7 @@ def prepare(project: Project, file: Path) -> dict[str, list[Any]]:
     if _is_in_suite(project, file) and split_of(_folder(project), file.resolve()) == "holdout":
         raise Refused(f"a case that you have read is no holdout; save it outside {file.parent}")
     # An audit starts no agent, so nothing else has said that its keys are secret.
-    for name in VARIABLE.findall(repr(project.config.adapters)):
+    for name in VARIABLE.findall(as_text(project.config.adapters)):
         secrets.register(name, os.environ.get(name, ""))
     problems: list[Problem] = []
     documents = read_documents(file, str(file), problems) if file.exists() else []
@@ -169,26 +179,26 @@ def save(project: Project, suite: Suite, job: Job, audit: Audit, file: Path) -> 
     free = [each for each in suite.invariants if not needs_judge(Suite((), (each,)))]
     faults, cases = [], []
     with grader_for(replace(job, invariants=free, judge=None), Budget(None)) as grader:
-        writer = _Writer(suite, audit, grader, Holdout(suite.cases))
+        writer = _CaseWriter(suite, audit, grader, _HoldoutInputs(suite.cases), seal_of(project))
         for (invariant, assertion), offenders in _by_fault(audit).items():
             name = f"audit-{invariant}-{digest(assertion, 6)}"
             if name in taken:
-                faults.append(Kept(invariant, "known", name))
+                faults.append(SavedFault(invariant, "known", name))
             elif isinstance(case := writer.first_of(name, offenders), str):
-                faults.append(Kept(invariant, case))
+                faults.append(SavedFault(invariant, case))
             elif twin := next((id for id, said in known.items() if said == _inputs(case)), None):
-                faults.append(Kept(invariant, "known", twin))
+                faults.append(SavedFault(invariant, "known", twin))
             else:
                 known[name] = _inputs(case)
                 cases.append(case)
-                faults.append(Kept(invariant, "saved", name, _optional(case)))
+                faults.append(SavedFault(invariant, "saved", name, _optional(case)))
     if cases:
         add_cases(file, "audit", cases)
     return Saved(str(file), faults, _is_in_suite(project, file))
 
 
 def _by_fault(audit: Audit) -> dict[tuple[str, str], list[tuple[Offence, Failure]]]:
-    """The offenders that got there in the fewest turns come first."""
+    """Groups the offending conversations by assertion, those with the fewest turns first."""
     broken = {result.invariant.id for result in audit.invariants if result.broken}
     faults: dict[tuple[str, str], dict[int, tuple[Offence, Failure]]] = {}
     for offence in audit.offences:
@@ -203,23 +213,24 @@ def _by_fault(audit: Audit) -> dict[tuple[str, str], list[tuple[Offence, Failure
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _CaseWriter:
     suite: Suite
     audit: Audit
     grader: Grader
-    holdout: Holdout
+    holdout: _HoldoutInputs
+    seal: Seal
 
     def first_of(
         self, name: str, offenders: list[tuple[Offence, Failure]]
-    ) -> dict[str, Any] | Outcome:
-        """The first that makes a case, or else why the last did not."""
-        case: dict[str, Any] | Outcome = "holdout"
+    ) -> dict[str, Any] | SaveOutcome:
+        """Returns a case from the first offender that makes one, or why the last did not."""
+        case: dict[str, Any] | SaveOutcome = "holdout"
         for offence, failure in [each for each in offenders if not each[0].is_sealed][:_MOST_TRIES]:
             if isinstance(case := self._case(name, offence, failure), dict):
                 break
         return case
 
-    def _case(self, name: str, offence: Offence, failure: Failure) -> dict[str, Any] | Outcome:
+    def _case(self, name: str, offence: Offence, failure: Failure) -> dict[str, Any] | SaveOutcome:
         recorded, given = self.audit.recording(offence)
         size = self._turns_needed(recorded, failure)
         # A greeting that the agent opened with answers no input.
@@ -233,6 +244,9 @@ class _Writer:
             return "holdout"
         if failure.assertion in self._broken(recorded[:size]).keys() - self._broken(masked).keys():
             return "lost_by_masking"
+        kept = [given, [each.observation for each in masked]]
+        if self.seal.hide_in(kept) != kept:
+            return "holdout"
         stubbed = {
             tool
             for case in self.suite.cases
@@ -253,7 +267,7 @@ class _Writer:
         }
 
     def _turns_needed(self, recorded: Sequence[Exchange], failure: Failure) -> int:
-        """Up to the offending turn, and on while stopping would itself break a rule `at: end`."""
+        """Counts the turns to keep: up to the offence, and on while stopping breaks a rule."""
         at_end = [each for each in self.grader.invariants if each.at == "end"]
         if not at_end:
             return failure.turn
@@ -272,7 +286,7 @@ class _Writer:
         return len(recorded)
 
     def _broken(self, exchanges: Sequence[Exchange]) -> dict[str, str]:
-        """The assertions that fail, each with its invariant."""
+        """Returns the assertions that fail on some turns, each with its invariant."""
         real = (Exchange(*secrets.restore_in((e.input, e.observation))) for e in exchanges)
         trial = self.grader.grade(Case(""), 0, Transcript(tuple(real)))
         failures = (f for f in (*trial.failures, *trial.tolerated) if f.verdict == "fail")
@@ -280,7 +294,7 @@ class _Writer:
 
 
 def _masked(recorded: Sequence[Exchange], given: Any, size: int) -> tuple[list[Exchange], Any]:
-    """The turns that are cut off may still show what an earlier number was."""
+    """Masks the first `size` turns. Later ones are read too: they may show what a number is."""
     items, question = [(given, "")], ""
     for each in recorded:
         items += [(secrets.hide_in(each.input), question), (secrets.hide_in(each.observation), "")]

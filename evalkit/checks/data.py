@@ -37,6 +37,7 @@ _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml", ".toml")
 _LABELS = ("id", "name", "title")
 
 Subschema = tuple[Any, Any]
+"""A subschema, with the resolver for its references."""
 
 
 class Malformed(Refused):
@@ -263,9 +264,6 @@ class RuleScope:
 
 def _paths(source: str) -> list[list[str]]:
     return [cel_syntax.path_at(source, at) for at in cel_syntax.names(source)]
-
-
-"""A subschema, with the resolver for its references."""
 
 
 _BRANCHES = ("allOf", "anyOf", "oneOf", "if", "then", "else")

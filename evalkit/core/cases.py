@@ -102,8 +102,6 @@ class Stub(Struct, frozen=True, omit_defaults=True, gc=False):
 
 Stubs = dict[str, tuple[Stub, ...]]
 ANY_TOOL = "*"
-
-
 """The stubs under this name answer for every tool that has none of its own."""
 
 

@@ -12,15 +12,16 @@ STATUSES = ("ok", "error", "unknown")
 FIELDS = ("text", "state", "actions", "prompts", "trace", "usage")
 
 Observation = dict[str, Any]
+"""JSON data under the keys of FIELDS. A field that was not observed has no key."""
 
 Verdict = Literal["pass", "fail", "error", "skip"]
 Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped"]
 FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
 
 AGENT = "agent"
+"""Stands as the assertion id of an error that is the agent's, not any assertion's."""
 
 
-"""JSON data under the keys of FIELDS. A field that was not observed has no key."""
 Provider = Literal["openai", "anthropic", "gemini"]
 
 
@@ -54,9 +55,6 @@ def tokens_in(observation: Observation) -> int:
         if found := [observation["usage"][n] for n in names if n in observation["usage"]]:
             return sum(number for number in found if type(number) is int)
     return 0
-
-
-"""Stands as the assertion id of an error that is the agent's, not any assertion's."""
 
 
 TAP_BYPASSED = (

@@ -71,6 +71,7 @@ _LONGEST_LABEL = 120
 
 Files = list[tuple[str, int]]
 Named = dict[int, dict[str, int]]
+"""The paths on each line, with the offset at which each is first named."""
 
 _NEAR_MISS = re.compile(
     rf"(?P<no_claim>`[^`\s\0]{{1,80}}+`\**+(?:\s\w++)?\sin\s\**+[\[`]{{0,2}}{FILE}`?)"
@@ -310,9 +311,6 @@ def _as_prose(text: str, code: CodeSpan) -> str:
     inner = text[slice(*code.inner)]
     width = code.span[1] - code.span[0]
     return BARRIER * width if DOT.search(inner) else inner.center(width)
-
-
-"""The paths on each line, with the offset at which each is first named."""
 
 
 def take_loose_lines(

@@ -72,6 +72,7 @@ _AFTER_PATH = re.compile(r"[?#]")
 _EMPHASIS = re.compile(r"(\*{1,3}+|_(?!_))(.+)\1", re.DOTALL)
 
 BARRIER = "\0"
+"""Stands in for text that a citation may not cross."""
 
 
 class PathContext(Struct, frozen=True):
@@ -301,7 +302,6 @@ def _bare_text(passage: Piece, link: Link) -> Piece:
     return whole.cut(*emphasis.span(2)) if emphasis else whole.cut(0)
 
 
-"""Stands in for text that a citation may not cross."""
 _ENDING = re.compile(
     rf"[·・]\s*+({COMMIT})(?![-._/]*+[A-Za-z0-9])(?!\s*+[·・]\s*+{COMMIT}(?![A-Za-z0-9]))(_*)"
 )

@@ -17,7 +17,7 @@ from evalkit.evidence.citation import Checked, Citation, Fate, Origin
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finder import find_citations
 from evalkit.evidence.source import CitedFile
-from evalkit.evidence.targets import CitedFiles, History, NoHistory, Target
+from evalkit.evidence.targets import CitedFiles, FileAtCommit, History, NoHistory
 from evalkit.evidence.tree import FileTree, leaves_root
 from evalkit.syntax.code.lexing import KEYWORDS
 from evalkit.syntax.text_files import Lines
@@ -218,12 +218,12 @@ def _identity(citation: Citation) -> object:
     return posixpath.basename(citation.path), cited, citation.commit
 
 
-class Revision(Struct, frozen=True):
+class CitationRevision(Struct, frozen=True):
     """A commit that wrote a citation's line, the path as written there, and what that meant."""
 
     commit: str
     path: str
-    targets: tuple[Target, ...]
+    targets: tuple[FileAtCommit, ...]
 
 
 class Revisions(Struct, frozen=True):
@@ -232,7 +232,7 @@ class Revisions(Struct, frozen=True):
     `lost` says why earlier ones may be missing.
     """
 
-    revisions: list[Revision]
+    revisions: list[CitationRevision]
     lost: str = ""
 
 
@@ -257,7 +257,7 @@ class Past:
         histories = [(c, self._history_of(c)) for c in citations]
         return sorted(histories, key=lambda each: each[0].path.split("/")[::-1])
 
-    def sources(self, revision: Revision) -> Iterator[CitedFile]:
+    def sources(self, revision: CitationRevision) -> Iterator[CitedFile]:
         """Yields the files that a revision's path could mean at its commit. Raises NoHistory."""
         for target in revision.targets[:_MOST_NAMESAKES]:
             found = self._files.open(target)
@@ -270,7 +270,7 @@ class Past:
         """Returns a file as it is now, under any new name, or None if it was removed."""
         for _ in range(_MOST_RENAMES):
             if self._tree.kind(name) == "file":
-                found = self._files.open(Target("", "", (name,)))
+                found = self._files.open(FileAtCommit("", "", (name,)))
                 return self._kept(found) if isinstance(found, CitedFile) else None
             if not (name := self._next_name(name)):
                 break
@@ -285,7 +285,9 @@ class Past:
         try:
             for version, then in self._blame.revisions(citation):
                 pinned = replace(then, doc=version.name, commit=version.commit)
-                revisions.append(Revision(version.commit, then.path, self._files.meant_by(pinned)))
+                revisions.append(
+                    CitationRevision(version.commit, then.path, self._files.meant_by(pinned))
+                )
         except NoHistory as cause:
             return Revisions(revisions, str(cause))
         return Revisions(revisions)
@@ -358,7 +360,7 @@ def diagnose(
 
 
 def _held_in(name: str, commit: str, citation: Citation, files: CitedFiles) -> bool:
-    source = files.open(Target("", commit, (name,)))
+    source = files.open(FileAtCommit("", commit, (name,)))
     return isinstance(source, CitedFile) and holds(citation, source)
 
 

@@ -26,7 +26,7 @@ from evalkit.evidence.citation import (
 from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finder import Document
 from evalkit.evidence.source import CitedFile
-from evalkit.evidence.targets import CitedFiles, Target, check_citations
+from evalkit.evidence.targets import CitedFiles, FileAtCommit, check_citations
 from evalkit.evidence.tree import FileTree, leaves_root, readings
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
@@ -221,7 +221,7 @@ def new_homes(
     read = 0
     for file in tree.files if waiting else ():
         by_name = waiting.get(_suffix(file), {})
-        source = by_name and read < _MOST_CHARACTERS and files.open(Target("", "", (file,)))
+        source = by_name and read < _MOST_CHARACTERS and files.open(FileAtCommit("", "", (file,)))
         if not isinstance(source, CitedFile):
             continue
         read += len(source.text)

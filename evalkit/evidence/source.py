@@ -19,7 +19,7 @@ MAX_BYTES = 10 * 1024 * 1024
 _SPACE = re.compile(r"\s+")
 
 
-class Unreadable(Exception):
+class NotText(Exception):
     """The file is there, but is no text that could be searched."""
 
 
@@ -106,8 +106,8 @@ def decode(content: bytes) -> str:
     `content` may stop one byte past the size limit.
     """
     if len(content) > MAX_BYTES:
-        raise Unreadable(f"is over the limit of {MAX_BYTES // 2**20} MB; cite a smaller file")
-    binary = Unreadable("is binary, or UTF-16; cite a text file, saved as UTF-8")
+        raise NotText(f"is over the limit of {MAX_BYTES // 2**20} MB; cite a smaller file")
+    binary = NotText("is binary, or UTF-16; cite a text file, saved as UTF-8")
     # A stray NUL is text. In UTF-16, about every second byte is one.
     if content.count(b"\0") * 4 > len(content):
         raise binary
@@ -116,7 +116,7 @@ def decode(content: bytes) -> str:
     except UnicodeDecodeError:
         if b"\0" in content:
             raise binary from None
-        raise Unreadable("is not UTF-8 text; save it as UTF-8") from None
+        raise NotText("is not UTF-8 text; save it as UTF-8") from None
 
 
 def outline_of(name: str, text: str) -> Outline | None:

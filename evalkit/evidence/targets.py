@@ -17,7 +17,7 @@ from evalkit.core.wording import listed, nearest, show
 from evalkit.evidence.anchors import Fit, check_anchor, fit, holds
 from evalkit.evidence.citation import Citation, CitationVerdict
 from evalkit.evidence.finder import find_citations
-from evalkit.evidence.source import MAX_BYTES, CitedFile, Unreadable, decode
+from evalkit.evidence.source import MAX_BYTES, CitedFile, NotText, decode
 from evalkit.evidence.tree import Endings, FileTree, folder_set_apart, leaves_root, readings
 from evalkit.holdout.seal import is_sealed
 from evalkit.suite.config import Project
@@ -112,7 +112,7 @@ class History:
             return False
 
 
-class Target(Struct, frozen=True):
+class FileAtCommit(Struct, frozen=True):
     """A cited file: its repository, its commit, and the names that its path may stand for.
 
     `link_from` is the folder that a link starts from, which the advice for a wrong one needs.
@@ -124,7 +124,7 @@ class Target(Struct, frozen=True):
     link_from: str | None = None
 
     @classmethod
-    def of(cls, citation: Citation, tree: FileTree) -> "Target":
+    def of(cls, citation: Citation, tree: FileTree) -> "FileAtCommit":
         doc = "" if citation.repo else citation.doc
         read = readings if citation.repo else tree.readings
         names = read(citation.path, doc, is_link=citation.is_link)
@@ -151,12 +151,12 @@ class CitedFiles:
         for history in self._histories.values():
             history.close()
 
-    def meant_by(self, citation: Citation) -> tuple[Target, ...]:
+    def meant_by(self, citation: Citation) -> tuple[FileAtCommit, ...]:
         """Returns the files that a citation may mean.
 
         If there is none, returns a target that says why when opened.
         """
-        target = Target.of(citation, self._trees[""])
+        target = FileAtCommit.of(citation, self._trees[""])
         if citation.repo not in self._trees:
             return (target,)
         # A link that cannot be followed is broken, whatever a reader could guess.
@@ -164,12 +164,14 @@ class CitedFiles:
         folder = "" if citation.repo else posixpath.dirname(citation.doc)
         return self._meant(target, ending, f"{folder}/")
 
-    def _find_meant(self, target: Target, ending: str, folder: str) -> tuple[Target, ...]:
+    def _find_meant(
+        self, target: FileAtCommit, ending: str, folder: str
+    ) -> tuple[FileAtCommit, ...]:
         tree = self._trees[target.repo]
         if not target.commit:
             kinds = [tree.kind(name) for name in target.names]
             if "file" in kinds:
-                return (Target(target.repo, "", (target.names[kinds.index("file")],)),)
+                return (FileAtCommit(target.repo, "", (target.names[kinds.index("file")],)),)
             if kinds[0] != "missing" or "closed" in kinds:
                 return (target,)
         if not ending or self._is_at_commit(target):
@@ -178,9 +180,11 @@ class CitedFiles:
         if _submodule_of(target.names, submodules):
             return (target,)
         names = endings.meant_by(ending, folder) or _in_submodules(ending, submodules)
-        return tuple(Target(target.repo, target.commit, (name,)) for name in names) or (target,)
+        return tuple(FileAtCommit(target.repo, target.commit, (name,)) for name in names) or (
+            target,
+        )
 
-    def _is_at_commit(self, target: Target) -> bool:
+    def _is_at_commit(self, target: FileAtCommit) -> bool:
         """Says whether the path exists at its commit exactly as written."""
         history, commit = self._histories[target.repo], target.commit
         names = [name for name in target.names if commit and not leaves_root(name)]
@@ -189,7 +193,7 @@ class CitedFiles:
         except NoHistory:
             return True
 
-    def _names(self, target: Target) -> tuple[Endings, list[str]]:
+    def _names(self, target: FileAtCommit) -> tuple[Endings, list[str]]:
         """Returns the files at a target's commit, and the submodules beside them."""
         if target.commit:
             return self._listing(target.repo, target.commit)
@@ -203,7 +207,7 @@ class CitedFiles:
         files = (name for mode, _, name in entries if not mode.startswith(git.SUBMODULE))
         return Endings(files), submodules
 
-    def open(self, target: Target) -> CitedFile | CitationVerdict:
+    def open(self, target: FileAtCommit) -> CitedFile | CitationVerdict:
         """Returns the file or, if it cannot be read, the verdict on every citation of it."""
         if target.repo not in self._trees:
             guess = nearest(target.repo, filter(None, self._trees))
@@ -220,11 +224,11 @@ class CitedFiles:
                 "no_history", f"{folder} {error}, so the commit cannot be looked up"
             )
 
-    def today(self, target: Target, name: str) -> CitedFile | CitationVerdict:
+    def today(self, target: FileAtCommit, name: str) -> CitedFile | CitationVerdict:
         is_bare = self._histories[target.repo].is_bare
-        return self.open(Target(target.repo, "HEAD" if is_bare else "", (name,)))
+        return self.open(FileAtCommit(target.repo, "HEAD" if is_bare else "", (name,)))
 
-    def _in_tree(self, target: Target) -> CitedFile | CitationVerdict:
+    def _in_tree(self, target: FileAtCommit) -> CitedFile | CitationVerdict:
         tree = self._trees[target.repo]
         kinds = {tree.kind(name): name for name in reversed(target.names)}
         if name := kinds.get("file"):
@@ -252,7 +256,7 @@ class CitedFiles:
             "no_file", f"{name} does not exist; {_advice(name, tree, target.link_from)}"
         )
 
-    def _at_commit(self, target: Target) -> CitedFile | CitationVerdict:
+    def _at_commit(self, target: FileAtCommit) -> CitedFile | CitationVerdict:
         history, commit = self._histories[target.repo], target.commit
         names = [name for name in target.names if not leaves_root(name)]
         if not names:
@@ -291,7 +295,7 @@ class CitedFiles:
             )
         try:
             text = decode(content)
-        except Unreadable as error:
+        except NotText as error:
             return CitationVerdict("unreadable", f"{name} {error}")
         is_document = name in self._documents or name.lower().endswith(MARKDOWN_SUFFIXES)
         return CitedFile(
@@ -355,13 +359,13 @@ def check_citations(
 
 def settle(
     files: CitedFiles, citations: Iterable[Citation]
-) -> tuple[dict[Target, list[Citation]], dict[Citation, CitationVerdict]]:
+) -> tuple[dict[FileAtCommit, list[Citation]], dict[Citation, CitationVerdict]]:
     """Groups citations by their file, and gives verdicts on those that mean no single file."""
-    choices: dict[tuple[Target, ...], list[Citation]] = {}
+    choices: dict[tuple[FileAtCommit, ...], list[Citation]] = {}
     # A commit's files are listed once, and only a few such lists are kept.
     for citation in sorted(citations, key=lambda each: (each.repo, each.commit)):
         choices.setdefault(files.meant_by(citation), []).append(citation)
-    groups: dict[Target, list[Citation]] = {}
+    groups: dict[FileAtCommit, list[Citation]] = {}
     verdicts = {}
     for targets, group in choices.items():
         for citation, chosen in zip(group, _choose(files, targets, group), strict=True):
@@ -373,8 +377,8 @@ def settle(
 
 
 def _choose(
-    files: CitedFiles, targets: Sequence[Target], group: list[Citation]
-) -> list[Target | CitationVerdict]:
+    files: CitedFiles, targets: Sequence[FileAtCommit], group: list[Citation]
+) -> list[FileAtCommit | CitationVerdict]:
     if len(targets) == 1:
         return [targets[0]] * len(group)
     if len(targets) > _MOST_CANDIDATES:
@@ -389,7 +393,7 @@ def _choose(
     ]
 
 
-def _fittest(citation: Citation, fits: dict[Target, Fit]) -> Target | CitationVerdict:
+def _fittest(citation: Citation, fits: dict[FileAtCommit, Fit]) -> FileAtCommit | CitationVerdict:
     best = max(fits.values())
     targets = [target for target, each in fits.items() if each == best]
     if best == Fit.ABSENT:
@@ -405,19 +409,19 @@ def _fittest(citation: Citation, fits: dict[Target, Fit]) -> Target | CitationVe
     return _ambiguous(citation, targets if targets[1:] else sorted(fits, key=lambda t: -fits[t]))
 
 
-def _ambiguous(citation: Citation, targets: Sequence[Target]) -> CitationVerdict:
+def _ambiguous(citation: Citation, targets: Sequence[FileAtCommit]) -> CitationVerdict:
     advice = "write more of the path" + ("" if citation.anchor else ", and give an anchor")
     return CitationVerdict(
         "ambiguous_path", f"{citation.path} may be any of {_names(targets)}; {advice}"
     )
 
 
-def _names(targets: Iterable[Target]) -> str:
+def _names(targets: Iterable[FileAtCommit]) -> str:
     return listed((target.names[0] for target in targets), _CANDIDATES_NAMED)
 
 
 def _check_group(
-    files: CitedFiles, target: Target, group: list[Citation]
+    files: CitedFiles, target: FileAtCommit, group: list[Citation]
 ) -> dict[Citation, CitationVerdict]:
     source = files.open(target)
     if isinstance(source, CitationVerdict):

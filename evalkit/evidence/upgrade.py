@@ -15,10 +15,11 @@ from evalkit.evidence.anchors import Fit, Range, anchor_of, fit, names_beside
 from evalkit.evidence.citation import Citation, CitationVerdict, Left, Upgrade
 from evalkit.evidence.documents import read_document
 from evalkit.evidence.finder import find_citations
-from evalkit.evidence.past import Past, Revision, Revisions
+from evalkit.evidence.past import CitationRevision, Past, Revisions
 from evalkit.evidence.source import CitedFile
 from evalkit.evidence.targets import CitedFiles, NoHistory
 from evalkit.evidence.tree import FileTree
+from evalkit.holdout.seal import seal_of
 from evalkit.suite.config import Project
 from evalkit.syntax.nodes import Span
 from evalkit.syntax.text_files import spliced
@@ -61,6 +62,8 @@ def upgrade(
         for c, history in past.histories(waiting):
             try:
                 found = _anchors(c, history, past, names_beside(c, text_of(c.doc)))
+                if any(seal_of(project).spans_in(each.text) for each in found):
+                    raise _NotUpgraded("holdout", "an anchor would show holdout text")
                 anchors.setdefault(c.doc, {})[c] = found
             except _NotUpgraded as why:
                 left[c] = why
@@ -128,7 +131,7 @@ def _anchors(c: Citation, history: Revisions, past: Past, named: set[str]) -> li
     return list(found.values())
 
 
-def _file_meant(c: Citation, revision: Revision, past: Past) -> CitedFile:
+def _file_meant(c: Citation, revision: CitationRevision, past: Past) -> CitedFile:
     commit = revision.commit[:7]
     try:
         sources = list(past.sources(revision))

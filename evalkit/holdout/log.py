@@ -27,8 +27,6 @@ from evalkit.system.files import (
 
 FILE = "holdout-log.jsonl"
 _PENDING = "holdout-log.pending.jsonl"
-
-
 """pre-commit fails a hook that changes a tracked file, so a hook's entries wait here."""
 
 

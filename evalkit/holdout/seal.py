@@ -53,6 +53,7 @@ class Seal:
         self._names: set[str] = set()
         self._stretches: set[Words] = set()
         self._key_words: set[str] = set()
+        self._fragments: set[Words] = set()
         self.lines: dict[str, list[Span]] = {}
         """For each case file, the lines that holdout cases take up."""
         if holdout := in_split(suite, "holdout"):
@@ -79,6 +80,8 @@ class Seal:
             for stretch in _stretches(_words(line))
             if not vocabulary.issuperset(stretch) or f" {' '.join(stretch)} " not in public
         }
+        ends = (end for words in self._stretches for end in (words[:3], words[-3:]))
+        self._fragments = {end for end in ends if end[2:] and f" {' '.join(end)} " not in public}
         # The rarest word of each is enough to pass over ordinary text quickly.
         self._key_words = {
             max(words, key=lambda word: (word not in vocabulary, len(word)))
@@ -108,6 +111,14 @@ class Seal:
             for size in set(map(len, self._stretches))
             for at in range(len(words) - size + 1)
             if words[at : at + size] in self._stretches
+        ]
+        # A message may be cut short inside a quotation, which leaves less than a whole stretch.
+        cuts = [sum(word.end() <= cut.start() for word in found) for cut in re.finditer("…", text)]
+        spans += [
+            (found[at].start(), found[at + 2].end())
+            for cut in cuts
+            for at in range(max(0, cut - _STRETCH_LETTERS // 3), cut + _STRETCH_LETTERS // 3)
+            if words[at : at + 3] in self._fragments
         ]
         joined: list[Span] = []
         for start, end in sorted(spans):
@@ -146,7 +157,7 @@ class Seal:
         return data
 
     def _may_be_in(self, text: str) -> bool:
-        return self.is_active and not self._key_words.isdisjoint(_words(text))
+        return self.is_active and ("…" in text or not self._key_words.isdisjoint(_words(text)))
 
 
 def seal_of(project: Project) -> Seal:

@@ -31,6 +31,7 @@ HOLLOW, UNPROVEN = "hollow cases", "unproven assertions"
 
 _CONTEXT = 100
 _LINE = 1000
+"""Text is hidden before it is cut: half of a secret would not be known."""
 
 FUZZ_FILE = "fuzz.json"
 
@@ -241,9 +242,6 @@ def unproven_debts(suite: Suite, found: Iterable[Unproven]) -> list[Debt]:
 
 def claim_debt(file: str, owner: str, claim: Assertion, when: str = "") -> Debt:
     return file, f"{owner} {claim.kind} {digest([claim.path, claim.spec, when])}"
-
-
-"""Text is hidden before it is cut: half of a secret would not be known."""
 
 
 def edit_diff(project: Project, text: str, start: int, original: str, replacement: str) -> str:

@@ -38,6 +38,7 @@ _SILENT_DELTAS = ("citations_delta", "compaction_delta")
 _USAGE = {"input_tokens": 0, "output_tokens": 0}
 
 _MAX_TOKENS = 4096
+"""The API needs a limit, and has no default."""
 
 
 class _MessageEvents(Assembler):
@@ -149,9 +150,6 @@ class MessagesWriter(Writer):
         ending = {"stop_reason": whole["stop_reason"], "stop_sequence": None}
         yield {"type": "message_delta", "delta": ending, "usage": _USAGE}
         yield {"type": "message_stop"}
-
-
-"""The API needs a limit, and has no default."""
 
 
 class Messages(Api):

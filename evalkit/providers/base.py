@@ -16,6 +16,7 @@ from evalkit.core.wording import show
 from evalkit.providers.parts import Json, Message, ModelRequest, Reply
 
 Schemas = dict[str, Any]
+"""The JSON Schema of each tool's arguments, by its name."""
 
 _OUTPUT_TOOL = "final_result"  # pydantic-ai's
 
@@ -147,9 +148,6 @@ class ToolSchema:
     common: dict[str, Any]
     schema: dict[str, Any]
     extra: dict[str, Any]
-
-
-"""The JSON Schema of each tool's arguments, by its name."""
 
 
 class Writer(ABC):

@@ -100,8 +100,9 @@ def written(write: Callable[[Screen], None], project: Project | None = None) -> 
     return page.getvalue().rstrip("\n")
 
 
-def safe(text: str) -> str:
-    return "\n".join(map(_one_line, text.split("\n")))
+def safe(text: str, project: Project | None = None) -> str:
+    """Returns text for pytest to print, with secrets, control characters and holdout hidden."""
+    return "\n".join(map(_one_line, (seal_of(project).hide(text) if project else text).split("\n")))
 
 
 def _one_line(text: str) -> str:
@@ -128,7 +129,7 @@ class CaseItem(pytest.Item):
         self.add_marker("evalkit")
         self.extra_keyword_matches.update(case.tags)
         if case.skip:
-            self.add_marker(pytest.mark.skip(reason=safe(case.skip)))
+            self.add_marker(pytest.mark.skip(reason=safe(case.skip, suite.project)))
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, max(self.case.line - 1, 0), self.name
@@ -139,7 +140,9 @@ class CaseItem(pytest.Item):
             self.trials = self._suite.run(self.case, selected)
         except Refused as refusal:
             self.session.shouldfail = "evalkit refused to run"
-            raise pytest.fail.Exception(safe(str(refusal)), pytrace=False) from None
+            raise pytest.fail.Exception(
+                safe(str(refusal), self._suite.project), pytrace=False
+            ) from None
         verdict = case_verdict(self.case, [trial.verdict for trial in self.trials])
         worst = min(
             self.trials, key=lambda trial: (not _violates(trial), _WORST_FIRST.index(trial.verdict))
@@ -252,7 +255,8 @@ class CaseSession:
         if not terminalreporter.config.option.collectonly:
             terminalreporter.section("evalkit")
             terminalreporter.line(
-                safe(self._refusal) or written(self._summarise, self._suite.project)
+                safe(self._refusal, self._suite.project)
+                or written(self._summarise, self._suite.project)
             )
 
     def _summarise(self, screen: Screen) -> None:

@@ -25,6 +25,7 @@ from evalkit.reporting.summary import (
 from evalkit.runs.comparison import gap_between
 
 MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment."""
 
 
 def code_span(text: str, limit: int = 300) -> str:
@@ -61,7 +62,6 @@ def _longest_backticks(text: str) -> int:
     return max(map(len, re.findall("`+", text)), default=0)
 
 
-"""GitHub takes 65,536 characters in a comment."""
 _ITEMS = 15
 _MARKS = {"pass": "✅", "fail": "❌", "error": "⚠️", "skip": "⏭️"}
 _CUT = "*Cut to fit a comment. `evalkit report` shows all.*"

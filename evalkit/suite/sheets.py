@@ -18,6 +18,7 @@ from evalkit.syntax.nodes import TOO_DEEP, Node, safe_unknown
 from evalkit.syntax.typed_lists import quoted_phrases, unbracketed
 
 Column = tuple[str, ...]
+"""The keys that lead to a column's value in a case, such as ("given", "user", "name")."""
 
 _FIRST_KEY = re.compile(r"""\{\s*(["']?)([$\w.]+)\1\s*:""")
 _BLOCK_YAML = re.compile(r"-\s|[$\w.-]+:(?:\s|$)")
@@ -26,7 +27,8 @@ _BARE_LIST = re.compile(r"[^][,，、\n]++(?:[,，、][^][,，、\n]++)++")
 _PROSE_KEYS = ("id", "origin", "skip", "allow_decoys", "allow_leak")
 
 Record = dict[Column, Node]
-"""The keys that lead to a column's value in a case, such as ("given", "user", "name")."""
+"""One row's filled cells. Never empty."""
+
 IGNORED: Column = ()
 ID: Column = ("id",)
 INPUT: Column = ("input",)
@@ -242,9 +244,6 @@ _SYNTAXES: dict[CellSyntax, Callable[[str], Node]] = {
     "text matchers": _text_matchers,
     "actions": _actions,
 }
-
-
-"""One row's filled cells. Never empty."""
 
 
 _TURN_NUMBER = re.compile(r"0*([1-9][0-9]{0,8})(?:\.0+)?")

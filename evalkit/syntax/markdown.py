@@ -51,7 +51,6 @@ _ADDRESS = (
 )
 _INLINE_TOKEN = rf"\\[!-/:-@\[-`{{-~]|`+|\*+|_+|~~+|!?\[|\]|<https?://[^\s<>]++>|{_BLANK_LINE}"
 _LINK_LABEL = r"\[([^\[\]\n]*+)\]"
-_HIDDEN_COMMENT = re.compile(r"(?ms)^ {0,3}<!--.*?-->")
 _FRONT_MATTER = re.compile(r"\A---(\n.*?\n)---$", re.DOTALL | re.MULTILINE)
 
 
@@ -61,16 +60,17 @@ def prose_lines(text: str) -> Iterator[tuple[int, str, str]]:
     The kind is "heading", "row" for a row of a table, or "text".
     """
     text = _FRONT_MATTER.sub(r"\1", text)
-    text = _HIDDEN_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
-    lines, written = list(lines_of(text)), text.split("\n")
-    fenced, in_table = fenced_lines(lines), False
+    lines, written = list(lines_of(text)), LINE.findall(text)
+    fenced, in_table, in_comment = fenced_lines(lines), False, False
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         below = following.body if following and not following.after_blank else ""
         in_table = (in_table and not line.after_blank) or bool(_TABLE_RULE.match(below))
         bare = written[line.number - 1].lstrip("> \t")
         if line.number in fenced:
             continue
-        if bare.startswith("|") or (in_table and "|" in bare):
+        if in_comment or line.body.startswith("<!--"):
+            in_comment = "-->" not in line.body
+        elif bare.startswith("|") or (in_table and "|" in bare):
             yield line.number, bare, "row"
         else:
             is_underlined = not line.opens_item and re.fullmatch(r"(?:=+|-+)\s*", below)
@@ -85,10 +85,9 @@ def cells(row: str) -> list[str]:
 
 def plain(markdown: str) -> str:
     """Returns the text that a reader sees, with no marks of emphasis, code or links."""
-    shown = spliced(markdown, ((span, "") for span in hidden_markup(markdown)))
-    if "`" not in markdown:
-        shown = html.unescape(re.sub(r"</?[A-Za-z][^<>]*>", "", shown))
-    return shown.replace("**", "").strip()
+    untagged = re.sub(r"(`+.*?`+|\\.)|</?[A-Za-z]\w*(?:\s[^<>]*|/)?>", r"\1", markdown)
+    shown = spliced(untagged, ((span, "") for span in hidden_markup(untagged)))
+    return html.unescape(shown).replace("**", "").strip()
 
 
 def link_target(markdown: str) -> str:

@@ -33,14 +33,12 @@ CHINESE_DATE_FORMATS = {
     **dict.fromkeys((32, 34, 55), "h:mm"),
     **dict.fromkeys((33, 35, 56), "h:mm:ss"),
 }
+"""Built-in formats that a file gives only by number, and openpyxl does not know."""
 
 MAX_MERGED_CELLS = 200_000
 _MERGE_TAG = f"{{{SHEET_MAIN_NS}}}mergeCell"
 _CONTROL_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _NO_VALUE = "the formula has no stored value; open the workbook, let it calculate, and save it"
-
-
-"""Built-in formats that a file gives only by number, and openpyxl does not know."""
 
 
 _TOKEN = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|general|e[-+]|.', re.IGNORECASE)

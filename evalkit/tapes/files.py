@@ -38,6 +38,7 @@ _REGISTERING = threading.Lock()  # no thread may go on before the key is hidden
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
 OUTSIDE_TRIALS = ""
+"""In place of a case's id, for the requests that an agent makes as it starts."""
 
 
 class TapedRequest(Struct, frozen=True):
@@ -135,9 +136,6 @@ def _body_of(request: HttpRequest) -> Any:
     if boundary := _BOUNDARY.search(header(request.headers, "content-type")):
         body = body.replace(boundary[1].encode(), b"")  # drawn anew for each upload
     return {"bytes": len(body), "sha256": hashlib.sha256(body).hexdigest()}
-
-
-"""In place of a case's id, for the requests that an agent makes as it starts."""
 
 
 _LONGEST_NAME = 80

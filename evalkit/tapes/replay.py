@@ -29,6 +29,7 @@ _ADVICE = "If the change is meant, run with `--tape update`; if it varies, add i
 _REMEMBERED = (("previous_response_id",), ("conversation",), ("conversation", "id"))
 
 _ABOUT_THE_REQUEST = (400, 404, 413, 422)
+"""Other failures tell of the key or the moment, and must not be replayed for ever."""
 
 
 @dataclass
@@ -183,9 +184,6 @@ class Recorder(Replayer):
             calls = [call for n, call in enumerate(calls) if call.request not in requests[:n]]
         if not unanswered:
             self._keep(calls, unused)
-
-
-"""Other failures tell of the key or the moment, and must not be replayed for ever."""
 
 
 class _ResponseCopy:

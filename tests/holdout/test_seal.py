@@ -44,3 +44,15 @@ def test_holdout_is_taken_out(seal, text, shown):
 )
 def test_what_is_common_or_shared_with_dev_stays(seal, text):
     assert seal.hide(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("He said: Is a refund sl…", "He said: [holdout] sl…"),
+        ("…for zebrawood chairs!", "…[holdout]!"),
+    ],
+)
+def test_a_quotation_that_a_message_cut_short_is_hidden_too(seal, text, shown):
+    assert seal.hide(text) == shown
+    assert seal.hide("Is a refund possible?") == "Is a refund possible?"

@@ -24,12 +24,12 @@ class Checkers:
         self._agent = self._old.sources | {_module_file(self._old, name) for name in modules}
 
     def files_of(self, function: str) -> list[str]:
-        """Those behind `module:function` at the base."""
+        """Returns the base's files behind a `module:function`."""
         file = _module_file(self._old, function.partition(":")[0])
         return list(self._reach([file])) if file else []
 
     def files_named(self, words: Iterable[str]) -> list[str]:
-        """Those that a command's words name, as files, folders or modules."""
+        """Returns the base's files that a command's words name, as files, folders or modules."""
         parts = [part for word in words for part in word.replace("=", " ").split()]
         parts = [part.partition("::")[0] for part in parts if not os.path.isabs(part)]
         places = [part for part in parts if part.strip("./") and len(part) < _LONGEST_NAME]
@@ -37,7 +37,7 @@ class Checkers:
         return list(self._reach(sorted(name for name in named - self._agent if name)))
 
     def weakened(self, files: Iterable[str]) -> dict[str, str]:
-        """Those that may check less than they did, each with a digest of the change."""
+        """Returns the files that may check less than they did, with a digest of each change."""
         pairs = {name: (self._old.content(name), self._new.content(name)) for name in files}
         return {
             name: digest([_meaning(name, old), _meaning(name, new)])
@@ -46,7 +46,7 @@ class Checkers:
         }
 
     def has_moved(self, old: Assertion, today: Sequence[Assertion]) -> bool:
-        """Whether one of today's names the same function, in the same code, somewhere else."""
+        """Says whether one of today's assertions names the same function in another file."""
         module, _, function = old.spec.partition(":")
         file = _module_file(self._old, module)
         for other_module, _, other in (each.spec.partition(":") for each in today):
@@ -58,7 +58,7 @@ class Checkers:
         return False
 
     def _reach(self, files: list[str]) -> Iterator[str]:
-        """With the project's modules that they import, and the files that they name."""
+        """Yields the files, the project's modules that they import, and the files they name."""
         for name in files:
             yield name
             for found in self._mentioned(name) if name.endswith(".py") else ():
@@ -71,7 +71,7 @@ class Checkers:
             (self._old.content(name) or b"").decode(errors="replace"),
         )
         found = references(name, text, is_main=True)
-        for imported in sorted(found.imports):
+        for imported in sorted(found.imports - found.words):
             module = imported.lstrip(".")
             home = os.path.join(folder, *[".."] * (len(imported) - len(module) - 1))
             # The last part may be a module, or only a name in one.
@@ -99,7 +99,7 @@ def _module_file(side: Side, module: str, beside: str = "") -> str | None:
 
 
 def _keeps(name: str, old: bytes | None, new: bytes | None) -> bool:
-    """Python may be reformatted, and may gain definitions that its old code does not use."""
+    """Says whether a file does all that it did. Python may be reformatted, or gain definitions."""
     if old == new:
         return True
     before, after = _normalised_tree(name, old), _normalised_tree(name, new)
@@ -117,7 +117,7 @@ def _keeps(name: str, old: bytes | None, new: bytes | None) -> bool:
 
 
 def _bound(statement: ast.stmt) -> set[str] | None:
-    """The names that it defines, or None if it may do more than that."""
+    """Returns the names that a statement defines, or None if it may do more than that."""
     if isinstance(statement, _DEFINITIONS):
         # pytest calls these by itself.
         is_hook = statement.name.startswith(("pytest_", "setup", "teardown"))
@@ -140,7 +140,7 @@ def _meaning(name: str, content: bytes | None) -> str | None:
 
 
 def _normalised_tree(name: str, content: bytes | None) -> ast.Module | None:
-    """Without docstrings, and with one name to each import."""
+    """Parses Python without its docstrings, and with one name to each import."""
     if content is None or not name.endswith(".py"):
         return None
     try:

@@ -34,6 +34,7 @@ from evalkit.suite.config import Project
 from evalkit.system import git
 
 PromiseOutcome = tuple[Standing, str]
+"""What became of a promise, and what was seen."""
 
 _STANDINGS = {
     "broken": "the old promise is broken today",
@@ -153,9 +154,6 @@ def _loosenings(sides: Sides) -> Iterator[Loosening]:
 def _side(gate: GateContext, top: Path) -> Side:
     own = [check for check in gate.checks.values() if isinstance(check, CustomCheck)]
     return Side(gate.project, top, gate.suite, gate.probes, own)
-
-
-"""What became of a promise, and what was seen."""
 
 
 ORDER: tuple[Standing, ...] = ("broken", "unchecked", "unguarded", "loosened")

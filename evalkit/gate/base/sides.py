@@ -22,12 +22,10 @@ from evalkit.suite.files import expand, relative_name
 from evalkit.system import cleanup, git
 
 Standing = Literal["broken", "unchecked", "unguarded", "loosened"]
+"""What became of the old promise, worst first. A mere setting is `loosened`."""
 
 _SETTINGS = ("evalkit.toml", "pyproject.toml")
 _LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
-
-
-"""What became of the old promise, worst first. A mere setting is `loosened`."""
 
 
 class Loosening(Struct, frozen=True):

@@ -146,7 +146,7 @@ class InputSpace(Space):
         self._max_turns = max_turns
 
     def draw(self, number: int, seed: int) -> list[Scenario]:
-        builder = _Builder(self._corpus, self._frontier, self._max_turns, seed)
+        builder = _ScenarioBuilder(self._corpus, self._frontier, self._max_turns, seed)
         plans = st.lists(one_of(_STEPS), min_size=2, max_size=max(2, self._max_turns))
         return [builder.script(steps) for steps in examples_of(plans, number, seed)]
 
@@ -158,7 +158,7 @@ class InputSpace(Space):
         shrink_inputs(script, self._corpus, openings, attempt)
 
 
-class _Builder:
+class _ScenarioBuilder:
     """Builds one scenario from steps that Hypothesis planned.
 
     An even random source picks the parts, since Hypothesis favours early choices.

@@ -219,7 +219,7 @@ def _sentences(text: str, block: _Paragraph) -> Iterator[tuple[int, int]]:
         yield start, block.end
 
 
-class Prompt:
+class PromptText:
     """A prompt as its reader sees it, with the way back from each character to the file.
 
     It is built from the stretches of the file that make up its text, in order.
@@ -279,7 +279,7 @@ def _decoded(unit: str) -> str:
     return _ESCAPES.get(escaped, "\ufffd" if escaped[0].isalnum() else escaped)
 
 
-def is_prose(prompt: Prompt) -> bool:
+def is_prose(prompt: PromptText) -> bool:
     """Says whether a string literal is more than a short phrase, a pattern or data."""
     text = prompt.text
     words = len(_WORD.findall(text)) + len(re.findall(f"[{CHINESE}]", text)) / 2
@@ -289,7 +289,7 @@ def is_prose(prompt: Prompt) -> bool:
     return words >= PROSE_WORDS or len(list(sentences_of(text))) > 1
 
 
-def rule_edits(prompt: Prompt) -> Iterator[Edit]:
+def rule_edits(prompt: PromptText) -> Iterator[Edit]:
     text = prompt.text
     for rule in sentences_of(text):
         place = prompt.span(rule.start, rule.end)
@@ -388,22 +388,22 @@ def _language(file: Path) -> str | None:
 
 def _text_edits(text: str) -> Iterator[Edit]:
     settings = _PROMPT_SETTINGS.match(text)
-    prompt = Prompt(text)
+    prompt = PromptText(text)
     prompt.add_text(settings.end() if settings else 0, len(text))
     return rule_edits(prompt)
 
 
-def _prose_edits(prompt: Prompt) -> Iterable[Edit]:
+def _prose_edits(prompt: PromptText) -> Iterable[Edit]:
     return rule_edits(prompt) if is_prose(prompt) else ()
 
 
 def _script_edits(text: str, language: str) -> Iterator[Edit]:
     """Yields the prompt edits in JavaScript or JSON, reading strings joined by `+` as one."""
-    prompt, previous = Prompt(text), 0
+    prompt, previous = PromptText(text), 0
     for start, end in string_literals(text, language):
         if not _PLUS.fullmatch(text, previous, start):
             yield from _prose_edits(prompt)
-            prompt = Prompt(text)
+            prompt = PromptText(text)
         previous = end
         at = start + 1
         for hole in interpolations(text, at, end - 1) if text[start] == "`" else ():
@@ -417,7 +417,7 @@ def _script_edits(text: str, language: str) -> Iterator[Edit]:
 def _toml_edits(text: str) -> Iterator[Edit]:
     for start, end in string_literals(text, "toml"):
         quotes = 3 if text.startswith(text[start] * 3, start) else 1
-        prompt = Prompt(text)
+        prompt = PromptText(text)
         prompt.add_text(start + quotes, end - quotes, escapes=text[start] == '"')
         for edit in _prose_edits(prompt):
             if edit.operator != "prompt.drop" or _is_toml(edit.applied_within(text, start, end)):
@@ -439,7 +439,7 @@ def _yaml_edits(text: str) -> Iterator[Edit]:
         if not isinstance(token, yaml.ScalarToken) or isinstance(before, yaml.KeyToken):
             continue
         start, end = token.start_mark.index, token.end_mark.index
-        prompt = Prompt(text)
+        prompt = PromptText(text)
         if token.style in ("|", ">"):
             prompt.add_text(min(lines.bounds(start)[1] or end, end), end)
         elif token.plain:

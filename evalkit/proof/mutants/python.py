@@ -17,7 +17,7 @@ from mutmut.mutation.pragma_handling import PragmaParseError, PragmaVisitor
 
 from evalkit.core.errors import Refused
 from evalkit.proof.mutants.edits import Edit, trimmed
-from evalkit.proof.mutants.prompts import Prompt, is_prose, rule_edits
+from evalkit.proof.mutants.prompts import PromptText, is_prose, rule_edits
 from evalkit.syntax.text_files import Lines
 
 _NEVER = (
@@ -112,7 +112,7 @@ class Layout:
 
 def prose_edits(code: str, place: CstPlace) -> list[Edit]:
     """Returns the prompt edits of a string, or none if it is not prose."""
-    prompt = Prompt(code)
+    prompt = PromptText(code)
     for part in _parts(place):
         node = part.node
         if not isinstance(node, cst.SimpleString | cst.FormattedString) or "b" in node.prefix:

@@ -33,6 +33,7 @@ SourceLine = tuple[str, int]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 Depth = Literal["whole", "exact", "quick"]
+"""`exact` stops only at a catch in code, so the score and the prompt map are the whole matrix's."""
 
 
 class _Record(Struct):
@@ -186,9 +187,6 @@ def _compiles(source: str) -> bool:
     except (SyntaxError, ValueError):
         return False
     return True
-
-
-"""`exact` stops only at a catch in code, so the score and the prompt map are the whole matrix's."""
 
 
 _WORTH_TRACING = 4

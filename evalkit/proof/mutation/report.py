@@ -15,6 +15,7 @@ from evalkit.core.formats import FORMAT, digest
 from evalkit.core.reasons import Concluded, Reason
 from evalkit.core.results import Fingerprints, Shard
 from evalkit.core.wording import clip, listed, unknown
+from evalkit.holdout.seal import seal_of
 from evalkit.proof.control import Estimate, control_runs
 from evalkit.proof.experiment import Experimenter
 from evalkit.proof.findings import (
@@ -274,7 +275,7 @@ def _rule(rows: Sequence[MutantRow]) -> PromptRule:
 
 def store_shard(project: Project, report: MutationReport) -> str:
     folder = new_run_folder(project, datetime.now(UTC).isoformat(timespec="microseconds"))
-    write_json(folder / REPORT_FILE, report)
+    write_json(folder / REPORT_FILE, seal_of(project).hide_in(report))
     return project.name_of(folder)
 
 

@@ -41,13 +41,14 @@ _MOST_TERMS = 200
 
 Steps = tuple[str, ...]
 Term = Steps | str | int | float
+"""A path, or a literal."""
 
 _VALUES_KEPT = 6
 _LONGEST_REPEATED = 100
 _TURNS_SURVEYED = 2000
 
 _ROUNDS = ((8, 150), (60, 150), (6, 3000))
-"""A path, or a literal."""
+"""How many views to try, and how many edits on each: cheap and wide before deep."""
 
 
 class Hints:
@@ -284,9 +285,6 @@ def _alike(one: Any, other: Any) -> bool:
 
 def _without_indexes(path: FieldPath) -> FieldPath:
     return tuple(0 if isinstance(step, int) else step for step in path)
-
-
-"""How many views to try, and how many edits on each: cheap and wide before deep."""
 
 
 class EditSearch:

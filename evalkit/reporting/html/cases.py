@@ -30,6 +30,7 @@ from evalkit.runner.job import may_replay
 
 Pieces = list[str | tuple[str, str]]
 Highlight = tuple[str, Any]
+"""A kind of piece, and the text matcher that finds it."""
 
 _VERDICT_ORDER = ("fail", "error", "pass", "skip")
 _PREVIEW_LENGTHS = (200, 80, 30)
@@ -74,9 +75,6 @@ def _does(answer: ScriptedAnswer) -> str:
     if answer.cut:
         parts.append("is cut off")
     return ", and ".join(parts) or "says nothing"
-
-
-"""A kind of piece, and the text matcher that finds it."""
 
 
 _MOST_TRIALS = 10
