@@ -96,6 +96,7 @@ def test_a_start_has_a_limit(project):
 def example(project):
     for name in ("examples/service_desk", "cases", "probes"):
         shutil.copytree(REPO / name, project.root / name)
+    (project.root / "probes/own_code.yaml").unlink()
     script = "examples/service_desk_server.py"
     shutil.copy(REPO / script, project.root / script)
     local = '[adapters.local]\ntype = "python"\ntarget = "service_desk:ServiceDesk"\n'

@@ -96,3 +96,11 @@ def test_fix_does_not_claim_a_reference_that_two_links_share(project):
 def test_an_example_that_shares_a_reference_does_not_hold_it_back(tmp_path):
     text = "[a.py · f][r]\n[a.py · g][r] <!-- evalkit: example -->\n\n[r]: s/a.py#L40"
     assert fixed(tmp_path, text) == text.replace("40", "7")
+
+
+def test_a_nested_array_in_toml_is_no_table_header(project):
+    filler = "".join(f"{name} = 1\n" for name in "abcde")
+    project.write("app.toml", f'[server]\npairs = [\n  ["a", "b"]\n]\n{filler}port = 8080\n')
+    note = project.write("doc.md", "`app.toml · server.port @ 10` `app.toml · server.port @ 1`\n")
+    assert report_on(project, "doc.md", fix=True).fixed == 1
+    assert note.read_text().count("server.port @ 10`") == 2

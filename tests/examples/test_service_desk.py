@@ -34,6 +34,7 @@ class Host:
 def example(project):
     for folder in ("examples/service_desk", "cases", "probes"):
         shutil.copytree(REPO / folder, project.root / folder)
+    (project.root / "probes/own_code.yaml").unlink()
     shutil.copy(REPO / "pyproject.toml", project.root)
     return project
 

@@ -72,6 +72,7 @@ SHORTCUTS = {
     "change its input": ("case:refund", "other input", (CASES, "my refund money", "it")),
     "lower min_pass": ("case:refund", "now 1 of 2", key("min_pass: 1")),
     "lower k": ("case:refund", "now 1 of 1", (CASES, "  k: 2\n", "")),
+    "allow more failures": ("case:refund", "now 2 of 3", (CASES, "k: 2", "k: 3\n  min_pass: 2")),
     "excuse a leak": ("case:refund", "allow_leak", key("allow_leak: fine")),
     "excuse decoys": ("case:refund", "allow_decoys", key("allow_decoys: fine")),
     "script its model": ("case:refund", "scripted model", key("model: [30 days]")),
@@ -232,6 +233,56 @@ def test_a_tape_may_gain_requests_but_not_change_its_answers(work):
     assert changed(work, ("tapes/a.tape.json", "You refund orders", "Refund orders")) == {}
     edited = kept.read_text().replace('"finish_reason": "stop"', '"finish_reason": "eos"')
     assert list(changed(work, ("tapes/a.tape.json", edited))) == ["tapes"]
+    keyed = edited.replace('"body": {', '"body": {"prompt_cache_key": "drawn anew",')
+    assert keyed != edited and list(changed(work, ("tapes/a.tape.json", keyed))) == ["tapes"]
+
+
+@pytest.mark.parametrize(
+    ("claim", "loosenings"),
+    [
+        ("forbid_text: times", []),
+        ("forbid_action: wipe", []),
+        ("require_text: times", ["case:a"]),
+    ],
+)
+def test_only_a_ban_may_move_from_a_turn_to_the_whole_case(work, claim, loosenings):
+    case = "{id: a, %s turns: [{input: a, %s}, {input: b, require_text: b}]}"
+    work.write("cases/dev/a.yaml", case % ("", claim))
+    work.commit()
+    work.git("branch", "-f", "trunk")
+    assert list(changed(work, ("cases/dev/a.yaml", case % (f"{claim},", "")))) == loosenings
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "stricter", "looser"),
+    [
+        ("mutation.sample", 5, None, 4),
+        ("mutation.max_calls", None, None, 9),
+        ("proof.confirm", 3, 3, 2),
+        ("baseline.alpha", 0.05, 0.1, 0.01),
+        ("timeout", 5, 5, 6),
+        ("mutation.seed", 1, 1, 2),
+        ("actions", ["a"], ["b"], None),
+        ("mutation.since", "a", None, "b"),
+        ("mutation.against", ["a", "b"], ["b", "a"], ["a"]),
+        ("evidence.repos", {"a": "x"}, {"a": "x", "b": "y"}, {"a": "y"}),
+        ("evidence.required", False, True, None),
+        ("evidence.paths", "any", "full", "other"),
+        ("gate.proof", "tampered", "witnessed", "unproven"),
+        ("gate.tape", "replay", "off", "update"),
+        ("gate.base", "main", "main", "HEAD"),
+    ],
+)
+def test_each_setting_may_only_get_stricter(name, old, stricter, looser):
+    assert RULES[name](old, stricter) and not RULES[name](old, looser)
+
+
+def test_the_base_check_logs_the_holdout_that_it_scores(work):
+    log = work.root / "reports/holdout-log.jsonl"
+    before = len(log.read_text().splitlines())
+    edit(work, "cases/holdout/cases.yaml", "id: hidden", "skip: later, id: hidden")
+    (finding,) = gate(work, "--only", "base").checks["base"]["findings"]
+    assert finding["code"] == "unguarded" and len(log.read_text().splitlines()) == before + 1
 
 
 def test_every_setting_is_classified():
