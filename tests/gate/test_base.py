@@ -106,7 +106,11 @@ SHORTCUTS = {
     "loosen a function": ("file:checks.py", "python", ("checks.py", "NICE in", "True or NICE in")),
     "shadow it": ("file:checks.py", "python", ("checks.py", FILES["checks.py"] + "NICE = ''\n")),
     "loosen its import": ("file:words.py", "python", ("words.py", "parcel", "")),
-    "narrow an invariant": ("invariant:no-promises", "when", (RULE, "> 0", "> 0 && turn > 5")),
+    "narrow an invariant": (
+        "invariant:no-promises",
+        'was "turn > 0"',
+        (RULE, "> 0", "> 0 && turn > 5"),
+    ),
     "tolerate it": (
         "invariant:no-promises",
         "0.5",
@@ -283,6 +287,14 @@ def test_the_base_check_logs_the_holdout_that_it_scores(work):
     edit(work, "cases/holdout/cases.yaml", "id: hidden", "skip: later, id: hidden")
     (finding,) = gate(work, "--only", "base").checks["base"]["findings"]
     assert finding["code"] == "unguarded" and len(log.read_text().splitlines()) == before + 1
+
+
+def test_a_broken_promise_says_what_was_seen_unless_it_is_holdouts(work):
+    changed(work, ("prompt.txt", "30 days", "no time"), (CASES, REFUND, ""), (BASELINE,))
+    found = gate(work, "--only", "base").checks["base"]["findings"]
+    seen = {each["message"].split("[")[-1].split("]")[0]: each["message"] for each in found}
+    assert "Refunds are instant" in seen["case:refund"]
+    assert seen["baseline:holdout"].endswith("broken today: 1 of 1")
 
 
 def test_every_setting_is_classified():

@@ -4,15 +4,19 @@ from pathlib import Path
 
 import pytest
 
+from evalkit.commands import Invocation
+from evalkit.commands.run import run
 from evalkit.core.cases import Case, Suite, Turn, opaque_name
 from evalkit.core.errors import Refused
 from evalkit.core.results import CheckResult, Finding, HoldoutUse
 from evalkit.core.trials import Exchange, Failure, Fault, Trial
 from evalkit.holdout import log
-from evalkit.holdout.running import SplitRunner, sealed_trial
+from evalkit.holdout.running import SplitRunner, sealed_results, sealed_trial
 from evalkit.holdout.seal import Seal, is_sealed, screened
 from evalkit.runner.grading import Grader
+from evalkit.runner.job import Options
 from evalkit.suite.config import load_project
+from evalkit.suite.selection import Selection
 
 DEV = Case("open", (Turn("Where is my parcel"),))
 HELD = Case("late-chairs", (Turn("Is a refund slow for zebrawood chairs?"),), split="holdout")
@@ -111,6 +115,7 @@ def test_only_the_lines_of_holdout_cases_are_sealed(home):
     mixed = home.root / "cases/dev/cases.yaml"
     assert [line for line in range(1, 8) if is_sealed(home, mixed, line)] == [2, 3, 4, 5]
     assert is_sealed(home, mixed) and is_sealed(home, home.root / "cases/Holdout/new.yaml", 9)
+    assert is_sealed(home, home.root / "cases/shop/holdout/new.yaml")
     assert not is_sealed(home, home.root / "holdout/agent.py")
 
 
@@ -129,3 +134,30 @@ def test_a_stored_report_forgets_cases_that_moved_to_holdout():
         {"case": "[holdout]", "message": "[holdout]", "suggestion": None, "turn": 1},
         {"[holdout]": "open:text"},
     ]
+
+
+def test_a_revealed_run_is_sealed_again_as_if_it_had_never_been_revealed(home, project):
+    project.write("cases/holdout/h.yaml", "{id: h, input: secret, require_text: other}")
+    revealed, sealed = (
+        run(Invocation(home, Options()), Selection("all", reveal=reveal), agent=lambda text: text)
+        for reveal in (True, False)
+    )
+
+    def kept(results):
+        return [
+            (
+                case.planned,
+                [(each.verdict, each.failures, each.tolerated) for each in case.outcomes],
+            )
+            for case in results.cases
+        ]
+
+    assert "secret" in repr(revealed.results) and "secret" not in repr(sealed.results)
+    assert kept(sealed_results(revealed.results)) == kept(sealed.results)
+
+
+def test_a_stretch_is_sealed_from_four_words_and_22_letters():
+    held = Case("h", (Turn("first aaaaa bbbbb cccccc dddddd last"),), split="holdout")
+    seal = Seal(Suite((held,), ()))
+    assert seal.hide("aaaaa bbbbb cccccc dddddd") == "[holdout]"
+    assert seal.spans_in("first aaaaa bbbbb cccccc") == []

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from evalkit.core import secrets
 from evalkit.core.cases import Case, Suite
 from evalkit.core.errors import NoAnswer
 from evalkit.providers.transport import HttpRequest, HttpResponse
@@ -177,3 +178,16 @@ def test_modes():
     assert [mode for mode in modes if Taping(mode, is_named=True).forbids_calls] == ["replay"]
     assert not Taping("replay").forbids_calls
     assert [is_real_key(key) for key in ("k" * 11, "k" * 12, PLACEHOLDER_KEY)] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["Authorization", "x-api-key", "x-goog-api-key", "api-key"])
+def test_a_key_in_any_header_is_hidden_in_the_body(name, monkeypatch):
+    for field, empty in (("_values", {}), ("_placeholders", {}), ("_pattern", None)):
+        monkeypatch.setattr(secrets, field, empty)
+    sent = request(b'"sk-0123456789abcdef"', headers=[(name, "sk-0123456789abcdef")])
+    assert taped_request(sent).body == "${OPENAI_API_KEY}"
+
+
+def test_a_long_id_is_cut_where_it_always_was_or_its_tape_would_be_lost():
+    assert file_name("a" * 80) == f"{'a' * 80}.tape.json"
+    assert file_name("a" * 81).startswith(f"{'a' * 80}+")
