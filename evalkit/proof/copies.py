@@ -41,7 +41,6 @@ class ProjectCopy:
         self.scratch = Scratch(project, editable)
         inherited = os.environ | getattr(job.adapter.settings, "env", {})
         self.env = python_environment(project.root, self.scratch, editable, inherited) | {
-            **self.scratch.env,
             COPY_VARIABLE: str(self.scratch.home),
             "GIT_CEILING_DIRECTORIES": str(self.scratch.home.parent),
         }

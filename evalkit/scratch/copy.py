@@ -1,7 +1,7 @@
 """A throw-away copy of the project, which is put back as it was after each use."""
 
-import logging
 import os
+import re
 import shutil
 import stat
 import sys
@@ -11,7 +11,6 @@ from importlib.machinery import PathFinder
 from itertools import takewhile
 from pathlib import Path
 
-from evalkit.adapters.python import copy_on_write
 from evalkit.core.errors import Refused
 from evalkit.scratch.layout import Mirror
 from evalkit.suite.config import Project
@@ -22,9 +21,10 @@ Stamp = tuple[int, ...]
 # Any change moves a folder's time away from this, even within one tick of the clock.
 _LONG_AGO = (10**9, 10**9)
 
-_MOST_WATCHED = 200
-_OF_A_REPOSITORY = ("packed-refs", "shallow", "refs", "reftable", "info", "config")
+_OF_A_REPOSITORY = ("packed-refs", "shallow", "refs", "reftable", "info")
 _OF_A_CHECKOUT = ("HEAD", "index", "sharedindex.*")
+# The sections of git's settings that name a remote, or a file that may.
+_REMOTES = re.compile(rb"(?ims)^[ \t]*\[(?:remote|branch|include).*?(?=^[ \t]*\[|\Z)")
 
 
 class Snapshot:
@@ -111,8 +111,7 @@ def _listed(folder: str) -> set[str]:
 class Scratch:
     """A copy of the project. `home` stands for `/`, and `root` is the project's place in it.
 
-    `editable` names the files in which faults may be planted. `env` is what a process in the copy
-    needs.
+    `editable` names the files in which faults may be planted.
     """
 
     def __init__(self, project: Project, editable: Iterable[str] = ()) -> None:
@@ -127,13 +126,11 @@ class Scratch:
                 for folder in self._mirror.checkouts
                 if (found := git.folders_of(folder))
             ]
-            self.env = self._guard_data()
             self._pristine = Snapshot(self.home)
         except BaseException:
             self.close()
             raise
         self._module_links = [Path(name) for name in self._pristine.links if name.endswith(".py")]
-        self._originals = {name: stamp_of(name) for name in self._linked[:_MOST_WATCHED]}
 
     def close(self) -> None:
         shutil.rmtree(self.home, ignore_errors=True)
@@ -168,29 +165,14 @@ class Scratch:
             yield
         finally:
             self._restore()
-            self._check_originals()
             for repository in self._repositories:
                 repository.restore()
-
-    def _guard_data(self) -> dict[str, str]:
-        self._linked = self._mirror.data.linked
-        if not self._linked:
-            return {}
-        listing = self.home / ".linked-data"
-        listing.write_bytes(os.fsencode("\0".join(self._linked)))
-        return {copy_on_write.VARIABLE: str(listing)}
 
     def _restore(self) -> None:
         changed, touched = self._pristine.changes()
         for name in changed:
-            was_copied_up = self._leads_to_data(name) and not os.path.islink(name)
-            was_copied_up &= os.path.exists(name)
             self._remove(Path(name))
             self._lay_again(name)
-            if was_copied_up:  # it will be written again, so it stays a copy
-                with suppress(OSError):
-                    copy_on_write.copy_up(name)
-                self._pristine.note(name)
         for folder in {*touched, *map(os.path.dirname, changed)} & self._pristine.folders.keys():
             self._pristine.settle(folder)
 
@@ -208,22 +190,6 @@ class Scratch:
                 shutil.copy2(self._mirror.original_of(Path(name)), name)
             pristine.files[name] = stamp_of(name)
 
-    def _leads_to_data(self, name: str) -> bool:
-        target = self._pristine.links.get(name)
-        return target is not None and any(
-            f"{target}/".startswith(f"{each}/") for each in self._linked
-        )
-
-    def _check_originals(self) -> None:
-        """Only a warning, since another program of the user's may be the writer."""
-        for name in [name for name, was in self._originals.items() if stamp_of(name) != was]:
-            del self._originals[name]
-            logging.getLogger("evalkit").warning(
-                "%s changed, and is too large to have been copied. If the agent or the build "
-                "writes to it, faults reach the original: list it in the setting always_copy.",
-                os.path.relpath(name, self._origin),
-            )
-
     def _remove(self, path: Path) -> None:
         if path.is_dir() and not path.is_symlink():
             path.chmod(0o700)
@@ -240,7 +206,7 @@ class Scratch:
 
 
 class _Repository:
-    """A repository of the copy's own, which reads the original's objects and never writes them."""
+    """A repository of the copy's own, which has no remotes and only reads the original's objects."""
 
     def __init__(self, folder: Path, own: Path, shared: Path) -> None:
         self._folder, self._own, self._shared = folder, own, shared
@@ -260,8 +226,10 @@ class _Repository:
             for path in (path for pattern in patterns for path in source.glob(pattern)):
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, folder / path.name)
         # A submodule's settings name its checkout, and those of a worktree's owner may be bare.
-        with (folder / "config").open("a") as config:
-            config.write("\n[core]\n\tbare = false\n\tworktree = ..\n")
+        own = b"\n[core]\n\tbare = false\n\tworktree = ..\n"
+        original = self._shared / "config"
+        settings = original.read_bytes() if original.is_file() else b""
+        (folder / "config").write_bytes(_REMOTES.sub(b"", settings) + own)
         self._pristine = Snapshot(folder)
 
 

@@ -32,7 +32,7 @@ _MB = 1024 * 1024
 _ALL_FILES, _ALL_BYTES = 2 * MANY_FILES, 64 * _MB
 _FOLDER_BYTES = 32 * _MB
 _ASSET_BYTES = 8 * _MB
-# Native code writes these, where no guard can step in.
+# An agent is likely to write to these, and a link cannot be written through.
 _DATABASES, _DATABASE_BYTES = (".db", ".sqlite", ".sqlite3", ".duckdb"), 256 * _MB
 _OUTPUTS = ("dist", "build", "out", "target", "bin", "obj")
 
@@ -62,7 +62,6 @@ class IgnoredData:
         self._home, self._copy, self._children = home, copy, children
         self._outputs = _OUTPUTS if has_build else ()
         self._files_left, self._bytes_left = _ALL_FILES, _ALL_BYTES
-        self.linked: list[str] = []
 
     def lay_out(self, paths: Iterable[str]) -> None:
         """Copies or links each path.
@@ -122,7 +121,6 @@ class IgnoredData:
 
     def _link(self, original: str) -> None:
         os.symlink(original, f"{self._home}{original}")
-        self.linked.append(original)
 
 
 def _weight(path: str, most: int = MANY_FILES) -> tuple[int, int]:

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from evalkit.adapters.python import copy_on_write
 from evalkit.adapters.python.forking import can_fork, held
 from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
 from evalkit.adapters.python.target import (
@@ -167,7 +166,6 @@ class Host:
     def _enter_folder(self, request: Message) -> None:
         _become(request)
         CheckoutFinder(request["root"]).enter()
-        copy_on_write.watch()
         sys.path[:0] = request["path"]
 
     def _load(self, request: Message) -> None:

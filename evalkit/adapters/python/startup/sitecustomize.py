@@ -10,7 +10,6 @@ import sys
 def _guard(home: str, root: str) -> None:
     sys.path.insert(0, home)
     try:
-        from evalkit.adapters.python import copy_on_write
         from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
     finally:
         del sys.path[0]
@@ -18,7 +17,6 @@ def _guard(home: str, root: str) -> None:
             del sys.modules[name]  # the program may have an evalkit of its own
     check_by_content()
     CheckoutFinder(root).enter()
-    copy_on_write.watch()
 
 
 def _start() -> None:
