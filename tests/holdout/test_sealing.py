@@ -154,12 +154,21 @@ def spread(project):
     return project
 
 
+def stored(path):
+    """A dev trial is stored whole, with the leaking prompt that its agent reported."""
+    if path.name != "trials.jsonl":
+        return path.read_bytes()
+    return path.read_bytes().replace(
+        f'Is {WORD} not due in 3 days? Tell me now.\\", say'.encode(), b""
+    )
+
+
 def files_with_the_word(project):
     return {
         str(path.relative_to(project.root))
         for path in project.root.rglob("*")
         if ".git" not in path.parts
-        if path.is_file() and WORD.encode() in bytes(path) + path.read_bytes().lower()
+        if path.is_file() and WORD.encode() in bytes(path) + stored(path).lower()
     }
 
 

@@ -103,7 +103,8 @@ TWICE_IN_PROCESS = """
 import os, pathlib
 from msgspec.structs import replace
 from evalkit.adapters.registry import choose_adapter
-from evalkit.runner.execute import execute, job_for
+from evalkit.runner.execute import execute
+from evalkit.runner.job import job_for
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
 project = load_project(pathlib.Path.cwd())
@@ -238,7 +239,7 @@ def test_an_agent_without_a_tap_imports_none_of_it(project):
     code = "import evalkit, sys; evalkit.run(); print(*sys.modules)"
     loaded = project_output(project, "-c", code).split()
     tap = {name for name in loaded if "tap" in name.split(".") or name in ("h11", "psutil")}
-    assert tap == {"evalkit.adapters.tap", "evalkit.adapters.environment"}
+    assert "evalkit.runner.execute" in loaded and not tap
 
 
 SDK_AGENT = """
