@@ -16,7 +16,7 @@ from timing import Command, byte_compile, describe_machine, meets, time_in_turn,
 from tests.model_servers import ModelServer, Say
 from tests.support import ECHO, EVALKIT, PYTHON_ADAPTER, Project
 
-_AGENT = """\
+AGENT = """\
 import openai
 
 client = openai.OpenAI()
@@ -59,7 +59,7 @@ def main() -> int:
         echo.setup(cases, ECHO)
         with ModelServer(["order"]) as model:
             adapter = f'{PYTHON_ADAPTER}tap = {{openai = "{model.url()}"}}'
-            taped.setup(cases, _AGENT, adapter=adapter)
+            taped.setup(cases, AGENT, adapter=adapter)
             time_once(run("record", taped, "calls", 2 * size, "--tape", "record"))
         alone = [
             sys.executable,

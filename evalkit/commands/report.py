@@ -117,6 +117,12 @@ class Report:
         }
 
     @property
+    def sandbox(self) -> str:
+        """Says why the sandbox was off for any of the parts, or returns "" if it never was."""
+        parts = (self.receipt, self.results, self.probes, self.mutation, self.fuzzed)
+        return "; ".join(dict.fromkeys(part.sandbox for part in parts if part and part.sandbox))
+
+    @property
     def waivers(self) -> list[Waiver]:
         """Returns the waivers in force, whose reasons every report prints."""
         return self.receipt.base.waivers if self.receipt and self.receipt.base else []

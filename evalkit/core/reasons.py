@@ -125,6 +125,8 @@ class Concluded(Struct, kw_only=True):
     colour: Colour = "inconclusive"
     reasons: list[str] = []
     reason_codes: list[str] = []
+    sandbox: str = ""
+    """Says why the sandbox was off, or nothing if it was not."""
 
     def conclude(self, reasons: Iterable[Reason]) -> None:
         ordered = red_first(reasons)

@@ -77,6 +77,8 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     tape: TapeMode = "off"
     is_tape_named: bool = False
     is_agent_taped: bool = False
+    sandbox: str = ""
+    """Says why the sandbox was off, or nothing if it was not."""
 
     @property
     def is_replayed(self) -> bool:
@@ -271,6 +273,7 @@ class Results(Struct, frozen=True):
     baseline: BaselineComparison | None = None
     holdout_use: HoldoutUse | None = None
     tape_notes: tuple[str, ...] = ()
+    sandbox: str = ""
 
     @property
     def is_untapped(self) -> bool:

@@ -221,7 +221,7 @@ class GateContext:
             raise NothingToCheck('there is nothing to mutate; set sources = ["<agent folder>"]')
         if settings.has_cases and not self.can_mutate:
             why = "has real_effects" if self.session.has_real_effects else "replays recordings"
-            advice = "choose one that runs the sources in a sandbox, with --adapter"
+            advice = "choose one that runs the sources and reaches nothing real, with --adapter"
             raise NothingToCheck(f"adapter {self.job.adapter.name} {why}; {advice}")
         with self.budget.narrowed(settings.max_calls):
             report = mutate_suite(

@@ -16,7 +16,7 @@ from evalkit.gate.receipt import DECIDING_REPORTS, FILE, CheckOutcome, Content, 
 from evalkit.holdout import log
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.probes import report as probing
-from evalkit.runs.plans import is_dirty
+from evalkit.runs.plans import is_dirty, sandbox_note
 from evalkit.store.reports import store_report
 from evalkit.store.runs import prune
 from evalkit.system import git
@@ -88,6 +88,7 @@ def run_gate(
         runs={split: run.name for split, (run, _) in gate.runs.items()},
         base=base if "base" in names else None,
         exemptions=_exemptions(gate),
+        sandbox=sandbox_note(project, vars(gate).get("job")),
     )
     store_report(project, FILE, receipt)
     prune(project)

@@ -98,6 +98,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     runs: dict[str, str] = {}
     base: BaseCommit | None = None
     exemptions: dict[str, int] = {}
+    sandbox: str = ""
 
     @property
     def on_tapes(self) -> str:

@@ -278,3 +278,4 @@ class FuzzSummary(Struct, frozen=True):
     fingerprints: Fingerprints | None
     conversations: int
     invariants: list[FuzzedInvariant]
+    sandbox: str = ""

@@ -27,6 +27,8 @@ def render(form: str, contents: Report) -> bytes:
     notes |= {f"waived.{each.id}": f"{each.says}: {each.reason}" for each in contents.waivers}
     if exempt := exemptions_of(contents.receipt) if contents.receipt else ():
         notes["exempt"] = ", ".join(exempt)
+    if contents.sandbox:
+        notes["sandbox"] = contents.sandbox
     if later := [f"{later_name(each)} {describe_later(each)}" for each in contents.later]:
         notes["later"] = listed(later, _LATER_NAMED)
     if form == "junit":

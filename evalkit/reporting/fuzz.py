@@ -59,6 +59,7 @@ def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
     if report.findings:
         news = f"in {saved}" if saved else "not yet: --save FILE keeps the findings as cases"
         screen.field("saved", news, indent=0)
+    screen.sandbox(report.sandbox)
     screen.verdict(report.colour, "; ".join(report.reasons) or "no invariant was broken")
 
 
@@ -67,6 +68,7 @@ def fuzz_json(fuzzed: Fuzzed) -> dict[str, Any]:
     return {
         "reasons": report.reasons,
         "reason_codes": report.reason_codes,
+        "sandbox": report.sandbox,
         "seed": report.seed,
         "conversations": report.conversations,
         "shrinks": report.shrinks,

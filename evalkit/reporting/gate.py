@@ -62,6 +62,7 @@ def print_gate(screen: Screen, gated: Gated) -> None:
     screen.line()
     if receipt.on_tapes and receipt.reasons:
         screen.field("tape", f"the gate ran{receipt.on_tapes}", "yellow", 0)
+    screen.sandbox(receipt.sandbox)
     screen.verdict(receipt.colour, "; ".join(receipt.reasons) or _good_news(receipt))
 
 
@@ -99,7 +100,9 @@ def gate_json(gated: Gated) -> dict[str, Any]:
 
 def verified_json(verified: Verified) -> dict[str, Any]:
     reasons = [verified.objection] if verified.objection else []
-    return {"verified": bool(verified.receipt), **as_data(reasons)}
+    why_off = verified.receipt and verified.receipt.sandbox
+    found = {"verified": bool(verified.receipt), **as_data(reasons)}
+    return found | ({"sandbox": why_off} if why_off else {})
 
 
 def print_verified(screen: Screen, verified: Verified) -> None:
@@ -112,6 +115,7 @@ def print_verified(screen: Screen, verified: Verified) -> None:
     news += receipt.on_tapes
     news += "".join(f"; {name} was skipped: {why}" for name, why in skipped.items())
     print_waivers(screen, receipt.base.waivers if receipt.base else ())
+    screen.sandbox(receipt.sandbox)
     screen.verdict("green", news)
 
 

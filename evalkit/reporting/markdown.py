@@ -93,6 +93,8 @@ def _blocks(contents: Report) -> Iterator[str]:
         if not contents.runs:  # a command's own summary has its usage further down
             facts.pop("Cost", None)
         yield "\n".join(f"- {name}: {prose(text)}" for name, text in facts.items())
+    if contents.sandbox:
+        yield f"> ⚠️ **Sandbox:** {prose(contents.sandbox)}."
     yield from map(prose, removals(contents))
     for part, why in contents.stale.items():
         yield f"> ⚠️ **Out of date ({part}):** {prose(why)}."

@@ -41,7 +41,7 @@ _PROBE_KEYS = (
     "assertions",
 )
 _MUTATION_KEYS = ("score", "counts", "available", "resumed", "invariants", "against")
-_SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy", "to_settle")
+_SHARED_KEYS = ("reasons", "reason_codes", "left_out", "noisy", "to_settle", "sandbox")
 
 
 def print_probe_report(screen: Screen, report: ProbeReport) -> None:
@@ -94,6 +94,7 @@ def print_probe_report(screen: Screen, report: ProbeReport) -> None:
         )
     print_cost_to_settle(screen, report.to_settle)
     print_control(screen, report.left_out, report.noisy)
+    screen.sandbox(report.sandbox)
     screen.verdict(report.colour, "; ".join(report.reasons) or "all that was checked can fail")
 
 
@@ -254,6 +255,7 @@ def print_mutated(screen: Screen, mutated: Mutated, *, everything: bool = False)
         screen.field("hint", f"no mutant changed anything: {INERT_CAUSES}", "yellow", 0)
     if report.rows and report.score is None:
         screen.field("error", report.rows[0].result.message, "yellow", 0)
+    screen.sandbox(report.sandbox)
     screen.verdict(report.colour, "; ".join(report.reasons) or _score(report))
     if mutated.shard_folder:
         screen.field("stored", f"{mutated.shard_folder}, for `evalkit merge`", "dim", 0)

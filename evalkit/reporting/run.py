@@ -50,6 +50,7 @@ def print_summary(screen: Screen, results: Results) -> None:
         screen.field("tap", TAP_BYPASSED, "yellow", 0)
     for note in results.tape_notes:
         screen.field("tape", note, "", 0)
+    screen.sandbox(results.sandbox)
     if results.baseline:
         print_comparison(screen, results.baseline)
     if any(case.planned.sealed and case.verdict in ("fail", "error") for case in results.cases):
@@ -222,6 +223,7 @@ def run_json(finished: FinishedRun) -> dict[str, Any]:
     extras = {
         "baseline": results.baseline and comparison_json(results.baseline),
         "tap_warning": results.is_untapped and TAP_BYPASSED,
+        "sandbox": results.sandbox,
         "gap": gap_between(results),
         "holdout_use": results.holdout_use,
         "tape": results.tape_notes and {"mode": run.header.tape, "notes": results.tape_notes},

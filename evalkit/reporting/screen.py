@@ -68,6 +68,10 @@ class Screen:
     def heading(self, label: str, colour: str, name: str, place: str) -> None:
         self.line((label, f"bold {colour}"), (f" {name}", "bold"), (f"  {place}", "dim"))
 
+    def sandbox(self, why_off: str) -> None:
+        if why_off:
+            self.field("sandbox", why_off, "yellow", 0)
+
     def verdict(self, colour: str, text: str) -> None:
         self.line((colour.upper(), f"bold {COLOURS[colour]}"), "  ", text)
 

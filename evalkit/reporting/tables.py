@@ -57,6 +57,8 @@ def _cell(value: Any) -> Any:
 def junit(results: Results, notes: Mapping[str, str] = {}) -> bytes:
     """Returns JUnit XML with a test for each case. `notes` become properties of each suite."""
     root = ElementTree.Element("testsuites", name="evalkit")
+    if results.sandbox:
+        notes = {"sandbox": results.sandbox, **notes}
     suites = {split: _suite(root, split, notes) for split in results.splits}
     for result in results.cases:
         _add_case(suites[result.planned.case.split], result)

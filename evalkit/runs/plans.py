@@ -81,7 +81,17 @@ def describe_run(
         tape=job.tape.mode,
         is_tape_named=job.tape.is_named,
         is_agent_taped=job.tape.mode != "off" and adapter.can_be_taped,
+        sandbox=sandbox_note(project, job),
     )
+
+
+def sandbox_note(project: Project, job: Job | None) -> str:
+    """Returns the words that every output adds if the agent or a check has no sandbox."""
+    tables = {f"check {each.get('name')}": each for each in project.config.gate.check}
+    if job:
+        tables = {f"adapter {job.adapter.name}": job.adapter.table, **tables}
+    off = [name for name, table in tables.items() if table.get("sandbox") is False]
+    return f"off for {', '.join(off)} (sandbox = false)" if off else ""
 
 
 def is_dirty(project: Project, reports: Sequence[str] = ()) -> bool | None:

@@ -141,7 +141,7 @@ class Scoreboard:
             reasons.append(Reason.of("empty_shard"))
         reasons += filter(None, (_shortfall(*each, header.policy) for each in splits.items()))
         found = (splits, cases, invariants, unfinished, self._usage())
-        return Results(colour_of(reasons), red_first(reasons), *found)
+        return Results(colour_of(reasons), red_first(reasons), *found, sandbox=header.sandbox)
 
     def _usage(self) -> Usage:
         ordered = sorted(self._latencies)

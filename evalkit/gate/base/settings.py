@@ -1,6 +1,9 @@
 """Finds the settings, adapters, checks and probes that are looser than at the base."""
 
+import os
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,6 +23,7 @@ Keeps = Callable[[Any, Any], bool]
 _MAY_GROW = ("rules", "facts", "beside", "paths")
 _MAY_SHRINK = ("allow",)
 _MAY_BE_ADDED = ("failure", "junit")
+_MAY_BE_ANOTHER = "may not be the one that was tested"
 _FREE = ("name", "timeout")
 """Whether the second value is at least as strict as the first."""
 
@@ -112,10 +116,14 @@ def loosened_adapters(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
             pairs[str(before)] = (str(before), str(after))
     for name, (_, after) in pairs.items():
         was, now = _table(old, name), _table(new, after)
-        if keys := [key for key in was | now if was.get(key) != now.get(key)]:
+        keys = [key for key in was | now if was.get(key) != now.get(key)]
+        if "sandbox" in keys and not _widens(was.get("sandbox"), now.get("sandbox")):
+            keys.remove("sandbox")
+        if keys:
             news = "; ".join(f"{key} {was_and_is(was.get(key), now.get(key))}" for key in keys)
             role = "the judge" if name == old.config.judge else f"adapter {name}"
-            says = f"{role} may not be the one that was tested: {news}"
+            how = "has a wider sandbox" if keys == ["sandbox"] else _MAY_BE_ANOTHER
+            says = f"{role} {how}: {news}"
             yield at_setting(sides, ["adapters", after], f"adapter:{name}", says, [was, now])
         files = [f for hook in HOOKS if hook in was for f in checkers.files_of(str(was[hook]))]
         if name in roles[0][1:] and isinstance(was.get("system"), str):
@@ -123,6 +131,25 @@ def loosened_adapters(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
         for file, change in checkers.weakened(files).items():
             says = f"{file} changed, and adapter {name} observes or judges through it"
             yield Loosening(f"file:{file}", says, change, file)
+
+
+def _widens(old: Any, new: Any) -> bool:
+    """Says whether a `sandbox` setting, as it is written, lets more through than an older one."""
+    if old is False or new is False:
+        return old is not False
+    before, after = (each if isinstance(each, dict) else {} for each in (old, new))
+
+    def is_within(key: str, entry: str, known: str) -> bool:
+        if key == "paths":
+            inner, outer = (Path(os.path.normpath(each)) for each in (entry, known))
+            return inner.is_relative_to(outer) and ".." not in inner.relative_to(outer).parts
+        return fnmatchcase(entry, known) or entry == known
+
+    return any(
+        not any(is_within(key, str(entry), str(known)) for known in before.get(key, ()))
+        for key, entries in after.items()
+        for entry in (entries if isinstance(entries, list | tuple) else [entries])
+    )
 
 
 def at_setting(sides: Sides, key: list[Any], id: str, says: str, facts: Any) -> Loosening:
@@ -224,7 +251,13 @@ def _weakenings(sides: Sides, old: CustomCheck, new: CustomCheck) -> list[str]:
         # Each only adds a way to fail, or says what a crash does not print.
         if name in _MAY_BE_ADDED and before is None:
             continue
-        if name == "files":
+        if name == "sandbox":
+            was, now = (
+                None if x is msgspec.UNSET else msgspec.to_builtins(x) for x in (before, after)
+            )
+            if _widens(was, now):
+                news.append(f"has a wider sandbox: it {was_and_is(was, now)}")
+        elif name == "files":
             if left := sides.left_out(sides.old.matching(before), sides.new.matching(after)):
                 news.append(f"no longer looks at {listed(left, 5)}")
         elif not (

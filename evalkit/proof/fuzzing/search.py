@@ -26,7 +26,7 @@ from evalkit.proof.fuzzing.scenarios import Scenario, Space, temporary_hypothesi
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
-from evalkit.runs.plans import fingerprints
+from evalkit.runs.plans import fingerprints, sandbox_note
 from evalkit.store.saved_cases import still_answers, written_stubs
 from evalkit.suite.cases import as_written
 from evalkit.system.threads import map_unordered
@@ -253,7 +253,7 @@ class FuzzReport(Concluded, Struct, kw_only=True):
             FuzzedInvariant(r.invariant.id, self.kept_by(r), r.broken, r.invariant.trusts_model)
             for r in self.invariants
         ]
-        return FuzzSummary(self.fingerprints, self.conversations, found)
+        return FuzzSummary(self.fingerprints, self.conversations, found, self.sandbox)
 
     def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
         """None if it was broken or never triggered, or if no whole search played the model."""
@@ -268,6 +268,7 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
     job = _job_of(session, bounds)
     search = _Search(session, bounds)
     search.report.fingerprints = fingerprints(session.project, session.suite, "dev", job.adapter)
+    search.report.sandbox = sandbox_note(session.project, job)
     stop = ""
     try:
         with session.copy.planted(Patch()) as variant, temporary_hypothesis_home():

@@ -32,7 +32,7 @@ from evalkit.proof.mutants.find import find_mutants, untried_code
 from evalkit.proof.mutation.quick import Depth
 from evalkit.proof.mutation.runner import MutationChecks, MutationProgress, run_mutant
 from evalkit.proof.session import ProofSession
-from evalkit.runs.plans import fingerprints
+from evalkit.runs.plans import fingerprints, sandbox_note
 from evalkit.runs.shards import describe_shard, is_in_shard, refuse_misfits
 from evalkit.store.runs import new_run_folder
 from evalkit.suite.config import MutationSettings, Project
@@ -133,6 +133,7 @@ def mutate_suite(
         shard=shard
         and describe_shard(shard, [mutant.id for mutant in planned], planned is available),
         fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
+        sandbox=sandbox_note(session.project, session.job),
         available=len(available),
         chosen=len(chosen),
         quick=depth != "whole",
@@ -299,6 +300,7 @@ def merge_mutations(project: Project, suite: Suite, folders: Sequence[Path]) -> 
         rows=sorted((row for part in parts for row in part.rows), key=lambda row: row.place),
         left_out=list({entry.case: entry for part in parts for entry in part.left_out}.values()),
         noisy=any(part.noisy for part in parts),
+        sandbox=max(part.sandbox for part in parts),
         interrupted=False,
         quick=any(part.quick for part in parts),
         stops_at_crashes=any(part.stops_at_crashes for part in parts),

@@ -31,7 +31,7 @@ from evalkit.proof.probes.outcomes import run_probes
 from evalkit.proof.session import ProofSession
 from evalkit.proof.tampering.report import tamper
 from evalkit.runner.execute import grader_for
-from evalkit.runs.plans import fingerprints
+from evalkit.runs.plans import fingerprints, sandbox_note
 
 PARTS = ("decoys", "tamper", "probes")
 REPORT_FILE = "probe.json"
@@ -72,6 +72,7 @@ def probe_suite(
     report = ProbeReport(
         parts=[part for part in PARTS if part in parts],
         fingerprints=fingerprints(session.project, session.suite, "dev", session.job.adapter),
+        sandbox=sandbox_note(session.project, session.job),
     )
     doubts: list[Reason] = []
     try:
