@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from evalkit.core.errors import OutOfCalls
 from evalkit.core.trials import Bill, Exchange
+from evalkit.system.sandbox import Sandbox, SandboxSettings
 
 if TYPE_CHECKING:
     from evalkit.tapes.source import Source
@@ -46,6 +47,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     path: list[str] | str = []
     idempotent: bool = False
     real_effects: bool = False
+    sandbox: bool | SandboxSettings = True
     setup: FunctionName | None = None
     observe: FunctionName | None = None
     teardown: FunctionName | None = None
@@ -130,6 +132,14 @@ class Context:
     """The interpreter for users' Python code, as configured, if it is not evalkit's own."""
     tap: "TapListeners | None" = None
     """With a tap, a call is a request to the model, and the tap counts it."""
+    sandbox: Sandbox | None = None
+    proxy: "Listeners | None" = None
+    """A sandbox's proxy. Its ports also lead to the tap."""
+
+    def listen(self) -> "TapListener | None":
+        """Opens a port for one of the agent's processes, if there is a proxy or a tap."""
+        listeners = self.proxy or self.tap
+        return listeners.listen() if listeners else None
 
     def count_turn(self, conversation: "Conversation") -> None:
         if self.tap is None:
@@ -273,14 +283,18 @@ class TapListener(Protocol):
     def close(self) -> None: ...
 
 
-class TapListeners(Protocol):
-    """All that an adapter knows of the tap."""
+class Listeners(Protocol):
+    """All that an adapter knows of the sandbox's proxy."""
 
     def listen(self) -> TapListener:
         """Opens a port for a process. The caller closes it when the process has ended."""
 
-    def own_listener(self) -> TapListener:
-        """Returns the port for an agent in this process, whose clients outlive the run."""
-
     def variables(self, port: int) -> dict[str, str]:
         """Returns the variables that lead a process to its port."""
+
+
+class TapListeners(Listeners, Protocol):
+    """All that an adapter knows of the tap."""
+
+    def own_listener(self) -> TapListener:
+        """Returns the port for an agent in this process, whose clients outlive the run."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from evalkit.adapters.base import TapListener
 
 
-_STARTUP = str(Path(__file__).parent / "python" / "startup")
+STARTUP = str(Path(__file__).parent / "python" / "startup")
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
@@ -33,10 +33,11 @@ def agent_variables(
     """Returns what is added to evalkit's own environment. `own` is the adapter's `env`."""
     root = str(context.root)
     added = {"PWD": root, **own, **context.variant.env, "EVALKIT_PROJECT_ROOT": root}
-    if context.tap and listener:
-        added |= context.tap.variables(listener.port)
+    for listeners in (context.tap, context.proxy):
+        if listeners and listener:
+            added |= listeners.variables(listener.port)
     inherited = added.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-    return added | {"PYTHONPATH": os.pathsep.join(filter(None, [_STARTUP, inherited]))}
+    return added | {"PYTHONPATH": os.pathsep.join(filter(None, [STARTUP, inherited]))}
 
 
 class AgentProgram(Program):
@@ -50,10 +51,10 @@ class AgentProgram(Program):
         *,
         one_stream: bool = False,
     ) -> None:
-        self._listener = context.tap.listen() if context.tap else None
+        self._listener = context.listen()
         try:
             env = agent_variables(context, own, self._listener)
-            super().__init__(command, context.root, env, one_stream=one_stream)
+            super().__init__(command, context.root, env, context.sandbox, one_stream=one_stream)
         except BaseException:
             self._close_listener()
             raise

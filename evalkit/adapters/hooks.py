@@ -83,4 +83,6 @@ class TrialHooks:
     def _in_own_worker(self, request: Message) -> Message:
         if self._worker is None or self._worker.is_gone:
             self._worker = self._hooks.workers.borrow()
+            if self._worker.listener:
+                self._worker.listener.conversation = self._conversation.id
         return self._worker.ask(request)

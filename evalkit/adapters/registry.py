@@ -18,6 +18,7 @@ from evalkit.core.errors import Problem, Refused
 from evalkit.core.wording import show, unknown
 from evalkit.suite.config import Project, SettingsFile, describe_invalid
 from evalkit.syntax.toml import Key
+from evalkit.system.sandbox import Sandbox
 
 BUILT_IN = {
     "python": "evalkit.adapters.python.adapter:PythonAdapter",
@@ -68,6 +69,16 @@ class AdapterSpec(Struct, frozen=True, dict=True):
     @property
     def has_tap(self) -> bool:
         return self.table.get("tap", False) is not False
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.type == "http" and not self.table.get("start")
+
+    def sandbox(self, root: str, folder: str) -> Sandbox | None:
+        """Returns the sandbox in which the agent may write to `folder`, unless it is off."""
+        prefix = "tool.evalkit." if self.file and self.file.name == "pyproject.toml" else ""
+        table = f"{prefix}adapters.{self.name}.sandbox"
+        return Sandbox.of(self.settings.sandbox, root, folder, table)
 
     @property
     def can_be_taped(self) -> bool:

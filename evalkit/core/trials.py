@@ -15,7 +15,7 @@ Observation = dict[str, Any]
 """JSON data under the keys of FIELDS. A field that was not observed has no key."""
 
 Verdict = Literal["pass", "fail", "error", "skip"]
-Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped"]
+Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped", "sandbox"]
 FailureCode = Literal["mismatch", "not_observed", "cannot_check", "nothing_checked", Cause]
 
 AGENT = "agent"

@@ -166,6 +166,19 @@ class Transport:
         chunks = _body(reply, connection, cancellation, lambda: self._keep(url, connection))
         return HttpResponse(reply.status, passed_on(reply.getheaders()), chunks)
 
+    def tunnel(self, host: str, port: int, *, is_direct: bool) -> socket.socket:
+        """Returns a plain connection to a server, through the user's proxy unless `is_direct`."""
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        proxy = None if is_direct else self._proxy_for(urlsplit(f"https://{address}"))
+        first = f"{proxy.hostname}:{proxy.port or 80}" if proxy else address
+        connection = HTTPConnection(first, timeout=self._seconds)
+        if proxy:
+            connection.set_tunnel(address, headers=_proxy_headers(proxy))
+        connection.connect()
+        opened: socket.socket = connection.sock
+        opened.settimeout(None)
+        return opened
+
     def close(self) -> None:
         with self._lock:
             for idle in self._idle.values():

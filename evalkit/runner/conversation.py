@@ -33,6 +33,7 @@ from evalkit.core.wording import count, nearest, show
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks, TrialHooks
+    from evalkit.tap.forward import Proxy
     from evalkit.tap.proxy import Tap
     from evalkit.tapes.source import Source
 
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 _PROCESS = os.urandom(6).hex()
 _serial = itertools.count(1)
 
+_MOST_REFUSALS = 5
 _END = "[END]"
 _INSTRUCTIONS = """\
 You play a person who is writing to an assistant. You are given your goal, your persona, and the \
@@ -161,6 +163,8 @@ def converse(
     source: "Source | None" = None,
     tap: "Tap | None" = None,
     player: Adapter | None = None,
+    proxy: "Proxy | None" = None,
+    has_live_model: bool = False,
 ) -> Transcript:
     """Holds one trial's conversation. Whatever goes wrong in it becomes the transcript's fault."""
     if not adapter.is_live:
@@ -175,16 +179,26 @@ def converse(
     if case.user:
         turns = ReactingUser(case, conversation, player, source).turns(trial.exchanges)
     turn, is_whole = case.turns[0], False
+    if proxy and has_live_model:
+        proxy.with_live_model.add(conversation.id)
     try:
         session = trial.open(hooks)
         for turn in turns:
             trial.take_turn(session, turn)
-        is_whole = True
+            if proxy and proxy.refused(conversation.id):
+                break
+        else:
+            is_whole = True
     except AgentError as error:
         trial.break_off(error, turn)
     finally:
         trial.close(is_whole=is_whole)
-    return trial.transcript()
+    transcript = trial.transcript()
+    if proxy and (refused := proxy.refused(conversation.id)):
+        at = transcript.fault.turn if transcript.fault else len(transcript.exchanges)
+        fault = Fault("sandbox", "\n".join(refused[:_MOST_REFUSALS]), at, turn.input)
+        return replace(transcript, fault=fault)
+    return transcript
 
 
 class _OpenTrial:

@@ -5,8 +5,10 @@ This is the only place where a conversation is held and graded.
 
 import dataclasses
 import hashlib
+import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -31,6 +33,7 @@ from evalkit.adapters.registry import AdapterSpec, start_adapter
 from evalkit.core.cases import Case
 from evalkit.core.errors import AgentTimeout, Problem, Refused
 from evalkit.core.trials import TAP_BYPASSED, Exchange, Trial, without_secrets
+from evalkit.runner import sandboxing
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.grading import Evaluator, Grader, Judge
 from evalkit.runner.job import Job as Job
@@ -39,6 +42,7 @@ from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.tap.forward import Proxy
     from evalkit.tapes.source import Source
 
 
@@ -57,15 +61,19 @@ class NotStarted(Refused):
 
 def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
     """Yield trials as they finish. Once the calls are spent, the rest are left out."""
-    if not job.trials:
-        return
     budget = shared_budget or Budget(job.max_calls, job.max_cost)
+    for in_copy in (True, False):
+        if trials := [t for t in job.trials if sandboxing.needs_copy(job, t[0]) == in_copy]:
+            yield from _execute(replace(job, trials=trials), budget, in_copy)
+
+
+def _execute(job: Job, budget: Budget, in_copy: bool) -> Generator[Trial]:
     may_be_free = job.adapter.kind.is_free or bool(job.cache) or job.tape.reads
     if job.adapter.has_tap and any(case.is_scripted for case, _ in job.trials):
         job, may_be_free = replace(job, adapter=replace(job.adapter, is_keyless=True)), True
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
-    with _started(job, budget) as runner:
+    with _started(job, budget, in_copy) as runner:
         if runner.tapping:
             yield from _grading_when_sure(runner, runner.tapping, affordable, width)
         else:
@@ -75,8 +83,21 @@ def execute(job: Job, shared_budget: Budget | None = None) -> Generator[Trial]:
 @contextmanager
 def trial_runner(job: Job, budget: Budget) -> Iterator[RunTrial]:
     """Starts the agent, and gives a function that runs one trial at a time."""
-    with _started(job, budget) as runner:
-        yield runner.run
+    runners: dict[bool, _Runner] = {}
+    lock = threading.Lock()
+
+    def runner_for(in_copy: bool) -> _Runner:
+        with lock:
+            if in_copy not in runners:
+                runners[in_copy] = stack.enter_context(_started(job, budget, in_copy))
+            return runners[in_copy]
+
+    def run(wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
+        return runner_for(sandboxing.needs_copy(job, wanted[0])).run(wanted, source)
+
+    with ExitStack() as stack:
+        runner_for(any(sandboxing.needs_copy(job, case) for case, _ in job.trials))
+        yield run
 
 
 class _Held(NamedTuple):
@@ -94,12 +115,14 @@ class _Runner:
     hooks: "Hooks | None"
     tapping: "Tapping | None"
     player: Adapter | None
+    proxy: "Proxy | None"
 
     def run(self, wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
         return self.grade(self.hold(wanted, source))
 
     def hold(self, wanted: tuple[Case, int], source: "Source | None" = None) -> _Held:
         case, number = wanted
+        is_live = not (source or case.is_scripted or sandboxing.is_replayed(self.job))
         cache = self.grader.cache_for(case)
         asks_a_model = self.adapter.is_model or (case.user and case.user.goal)
         if self.tapping or (asks_a_model and self.job.tape.mode != "off"):
@@ -109,7 +132,17 @@ class _Runner:
         tap = self.tapping.tap if self.tapping else None
         try:
             said = converse(
-                self.adapter, case, number, self.budget, self.hooks, cache, source, tap, self.player
+                self.adapter,
+                case,
+                number,
+                self.budget,
+                self.hooks,
+                cache,
+                source,
+                tap,
+                self.player,
+                self.proxy,
+                is_live,
             )
         except CannotStart as error:
             raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
@@ -129,20 +162,42 @@ class _Runner:
 
 
 @contextmanager
-def _started(job: Job, budget: Budget) -> Iterator[_Runner]:
+def _started(job: Job, budget: Budget, in_copy: bool) -> Iterator[_Runner]:
     _refuse_unseen_cost(job)
-    context = Context(job.variant, job.timeout, job.in_process, job.start_timeout)
     with (
+        sandboxing.in_a_copy(job) if in_copy else nullcontext(job) as job,
         _refusing(job.adapter),
         grader_for(job, budget) as grader,
         _player(job) as player,
-        _tapping(job, context, budget) as tapping,
-        closing(start_adapter(job.adapter, tapping.context if tapping else context)) as adapter,
-        _hooks(job.adapter.settings, context) as hooks,
+        _tapping(job, budget) as tapping,
+        _sandboxed(job, tapping) as (context, proxy),
+        closing(start_adapter(job.adapter, context)) as adapter,
+        _hooks(job.adapter.settings, dataclasses.replace(context, tap=None)) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
-        yield _Runner(job, budget, adapter, grader, hooks, tapping, player)
+        yield _Runner(job, budget, adapter, grader, hooks, tapping, player, proxy)
+
+
+def _context(job: Job) -> Context:
+    return Context(job.variant, job.timeout, job.in_process, job.start_timeout)
+
+
+@contextmanager
+def _sandboxed(job: Job, tapping: "Tapping | None") -> Iterator[tuple[Context, "Proxy | None"]]:
+    """Gives what the agent starts with, and the proxy of its sandbox if one is due."""
+    tap = tapping.tap if tapping else None
+    context = dataclasses.replace(_context(job), tap=tap)
+    if (sandbox := sandboxing.sandbox_for(job)) is None:
+        yield context, None
+        return
+    from evalkit.tap.forward import Proxy, model_hosts
+
+    environment = os.environ | getattr(job.adapter.settings, "env", {}) | job.variant.env
+    if not tap:  # its model is always live
+        sandbox = replace(sandbox, hosts=(*sandbox.hosts, *model_hosts(environment)))
+    with closing(Proxy(sandbox, environment, tap)) as proxy:
+        yield dataclasses.replace(context, sandbox=sandbox, proxy=proxy), proxy
 
 
 def _grading_when_sure(
@@ -226,6 +281,7 @@ def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
 
 
 def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
+    sandboxing.refuse_real_effects(adapter, cases)
     if not adapter.has_tap:
         message = f"`model` needs a tap to play it; set tap = true on adapter {adapter.name}"
         if scripted := [case for case in cases if case.is_scripted and not case.skip]:
@@ -240,13 +296,11 @@ def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hook
     return closing(Hooks(settings, context))
 
 
-def _tapping(
-    job: Job, context: Context, budget: Budget
-) -> "AbstractContextManager[Tapping | None]":
+def _tapping(job: Job, budget: Budget) -> "AbstractContextManager[Tapping | None]":
     if not job.adapter.has_tap:
         return nullcontext()
 
-    return closing(Tapping(job, context, budget))
+    return closing(Tapping(job, budget))
 
 
 @contextmanager
@@ -278,21 +332,21 @@ class Tapping:
     another trial's request shows that, so until one comes, what the tap fills in is not observed.
     """
 
-    def __init__(self, job: Job, context: Context, budget: Budget) -> None:
+    def __init__(self, job: Job, budget: Budget) -> None:
         from evalkit.tap.proxy import Tap
 
         self._job, self._budget = job, budget
         outside = Conversation("", 0, None, lambda name, args: {}, budget)
         self.tap = Tap(
             job.adapter.settings,
-            context,
+            _context(job),
             outside,
             source_outside_trials(job),
             is_keyless=job.adapter.is_keyless,
         )
-        self.context = dataclasses.replace(context, tap=self.tap)
 
     def grade(self, transcript: Transcript, grade: Callable[[Transcript], Trial]) -> Trial:
+        self._budget.saw_tap_traffic |= self.tap.has_traffic
         if not self.is_in_doubt(transcript):
             return grade(transcript)
         trial = grade(replace(transcript, exchanges=transcript.unfilled or ()))

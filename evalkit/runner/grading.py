@@ -196,6 +196,31 @@ class Grader:
         )
 
     def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
+        """Grades a transcript. A turn in which the sandbox refused something is not the agent's
+        own doing, so all that counts of it is a forbidden action.
+        """
+        trial, fault = self._grade_all(case, number, transcript), transcript.fault
+        if not fault or fault.cause != "sandbox" or fault.turn > len(transcript.exchanges):
+            return trial
+        earlier = replace(transcript, exchanges=transcript.exchanges[: max(fault.turn - 1, 0)])
+        before = self._grade_all(case, number, earlier)
+        claims = [*case.all_assertions(), *(a for rule in self.invariants for a in rule.assertions)]
+        forbidding = {claim.id for claim in claims if claim.kind == "forbid_action"}
+        forbidding -= {each.assertion for each in before.failures if each.verdict == "fail"}
+        seen = [f for f in trial.failures if f.verdict == "fail" and f.assertion in forbidding]
+        failures = (*seen, *before.failures)
+        broken = {
+            each.invariant: trial.invariants[each.invariant] for each in seen if each.invariant
+        }
+        return replace(
+            trial,
+            verdict=_verdict(failures),
+            failures=tuple(sorted(failures, key=lambda failure: failure.turn)),
+            tolerated=before.tolerated,
+            invariants=before.invariants | broken,
+        )
+
+    def _grade_all(self, case: Case, number: int, transcript: Transcript) -> Trial:
         exchanges, fault = transcript.exchanges, transcript.fault
         views = turn_views(case, exchanges)
         is_cut_short = len(views) < len(case.turns) or bool(

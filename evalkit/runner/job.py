@@ -1,6 +1,7 @@
 """A job: the trials to run, and everything that running them needs, as plain data."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from evalkit.adapters.base import Variant
 from evalkit.adapters.registry import AdapterSpec, choose_adapter, choose_model
 from evalkit.assertions.registry import needs_judge
 from evalkit.core.cases import Case, Invariant, Suite
-from evalkit.core.errors import Refusals, Refused
+from evalkit.core.errors import AgentError, Refusals, Refused
 from evalkit.core.results import TapeMode
 from evalkit.suite.config import Project
 from evalkit.suite.files import source_files
@@ -90,7 +91,12 @@ def load_job(project: Project, options: Options, *, warm_up: bool = False) -> tu
             if warm_up and spec.type == "python" and "python" not in spec.table:
                 from evalkit.adapters.python.workers import fork_server
 
-                fork_server(Variant(str(project.root)))
+                root = str(project.root)
+                if not (spec.has_tap and spec.is_keyless):
+                    fork_server(Variant(root))
+                else:
+                    with suppress(AgentError):  # the run says why there is no sandbox
+                        fork_server(Variant(root), sandbox=spec.sandbox(root, root))
         with refusals.collect():
             suite = load_suite(project)
         with refusals.collect():

@@ -21,6 +21,7 @@ from evalkit.core.errors import AgentError, AgentTimeout
 from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.core.wording import show
 from evalkit.system import cleanup
+from evalkit.system.sandbox import Sandbox, start
 
 _CHUNK = 256 * 1024
 _LOG_BYTES = 64 * 1024
@@ -249,13 +250,20 @@ class Program(Child):
     """A program that is talked to through its standard streams."""
 
     def __init__(
-        self, command: Sequence[str], folder: Path, env: dict[str, str], *, one_stream: bool = False
+        self,
+        command: Sequence[str],
+        folder: Path,
+        env: dict[str, str],
+        sandbox: Sandbox | None = None,
+        *,
+        one_stream: bool = False,
     ) -> None:
         (self._their_input, write_fd), (read_fd, their_output) = os.pipe(), os.pipe()
         log_fd, their_log = os.pipe()
         try:
-            self.process = subprocess.Popen(
+            self.process = start(
                 command,
+                sandbox,
                 cwd=folder,
                 env=cleanup.environment({"PWD": str(folder), **env}),
                 stdin=self._their_input,
@@ -296,7 +304,13 @@ class OwnProcess(Child):
 
     @classmethod
     def start(
-        cls, module: str, env: dict[str, str], *, detached: bool = False, python: str | None = None
+        cls,
+        module: str,
+        env: dict[str, str],
+        *,
+        detached: bool = False,
+        python: str | None = None,
+        sandbox: Sandbox | None = None,
     ) -> Self:
         """Calls the module's `main` with the channel's descriptor. A given `python` keeps its own
         `sys.path`; otherwise evalkit's folder comes last there. A detached process prints where
@@ -307,8 +321,9 @@ class OwnProcess(Child):
         boot = (_GUEST_BOOT if python else _BOOT).format(module)
         with ours, theirs, open(their_log, "wb") as log:
             try:
-                process = subprocess.Popen(
+                process = start(
                     [*command, boot, str(theirs.fileno()), str(Path(__file__).parents[2])],
+                    sandbox,
                     env=os.environ | env if detached else cleanup.environment(env),
                     stdin=subprocess.PIPE if detached else subprocess.DEVNULL,
                     stdout=None if detached else log,
@@ -385,6 +400,8 @@ class CommandResult(Struct, frozen=True):
     ending: str
     output: str = ""
     timed_out: bool = False
+    refused: tuple[str, ...] = ()
+    """What a sandbox refused it, each with the line that would allow it."""
 
     @property
     def succeeded(self) -> bool:
@@ -397,11 +414,15 @@ class CommandResult(Struct, frozen=True):
 
 
 def run_command(
-    command: Sequence[str], folder: Path, env: dict[str, str], seconds: float
+    command: Sequence[str],
+    folder: Path,
+    env: dict[str, str],
+    seconds: float,
+    sandbox: Sandbox | None = None,
 ) -> CommandResult:
     """Runs one of the project's commands, such as its build, to its end or its time limit."""
     try:
-        program = Program(command, folder, env, one_stream=True)
+        program = Program(command, folder, env, sandbox, one_stream=True)
     except (OSError, ValueError) as error:
         return CommandResult(None, cannot_run(command, error))
     try:

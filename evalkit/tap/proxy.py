@@ -17,6 +17,7 @@ from evalkit.core.limits import MAX_REQUEST_BYTES
 from evalkit.providers.transport import (
     Cancellation,
     Decoder,
+    Headers,
     HttpRequest,
     HttpResponse,
     Transport,
@@ -300,7 +301,11 @@ class Tap:
         self._transport.close()
 
     def serve(self, listener: Listener, agent: AgentConnection) -> None:
-        method, target, headers = agent.read_head()
+        self.answer(listener, agent, *agent.read_head())
+
+    def answer(
+        self, listener: Listener, agent: AgentConnection, method: str, target: str, headers: Headers
+    ) -> None:
         trial = None if listener.is_starting() else self._trials.get(listener.conversation)
         self.has_traffic = self.has_traffic or trial is not None
         trial = trial or self.outside

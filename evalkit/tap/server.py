@@ -84,15 +84,28 @@ class AgentConnection:
         body = msgspec.json.encode({"type": "error", "error": error})
         headers = [("content-type", "application/json"), ("content-length", str(len(body)))]
         headers.append(("x-should-retry", "false"))
-        self._send(h11.Response(status_code=status, headers=headers, reason=_PHRASES[status]))
+        self._waiting = [h11.Response(status_code=status, headers=headers, reason=_PHRASES[status])]
         self.end(body)
         # Most clients read no answer until they have sent all, so the rest is let run out.
         with suppress(OSError):
             while self._http.their_state is h11.SEND_BODY:
                 self._next()
 
+    def open_tunnel(self) -> bytes:
+        """Grants a CONNECT, and returns what the agent has already sent through it."""
+        self._send(h11.Response(status_code=200, headers=[], reason="OK"))
+        return self._http.trailing_data[0]
+
+    def begin_again(self, received: bytes) -> None:
+        """Reads what comes through a tunnel as requests to this listener."""
+        self._http = h11.Connection(h11.SERVER)
+        if received:
+            self._http.receive_data(received)
+
     def stays(self) -> bool:
         """Says whether the connection can carry another request."""
+        if self._http.their_state is h11.IDLE:
+            return not self.is_gone
         if self.is_gone or not self._http.our_state is self._http.their_state is h11.DONE:
             return False
         self._http.start_next_cycle()
@@ -132,12 +145,12 @@ class Listener:
 
     host = HOST
 
-    def __init__(self, serve: Callable[["Listener", AgentConnection], None]) -> None:
+    def __init__(self, serve: Callable[["Listener", AgentConnection], None], port: int = 0) -> None:
         self.serve = serve
         self.conversation: str | None = None
         self.is_starting: Callable[[], bool] = lambda: False
         self._forks: dict[int, Listener] = {}
-        self._listener = socket.create_server((HOST, 0), backlog=socket.SOMAXCONN)
+        self._listener = socket.create_server((HOST, port), backlog=socket.SOMAXCONN)
         self.port: int = self._listener.getsockname()[1]
         self._agents: set[AgentConnection] = set()
         self.is_closed = False

@@ -47,7 +47,8 @@ class HttpAdapter(Adapter):
 
     def open(self, conversation: Conversation) -> Session:
         session = _HttpSession(self, conversation)
-        if self.context.tap:  # nothing in a server's request says which conversation it is for
+        # Nothing in a server's request says which conversation it is for.
+        if self.context.tap or self.context.proxy:
             self.one_at_a_time.acquire()
         return session
 
@@ -91,7 +92,7 @@ class _HttpSession(Session):
         return observe(pieces[0], self._settings.map, self._settings.error_when)
 
     def close(self) -> None:
-        if self._adapter.context.tap:
+        if self._adapter.context.tap or self._adapter.context.proxy:
             self._adapter.one_at_a_time.release()
 
     def _call_tool(self, calls: list[Any]) -> dict[str, Any]:

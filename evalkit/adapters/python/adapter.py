@@ -36,7 +36,7 @@ class PythonAdapter(Adapter):
             borrowed.worker.forget_log()
         if borrowed.listener:
             borrowed.listener.conversation = conversation.id
-        return _PythonSession(borrowed, conversation)
+        return _PythonSession(borrowed, conversation, self.context)
 
     def close(self) -> None:
         self._agent.close()
@@ -54,13 +54,14 @@ def _turn_request(conversation: Conversation, input: Any) -> Message:
 
 
 class _PythonSession(Session):
-    def __init__(self, agent: "BorrowedWorker | _InProcess", conversation: Conversation) -> None:
-        self._agent, self._conversation = agent, conversation
+    def __init__(
+        self, agent: "BorrowedWorker | _InProcess", conversation: Conversation, context: Context
+    ) -> None:
+        self._agent, self._conversation, self._context = agent, conversation, context
         self._needs_closing = False
 
     def send(self, input: Any) -> Any:
-        if not self._agent.listener:
-            self._conversation.count_call()
+        self._context.count_turn(self._conversation)
         self._needs_closing = True  # if the turn raises, an instance may be left open
         answer = self._agent.ask(_turn_request(self._conversation, input))
         self._needs_closing = answer["needs_closing"]

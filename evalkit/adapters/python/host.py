@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from evalkit.adapters.python import refusals
 from evalkit.adapters.python.forking import can_fork, held
 from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
 from evalkit.adapters.python.target import (
@@ -166,6 +167,7 @@ class Host:
     def _enter_folder(self, request: Message) -> None:
         _become(request)
         CheckoutFinder(request["root"]).enter()
+        refusals.watch()
         sys.path[:0] = request["path"]
 
     def _load(self, request: Message) -> None:

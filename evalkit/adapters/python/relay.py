@@ -32,7 +32,9 @@ def spec_for(agent: Callable[..., Any], project: Project) -> AdapterSpec:
     paths = (table.get("path", []) for table in _python_adapters(project))
     folders = [folder for path in paths for folder in (path if isinstance(path, list) else [path])]
     name = getattr(agent, "__name__", type(agent).__name__)
-    return AdapterSpec(f"{name}()", "python", {"target": f"{__name__}:Relay", "path": folders})
+    table: dict[str, Any] = {"target": f"{__name__}:Relay", "path": folders}
+    table["sandbox"] = all(each.get("sandbox") is not False for each in _python_adapters(project))
+    return AdapterSpec(f"{name}()", "python", table)
 
 
 def _python_adapters(project: Project) -> list[dict[str, Any]]:

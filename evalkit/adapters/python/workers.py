@@ -24,6 +24,7 @@ from evalkit.syntax.json_data import decode
 from evalkit.system import cleanup
 from evalkit.system.channel import Message
 from evalkit.system.processes import Deadline, Ended, OwnProcess, Pool, cannot_run
+from evalkit.system.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from evalkit.adapters.base import TapListener
@@ -199,13 +200,15 @@ _fork_servers: dict[tuple[Any, ...], Worker] = {}
 _fork_server_lock = threading.Lock()
 
 
-def fork_server(variant: Variant, python: str = sys.executable) -> Worker:
+def fork_server(
+    variant: Variant, python: str = sys.executable, sandbox: Sandbox | None = None
+) -> Worker:
     """Returns the process that workers fork from. Called early, it starts while the cases load."""
     env = _read_at_start(variant)
-    key = (*env.items(), python)
+    key = (*env.items(), python, repr(sandbox))
     with _fork_server_lock:
         if key not in _fork_servers:
-            _fork_servers[key] = _spawn(env, python)
+            _fork_servers[key] = _spawn(env, python, sandbox)
             atexit.register(_fork_servers[key].stop)
         return _fork_servers[key]
 
@@ -217,9 +220,9 @@ def stop_fork_servers(folder: str) -> None:
             _fork_servers.pop(key).stop()
 
 
-def _spawn(env: dict[str, str], python: str) -> Worker:
+def _spawn(env: dict[str, str], python: str, sandbox: Sandbox | None) -> Worker:
     try:
-        return Worker.start(_HOST, env, python=python)
+        return Worker.start(_HOST, env, python=python, sandbox=sandbox)
     except OSError as error:
         cause = cannot_run([python], error)
         raise AgentError(f"{cause}; create that environment, or correct `python`") from None
@@ -262,7 +265,7 @@ class Workers:
         self._pool = Pool(self._start)
 
     def borrow(self, call_tool: CallTool | None = None) -> "BorrowedWorker":
-        return BorrowedWorker(self._pool, self._context.timeout, call_tool)
+        return BorrowedWorker(self._pool, self._context, call_tool)
 
     def ask_once(self, request: Message) -> Message:
         worker = self.borrow()
@@ -288,9 +291,10 @@ class Workers:
 
     def _fork(self) -> Worker:
         worker = self._template.fork()
-        if self._context.tap and (inherited := self._template.listener):
+        if inherited := self._template.listener:
             try:
-                worker.listener = self._context.tap.listen()
+                worker.listener = self._context.listen()
+                assert worker.listener
                 inherited.add_fork(worker.pid, worker.listener)
                 ports = (inherited.host, inherited.port, worker.listener.port)
                 worker.ask({"op": "move", "ports": ports}, _HOUSEKEEPING_SECONDS)
@@ -312,19 +316,24 @@ class Workers:
         variant, worker = self._context.variant, None
         if hasattr(os, "fork"):
             with suppress(AgentError, OSError):
-                worker = fork_server(variant, self._python).fork()
-        worker = worker or _spawn(variant.env, self._python)
+                worker = fork_server(variant, self._python, self._context.sandbox).fork()
+        worker = worker or _spawn(variant.env, self._python, self._context.sandbox)
         try:
-            worker.listener = self._listen()
+            worker.listener = self._context.listen()
         except BaseException as error:
             _end_and_raise(worker, error)
         return worker, self._load(worker, self._entry_on(worker.listener))["can_fork"]
 
     def _enter_preloaded(self, preloader: Preloader) -> tuple[Worker, bool] | None:
-        listener, env = self._listen(), _read_at_start(self._context.variant)
-        entry, agent = self._entry_on(listener), digest([self._entry, self._python, env])
+        listener, env = self._context.listen(), _read_at_start(self._context.variant)
+        entry, agent = (
+            self._entry_on(listener),
+            digest([self._entry, self._python, env, self._context.sandbox]),
+        )
         port = listener.port if listener else 0
-        forked = preloader.fork(entry, agent, port, lambda: _spawn(env, self._python))
+        forked = preloader.fork(
+            entry, agent, port, lambda: _spawn(env, self._python, self._context.sandbox)
+        )
         if not forked:
             if listener:
                 listener.close()
@@ -339,9 +348,6 @@ class Workers:
             return None
         return worker, answer["can_fork"]
 
-    def _listen(self) -> "TapListener | None":
-        return self._context.tap.listen() if self._context.tap else None
-
     def _entry_on(self, listener: "TapListener | None") -> Message:
         env = cleanup.environment(agent_variables(self._context, listener=listener))
         return self._entry | {"env": env, "trace": self._context.variant.trace}
@@ -349,7 +355,7 @@ class Workers:
     def _load(self, worker: Worker, entry: Message) -> Message:
         try:
             answer = worker.ask(entry, self._context.start_timeout)
-            if worker.listener:
+            if self._context.tap:
                 worker.ask({"op": "find_leftovers"}, _HOUSEKEEPING_SECONDS)
         except BaseException as error:
             _end_and_raise(worker, error)
@@ -362,8 +368,9 @@ class BorrowedWorker:
     After any error but the user's, it is gone.
     """
 
-    def __init__(self, pool: Pool[Worker], seconds: float, call_tool: CallTool | None) -> None:
-        self._pool, self._seconds, self._call_tool = pool, seconds, call_tool
+    def __init__(self, pool: Pool[Worker], context: Context, call_tool: CallTool | None) -> None:
+        self._pool, self._seconds, self._call_tool = pool, context.timeout, call_tool
+        self._is_tapped = context.tap is not None
         self.worker, self.is_gone = pool.take(), False
 
     def ask(self, request: Message) -> Message:
@@ -381,7 +388,7 @@ class BorrowedWorker:
         return self.worker.listener
 
     def give_back(self) -> None:
-        if self.listener and not self.is_gone and self._has_leftovers():
+        if self._is_tapped and not self.is_gone and self._has_leftovers():
             # Their requests would pass for the next trial's.
             self._pool.discard(self.worker)
         elif not self.is_gone:
