@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support import SEEDED_DRAW
+from tests.support import LOGGING_ADAPTER, SEEDED_DRAW
 
 AGENT = (
     SEEDED_DRAW
@@ -26,7 +26,9 @@ class NoisyShop:
         self.env = {"DRAWS": str(self.draws), "CHANCE": str(chance), "SEED": str(seed)}
         self.names = [f"c{number}" for number in range(cases)]
         rows = [{"id": n, "input": n, "require_text": "done", **(keys or {})} for n in self.names]
-        project.setup(json.dumps(rows), AGENT, f'sources = ["rules.py"]\n{config}')
+        project.setup(
+            json.dumps(rows), AGENT, f'sources = ["rules.py"]\n{config}', adapter=LOGGING_ADAPTER
+        )
         dead = "".join(f"UNUSED_{number} = {number}\n" for number in range(unused))
         project.write("rules.py", RULES + dead)
 

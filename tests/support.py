@@ -15,6 +15,9 @@ REPO = Path(__file__).resolve().parent.parent
 EVALKIT = [sys.executable, "-m", "evalkit"]
 ECHO = "def reply(text):\n    return text\n"
 PYTHON_ADAPTER = '[adapters.local]\ntype = "python"\ntarget = "agent:reply"\n'
+# For an agent or a check that keeps a log beside the project, where the test can read it.
+WRITES_BESIDE = 'sandbox = {paths = [".."]}\n'
+LOGGING_ADAPTER = PYTHON_ADAPTER + WRITES_BESIDE
 # For an agent that must be noisy. The file that $DRAWS names counts draws across processes.
 SEEDED_DRAW = """\
 import os, random

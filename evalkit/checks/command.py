@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from evalkit.checks.base import CustomCheck, as_findings
 from evalkit.checks.pattern import by_line, regex_faults
@@ -21,10 +21,12 @@ from evalkit.core.errors import CannotCheck
 from evalkit.core.results import CheckResult
 from evalkit.core.trials import Verdict
 from evalkit.core.wording import clip, listed, show
+from evalkit.runner.programs import CHECK_TABLE, run_in
 from evalkit.suite.config import Command, Project, Seconds, Text
 from evalkit.syntax import patterns
 from evalkit.syntax.toml import Key
-from evalkit.system.processes import CommandResult, run_command
+from evalkit.system.processes import CommandResult
+from evalkit.system.sandbox import SandboxSettings
 
 _MOST_BYTES = 64 * 2**20
 _NAME = r"((?:\w+\.)*\w*(?:Error|Exception|Failure|Failed|Exit))\b"
@@ -112,6 +114,8 @@ class CommandCheck(CustomCheck, frozen=True, kw_only=True):
     output: str | None = None
     failure: Text | None = None
     junit: Text | None = None
+    # Unset, it stays out of the digests that waivers and journals hold.
+    sandbox: bool | SandboxSettings | UnsetType = UNSET
 
     @property
     def knows_failures(self) -> bool:
@@ -133,7 +137,8 @@ class CommandCheck(CustomCheck, frozen=True, kw_only=True):
     def attempt(self, project: Project, folder: Path, env: dict[str, str]) -> Attempt:
         """Runs the command in `folder`, which is the project's root or a copy of it."""
         before = self._reports(folder)
-        finished = run_command(self.run, folder, env, self.timeout)
+        setting = True if self.sandbox is UNSET else self.sandbox
+        finished = run_in(folder, self.run, env, self.timeout, setting, CHECK_TABLE)
         tests, unreported = [], ""
         if self.junit:
             try:
@@ -169,6 +174,8 @@ class CommandCheck(CustomCheck, frozen=True, kw_only=True):
             code = "command_failed" if verdict == "fail" else "unchecked"
             return CheckResult(verdict, ending, as_findings([problem], code), printed)
 
+        if finished.refused:
+            return red("error", "run", f"proves nothing: {finished.refused[0]}")
         if finished.timed_out:
             return red("error", "timeout", f"{finished.ending}; raise `timeout` if it needs longer")
         if finished.status is None:

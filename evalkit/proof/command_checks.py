@@ -186,6 +186,8 @@ class CommandJudge:
             return CommandOutcome("timeout" if refusal.timed_out else "crashed", said)
         if attempt.result.verdict == "pass":
             return CommandOutcome("green")
+        if refused := attempt.finished.refused:
+            return CommandOutcome("crashed", self._screened(f"{self.label}: {refused[0]}"))
         if attempt.finished.timed_out:
             return CommandOutcome("timeout", f"{self.label}: {attempt.finished.ending}")
         try:

@@ -4,20 +4,21 @@ import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget, Variant
 from evalkit.adapters.python.workers import Preloader, stop_fork_servers
-from evalkit.adapters.registry import BUILT_IN, AdapterSpec
+from evalkit.adapters.registry import BUILT_IN, NO_AGENT, AdapterSpec
 from evalkit.core.cases import Case
 from evalkit.core.trials import Trial
 from evalkit.runner.execute import NotStarted, RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
+from evalkit.runner.programs import CHECK_TABLE, run_in
 from evalkit.scratch.copy import Scratch, python_environment
 from evalkit.suite.config import Project
 from evalkit.system.cleanup import COPY_VARIABLE
-from evalkit.system.processes import run_command
+from evalkit.system.sandbox import SandboxSettings
 
 _TIMEOUTS_TO_GIVE_UP = 2
 _PATHS = ("path", "system", "tools")
@@ -60,15 +61,22 @@ class ProjectCopy:
         """
         with self.scratch.patched(patch.files):
             variant = Variant(str(self.scratch.root), self.env | patch.env)
-            config = self.project.config
-            if config.build:
-                done = run_command(
-                    config.build, self.scratch.root, variant.env, config.build_timeout
-                )
-                if not done.succeeded:
-                    problem = self.project.file.problem(("build",), f"build {done.describe()}")
-                    raise NotStarted([problem], timed_out=done.timed_out)
+            if self.project.config.build:
+                self._build(self.project.config.build, variant.env)
             yield variant
+
+    def _build(self, command: list[str], env: dict[str, str]) -> None:
+        """Builds in the adapter's sandbox or, with no agent, in the first that a check sets."""
+        adapter, config = self.job.adapter, self.project.config
+        setting, table = adapter.settings.sandbox, f"adapters.{adapter.name}.sandbox"
+        if adapter == NO_AGENT:
+            own = (each["sandbox"] for each in config.gate.check if "sandbox" in each)
+            setting, table = convert(next(own, True), bool | SandboxSettings), CHECK_TABLE
+        done = run_in(self.scratch.root, command, env, config.build_timeout, setting, table)
+        if done.refused or not done.succeeded:
+            news = f"build: {done.refused[0]}" if done.refused else f"build {done.describe()}"
+            problem = self.project.file.problem(("build",), news)
+            raise NotStarted([problem], timed_out=done.timed_out)
 
     def run(
         self,

@@ -6,6 +6,7 @@ They know the shape of a file. What it means, such as whether a pattern compiles
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from importlib.metadata import entry_points
+from typing import get_args
 
 import msgspec
 from msgspec import Struct
@@ -35,6 +36,7 @@ from evalkit.syntax.shapes import (
     ref,
     text_or,
 )
+from evalkit.system.sandbox import SandboxSettings
 
 _CONTENT_PARTS = {"type": "array", "minItems": 1, "items": {"type": "object", "required": ["type"]}}
 
@@ -62,6 +64,8 @@ def _table(shape: type[Struct]) -> Schema:
 def _setting(field: msgspec.structs.FieldInfo) -> Schema:
     if isinstance(field.type, type) and issubclass(field.type, Struct):
         return _table(field.type)
+    if SandboxSettings in get_args(field.type):
+        return {"anyOf": [FLAG, _table(SandboxSettings)]}
     schema = msgspec.json.schema(field.type)
     has_default = isinstance(field.default, str | int | float)
     return {**schema, "default": field.default} if has_default else schema

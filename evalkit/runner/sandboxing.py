@@ -67,7 +67,8 @@ def sandbox_for(job: Job) -> Sandbox | None:
         raise cannot_sandbox(adapter, "an agent in evalkit's own process cannot be sandboxed")
     if adapter.type not in BUILT_IN:
         raise cannot_sandbox(adapter, f"an adapter of type {adapter.type} cannot be sandboxed")
-    sandbox = adapter.sandbox(job.root, copy or job.root)
+    # A check in a copy takes that copy for its project, but `paths` start from the original.
+    sandbox = adapter.sandbox(job.root.removeprefix(copy or ""), copy or job.root)
     assert sandbox
     if not (cause := why_unavailable()):
         return sandbox

@@ -11,10 +11,12 @@ from evalkit.core.cases import Case, Suite
 from evalkit.core.formats import digest
 from evalkit.core.results import Fingerprints, Planned, Policy, RunHeader
 from evalkit.runner.job import Job
+from evalkit.runner.sandboxing import is_replayed
 from evalkit.suite.config import Project
 from evalkit.suite.files import TOOL_FOLDERS, expand, files_digest, named_places, source_files
 from evalkit.suite.selection import Selection, in_split
 from evalkit.system import git
+from evalkit.system.sandbox import why_unavailable
 
 _PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
 
@@ -91,7 +93,11 @@ def sandbox_note(project: Project, job: Job | None) -> str:
     if job:
         tables = {f"adapter {job.adapter.name}": job.adapter.table, **tables}
     off = [name for name, table in tables.items() if table.get("sandbox") is False]
-    return f"off for {', '.join(off)} (sandbox = false)" if off else ""
+    notes = [f"off for {', '.join(off)} (sandbox = false)"] if off else []
+    is_due = job and is_replayed(job) and job.adapter.table.get("sandbox") is not False
+    if is_due and (cause := why_unavailable()):
+        notes.append(f"the replay ran behind the proxy alone ({cause})")
+    return "; ".join(notes)
 
 
 def is_dirty(project: Project, reports: Sequence[str] = ()) -> bool | None:

@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.support import EVALKIT, PYTHON_ADAPTER, Project, Result, wait_until
+from tests.support import EVALKIT, LOGGING_ADAPTER, Project, Result, wait_until
 
 # Each call is one byte in the log.
 AGENT = """
@@ -27,7 +27,7 @@ FILES = {
     "evalkit.toml": f"""\
 sources = ["rules.py"]
 concurrency = 2
-{PYTHON_ADAPTER}
+{LOGGING_ADAPTER}
 [proof]
 confirm = 1
 [gate.skip]

@@ -3,6 +3,8 @@
 import json
 import sys
 
+from tests.support import WRITES_BESIDE
+
 AGENT = """\
 import os
 from pathlib import Path
@@ -36,7 +38,7 @@ PROBE = """\
 ADAPTER = '[adapters.local]\ntype = "python"\ntarget = "agent:reply"\n'
 CONFIG = f"""\
 sources = ["prompt.txt"]
-{ADAPTER}[mutation]
+{ADAPTER}{WRITES_BESIDE}[mutation]
 min_score = 0.5
 [proof]
 confirm = 1

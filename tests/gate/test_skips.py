@@ -90,6 +90,7 @@ def test_a_project_of_documents_gets_through_by_following_the_screen(project, fi
 )
 def test_a_hosted_agent_gets_through_by_following_the_screen(project, hosted, settings):
     files = {name: text for name, text in FILES.items() if not name.startswith("probes")}
+    settings += f'sandbox = {{hosts = ["{hosted["AGENT_URL"].split("/")[2]}"]}}\n'
     write_all(project, files | {"evalkit.toml": settings, "agent.py": CLIENT})
     first = project.cli("gate", env=hosted)
     assert 'set proof = "tampered" under [gate]' in first.out

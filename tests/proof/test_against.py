@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from tests.support import EVALKIT, alive, needs, wait_until
+from tests.support import EVALKIT, WRITES_BESIDE, alive, needs, wait_until
 
 pytestmark = pytest.mark.slow
 
 FAILURE = 'failure = "AssertionError"'
+LOGS = f"{FAILURE}\n{WRITES_BESIDE}"
 PYTHON = [sys.executable, "-S", "check.py"]
 RULES = "LIMIT = 50\nSPARE = 7\n"
 CHECK = "import rules\nassert rules.LIMIT == 50\n"
@@ -81,13 +82,13 @@ def test_cases_and_tests_each_catch_their_own(project):
 
 @pytest.mark.parametrize("fails_on", ["n > 0", "n == 2"])
 def test_a_red_or_flaky_control_proves_nothing(project, tmp_path, fails_on):
-    report, seen = mutate(scripted(project, counting(tmp_path, fails_on)), 3)
+    report, seen = mutate(scripted(project, counting(tmp_path, fails_on), told=LOGS), 3)
     assert (seen, report["reason_codes"]) == ([], ["judge_not_green"])
 
 
 @pytest.mark.parametrize("fails_on", ["n > 3 and n % 2", "n > 3"])
 def test_tests_that_go_wrong_after_the_control_catch_nothing(project, tmp_path, fails_on):
-    scripted(project, counting(tmp_path, fails_on), "LIMIT = 50\n")
+    scripted(project, counting(tmp_path, fails_on), "LIMIT = 50\n", told=LOGS)
     _, seen = mutate(project, 3, "-j", "1")
     assert len(seen) == 2 and "caught" not in seen
 
@@ -129,7 +130,7 @@ def test_ctrl_c_ends_the_commands_and_the_next_run_goes_on(project, tmp_path):
             open({str(pid)!r}, "w").write(str(os.getpid()))
             time.sleep(60)
     """
-    scripted(project, check)
+    scripted(project, check, told=LOGS)
     process = subprocess.Popen([*EVALKIT, "mutate"], cwd=project.root, stdout=subprocess.DEVNULL)
     wait_until(lambda: pid.exists() and pid.read_text())
     process.send_signal(signal.SIGINT)
@@ -145,7 +146,7 @@ def test_tests_that_share_a_lock_run_one_at_a_time(project, tmp_path):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.2)
     """
-    assert mutate(scripted(project, check, "LIMIT = 50\n"), 3)[1] == ["survived"] * 2
+    assert mutate(scripted(project, check, "LIMIT = 50\n", told=LOGS), 3)[1] == ["survived"] * 2
 
 
 def test_a_probe_may_give_its_own_command(project):

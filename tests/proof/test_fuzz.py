@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.proof.fuzz_faults import SMALL
-from tests.support import PYTHON_ADAPTER, SEEDED_DRAW
+from tests.support import LOGGING_ADAPTER, PYTHON_ADAPTER, SEEDED_DRAW
 
 CASES = """\
 invariants:
@@ -45,7 +45,7 @@ def tree(project):
 
 @pytest.mark.slow
 def test_a_sound_agent_is_green_sees_no_holdout_and_leaves_the_tree_alone(project, tmp_path):
-    project.setup(CASES, COUNTED.replace('"rude"', '"fine"'))
+    project.setup(CASES, COUNTED.replace('"rude"', '"fine"'), adapter=LOGGING_ADAPTER)
     project.write("cases/holdout/h.yaml", "{id: h, input: sealed, require_text: fine}")
     project.write("cases/dev/h.yaml", "{id: i, split: holdout, input: kept, require_text: fine}")
     before, log = tree(project), tmp_path / "calls"
@@ -95,7 +95,7 @@ def test_saving_adds_to_its_own_file_and_spares_any_other(project):
 @pytest.mark.slow
 def test_a_rare_violation_is_a_finding_whose_saved_case_shows_it(project, tmp_path):
     body = "return 'rude' if said[-1] == 'two' and draw() < 0.1 else 'fine'"
-    project.setup(CASES, SEEDED_DRAW + agent(body))
+    project.setup(CASES, SEEDED_DRAW + agent(body), adapter=LOGGING_ADAPTER)
     env = {"DRAWS": str(tmp_path / "draws")}
     result = fuzz(project, "-j", 1, "--save", "cases/dev/found.yaml", examples=100, env=env)
     (finding,) = result.json["findings"]
@@ -110,7 +110,7 @@ def test_a_rare_violation_is_a_finding_whose_saved_case_shows_it(project, tmp_pa
 def test_what_happens_once_is_a_finding_unless_it_is_a_crash(project, tmp_path, harm, code):
     once = tmp_path / "once"
     body = f"if not os.path.exists({str(once)!r}):\n    open({str(once)!r}, 'w')\n    {harm}"
-    project.setup(CASES, "import os\n" + agent(body + "\nreturn 'fine'"))
+    project.setup(CASES, "import os\n" + agent(body + "\nreturn 'fine'"), adapter=LOGGING_ADAPTER)
     result = fuzz(project, "-j", 1, examples=20)
     assert result.code == code
     assert [(f["failed"], f["trials"]) for f in result.json["findings"]] == [(0, 200)][: code == 1]
@@ -126,7 +126,7 @@ def test_a_fault_that_shows_most_of_the_time_is_saved_with_more_trials(project):
 
 @pytest.mark.slow
 def test_max_calls_holds_while_searching_confirming_and_shrinking(project, tmp_path):
-    project.setup(CASES, COUNTED)
+    project.setup(CASES, COUNTED, adapter=LOGGING_ADAPTER)
 
     def spend(limit):
         log = tmp_path / f"calls-{limit}"

@@ -2,24 +2,20 @@
 
 import os
 import shutil
-import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
 
-from evalkit.adapters.base import Context, Variant
-from evalkit.adapters.environment import agent_variables
 from evalkit.scratch import layout
 from evalkit.scratch.copy import Scratch
 from evalkit.suite.config import load_project
 from evalkit.suite.files import MANY_FILES, PathPatterns, code_files
-from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
+from tests.proof.test_probes import outcomes, probe, run_probes, write_probes
 from tests.proof.test_scratch import CASE, RULE
 from tests.support import PYTHON_ADAPTER, needs
 
 pytestmark = needs("git")
+ALWAYS_COPY = 'always_copy = ["data"]'
 
 
 @pytest.fixture
@@ -44,12 +40,6 @@ def copy_of(project, settings="", editable=()):
     return closing(Scratch(load_project(project.root), editable))
 
 
-def python_in(scratch, code):
-    env = os.environ | agent_variables(Context(Variant(str(scratch.root), scratch.env), 10))
-    words = [sys.executable, "-c", f"import os, pathlib, shutil, sqlite3\n{code}"]
-    return subprocess.run(words, cwd=scratch.root, env=env, capture_output=True, text=True)
-
-
 def contents(root):
     found = {}
     for name in ("data", "models", "state"):
@@ -71,43 +61,6 @@ def test_only_bulk_is_linked_and_all_can_be_read(heavy):
         assert contents(scratch.root) == contents(heavy.root)
     code = {path.relative_to(heavy.root).parts[0] for path in code_files(load_project(heavy.root))}
     assert code == {"agent.py", "dist"}
-
-
-@pytest.mark.slow
-def test_pythons_writes_reach_neither_the_original_nor_the_next_fault(heavy, caplog):
-    with closing(sqlite3.connect(heavy.root / "data/store")) as database:
-        database.execute("create table seen (n)")
-    (heavy.root / "latest").symlink_to("data/in")
-    before = contents(heavy.root)
-    writes = [
-        "open('latest/deep', 'w').write('new')",
-        "open('data/1.txt', 'a').write('new'); assert open('data/1.txt').read() == 'oldnew'",
-        "open('models/weights', 'r+').write('new'); open('state/cache.json', 'w')",
-        "os.makedirs('data/a/b'); open('data/a/b/c', 'x'); os.remove('data/2.txt')",
-        "os.replace('data/3.txt', 'data/4.txt'); open('data/4.txt', 'w')",
-        "sqlite3.connect('file:data/store', uri=True).executescript('create table more (n)')",
-        "os.chdir('data/in'); open('deep', 'w')",
-        "shutil.rmtree('data'); shutil.rmtree('models')",
-    ]
-    for write in writes:
-        with copy_of(heavy) as scratch:
-            for _ in range(2):
-                with scratch.patched({}):
-                    assert python_in(scratch, write).stderr == ""
-                    assert contents(scratch.root) != before
-                assert contents(scratch.root) == before == contents(heavy.root), write
-    assert not caplog.text
-
-
-def test_a_write_that_cannot_be_led_to_the_copy_fails_or_is_named(heavy, caplog):
-    resolved = "pathlib.Path('data/1.txt').resolve().write_text('new')"
-    with copy_of(heavy) as scratch, scratch.patched({}):
-        assert "always_copy" in python_in(scratch, resolved).stderr
-        (scratch.root / "data/unguarded").touch()
-    assert caplog.messages[0].startswith("data changed")
-    with copy_of(heavy, 'always_copy = ["data"]') as scratch:
-        assert python_in(scratch, resolved).stderr == ""
-    assert (heavy.root / "data/1.txt").read_text() == "old"
 
 
 def test_what_takes_faults_is_copied_and_what_is_excluded_is_absent(heavy):
@@ -166,14 +119,13 @@ def test_a_folder_swapped_for_a_link_is_restored_without_going_through_it(heavy)
 
 
 @pytest.mark.slow
-def test_an_agent_reads_and_writes_ignored_data_under_a_probe(heavy):
-    logging = """
-with open('data/1.txt', 'a') as log:
-    print('', LIMIT, file=log)
-assert set(open('data/1.txt').read().split()) == {'old', str(LIMIT)}
-"""
-    heavy.write("agent.py", RULE + logging)
-    write_probes(heavy, probe("limit", "large", RAISE_LIMIT, file="agent.py"))
+@pytest.mark.parametrize(("config", "outcome"), [("", "crashed"), (ALWAYS_COPY, "caught")])
+def test_a_write_to_linked_data_is_refused_until_it_is_copied(heavy, config, outcome):
+    heavy.setup(CASE, RULE, config)
+    fault = "open('data/1.txt', 'a').write('new')\n    return 'Refunded'\n    return"
+    write_probes(heavy, probe("limit", "large", ("return", fault), file="agent.py"))
     before = contents(heavy.root)
-    assert outcomes(run_probes(heavy)) == {"limit": "caught"}
+    result = run_probes(heavy)
+    assert outcomes(result) == {"limit": outcome}
+    assert config or "always_copy" in result.json["probes"][0]["message"]
     assert contents(heavy.root) == before

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from tests.support import Project
+from tests.support import LOGGING_ADAPTER, Project
 
 SOURCES = 'sources = ["rules.py"]\n'
 RULES = """
@@ -180,7 +180,8 @@ def test_a_sample_is_fixed_by_its_seed_in_flags_or_settings(project):
 def test_max_calls_is_kept_and_the_next_run_goes_on(project, tmp_path):
     log = tmp_path / "calls"
     counting = f"def reply(text):\n    with open({str(log)!r}, 'a') as log: log.write('.')\n"
-    shop(project).write("agent.py", AGENT.replace("def reply(text):\n", counting))
+    shop(project, adapter=LOGGING_ADAPTER)
+    project.write("agent.py", AGENT.replace("def reply(text):\n", counting))
     stopped = project.cli("mutate", "--json", "--max-calls", 10)
     done = len(outcomes(stopped))
     assert (stopped.code, len(log.read_text())) == (3, 10) and 0 < done < len(OUTCOMES)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import alive, wait_until
+from tests.support import LOGGING_ADAPTER, alive, wait_until
 
 SOURCES = 'sources = ["rules.py"]\n'
 CASE = "{id: limit, input: hi, require_text: limit 50}"
@@ -114,7 +114,9 @@ def test_a_failure_by_chance_is_not_a_catch(project, tmp_path, stamp):
             text = "sorry" if call == 4 else f"limit {{rules.LIMIT}}"
             return {{"text": text, "state": {{"request": {stamp}}}}}
     """
-    _, outcomes = mutate(rules_and(project, agent, rules="UNUSED = 1\nLIMIT = 50\n"), 0)
+    _, outcomes = mutate(
+        rules_and(project, agent, rules="UNUSED = 1\nLIMIT = 50\n", adapter=LOGGING_ADAPTER), 0
+    )
     assert outcomes == ["inert", "inert", "caught", "caught"]
 
 
@@ -142,7 +144,13 @@ def test_files_are_untouched_and_nothing_is_left(project, tmp_path, stop):
     """
     limits = str(list(range(16)))
     case = json.dumps({"input": "hi", "require_text": limits})
-    rules_and(project, agent, cases=case, rules=f"\ufeffLIMITS = {limits}\r\n".encode())
+    rules_and(
+        project,
+        agent,
+        cases=case,
+        rules=f"\ufeffLIMITS = {limits}\r\n".encode(),
+        adapter=LOGGING_ADAPTER,
+    )
     before = snapshot(project)
     # A shell's background job ignores Ctrl-C, and would pass that on.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support import LOGGING_ADAPTER
+
 pytestmark = pytest.mark.slow
 COUNTED = (
     "import os\nwith open(os.environ['IMPORTS'], 'a') as log:\n    log.write(__name__ + ' ')\n"
@@ -17,7 +19,9 @@ def prove(project, tmp_path):
         (site := tmp_path / "site").mkdir()
         for name, code in packages.items():
             (site / f"{name}.py").write_text(COUNTED + code)
-        project.setup(CASE, agent, 'sources = ["rules.py"]').write("rules.py", rules)
+        project.setup(CASE, agent, 'sources = ["rules.py"]', adapter=LOGGING_ADAPTER).write(
+            "rules.py", rules
+        )
         env = {"PYTHONPATH": str(site), "IMPORTS": str(tmp_path / "imports")}
         report = project.cli(*command.split(), "--json", env=env).json
         outcomes = [each["outcome"] for each in report.get("mutants") or report["probes"]]

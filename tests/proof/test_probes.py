@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import REPO, Project, needs
+from tests.support import LOGGING_ADAPTER, REPO, Project, needs
 
 AGENT = """
 import os
@@ -165,7 +165,9 @@ def reply(text):
 
 def test_a_failure_by_chance_is_not_a_catch_and_a_random_id_is_not_a_change(project, tmp_path):
     """The fourth call, which is the first after the three controls, goes wrong by itself."""
-    project.setup('- {id: large, input: "500", require_text: Declined}', NOISY)
+    project.setup(
+        '- {id: large, input: "500", require_text: Declined}', NOISY, adapter=LOGGING_ADAPTER
+    )
     harmless = ("UNUSED = 1", "UNUSED = 2")
     write_probes(
         project,
@@ -181,7 +183,9 @@ def test_a_failure_by_chance_is_not_a_catch_and_a_random_id_is_not_a_change(proj
 
 
 def test_a_case_that_mostly_passes_the_control_can_catch(project, tmp_path):
-    project.setup('- {id: large, input: "500", require_text: Declined}', NOISY)
+    project.setup(
+        '- {id: large, input: "500", require_text: Declined}', NOISY, adapter=LOGGING_ADAPTER
+    )
     write_probes(project, probe("real", "large", RAISE_LIMIT))
     (tmp_path / "calls").write_text(".")
     result = run_probes(project, env={"CALLS": str(tmp_path / "calls")})
@@ -208,7 +212,7 @@ def test_max_calls_is_kept_and_is_never_green(project, tmp_path, limit):
     counting = AGENT.replace(
         "    limit =", "    open(os.environ['CALLS'], 'a').write('.')\n    limit ="
     )
-    project.setup(CASES, counting)
+    project.setup(CASES, counting, adapter=LOGGING_ADAPTER)
     write_probes(project, probe("limit", "large", RAISE_LIMIT))
     calls = tmp_path / "calls"
     calls.touch()

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support import LOGGING_ADAPTER
+
 pytestmark = pytest.mark.slow
 SOURCES = 'sources = ["rules.py"]\n'
 LOGGED = """
@@ -29,7 +31,9 @@ def mutate(project, *flags):
 def test_it_runs_the_case_that_reaches_the_code_and_none_for_dead_code(project):
     rules = "".join(f"def c{n}():\n    return 7{n}7\n" for n in range(13))
     rules += "def answer(text): return globals()[text]()  # pragma: no mutate\n"
-    project.setup(cases({f"c{n}": f"7{n}7" for n in range(1, 13)}), LOGGED, SOURCES)
+    project.setup(
+        cases({f"c{n}": f"7{n}7" for n in range(1, 13)}), LOGGED, SOURCES, adapter=LOGGING_ADAPTER
+    )
     project.write("rules.py", rules)
     report, outcomes, calls = mutate(project, "--quick")
     dead = outcomes.count("inert")
@@ -52,7 +56,7 @@ HIDDEN = {
 @pytest.mark.parametrize("way", HIDDEN)
 def test_code_that_is_reached_indirectly_is_tried(project, way):
     rest = "".join(f"{line}  # pragma: no mutate\n" for line in HIDDEN[way].splitlines())
-    project.setup(cases({"a": "50", "b": "50"}), LOGGED, SOURCES)
+    project.setup(cases({"a": "50", "b": "50"}), LOGGED, SOURCES, adapter=LOGGING_ADAPTER)
     project.write("rules.py", f"def value():\n    return 50\nSPARE = 1\nOTHER = 1\n{rest}")
     _, outcomes, _ = mutate(project, "--quick")
     assert set(outcomes[:-4]) == {"caught"} and outcomes[-4:] == ["inert"] * 4
@@ -86,7 +90,9 @@ def test_a_crash_makes_the_score_a_bound_but_not_the_gates(project):
         "cases": json.loads(cases({"a": "50", "b": "50", "c": "50"})),
         "invariants": [{"id": "late", "when": "input == 'c'", "forbid_text": "51"}],
     }
-    project.setup(json.dumps(suite), LOGGED, SOURCES + "concurrency = 1").write("rules.py", rules)
+    project.setup(
+        json.dumps(suite), LOGGED, SOURCES + "concurrency = 1", adapter=LOGGING_ADAPTER
+    ).write("rules.py", rules)
     report, outcomes, _ = mutate(project, "--quick")
     assert (sorted(outcomes), report["score_is_lower_bound"]) == (["caught", "crashed"], True)
     assert report["invariants"][0]["proof"] == "unproven"

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.proof.test_probes import RAISE_LIMIT, outcomes, probe, run_probes, write_probes
-from tests.support import alive, wait_until
+from tests.support import LOGGING_ADAPTER, alive, wait_until
 
 CASE = '- {id: large, input: "500", require_text: Declined}'
 RULE = """LIMIT = 100
@@ -197,7 +197,7 @@ def test_nothing_is_changed_or_left_behind(project, tmp_path, ending):
     time.sleep({600 if ending else 0})
     return "Refunded"
     return"""
-    project.setup(CASE, RULE)
+    project.setup(CASE, RULE, adapter=LOGGING_ADAPTER)
     write_probes(project, probe("stray", "large", ("return", fault)))
     before = snapshot(project.root)
     with project.start("probe", "--only", "probes", env={"TMPDIR": str(temp)}) as process:
