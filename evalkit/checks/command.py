@@ -138,7 +138,8 @@ class CommandCheck(CustomCheck, frozen=True, kw_only=True):
         """Runs the command in `folder`, which is the project's root or a copy of it."""
         before = self._reports(folder)
         setting = True if self.sandbox is UNSET else self.sandbox
-        finished = run_in(folder, self.run, env, self.timeout, setting, CHECK_TABLE)
+        table = project.file.table(CHECK_TABLE)
+        finished = run_in(folder, self.run, env, self.timeout, setting, table)
         tests, unreported = [], ""
         if self.junit:
             try:

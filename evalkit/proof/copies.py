@@ -72,6 +72,7 @@ class ProjectCopy:
         if adapter == NO_AGENT:
             own = (each["sandbox"] for each in config.gate.check if "sandbox" in each)
             setting, table = convert(next(own, True), bool | SandboxSettings), CHECK_TABLE
+        table = self.project.file.table(table)
         done = run_in(self.scratch.root, command, env, config.build_timeout, setting, table)
         if done.refused or not done.succeeded:
             news = f"build: {done.refused[0]}" if done.refused else f"build {done.describe()}"

@@ -61,6 +61,10 @@ class SettingsFile:
     def problem(self, key: Key, message: str) -> Problem:
         return Problem(self.name, self.line(key), message)
 
+    def table(self, name: str) -> str:
+        """Returns a table's name as it is written in this file."""
+        return _dotted((*self.prefix, name))
+
     def decode(self, table: Any, shape: type[S], key: Key, problems: list[Problem]) -> S | None:
         """Builds `shape` from `table`, or adds all that is wrong with it to `problems`."""
         if not isinstance(table, dict):

@@ -55,6 +55,8 @@ class Sandbox(Struct, frozen=True):
     drop: tuple[str, ...] = ()
     table: str = "sandbox"
     is_enforced: bool = True
+    root: str = ""
+    """The original project."""
 
     @classmethod
     def of(
@@ -68,7 +70,8 @@ class Sandbox(Struct, frozen=True):
             return None
         own = SandboxSettings() if setting is True else setting
         paths = [folder, *(Path(root, os.path.expanduser(path)) for path in own.paths)]
-        return cls(tuple(map(os.path.realpath, paths)), tuple(own.hosts), tuple(own.drop), table)
+        writable = tuple(map(os.path.realpath, paths))
+        return cls(writable, tuple(own.hosts), tuple(own.drop), table, root=str(root))
 
     @property
     def all_writable(self) -> list[str]:

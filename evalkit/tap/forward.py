@@ -17,6 +17,7 @@ from evalkit.adapters.environment import STARTUP
 from evalkit.core.errors import NoAnswer
 from evalkit.providers.registry import SERVICES
 from evalkit.providers.transport import Cancellation, Headers, HttpRequest, Transport
+from evalkit.suite.files import is_installed
 from evalkit.system import cleanup
 from evalkit.system.processes import CommandResult, run_command
 from evalkit.system.sandbox import Sandbox, is_listed, own_ports, plain_host, why_unavailable
@@ -115,7 +116,8 @@ class Proxy:
         whose = None if listener.is_starting() else listener.conversation
         if method == "WRITE":  # from adapters/python/refusals.py
             path = unquote(target)
-            return self._refuse(agent, whose, f"a write to {path}", "paths", _existing(path))
+            advice = self._to_copy(path) or self._to_allow("paths", _existing(path))
+            return self._refuse(agent, whose, f"a write to {path}; {advice}")
         url = f"//{target}" if method == "CONNECT" else target
         if not (address := _address(url)):
             if self._tap:
@@ -133,7 +135,9 @@ class Proxy:
             return agent.refuse(f"the sandbox drops requests to {host}", 403)
         name = f"[{host}]" if ":" in host else host
         name = name if port in (80, 443) else f"{name}:{port}"
-        return self._refuse(agent, whose, f"a connection to {name}", "hosts", name)
+        return self._refuse(
+            agent, whose, f"a connection to {name}; {self._to_allow('hosts', name)}"
+        )
 
     def _allows(self, host: str, port: int, whose: str | None) -> bool:
         return (
@@ -142,11 +146,21 @@ class Proxy:
             or (plain_host(host) == "localhost" and _is_agents_server(port))
         )
 
-    def _refuse(
-        self, agent: AgentConnection, whose: str | None, what: str, key: str, value: str
-    ) -> None:
+    def _to_allow(self, key: str, value: str) -> str:
         line = f"{key} = {json.dumps([value], ensure_ascii=False)}"
-        message = f"the sandbox refused {what}; to allow it, add {line} to [{self._sandbox.table}]"
+        return f"to allow it, add {line} to [{self._sandbox.table}]"
+
+    def _to_copy(self, path: str) -> str:
+        """Returns advice if the path is data of the project that the scratch copy links to."""
+        home, root, original = self._sandbox.writable[0], Path(self._sandbox.root), Path(path)
+        is_linked = original.is_relative_to(root) and os.path.realpath(home + path) == path
+        if not is_linked or is_installed(original, root):
+            return ""
+        names = json.dumps([str(original.relative_to(root))], ensure_ascii=False)
+        return f"the scratch copy only links to it, so set always_copy = {names}"
+
+    def _refuse(self, agent: AgentConnection, whose: str | None, what: str) -> None:
+        message = f"the sandbox refused {what}"
         self._refused.setdefault(whose, {})[message] = None
         agent.refuse(message, 403)
 

@@ -17,13 +17,14 @@ OFF = "sandbox = false"
 
 def with_check(project, code, more="", config=""):
     """Gives the project a check that runs `code`, and a probe that should turn it red."""
-    run = json.dumps([sys.executable, "-S", "check.py"])
+    run = json.dumps([sys.executable, "check.py"])
     check = f'[[gate.check]]\nname = "tests"\ntype = "command"\nrun = {run}\n{more}\n'
     project.write("evalkit.toml", f"{config}\n{check}")
     project.write("check.py", f"import os, socket, subprocess, rules\n{code}\n")
     project.write("rules.py", RULES)
     edit = {"file": "rules.py", "find": "50", "replace": "51"}
-    project.write("probes/a.json", json.dumps({"id": "a", "breaks": "gate:tests", "edits": edit}))
+    probe = {"id": "a", "breaks": "gate:tests", "edits": edit, "output": "AssertionError"}
+    project.write("probes/a.json", json.dumps(probe))
     return project
 
 
