@@ -26,6 +26,8 @@ from evalkit.proof.fuzzing.scenarios import Scenario, Space, temporary_hypothesi
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
+from evalkit.runner.sandboxing import cannot_sandbox
+from evalkit.runner.sandboxing import cannot_sandbox
 from evalkit.runs.plans import fingerprints, sandbox_note
 from evalkit.store.saved_cases import still_answers, written_stubs
 from evalkit.suite.cases import as_written
@@ -284,6 +286,8 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
 
 def _job_of(session: ProofSession, bounds: Bounds) -> Job:
     job, adapter = session.job, session.job.adapter
+    if adapter.is_hosted and adapter.table.get("sandbox") is not False:
+        raise cannot_sandbox(adapter, "an agent that evalkit does not start cannot be sandboxed")
     if not bounds.plays_model:
         if job.tape.mode == "replay":
             advice = "play the model with --model, or pay for it with --tape off"
@@ -313,6 +317,8 @@ def _refuse_unfit(session: ProofSession) -> None:
     if not any(case.turns for case in session.cases):
         raise Refused("fuzzing draws on the inputs of dev cases, and there are none")
     session.refuse_real_effects("fuzzed conversations")
+    if adapter.is_hosted and adapter.settings.sandbox is not False:
+        raise cannot_sandbox(adapter, "a hosted agent cannot be sandboxed")
 
 
 def _space_for(session: ProofSession, bounds: Bounds) -> Space:
@@ -333,7 +339,7 @@ class _Search:
         self._found: dict[Symptom, Counterexample] = {}
         self._tolerated: dict[str, Counterexample] = {}
         self._errored = 0
-        self._asked_model = False
+        self._asked_model = self._was_refused = False
 
     def explore(self, run: RunTrial) -> None:
         session = self.session
@@ -366,7 +372,9 @@ class _Search:
             reasons.append(Reason.of("fuzzing_stopped", cause=stop, n=report.conversations))
         lost = dict.fromkeys(kind[0] for kind in self._followed_up if kind not in self._found)
         reasons += [Reason.of("not_confirmed", id=name or "the agent") for name in lost]
-        if self._errored > self.session.project.config.max_error_rate * report.conversations:
+        # A rule that only the sandbox may have kept did not hold, however rare that was.
+        tolerated = 0 if self._was_refused else self.session.project.config.max_error_rate
+        if self._errored > tolerated * report.conversations:
             reasons.append(Reason.of("conversations_errored", n=self._errored))
         if report.plays_model and not self._asked_model:
             reasons.append(Reason.of("model_never_asked"))
@@ -440,7 +448,12 @@ class _Search:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
                 self._follow_up(kind, suspect, confirmer)
-        if trial.verdict == "error" and not has_crashed:
+        if trial.fault and trial.fault.cause == "sandbox":
+            self._errored += 1
+            if not self._was_refused:
+                self.report.errors += [each for each in trial.failures if each.assertion == AGENT]
+            self._was_refused = True
+        elif trial.verdict == "error" and not has_crashed:
             self._errored += 1
             if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
                 self.report.errors.append(trial.failures[0])
