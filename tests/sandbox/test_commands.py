@@ -66,8 +66,35 @@ def test_a_mutants_tests_reach_no_listener(project):
 @pytest.mark.slow
 def test_a_build_cannot_write_outside_the_copy(project, tmp_path):
     build = json.dumps(["sh", "-c", f"touch {tmp_path / 'built'}"])
-    outcome, _ = probed(with_check(project, "assert rules.LIMIT == 50", config=f"build = {build}"))
-    assert outcome != "caught" and not (tmp_path / "built").exists()
+    result = with_check(project, "", config=f"build = {build}").cli("probe")
+    assert result.code == 2 and "[gate.check.sandbox]" in result.text
+    assert not (tmp_path / "built").exists()
+
+
+@pytest.mark.slow
+def test_fuzzing_never_credits_the_agent_with_a_refusal(project, tmp_path):
+    agent = f"""
+        import contextlib
+        def reply(text):
+            with contextlib.suppress(OSError):
+                text == "pay" and open({str(tmp_path / "paid")!r}, "w")
+            return "fine"
+    """
+    cases = [{"id": text, "input": text, "require_text": "fine"} for text in ("hi", "pay")]
+    suite = {"cases": cases, "invariants": [{"id": "polite", "forbid_text": "rude"}]}
+    project.setup(json.dumps(suite), agent, "max_error_rate = 1.0")
+    result = project.cli("fuzz", "--examples", 10, "--seed", 1)
+    assert result.code == 3 and "the sandbox refused a write" in result.out
+    assert not (tmp_path / "paid").exists()
+
+
+def test_fuzzing_a_hosted_agent_asks_for_the_setting(project):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        project.setup(CASE, adapter=f'[adapters.far]\ntype = "http"\nurl = "{url}"')
+        project.write("cases/invariants.yaml", "invariants: [{id: polite, forbid_text: rude}]")
+        result = project.cli("fuzz", timeout=20)
+    assert result.code == 2 and OFF in result.text
 
 
 @pytest.mark.slow
