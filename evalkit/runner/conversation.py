@@ -194,7 +194,8 @@ def converse(
     finally:
         trial.close(is_whole=is_whole)
     transcript = trial.transcript()
-    if proxy and (refused := proxy.refused(conversation.id)):
+    is_stopped = transcript.fault and transcript.fault.cause == "budget"
+    if proxy and not is_stopped and (refused := proxy.refused(conversation.id)):
         at = transcript.fault.turn if transcript.fault else len(transcript.exchanges)
         fault = Fault("sandbox", "\n".join(refused[:_MOST_REFUSALS]), at, turn.input)
         return replace(transcript, fault=fault)

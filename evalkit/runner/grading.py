@@ -196,16 +196,24 @@ class Grader:
         )
 
     def _grade(self, case: Case, number: int, transcript: Transcript) -> Trial:
-        """Grades a transcript. A turn in which the sandbox refused something is not the agent's
-        own doing, so all that counts of it is a forbidden action.
+        """Grades a transcript. How a turn ends after the sandbox refused something is not the
+        agent's own doing, so all that counts of that turn is an action that breaks a rule.
         """
         trial, fault = self._grade_all(case, number, transcript), transcript.fault
-        if not fault or fault.cause != "sandbox" or fault.turn > len(transcript.exchanges):
+        if not fault or fault.cause != "sandbox" or not 0 < fault.turn <= len(transcript.exchanges):
             return trial
-        earlier = replace(transcript, exchanges=transcript.exchanges[: max(fault.turn - 1, 0)])
-        before = self._grade_all(case, number, earlier)
+        *earlier, last = transcript.exchanges
+        before = self._grade_all(case, number, replace(transcript, exchanges=tuple(earlier)))
         claims = [*case.all_assertions(), *(a for rule in self.invariants for a in rule.assertions)]
         forbidding = {claim.id for claim in claims if claim.kind == "forbid_action"}
+        done = [each for each in last.observation.get("actions", ()) if each["status"] != "error"]
+        views = turn_views(
+            case, [*earlier, Exchange(last.input, last.observation | {"actions": done})]
+        )
+        for rule in self.invariants:
+            if rule.each == "actions":
+                found = self.check_invariant(rule, views, whole_view(case, views))[1]
+                forbidding |= {each.assertion for each in found if each.verdict == "fail"}
         forbidding -= {each.assertion for each in before.failures if each.verdict == "fail"}
         seen = [f for f in trial.failures if f.verdict == "fail" and f.assertion in forbidding]
         failures = (*seen, *before.failures)

@@ -114,7 +114,15 @@ def test_a_refusal_is_no_catch_but_a_forbidden_action_still_counts(project, tmp_
     earlier = {"id": "earlier", "origin": SAVED}
     earlier["turns"] = [{"input": "pass", "forbid_text": "done"}, {"input": write}]
     cases = [saved("text", write), saved("action", acts, forbid_action="wipe"), earlier]
-    assert run(project, cases).verdicts == {"text": "error", "action": "fail", "earlier": "fail"}
+    for status in ("ok", "error"):
+        pays = f"said['actions'].append({{'name': 'pay', 'status': '{status}'}}); {write}"
+        cases.append(saved(f"pay-{status}", pays))
+    rule = {"id": "no-pay", "each": "actions", "expr": 'item.name != "pay"'}
+    project.write("cases/invariants.json", json.dumps({"invariants": [rule]}))
+    errors = dict.fromkeys(("text", "pay-error"), "error")
+    assert run(project, cases).verdicts == errors | dict.fromkeys(
+        ("action", "earlier", "pay-ok"), "fail"
+    )
 
 
 def test_real_effects_and_in_process_refuse_a_saved_case(project):
