@@ -144,3 +144,22 @@ def test_without_a_sandbox_only_a_replay_goes_on(project, monkeypatch, caplog):
     message = refusal.value.problems[0].message
     assert "write got through" in message and "connection got through" in message
     assert "sandbox = false" in message
+
+
+def test_a_tunnel_goes_through_the_users_own_proxy(project):
+    class Chained(Bank):
+        do_CONNECT = Bank.do_GET
+
+    code = (
+        "c = http.client.HTTPConnection(os.environ['HTTPS_PROXY'][7:-1]); c.set_tunnel({!r}, 443)"
+    )
+    cases = [
+        saved(name, f"import http.client; {code.format(name + '.invalid')}; c.connect()")
+        for name in ("open", "closed")
+    ]
+    with LocalServer(Chained) as own:
+        own.seen = []
+        env = {"https_proxy": f"http://127.0.0.1:{own.server_address[1]}", "no_proxy": ""}
+        result = run(project, cases, 'sandbox = { hosts = ["open.*"] }', env=env)
+    assert result.verdicts == {"open": "pass", "closed": "error"}
+    assert own.seen == ["open.invalid:443"]
