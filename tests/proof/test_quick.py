@@ -78,7 +78,7 @@ def test_cases_that_depend_on_their_order_keep_it(project):
 
 def test_an_agent_that_breaks_down_midway_catches_nothing(project):
     agent = LOGGED.replace("str(rules.answer(text))", "str(os.path.getsize(log.name) <= 10)")
-    project.setup(cases({"a": "True", "b": "True"}), agent, SOURCES)
+    project.setup(cases({"a": "True", "b": "True"}), agent, SOURCES, LOGGING_ADAPTER)
     project.write("rules.py", "A = 1\nB = 1\n")
     _, outcomes, _ = mutate(project, "--quick")
     assert outcomes == ["undecided"] * 4

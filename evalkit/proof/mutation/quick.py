@@ -27,7 +27,6 @@ from evalkit.proof.experiment import Effect, Experimenter, UnchangedAgent
 from evalkit.proof.findings import Mutant
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import NotStarted
-from evalkit.system import cleanup
 
 SourceLine = tuple[str, int]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -83,20 +82,19 @@ def _traced(
 ) -> list[tuple[str, _Record]] | None:
     batches: list[list[bytes]] = []
     numbers = control.replies.numbers if control.replies else {}
-    with cleanup.temporary(cleanup.new_folder()) as folder, (folder / "trace").open("a+b") as file:
-        file.seek(0)
-        with suppress(NotStarted), copy.planted(Patch()) as variant:
-            variant = replace(variant, trace=(str(folder / "trace"), str(copy.scratch.home)))
-            job = replace(control.job_of(copy.job), variant=variant, concurrency=1)
-            wanted = [(case, numbers.get(case.id, 0)) for case in cases]
-            trials = copy.run(job, wanted, lambda: batches.append(file.readlines()))
-            is_green = all(trial.verdict == "pass" for trial in trials)
-            if is_green and any(batches) and not changes_in(trials, control, copy):
-                return [
-                    (trial.case, msgspec.json.decode(line, type=_Record))
-                    for trial, batch in zip(trials, batches, strict=True)
-                    for line in batch
-                ]
+    trace = copy.scratch.home / ".evalkit-trace"  # where the sandbox lets the agent write
+    with suppress(NotStarted), copy.planted(Patch()) as variant, trace.open("w+b") as file:
+        variant = replace(variant, trace=(str(trace), str(copy.scratch.home)))
+        job = replace(control.job_of(copy.job), variant=variant, concurrency=1)
+        wanted = [(case, numbers.get(case.id, 0)) for case in cases]
+        trials = copy.run(job, wanted, lambda: batches.append(file.readlines()))
+        is_green = all(trial.verdict == "pass" for trial in trials)
+        if is_green and any(batches) and not changes_in(trials, control, copy):
+            return [
+                (trial.case, msgspec.json.decode(line, type=_Record))
+                for trial, batch in zip(trials, batches, strict=True)
+                for line in batch
+            ]
     return None
 
 
