@@ -27,7 +27,6 @@ from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
 from evalkit.runner.sandboxing import cannot_sandbox
-from evalkit.runner.sandboxing import cannot_sandbox
 from evalkit.runs.plans import fingerprints, sandbox_note
 from evalkit.store.saved_cases import still_answers, written_stubs
 from evalkit.suite.cases import as_written
@@ -317,8 +316,6 @@ def _refuse_unfit(session: ProofSession) -> None:
     if not any(case.turns for case in session.cases):
         raise Refused("fuzzing draws on the inputs of dev cases, and there are none")
     session.refuse_real_effects("fuzzed conversations")
-    if adapter.is_hosted and adapter.settings.sandbox is not False:
-        raise cannot_sandbox(adapter, "a hosted agent cannot be sandboxed")
 
 
 def _space_for(session: ProofSession, bounds: Bounds) -> Space:
