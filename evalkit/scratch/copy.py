@@ -206,7 +206,7 @@ class Scratch:
 
 
 class _Repository:
-    """A repository of the copy's own, which has no remotes and only reads the original's objects."""
+    """A repository of the copy's own, with no remotes. It only reads the original's objects."""
 
     def __init__(self, folder: Path, own: Path, shared: Path) -> None:
         self._folder, self._own, self._shared = folder, own, shared
