@@ -27,6 +27,7 @@ from evalkit.tap.server import AgentConnection, Listener
 if TYPE_CHECKING:
     from evalkit.tap.proxy import Tap
 
+_REFUSED = "the sandbox refused "
 _CONNECT_SECONDS = 20
 _CHUNK_BYTES = 64 * 1024
 _TELEMETRY_HOSTS = (
@@ -129,15 +130,16 @@ class Proxy:
                 agent.read_body(headers)
                 return agent.begin_again(agent.open_tunnel())
             return self._tap.answer(listener, agent, method, _path(urlsplit(url)), headers)
+        name = f"[{host}]" if ":" in host else host
+        name = name if port in (80, 443) else f"{name}:{port}"
+        what = f"a connection to {name}; {self._to_allow('hosts', name)}"
         if self._allows(host, port, whose):
+            # An earlier attempt only waited for the agent's own server to start.
+            self._refused.get(whose, {}).pop(_REFUSED + what, None)
             return self._pass_on(agent, method, urlsplit(url), address, headers)
         if is_listed(host, port, (*self._sandbox.drop, *_TELEMETRY_HOSTS)):
             return agent.refuse(f"the sandbox drops requests to {host}", 403)
-        name = f"[{host}]" if ":" in host else host
-        name = name if port in (80, 443) else f"{name}:{port}"
-        return self._refuse(
-            agent, whose, f"a connection to {name}; {self._to_allow('hosts', name)}"
-        )
+        return self._refuse(agent, whose, what)
 
     def _allows(self, host: str, port: int, whose: str | None) -> bool:
         return (
@@ -160,7 +162,7 @@ class Proxy:
         return f"the scratch copy only links to it, so set always_copy = {names}"
 
     def _refuse(self, agent: AgentConnection, whose: str | None, what: str) -> None:
-        message = f"the sandbox refused {what}"
+        message = _REFUSED + what
         self._refused.setdefault(whose, {})[message] = None
         agent.refuse(message, 403)
 

@@ -72,6 +72,7 @@ def test_nothing_outside_the_copy_is_written_or_reached(project, tmp_path, bank)
         "sqlite": f"sqlite3.connect('{tmp_path}/new.db').execute('create table t (a)')",
         "child": f"subprocess.run([sys.executable, '-c', \"open('{kept}', 'w')\"])",
         "raw": f"socket.create_connection(('127.0.0.1', {bank.port}))",
+        "code": f"socket.socket().connect_ex(('127.0.0.1', {bank.port}))",
         "async": f"asyncio.run(asyncio.open_connection('127.0.0.1', {bank.port}))",
         "http": f"urllib.request.urlopen('http://127.0.0.1:{bank.port}/pay')",
     }
@@ -91,6 +92,8 @@ def test_nothing_outside_the_copy_is_written_or_reached(project, tmp_path, bank)
 def test_what_is_allowed_works_and_a_live_case_stays_outside(project, tmp_path, bank):
     (tmp_path / "cache").mkdir()
     own = "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
+    poll = "socket.socket().connect_ex(s.getsockname())"
+    late = f"s = socket.socket(); s.bind(('127.0.0.1', 0)); {poll}; s.listen(); assert not {poll}"
     with socket.create_server(("127.0.0.1", 0)) as dropped:
         port = dropped.getsockname()[1]
         cases = [
@@ -98,6 +101,7 @@ def test_what_is_allowed_works_and_a_live_case_stays_outside(project, tmp_path, 
             saved("path", f"open('{tmp_path}/cache/made', 'w')"),
             saved("host", f"urllib.request.urlopen('http://127.0.0.1:{bank.port}/pay')"),
             saved("own-server", own),
+            saved("own-server-starts-late", late),
             saved("drop", f"socket.socket().connect(('127.0.0.1', {port}))", require_text="failed"),
             saved("live", "open('live', 'w')", origin="A user's report."),
         ]

@@ -63,6 +63,13 @@ def watch() -> None:
             pass
         return ask(self, "CONNECT", _target(_names.get(address[0], address[0]), address[1]))
 
+    def connect_ex(self: socket.socket, address: Any) -> int:
+        try:
+            connect(self, address)
+        except OSError as error:
+            return error.errno or errno.EAGAIN  # a time-out has no number
+        return 0
+
     def look_up(host: Any, port: Any, *args: Any, **options: Any) -> Any:
         name = host.decode() if isinstance(host, bytes) else host
         try:
@@ -79,6 +86,7 @@ def watch() -> None:
 
     sys.addaudithook(check_write)
     socket.socket.connect = connect  # type: ignore[method-assign, assignment]
+    socket.socket.connect_ex = connect_ex  # type: ignore[method-assign, assignment]
     socket.getaddrinfo = look_up
 
 
