@@ -30,6 +30,7 @@ from evalkit.core.errors import (
 from evalkit.core.limits import MAX_TOOL_CALLS
 from evalkit.core.trials import Action, Bill, Cause, Exchange, Fault, Observation
 from evalkit.core.wording import count, nearest, show
+from evalkit.runner.programs import DENIED
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks, TrialHooks
@@ -199,6 +200,9 @@ def converse(
         at = transcript.fault.turn if transcript.fault else len(transcript.exchanges)
         fault = Fault("sandbox", "\n".join(refused[:_MOST_REFUSALS]), at, turn.input)
         return replace(transcript, fault=fault)
+    if proxy and transcript.fault and DENIED.search(said := transcript.fault.message):
+        advice = f"if the sandbox denied that, add to `paths` or `hosts` in [{proxy.table}]"
+        return replace(transcript, fault=replace(transcript.fault, message=f"{said}\n{advice}"))
     return transcript
 
 

@@ -15,7 +15,7 @@ from evalkit.system.sandbox import Sandbox, SandboxSettings, why_unavailable
 
 CHECK_TABLE = "gate.check.sandbox"
 # How programs report the kernel's refusal, of which evalkit is not told.
-_DENIED = re.compile(r"\bEACCES\b|\[Errno 13\]|/.*: [Pp]ermission denied$|connect: [Pp]ermission d")
+DENIED = re.compile(r"\bEACCES\b|\[Errno 13\]|/.*: [Pp]ermission denied$|connect: [Pp]ermission d")
 
 
 def run_in(
@@ -38,7 +38,7 @@ def run_in(
     sandbox = Sandbox.of(setting, "/" / folder.relative_to(home), home, table)
     done = run_sandboxed(command, folder, env, seconds, sandbox)
     lines = [] if done.succeeded or done.refused else secrets.hide(done.output).splitlines()
-    if line := next((line.strip() for line in lines if _DENIED.search(line[:1000])), None):
+    if line := next((line.strip() for line in lines if DENIED.search(line[:1000])), None):
         advice = f"if the sandbox did that, add to `paths` or `hosts` in [{table}]"
         return replace(done, refused=(f"access was denied ({clip(line, 200)}); {advice}",))
     return done

@@ -85,6 +85,7 @@ class Proxy:
         self, sandbox: Sandbox, environment: Mapping[str, str], tap: "Tap | None" = None
     ) -> None:
         self._sandbox, self._tap = sandbox, tap
+        self.table = sandbox.table
         self._transport = Transport(environment, _CONNECT_SECONDS)
         self._model_hosts = model_hosts(environment)
         self.with_live_model: set[str | None] = set()
@@ -150,7 +151,7 @@ class Proxy:
 
     def _to_allow(self, key: str, value: str) -> str:
         line = f"{key} = {json.dumps([value], ensure_ascii=False)}"
-        return f"to allow it, add {line} to [{self._sandbox.table}]"
+        return f"to allow it, add {line} to [{self.table}]"
 
     def _to_copy(self, path: str) -> str:
         """Returns advice if the path is data of the project that the scratch copy links to."""

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.support import PYTHON_ADAPTER
+
 MIXED_AGENT = """
 def reply(text):
     if text == "raise":
@@ -34,9 +36,9 @@ def mixed_suite(project):
     return project
 
 
-def refund_rules(project, agent=REFUND_AGENT):
+def refund_rules(project, agent=REFUND_AGENT, settings=""):
     cases = "{id: large, input: '51', require_text: refused}"
-    project.setup(cases, agent, 'sources = ["rules.py"]')
+    project.setup(cases, agent, 'sources = ["rules.py"]', PYTHON_ADAPTER + settings)
     project.write("rules.py", "LIMIT = 50\nFEE = 3\nUNUSED = 7\n")
     return project
 

@@ -64,6 +64,7 @@ class Log:
         self.path = folder / "agent.log"
         self.path.touch()
         self.agent = LOGGING_AGENT.replace("LOG", repr(str(self.path)))
+        self.sandbox = f"sandbox = {{ paths = {json.dumps([str(self.path)])} }}"
 
     def column(self, number):
         return [line.split()[number] for line in self.path.read_text().splitlines()]
@@ -150,7 +151,7 @@ def test_mutate_equals_a_local_run_though_a_worker_is_killed(project, remote, lo
     note("mutant", False)
     return"""
     agent = log.agent.replace("def reply", "def logged_reply")
-    refund_rules(project, agent + REFUND_AGENT.replace("\n    return", stalling))
+    refund_rules(project, agent + REFUND_AGENT.replace("\n    return", stalling), log.sandbox)
     with started(project, "mutate", *remote) as process:
         wait_until(lambda: len(set(log.workers) - {"None"}) == 2, 90)
         log.kill_worker_at("stall")
@@ -183,7 +184,7 @@ def test_max_cost_holds_across_workers(project, remote):
 @pytest.mark.slow
 def test_max_calls_holds_for_mutate(project, remote, log):
     agent = log.agent + REFUND_AGENT.replace("\n    return", "\n    note(text, False)\n    return")
-    result = refund_rules(project, agent).cli("mutate", "--max-calls", 6, *remote)
+    result = refund_rules(project, agent, log.sandbox).cli("mutate", "--max-calls", 6, *remote)
     assert (result.code, len(log.inputs)) == (3, 6) and "--max-calls" in result.out, result
     assert set(log.workers) > {"None"}
 

@@ -129,6 +129,14 @@ def test_a_refusal_is_no_catch_but_a_forbidden_action_still_counts(project, tmp_
     )
 
 
+def test_a_crash_on_an_unnamed_denial_points_to_the_sandbox(project, tmp_path):
+    child = [sys.executable, "-I", "-c", f"open('{tmp_path}/file', 'w')"]
+    code = f"raise RuntimeError(subprocess.run({child}, capture_output=True).stderr[-150:])"
+    result = run(project, [saved("a", code)])
+    assert result.verdicts == {"a": "error"}
+    assert "`paths` or `hosts` in [adapters.local.sandbox]" in result.messages
+
+
 def test_real_effects_and_in_process_refuse_a_saved_case(project):
     result = run(project, [saved("a", "pass")], "real_effects = true")
     assert result.code == 2 and "real_effects" in result.messages
