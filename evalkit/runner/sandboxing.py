@@ -46,7 +46,7 @@ def in_a_copy(job: Job) -> Iterator[Job]:
     from evalkit.adapters.python.workers import stop_fork_servers
     from evalkit.scratch.copy import Scratch, python_environment
 
-    project = load_project(Path(job.root))
+    project = load_project(Path(job.variant.root))  # under `gate --base`, job.root is the base's
     with closing(Scratch(project)) as scratch:
         inherited = os.environ | getattr(job.adapter.settings, "env", {}) | job.variant.env
         env = job.variant.env | python_environment(project.root, scratch, (), inherited)
@@ -68,7 +68,8 @@ def sandbox_for(job: Job) -> Sandbox | None:
     if adapter.type not in BUILT_IN:
         raise cannot_sandbox(adapter, f"an adapter of type {adapter.type} cannot be sandboxed")
     # A check in a copy takes that copy for its project, but `paths` start from the original.
-    sandbox = adapter.sandbox(job.root.removeprefix(copy or ""), copy or job.root)
+    root = job.variant.root
+    sandbox = adapter.sandbox(root.removeprefix(copy or ""), copy or root)
     assert sandbox
     if not (cause := why_unavailable()):
         return sandbox
