@@ -25,6 +25,17 @@ from evalkit.core.trials import Provider
 
 Headers = list[tuple[str, str]]
 
+TRUST_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "AWS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "HTTPLIB2_CA_CERTS",
+)
+"""Each names a file of the certificates that some kind of client trusts."""
+
 _OF_ONE_HOP = frozenset(
     ("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding")
 )
@@ -132,6 +143,7 @@ class Transport:
             for name, value in sorted(environment.items())  # lower case comes last, and wins
             if name.lower().endswith("_proxy") and value
         }
+        self._roots = frozenset(filter(None, map(environment.get, TRUST_VARIABLES)))
         self._idle: dict[SplitResult, list[tuple[HTTPConnection, float]]] = {}
         self._lock = threading.Lock()
 
@@ -179,6 +191,9 @@ class Transport:
         opened.settimeout(None)
         return opened
 
+    def tls(self) -> ssl.SSLContext:
+        return _trusting(self._roots, *map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))
+
     def close(self) -> None:
         with self._lock:
             for idle in self._idle.values():
@@ -201,7 +216,7 @@ class Transport:
         if url.scheme == "http":
             connection = HTTPConnection(address, timeout=self._seconds)
         else:
-            connection = HTTPSConnection(address, timeout=self._seconds, context=_tls())
+            connection = HTTPSConnection(address, timeout=self._seconds, context=self.tls())
             if proxy:
                 connection.set_tunnel(_host(url), headers=_proxy_headers(proxy))
         try:
@@ -249,16 +264,16 @@ def _body(
         keep() if is_reusable else connection.close()
 
 
-def _tls() -> ssl.SSLContext:
-    return _trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
-
-
 @functools.cache
-def _trusting(*certificates: str | None) -> ssl.SSLContext:
-    """Returns a TLS context that trusts what the providers' SDKs trust."""
+def _trusting(roots: frozenset[str], *certificates: str | None) -> ssl.SSLContext:
+    """Returns a TLS context that trusts what the providers' SDKs trust, and the files `roots`."""
     import httpx2
 
-    return httpx2.create_ssl_context()
+    context = httpx2.create_ssl_context()
+    for file in roots:
+        with suppress(OSError):
+            context.load_verify_locations(file)
+    return context
 
 
 def _host(url: SplitResult) -> str:

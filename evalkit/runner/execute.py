@@ -6,9 +6,17 @@ This is the only place where a conversation is held and graded.
 import dataclasses
 import hashlib
 import os
+import resource
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -38,12 +46,17 @@ from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.grading import Evaluator, Grader, Judge
 from evalkit.runner.job import Job as Job
 from evalkit.runner.taping import source_outside_trials
+from evalkit.system.sandbox import Sandbox
 from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
     from evalkit.tap.forward import Proxy
     from evalkit.tapes.source import Source
+
+
+_FILES_PER_TRIAL, _SPARE_FILES = 10, 64
+"""A tapped trial holds pipes, a port, and both ends of each connection."""
 
 
 class RunTrial(Protocol):
@@ -73,11 +86,32 @@ def _execute(job: Job, budget: Budget, in_copy: bool) -> Generator[Trial]:
         job, may_be_free = replace(job, adapter=replace(job.adapter, is_keyless=True)), True
     affordable = takewhile(lambda _: may_be_free or not budget.exhausted, job.trials)
     width = 1 if job.in_process else min(job.concurrency, len(job.trials))
+    if job.adapter.has_tap or in_copy:
+        width = _within_file_limit(width)
     with _started(job, budget, in_copy) as runner:
         if runner.tapping:
             yield from _grading_when_sure(runner, runner.tapping, affordable, width)
         else:
             yield from map_unordered(runner.run, affordable, width)
+
+
+def _within_file_limit(width: int) -> int:
+    """Returns how many trials can run at once, having raised the limit on open files if it may."""
+    needed = width * _FILES_PER_TRIAL + _SPARE_FILES
+    limit, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= limit < needed:
+        with suppress(ValueError, OSError):
+            raised = needed if most < 0 else min(needed, most)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, most))
+            limit = raised
+    if not 0 <= limit < needed:
+        return width
+    lowered = max(1, (limit - _SPARE_FILES) // _FILES_PER_TRIAL)
+    sandboxing.warn_once(
+        f"concurrency is lowered from {width} to {lowered}, since only {limit:,} files may be "
+        f"open; `ulimit -n {needed}` would allow it"
+    )
+    return lowered
 
 
 @contextmanager
@@ -185,18 +219,22 @@ def _context(job: Job) -> Context:
 
 @contextmanager
 def _sandboxed(job: Job, tapping: "Tapping | None") -> Iterator[tuple[Context, "Proxy | None"]]:
-    """Gives what the agent starts with, and the proxy of its sandbox if one is due."""
+    """Gives what the agent starts with, and its proxy if it is tapped or sandboxed."""
     tap = tapping.tap if tapping else None
     context = dataclasses.replace(_context(job), tap=tap)
-    if (sandbox := sandboxing.sandbox_for(job)) is None:
+    sandbox = sandboxing.sandbox_for(job)
+    if sandbox is None and (job.in_process or not tap):
         yield context, None
         return
     from evalkit.tap.forward import Proxy, model_hosts
 
     environment = os.environ | getattr(job.adapter.settings, "env", {}) | job.variant.env
-    if not tap:  # its model is always live
+    if sandbox and not tap:  # its model is always live
         sandbox = replace(sandbox, hosts=(*sandbox.hosts, *model_hosts(environment)))
-    with closing(Proxy(sandbox, environment, tap)) as proxy:
+    root = job.variant.root
+    rules = sandbox or job.adapter.sandbox(root, root)
+    rules = rules or Sandbox((), table=f"adapters.{job.adapter.name}.sandbox")
+    with closing(Proxy(rules, environment, tap, is_open=sandbox is None)) as proxy:
         yield dataclasses.replace(context, sandbox=sandbox, proxy=proxy), proxy
 
 

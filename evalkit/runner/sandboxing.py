@@ -75,7 +75,7 @@ def sandbox_for(job: Job) -> Sandbox | None:
         return sandbox
     if copy:
         raise cannot_sandbox(adapter, f"the sandbox does not work here ({cause})")
-    _warn_once(f"the replay runs behind the proxy alone, with no sandbox ({cause})")
+    warn_once(f"the replay runs behind the proxy alone, with no sandbox ({cause})")
     return replace(sandbox, is_enforced=False)
 
 
@@ -97,5 +97,5 @@ def _has_sandbox(adapter: AdapterSpec) -> bool:
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     logging.getLogger("evalkit").warning(message)

@@ -1,10 +1,12 @@
-"""The sandbox's proxy: it passes on an agent's requests to allowed hosts, and notes the rest."""
+"""The proxy: it hands a tapped agent's requests to the tap, and keeps to the sandbox's hosts."""
 
 import itertools
 import json
 import os
+import re
 import select
 import socket
+import ssl
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,19 +18,31 @@ from msgspec.structs import replace
 from evalkit.adapters.environment import STARTUP
 from evalkit.core.errors import NoAnswer
 from evalkit.providers.registry import SERVICES
-from evalkit.providers.transport import Cancellation, Headers, HttpRequest, Transport
+from evalkit.providers.transport import (
+    Cancellation,
+    Headers,
+    HttpRequest,
+    HttpResponse,
+    Transport,
+    header,
+    passed_on,
+)
 from evalkit.suite.files import is_installed
 from evalkit.system import cleanup
 from evalkit.system.processes import CommandResult, run_command
 from evalkit.system.sandbox import Sandbox, is_listed, own_ports, plain_host, why_unavailable
-from evalkit.tap.routes import HOST, VARIABLES
-from evalkit.tap.server import AgentConnection, Listener
+from evalkit.tap import certificates
+from evalkit.tap.routes import HOST, VARIABLES, route_by_shape
+from evalkit.tap.server import AgentConnection, Listener, Refusal, TooLarge
 
 if TYPE_CHECKING:
     from evalkit.tap.proxy import Tap
 
 _REFUSED = "the sandbox refused "
 _CONNECT_SECONDS = 20
+_SILENT_SECONDS = 2
+"""After this, a tunnel is taken to carry a protocol in which the server speaks first."""
+_HTTP = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /")
 _CHUNK_BYTES = 64 * 1024
 _TELEMETRY_HOSTS = (
     "*.posthog.com",
@@ -78,13 +92,23 @@ def model_hosts(environment: Mapping[str, str]) -> tuple[str, ...]:
 class Proxy:
     """The proxy of one started agent. A tapped agent reaches its `tap` on the same ports.
 
-    `environment` is what the agent would have had without it.
+    `environment` is what the agent would have had without it. In a live run the proxy `is_open`:
+    it refuses nothing, and `sandbox` only says which hosts are left unread.
     """
 
     def __init__(
-        self, sandbox: Sandbox, environment: Mapping[str, str], tap: "Tap | None" = None
+        self,
+        sandbox: Sandbox,
+        environment: Mapping[str, str],
+        tap: "Tap | None" = None,
+        *,
+        is_open: bool = False,
     ) -> None:
-        self._sandbox, self._tap = sandbox, tap
+        self._sandbox, self._tap, self.is_open = sandbox, tap, is_open
+        self._environment = environment
+        self._listeners: dict[int, Listener] = {}
+        self._others_ports: set[int] = set()
+        """The local ports on which a server that is not the agent's has answered."""
         self.table = sandbox.table
         self._transport = Transport(environment, _CONNECT_SECONDS)
         self._model_hosts = model_hosts(environment)
@@ -93,6 +117,10 @@ class Proxy:
         self._refused: dict[str | None, dict[str, None]] = {}
 
     def listen(self) -> Listener:
+        if self.is_open:
+            listener = Listener(self.serve)
+            self._listeners[listener.port] = listener
+            return listener
         ports = own_ports()
         for _ in ports:
             with suppress(OSError):
@@ -104,7 +132,12 @@ class Proxy:
         proxies = {"http_proxy": url, "https_proxy": url, "all_proxy": "", "no_proxy": ""}
         proxies |= {name.upper(): value for name, value in proxies.items()}
         proxies |= {"EVALKIT_PROXY": url, "NODE_USE_ENV_PROXY": "1"}
-        return _NO_TELEMETRY | self._sandbox.variables() | proxies
+        script = json.dumps(os.path.join(STARTUP, "proxy.cjs"), ensure_ascii=False)
+        options = self._environment.get("NODE_OPTIONS", "")
+        proxies["NODE_OPTIONS"] = f"--require {script} {options}".strip()
+        if self._tap:
+            proxies |= certificates.trust_variables(self._environment)
+        return proxies if self.is_open else _NO_TELEMETRY | self._sandbox.variables() | proxies
 
     def refused(self, conversation: str | None) -> list[str]:
         """Lists what was refused in a conversation, or outside any, as on import."""
@@ -115,43 +148,136 @@ class Proxy:
 
     def serve(self, listener: Listener, agent: AgentConnection) -> None:
         method, target, headers = agent.read_head()
-        whose = None if listener.is_starting() else listener.conversation
         if method == "WRITE":  # from adapters/python/refusals.py
             path = unquote(target)
             advice = self._to_copy(path) or self._to_allow("paths", _existing(path))
-            return self._refuse(agent, whose, f"a write to {path}; {advice}")
-        url = f"//{target}" if method == "CONNECT" else target
-        if not (address := _address(url)):
+            return agent.refuse(self._note(listener, f"a write to {path}; {advice}"), 403)
+        if method == "CONNECT":
+            target = f"//{target}"
+        elif target.startswith("/"):
+            target = agent.origin + target
+        if not (address := _address(target)):
             if self._tap:
                 return self._tap.answer(listener, agent, method, target, headers)
             return agent.refuse("this is a proxy, so a request must name its host")
-        host, port = address
-        if self._tap and host == HOST and port in own_ports():
+        url = urlsplit(target)
+        if self._tap and address[0] == HOST and self._is_own(address[1]):
             if method == "CONNECT":
                 agent.read_body(headers)
                 return agent.begin_again(agent.open_tunnel())
-            return self._tap.answer(listener, agent, method, _path(urlsplit(url)), headers)
-        name = f"[{host}]" if ":" in host else host
-        name = name if port in (80, 443) else f"{name}:{port}"
+            return self._tap.answer(listener, agent, method, _path(url), headers)
+        # refusals.py opens a tunnel in this name for a bare socket, which may speak anything.
+        is_read = header(headers, "host") != "evalkit" and not header(headers, "upgrade")
+        try:
+            if self._tap and is_read and (agent.origin or not self._is_left_alone(*address)):
+                if method == "CONNECT":
+                    agent.read_body(headers)
+                    return self._look_into(self._tap, listener, agent, *address)
+                return self._hand_to(self._tap, listener, agent, method, url, headers)
+            self._admit(listener, *address)
+        except Refusal as refusal:
+            return agent.refuse(str(refusal), 403)
+        return self._pass_on(agent, method, url, address, headers)
+
+    def _is_own(self, port: int) -> bool:
+        if self.is_open:
+            return port in self._listeners and not self._listeners[port].is_closed
+        return port in own_ports()
+
+    def _is_left_alone(self, host: str, port: int) -> bool:
+        named = (*self._sandbox.hosts, *self._sandbox.drop, *_TELEMETRY_HOSTS)
+        return is_listed(host, port, named) or self._is_agents(host, port)
+
+    def _is_agents(self, host: str, port: int) -> bool:
+        is_local = plain_host(host) == "localhost"
+        return is_local and port not in self._others_ports and _is_agents_server(port)
+
+    def _admit(self, listener: Listener, host: str, port: int) -> None:
+        """Raises Refusal if the sandbox forbids this address."""
+        whose, name = _whose(listener), _name(host, port)
         what = f"a connection to {name}; {self._to_allow('hosts', name)}"
-        if self._allows(host, port, whose):
+        if (
+            self.is_open
+            or is_listed(host, port, self._sandbox.hosts)
+            or (whose in self.with_live_model and is_listed(host, port, self._model_hosts))
+            or self._is_agents(host, port)
+        ):
             # An earlier attempt only waited for the agent's own server to start.
             self._refused.get(whose, {}).pop(_REFUSED + what, None)
-            return self._pass_on(agent, method, urlsplit(url), address, headers)
-        if is_listed(host, port, (*self._sandbox.drop, *_TELEMETRY_HOSTS)):
-            return agent.refuse(f"the sandbox drops requests to {host}", 403)
-        return self._refuse(agent, whose, what)
+        elif is_listed(host, port, (*self._sandbox.drop, *_TELEMETRY_HOSTS)):
+            raise Refusal(f"the sandbox drops requests to {host}")
+        else:
+            raise Refusal(self._note(listener, what))
 
-    def _allows(self, host: str, port: int, whose: str | None) -> bool:
-        return (
-            is_listed(host, port, self._sandbox.hosts)
-            or (whose in self.with_live_model and is_listed(host, port, self._model_hosts))
-            or (plain_host(host) == "localhost" and _is_agents_server(port))
-        )
+    def _look_into(
+        self, tap: "Tap", listener: Listener, agent: AgentConnection, host: str, port: int
+    ) -> None:
+        """Grants a tunnel. HTTP and HTTPS in it are read, and anything else is passed on."""
+        received = agent.open_tunnel()
+        first = received or agent.peek(_SILENT_SECONDS)
+        is_tls = not received and certificates.may_be_https(first)
+        if not is_tls and not _HTTP.match(first):
+            with suppress(NoAnswer):
+                self._admit(listener, host, port)
+                with self._tunnel(host, port) as upstream:
+                    upstream.sendall(received)
+                    _join(agent.socket, upstream)
+            return
+        scheme, usual_port = ("https", 443) if is_tls else ("http", 80)
+        name = f"[{host}]" if ":" in host else host
+        agent.origin = f"{scheme}://{name}" + ("" if port == usual_port else f":{port}")
+        if is_tls:
+            trial = tap.trial_on(listener)
+            try:
+                agent.start_tls(certificates.context_for(host))
+            except (ssl.SSLError, ValueError) as error:
+                if not isinstance(error, ssl.SSLEOFError):
+                    advice = self._to_allow("hosts", _name(host, port), "leave it unread")
+                    said = f"a client rejected the tap's certificate for {host}; {advice}"
+                    trial.refuse(agent, NoAnswer(said), has_response=True)
+                return
+        agent.begin_again(received)
 
-    def _to_allow(self, key: str, value: str) -> str:
+    def _hand_to(
+        self,
+        tap: "Tap",
+        listener: Listener,
+        agent: AgentConnection,
+        method: str,
+        url: SplitResult,
+        headers: Headers,
+    ) -> None:
+        """Lets the trial answer a request, as one to a model if it has that shape."""
+        try:
+            body = agent.read_body(headers)
+        except TooLarge as error:
+            return tap.trial_on(listener).refuse(agent, error)
+        if method == "POST" and (route := route_by_shape(url, body)):
+            request = HttpRequest(route.provider, method, _path(url), headers, body)
+            return tap.trial_on(listener, asks_model=True).serve(agent, route, request)
+
+        def send(request: HttpRequest) -> HttpResponse:
+            address = _address(request.path)
+            assert address
+            self._admit(listener, *address)
+            response = self._send(urlsplit(request.path), request)
+            if self.is_open and plain_host(address[0]) == "localhost":
+                self._others_ports.add(address[1])  # the search for its owner is slow
+            return response
+
+        request = HttpRequest("openai", method, url.geturl(), headers, body)
+        return tap.trial_on(listener).serve_web(agent, request, send)
+
+    def _send(self, url: SplitResult, request: HttpRequest) -> HttpResponse:
+        server = url._replace(path="", query="")
+        return self._transport.send(server, _path(url), request, Cancellation())
+
+    def _tunnel(self, host: str, port: int) -> socket.socket:
+        return self._transport.tunnel(host, port, is_direct=plain_host(host) == "localhost")
+
+    def _to_allow(self, key: str, value: str, aim: str = "allow it") -> str:
         line = f"{key} = {json.dumps([value], ensure_ascii=False)}"
-        return f"to allow it, add {line} to [{self.table}]"
+        return f"to {aim}, add {line} to [{self.table}]"
 
     def _to_copy(self, path: str) -> str:
         """Returns advice if the path is data of the project that the scratch copy links to."""
@@ -162,10 +288,11 @@ class Proxy:
         names = json.dumps([str(original.relative_to(root))], ensure_ascii=False)
         return f"the scratch copy only links to it, so set always_copy = {names}"
 
-    def _refuse(self, agent: AgentConnection, whose: str | None, what: str) -> None:
+    def _note(self, listener: Listener, what: str) -> str:
+        """Notes a refusal for the conversation on this port, and returns its message."""
         message = _REFUSED + what
-        self._refused.setdefault(whose, {})[message] = None
-        agent.refuse(message, 403)
+        self._refused.setdefault(_whose(listener), {})[message] = None
+        return message
 
     def _pass_on(
         self,
@@ -178,13 +305,12 @@ class Proxy:
         try:
             body = agent.read_body(headers)
             if method == "CONNECT":
-                is_local = plain_host(address[0]) == "localhost"
-                with self._transport.tunnel(*address, is_direct=is_local) as upstream:
+                with self._tunnel(*address) as upstream:
                     upstream.sendall(agent.open_tunnel())
                     return _join(agent.socket, upstream)
-            request = HttpRequest("openai", method, _path(url), headers, body)
-            server = url._replace(path="", query="")
-            response = self._transport.send(server, request.path, request, Cancellation())
+            if header(headers, "upgrade"):
+                return self._upgrade(agent, method, url, address, headers, body)
+            response = self._send(url, HttpRequest("openai", method, _path(url), headers, body))
             with closing(response.chunks):
                 agent.begin(response)
                 for chunk in itertools.takewhile(lambda _: not agent.is_gone, response.chunks):
@@ -192,6 +318,25 @@ class Proxy:
             return agent.end(b"")
         except NoAnswer as error:
             return agent.refuse(str(error))
+
+    def _upgrade(
+        self,
+        agent: AgentConnection,
+        method: str,
+        url: SplitResult,
+        address: tuple[str, int],
+        headers: Headers,
+        body: bytes,
+    ) -> None:
+        """Passes on a request to change protocol, as to a WebSocket, and all that follows it."""
+        lines = [f"{method} {_path(url)} HTTP/1.1", "Connection: " + header(headers, "connection")]
+        lines += [f"{name}: {value}" for name, value in passed_on(headers)]
+        upstream = self._tunnel(*address)
+        if url.scheme in ("https", "wss"):
+            upstream = self._transport.tls().wrap_socket(upstream, server_hostname=address[0])
+        with upstream:
+            upstream.sendall("\r\n".join([*lines, "", ""]).encode("latin-1") + body)
+            _join(agent.socket, upstream)
 
 
 def run_sandboxed(
@@ -213,6 +358,16 @@ def run_sandboxed(
         env = env | proxy.variables(listener.port) | {"PYTHONPATH": path}
         done = run_command(command, folder, env, seconds, sandbox)
         return replace(done, refused=tuple(proxy.refused(None)))
+
+
+def _whose(listener: Listener) -> str | None:
+    return None if listener.is_starting() else listener.conversation
+
+
+def _name(host: str, port: int) -> str:
+    """Returns an address as `hosts` would list it."""
+    name = f"[{host}]" if ":" in host else host
+    return name if port in (80, 443) else f"{name}:{port}"
 
 
 def _address(url: str) -> tuple[str, int] | None:
@@ -254,8 +409,17 @@ def _join(one: socket.socket, other: socket.socket) -> None:
     while ways:
         for fd, _ in waiting.poll():
             source, sink = ways[fd]
-            if chunk := source.recv(_CHUNK_BYTES):
+            source.setblocking(False)  # what arrived may be TLS's own, with nothing to read
+            try:
+                chunk = source.recv(_CHUNK_BYTES)
+            except ssl.SSLWantReadError:
+                continue
+            finally:
+                source.setblocking(True)
+            if chunk:
                 sink.sendall(chunk)
+            elif isinstance(sink, ssl.SSLSocket):  # it cannot be half closed
+                return
             else:
                 sink.shutdown(socket.SHUT_WR)
                 waiting.unregister(fd)

@@ -303,19 +303,24 @@ class Tap:
     def serve(self, listener: Listener, agent: AgentConnection) -> None:
         self.answer(listener, agent, *agent.read_head())
 
+    def trial_on(self, listener: Listener, *, asks_model: bool = False) -> TappedTrial:
+        """Returns the trial that a request on this port belongs to."""
+        trial = None if listener.is_starting() else self._trials.get(listener.conversation)
+        if trial and asks_model:
+            self.has_traffic = True
+        return trial or self.outside
+
     def answer(
         self, listener: Listener, agent: AgentConnection, method: str, target: str, headers: Headers
     ) -> None:
-        trial = None if listener.is_starting() else self._trials.get(listener.conversation)
-        self.has_traffic = self.has_traffic or trial is not None
-        trial = trial or self.outside
+        trial = self.trial_on(listener, asks_model=True)
         try:
             body = agent.read_body(headers)
         except TooLarge as error:
             return trial.refuse(agent, error)
         if header(headers, "upgrade").lower() == "websocket":
             return trial.refuse(agent, NoAnswer("the tap cannot pass on a WebSocket; use HTTP"))
-        if (found := self._routes.find(target)) is None:
+        if (found := self._routes.find(target, headers)) is None:
             path = target.partition("?")[0]
             advice = "have the client add its path to the whole base URL"
             return trial.refuse(agent, NoAnswer(f"the agent asked the tap for {path}; {advice}"))

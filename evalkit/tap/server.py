@@ -1,6 +1,8 @@
 """Listens on the loopback address, and speaks HTTP/1.1 with the agent."""
 
+import select
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -27,6 +29,10 @@ class TooLarge(NoAnswer):
         super().__init__(f"a request to the model is over the tap's limit of {limit}")
 
 
+class Refusal(NoAnswer):
+    """The sandbox forbids a request's host. The proxy has already noted that for the trial."""
+
+
 class AgentConnection:
     """One connection from the agent. Once it has left, reading raises OSError.
 
@@ -35,6 +41,8 @@ class AgentConnection:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self.is_gone = connection, False
+        self.origin = ""
+        """The scheme, host and port of the tunnel that its requests come through, if any."""
         self._http = h11.Connection(h11.SERVER)
         self._waiting: list[h11.Event] = []
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -96,6 +104,19 @@ class AgentConnection:
         self._send(h11.Response(status_code=200, headers=[], reason="OK"))
         return self._http.trailing_data[0]
 
+    def peek(self, seconds: float) -> bytes:
+        """Returns what the agent sends next without taking it, or nothing if it stays silent."""
+        waiting = select.poll()
+        waiting.register(self.socket, select.POLLIN)
+        is_ready = waiting.poll(seconds * 1000)
+        return self.socket.recv(_READ_BYTES, socket.MSG_PEEK) if is_ready else b""
+
+    def start_tls(self, context: ssl.SSLContext) -> None:
+        self.socket = secure = context.wrap_socket(
+            self.socket, server_side=True, do_handshake_on_connect=False
+        )
+        secure.do_handshake()
+
     def begin_again(self, received: bytes) -> None:
         """Reads what comes through a tunnel as requests to this listener."""
         self._http = h11.Connection(h11.SERVER)
@@ -114,14 +135,15 @@ class AgentConnection:
     def has_left(self) -> bool:
         """Says whether the agent has closed the connection. Any thread may ask."""
         try:
-            return not self.socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+            flags = socket.MSG_PEEK | socket.MSG_DONTWAIT
+            return not socket.socket.recv(self.socket, 1, flags)  # beneath TLS
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
     def hang_up(self) -> None:
         """Ends the connection. Any thread may do so."""
         with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)  # beneath TLS
 
     def _next(self) -> object:
         try:
@@ -189,6 +211,7 @@ class Listener:
                     self.serve(listener, agent)
             finally:
                 self._agents.discard(agent)
+                agent.socket.close()
 
     def _fork_behind(self, connection: socket.socket) -> "Listener | None":
         """Finds the fork that opened a connection, for sockets that are not Python's own."""

@@ -11,6 +11,7 @@ import json
 import os
 import socket
 import sys
+from importlib.machinery import PathFinder
 from typing import Any
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -35,7 +36,9 @@ _names: dict[str, str] = {}
 
 
 def watch() -> None:
-    """Begins to watch, if this process is in a sandbox."""
+    """Leads aiohttp to the proxy if there is one, and begins to watch if there is a sandbox."""
+    if "EVALKIT_PROXY" in os.environ:
+        sys.meta_path.insert(0, _AiohttpFinder())
     if "EVALKIT_WRITABLE" not in os.environ:
         return
     allowed = (*json.loads(os.environ["EVALKIT_WRITABLE"]), "/proc", "/dev/fd")
@@ -88,6 +91,34 @@ def watch() -> None:
     socket.socket.connect = connect  # type: ignore[method-assign, assignment]
     socket.socket.connect_ex = connect_ex  # type: ignore[method-assign, assignment]
     socket.getaddrinfo = look_up
+
+
+class _AiohttpFinder:
+    """Makes the proxy aiohttp's default as it is imported, since it ignores HTTP_PROXY."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name == "aiohttp.client" else None
+        if spec:
+            load = spec.loader.exec_module
+
+            def load_and_lead(module: Any) -> None:
+                load(module)
+                _lead(module.ClientSession)
+
+            spec.loader.exec_module = load_and_lead
+        return spec
+
+
+def _lead(session: Any) -> None:
+    direct = session._request
+
+    def request(self: Any, *args: Any, **options: Any) -> Any:
+        is_local = hasattr(self.connector, "path")  # a Unix socket
+        if not (is_local or options.get("proxy") or getattr(self, "_default_proxy", None)):
+            options["proxy"] = os.environ.get("EVALKIT_PROXY")
+        return direct(self, *args, **options)
+
+    session._request = request
 
 
 def _target(host: str, port: object) -> str:
