@@ -200,8 +200,9 @@ def converse(
         at = transcript.fault.turn if transcript.fault else len(transcript.exchanges)
         fault = Fault("sandbox", "\n".join(refused[:_MOST_REFUSALS]), at, turn.input)
         return replace(transcript, fault=fault)
-    is_sandboxed = proxy and not proxy.is_open
-    if proxy and is_sandboxed and transcript.fault and DENIED.search(said := transcript.fault.message):
+    if proxy is None or proxy.is_open:
+        return transcript
+    if transcript.fault and DENIED.search(said := transcript.fault.message):
         advice = f"if the sandbox denied that, add to `paths` or `hosts` in [{proxy.table}]"
         return replace(transcript, fault=replace(transcript.fault, message=f"{said}\n{advice}"))
     return transcript
