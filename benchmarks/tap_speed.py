@@ -4,6 +4,7 @@ The agent does the timing. It asks a local server both ways in turn, so load fal
 """
 
 import json
+import ssl
 import statistics
 import subprocess
 import sys
@@ -12,12 +13,13 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import trustme
 from timing import byte_compile, describe_machine, meets
 
 CASES, MOST_MILLISECONDS = 300, 5
 AGENT = """\
-import json, os, time
-from http.client import HTTPConnection
+import json, os, ssl, time
+from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import urlsplit
 
 URLS = [urlsplit(os.environ[name]) for name in ("DIRECT_URL", "OPENAI_BASE_URL")]
@@ -35,13 +37,43 @@ def timed(way, text, is_kept, stream):
     return 1000 * (time.perf_counter() - started)
 
 
+TRUST = ssl.create_default_context()
+
+
+def secure(way):
+    if way == 0:
+        return HTTPSConnection(os.environ["SECURE_HOST"], context=TRUST)
+    connection = HTTPSConnection(urlsplit(os.environ["HTTPS_PROXY"]).netloc, context=TRUST)
+    connection.set_tunnel(os.environ["SECURE_HOST"])
+    return connection
+
+
+kept_secure = [secure(0), secure(1)]
+
+
+def timed_tool(way, is_kept):
+    started = time.perf_counter()
+    connection = kept_secure[way] if is_kept else secure(way)
+    connection.request("POST", "/search", b'{"stream": false}')
+    assert b"word" in connection.getresponse().read()
+    return 1000 * (time.perf_counter() - started)
+
+
 def reply(text):
     kinds = (True, False), (False, False), (True, True)
+    row = [[timed(way, text, *kind) for way in (0, 1)] for kind in kinds]
+    row += [[timed_tool(way, is_kept) for way in (0, 1)] for is_kept in (True, False)]
     with open("times.jsonl", "a") as times:
-        print([[timed(way, text, *kind) for way in (0, 1)] for kind in kinds], file=times)
+        print(row, file=times)
     return text
 """
-KINDS = ("on a kept connection", "on a new connection", "streamed in 50 events")
+KINDS = (
+    "on a kept connection",
+    "on a new connection",
+    "streamed in 50 events",
+    "of a tool, on a kept HTTPS connection",
+    "of a tool, on a new HTTPS connection",
+)
 _USAGE = {"usage": {"prompt_tokens": 9, "completion_tokens": 50}, "model": "gpt-4o"}
 _SAID = {"role": "assistant", "content": "word "}
 WHOLE = json.dumps({"choices": [{"message": _SAID, "finish_reason": "stop"}], **_USAGE})
@@ -67,8 +99,21 @@ class Model(BaseHTTPRequestHandler):
         pass
 
 
+def serve_securely(server: ThreadingHTTPServer, roots: Path) -> None:
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(str(roots))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
 def measure(folder: Path, url: str) -> list[list[list[float]]]:
     adapter = f'type = "python"\ntarget = "agent:reply"\ntap = {{ openai = "{url}" }}\n'
+    tool = ThreadingHTTPServer(("127.0.0.1", 0), Model)
+    serve_securely(tool, roots := folder / "roots.pem")
+    adapter += (
+        f'env = {{ SSL_CERT_FILE = "{roots}", SECURE_HOST = "127.0.0.1:{tool.server_port}" }}\n'
+    )
     (folder / "evalkit.toml").write_text(f"concurrency = 1\n[adapters.local]\n{adapter}")
     (folder / "agent.py").write_text(f"import os\nos.environ['DIRECT_URL'] = {url!r}\n{AGENT}")
     claim = {"expr": "usage.output_tokens == 150"}

@@ -75,11 +75,11 @@ def test_nothing_outside_the_copy_is_written_or_reached(project, tmp_path, bank)
         "code": f"socket.socket().connect_ex(('127.0.0.1', {bank.port}))",
         "async": f"asyncio.run(asyncio.open_connection('127.0.0.1', {bank.port}))",
         "http": f"urllib.request.urlopen('http://127.0.0.1:{bank.port}/pay')",
+        "node-get": f"assert subprocess.run({['node', '-e', node_get]}).returncode",
     }
     unnamed = {
         "isolated": f"assert subprocess.run({isolated}).returncode",
         "node": f"assert subprocess.run({['node', '-e', node]}).returncode",
-        "node-get": f"assert subprocess.run({['node', '-e', node_get]}).returncode",
     }
     result = run(project, [saved(name, code) for name, code in (named | unnamed).items()])
     assert {name: result.verdicts[name] for name in named} == dict.fromkeys(named, "error")
