@@ -111,6 +111,7 @@ class TapSettings(Struct, frozen=True, kw_only=True):
     openai: str | None = None
     anthropic: str | None = None
     gemini: str | None = None
+    stubs: bool = False
     ignore: list[str] = []
     env: list[str] | dict[str, Provider] = []
 

@@ -437,10 +437,7 @@ class _Chat(Session):
         return {**observation, "prompts": prompts, "usage": dict(usage) or None}
 
     def _answer(self, call: RequestedCall) -> StubResult:
-        outcome = self._conversation.call_tool(call.name, call.args)
-        is_plain = outcome["status"] == "ok" and outcome["result"] is not None
-        text = as_text(outcome["result"] if is_plain else outcome)
-        return StubResult(call.id, text, failed=outcome["status"] == "error")
+        return StubResult.of(call.id, self._conversation.call_tool(call.name, call.args))
 
 
 def _split_given(given: Any) -> tuple[list[Json], str]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evalkit.core.cases import ScriptedAnswer, ScriptedCall
 from evalkit.core.errors import AgentError
 from evalkit.core.trials import Provider
-from evalkit.core.wording import show
+from evalkit.core.wording import as_text, show
 from evalkit.providers.parts import Json, Message, ModelRequest, Reply
 
 Schemas = dict[str, Any]
@@ -119,6 +119,13 @@ class StubResult:
     call_id: str
     text: str
     failed: bool
+
+    @classmethod
+    def of(cls, call_id: str, outcome: Json) -> "StubResult":
+        """Words a stub's status and result for the model."""
+        is_plain = outcome["status"] == "ok" and outcome["result"] is not None
+        text = as_text(outcome["result"] if is_plain else outcome)
+        return cls(call_id, text, failed=outcome["status"] == "error")
 
 
 @dataclass(frozen=True)

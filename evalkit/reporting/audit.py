@@ -55,8 +55,8 @@ def _print_saved(screen: Screen, saved: "Saved") -> None:
     if optional := sorted({name for fault in saved.faults for name in fault.optional}):
         warning = (
             f"no other case stubs {clip(', '.join(optional), 80)}, so these stubs are `optional`.\n"
-            "An agent that runs its own tools, as a tapped one may, will run the real ones,\n"
-            "and will not get the recorded results."
+            "An agent that runs its own tools will run the real ones, and will not get\n"
+            "the recorded results, unless its adapter has `tap = { stubs = true }`."
         )
         screen.field("tools", warning, "yellow", 0)
     reminder = (

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, Budget, CannotStart, Conversation, Session, TurnedAway
+from evalkit.adapters.environment import tap_of
 from evalkit.adapters.replies import observe
 from evalkit.assertions.expressions import holds
 from evalkit.assertions.registry import evaluate
@@ -68,6 +69,9 @@ class StubbedTools:
         self._turn_stubs, self.calls = stubs or {}, []
         self._turn += 1
 
+    def in_force(self) -> Stubs:
+        return self._case_stubs | self._turn_stubs
+
     def call(self, name: str, args: Any) -> dict[str, Any]:
         if len(self.calls) >= MAX_TOOL_CALLS:
             raise AgentError(f"over the limit of {MAX_TOOL_CALLS:,} tool calls in one turn")
@@ -87,7 +91,7 @@ class StubbedTools:
 
     def check_reported(self, reported: list[Action]) -> None:
         """Notes a reported call to a stubbed tool that did not come through its stub."""
-        known = self._case_stubs | self._turn_stubs
+        known = self.in_force()
         stubbed = {name for name, stubs in known.items() if not any(s.optional for s in stubs)}
         if self.unstubbed or not stubbed:
             return
@@ -96,8 +100,9 @@ class StubbedTools:
         if name := next(iter(names - reached), None):
             self.unstubbed = (
                 f"the agent reports {count(names[name], 'call')} to {name}, but its stub got "
-                f"{reached[name] or 'none'}, so the real tool may have run; have the agent call "
-                f"it through evalkit (`conversation.call_tool`), or remove tools.{name}"
+                f"{reached[name] or 'none'}, so the real tool may have run; set "
+                "`tap = { stubs = true }`, have the agent call it through evalkit "
+                f"(`conversation.call_tool`), or remove tools.{name}"
             )
 
     def _next_stub(self, name: str, args: Any) -> Stub | None:
@@ -122,7 +127,7 @@ class StubbedTools:
         return entries[fitting[min(answered[sequence], len(fitting)) - 1]]
 
     def _explain(self, name: str, args: Any) -> str:
-        known = self._case_stubs | self._turn_stubs
+        known = self.in_force()
         called = f"the agent called {name} with {show(args)}"
         if name in known:
             return f"{called}, which matches the args of no stub; add an entry under tools.{name}"
@@ -222,6 +227,15 @@ class _OpenTrial:
         self._adapter, self._conversation, self._tools = adapter, conversation, tools
         self._source, self._tap = source, tap
         self._traffic = tap.begin(conversation, source) if tap and source else None
+        self._runs_real_tools = False
+        if self._traffic and (table := tap_of(adapter.settings)) and table.stubs:
+            from evalkit.tap.scripts import PlayedModel
+            from evalkit.tap.tool_stubs import ToolStubs
+
+            # A played model is there to try the guards in the real tools.
+            self._runs_real_tools = isinstance(source, PlayedModel)
+            if not self._runs_real_tools:
+                self._traffic.stubs = ToolStubs(tools.in_force, tools.call)
         self._hooks: TrialHooks | None = None
         self._closers: list[Callable[[], None]] = []
         self._from_tap: list[Observation] = []
@@ -315,7 +329,8 @@ class _OpenTrial:
         seen = self._traffic.take_turn() if self._traffic else {}
         from_tap = {name: value for name, value in seen.items() if name not in observation}
         observation |= from_tap
-        tools.check_reported(observation.get("actions", []))
+        if not self._runs_real_tools:
+            tools.check_reported(observation.get("actions", []))
         if tools.calls:
             self._uses_stubs = True
             from_tap.pop("actions", None)

@@ -122,7 +122,7 @@ class Connection:
     def _tap_for(self, sdk: Sdk | None) -> str:
         if sdk is None:
             return ""
-        news = "so `tap = true` is set: cases can assert on its tool calls"
+        news = "so `tap` is set: cases can assert on its tool calls, and stub them"
         self.notes.append(f"{sdk.file} uses {sdk.name}, {news}")
         return self._fill("tap") + self._fill("noisy")
 

@@ -1,4 +1,4 @@
-"""Replaces addresses, phone and card numbers and credentials in data with example values."""
+"""Replaces personal details and credentials in data with example values."""
 
 import itertools
 import re
@@ -33,16 +33,47 @@ _CREDENTIAL = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:[sr]k[-_]|gh[pousr]_|github_pat_|xox[a-z]-|AKIA|AIza|hf_)"
     r"(?=[\w-]{0,200}\d)[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?<=Bearer )[\w.~+/=-]{12,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]+-----END [A-Z ]{0,20}PRIVATE KEY-----",
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[^-]|-(?!----))*"
+    r"(?:-----END [A-Z ]{0,40}-----)?",
     re.ASCII,
 )
-_SECRET = r"(?:pass(?:word|wd|phrase)|secret|api[ _-]?key|(?:access|auth|refresh)[ _-]?token)"
+_SECRET = (
+    r"(?:pass(?:word|wd|phrase)|secret|(?:api|private)[ _-]?key|(?:access|auth|refresh)[ _-]?token)"
+)
 _SECRET_KEY = re.compile(rf"(?:{_SECRET}|^token|^authorization)$", re.IGNORECASE)
 _SECRET_IN_TEXT = re.compile(
     rf"""{_SECRET}(?:["']? ?[:=] ?| is (?=\S{{0,40}}\d))["']?([^\s"'&,;]*[^\s"'&,;.])""",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/?#:@\s]{0,100}:([^/?#\s@]{1,200})@")
+_COOKIE_HEADER = re.compile(r"""(?i)\bcookies?["']?: ?["']?([^\r\n]+)""")
+_COOKIE_VALUE = re.compile(
+    r"""(?i)(?:^|; ?)(?!path=|domain=|expires=|samesite=|max-age=)[\w.-]+="?([^\s;"']+)"""
+)
+
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", re.IGNORECASE)
+_ID_NAME = (
+    r"(?:ssn|social[ _]security|national[ _](?:id|insurance|identity)|nino|passport|tax[ _]id"
+    r"|aadhaar|cpf|dni|bsn|pesel|personnummer|drivers?[ _]licen[cs]e)(?:[ _](?:number|no))?"
+)
+_NATIONAL_ID = re.compile(
+    r"(?<![\w-])(\d{3}-\d\d-\d{4}|[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]"
+    r"|\d{3}\.\d{3}\.\d{3}-\d\d)(?![\w-])"
+    rf"|(?i:\b{_ID_NAME}\b)(?: is|[\"':=# ])*([A-Z]{{0,5}}\d(?:[ .-]?\d){{5,17}}[A-Z]?)"
+)
+_PERSON = (
+    r"(?:customer|user|client|patient|person|contact|recipient|sender|guest|passenger|employee"
+    r"|member|owner|buyer|payee|beneficiary|(?:card|account)?_?holder|billing|shipping|profile)s?"
+)
+# The kind of detail that a field holds, by the field's name in snake case.
+_DETAIL_KEY = re.compile(
+    rf"(?:\w+_)?(?:(?P<id>{_ID_NAME})|(?P<iban>iban)"
+    rf"|(?P<name>(?:first|last|full|given|family|middle|maiden|legal|sur|{_PERSON}(?=_))_?name)"
+    r"|(?P<address>(?<!mail_)(?<!ip_)(?<!mac_)(?<!web_)(?<!server_)address(?:es)?(?:_?line)?_?\d?"
+    r"|street(?:_name)?_?\d?|post(?:al)?_?code|zip(?:_?code)?))"
+)
+_BESIDE_A_NAME = re.compile(r"e_?mail|phone|address|birth|^dob$|^ssn$|iban")
+_PART_OF_AN_ADDRESS = re.compile(r"line_?\d|city|town")
 
 _LABELS = re.compile(
     r"(?P<phone>phone|telefon|tel[eé]fono|电话|電話|手机|전화"
@@ -135,8 +166,36 @@ def laid_out_as(written: str, digits: str) -> str:
 def credentials_in(text: str, key: str) -> list[str]:
     if _SECRET_KEY.search(key):
         return [text.removeprefix("Bearer ")]
+    if re.fullmatch(r"(?:\w+_)?cookies?(?:_header)?", _snake(key)):
+        return _COOKIE_VALUE.findall(text) or [text]
+    cookies = [v for line in _COOKIE_HEADER.findall(text) for v in _COOKIE_VALUE.findall(line)]
     patterns = (_CREDENTIAL, _SECRET_IN_TEXT, _URL_PASSWORD)
-    return [found for pattern in patterns for found in pattern.findall(text)]
+    return cookies + [found for pattern in patterns for found in pattern.findall(text)]
+
+
+def details_in(text: str, key: str) -> Iterator[tuple[str, str]]:
+    """Yields the names, street addresses, national ids and IBANs in a field, each with its kind."""
+    named = _DETAIL_KEY.fullmatch(_snake(key))
+    if named and len(text.strip()) > 1 and not EMAIL.search(text):
+        yield str(named.lastgroup), text.strip()
+    for found in _NATIONAL_ID.finditer(text):
+        yield "id", found[1] or found[2]
+    for found in _IBAN.finditer(text):
+        groups = found[0].split(" ")  # the last may be words that follow it
+        starts = (" ".join(groups[:size]) for size in range(len(groups), 0, -1))
+        if iban := next(filter(_is_iban, starts), None):
+            yield "iban", iban
+
+
+def _is_iban(written: str) -> bool:
+    plain = written.replace(" ", "")
+    if len(plain) < 15 or not plain.isascii():
+        return False
+    return int("".join(str(int(each, 36)) for each in plain[4:] + plain[:4])) % 97 == 1
+
+
+def _snake(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key).lower()
 
 
 def stretches(number: str) -> Iterator[tuple[int, int]]:
@@ -206,6 +265,7 @@ class Mask:
         self._cards: dict[str, str] = {}
         self._phones: dict[str, tuple[str, str]] = {}
         self._secrets: dict[str, str] = {}
+        self._details: dict[str, str] = {}
         texts = [pair for data, context in items for pair in _texts(data, context)]
         # An example value that is there already must not come to mean two things.
         self._taken = "\n".join(f"{text.lower()} {digits_of(text)}" for text, _ in texts)
@@ -215,6 +275,9 @@ class Mask:
                 if len(secret) >= _SHORTEST_SECRET and not secret.startswith("${"):
                     serial = 1 if alike else len(self._secrets) + 1
                     self._secrets.setdefault(secret, f"masked-secret-{serial}")
+            for what, detail in details_in(text, context):
+                serial = 1 if alike else len(self._details) + 1
+                self._details.setdefault(detail, f"masked-{what}-{serial}")
             numbers += numbers_in(text, context)
         # A number's fullest form says which country it is of.
         for kind, written in sorted(numbers, key=lambda each: -len(digits_of(each[1]))):
@@ -265,6 +328,8 @@ class Mask:
             text = text.replace(secret, self._secrets[secret])
         if "@" in text or "%40" in text:
             text = EMAIL.sub(self._email, text)
+        for detail in sorted(filter(text.__contains__, self._details), key=len, reverse=True):
+            text = re.sub(rf"(?<!\w){re.escape(detail)}(?!\w)", self._details[detail], text)
         if self._cards:
             text = _LAST_FOUR.sub(lambda found: self._last_four(found[0]), text)
         return NUMBER.sub(self._row, text) if self._cards or self._phones else text
@@ -309,12 +374,24 @@ def _significant(written: str) -> str:
     return digits_of(written.replace("(0)", "")).lstrip("0")
 
 
+def _meaning(key: str, fields: dict[Any, Any], context: str) -> str:
+    """Returns a field's name, or a clearer one if only its surroundings say what it holds."""
+    outer = _snake(context)
+    if key.lower() == "name":
+        has_details = any(_BESIDE_A_NAME.search(_snake(str(each))) for each in fields)
+        return "full_name" if has_details or re.fullmatch(_PERSON, outer) else key
+    if key in ("first", "last", "given", "family") and outer.endswith("name"):
+        return "full_name"
+    if outer.endswith(("address", "addresses")) and _PART_OF_AN_ADDRESS.fullmatch(_snake(key)):
+        return "address"
+    return context if key in ("number", "value", "text") or outer == "cookies" else key
+
+
 def _texts(data: Any, context: str) -> Iterator[tuple[str, str]]:
     if isinstance(data, dict):
         for key, item in data.items():
             yield str(key), ""
-            is_vague = key in ("number", "value", "text")
-            yield from _texts(item, context if is_vague else str(key))
+            yield from _texts(item, _meaning(str(key), data, context))
     elif isinstance(data, list | tuple):
         for item in data:
             yield from _texts(item, context)

@@ -22,9 +22,11 @@ from evalkit.providers.transport import (
     HttpResponse,
     Transport,
     header,
+    passed_on,
 )
 from evalkit.tap.routes import Route, Routes, placeholder_keys
 from evalkit.tap.server import AgentConnection, Listener, TooLarge
+from evalkit.tap.tool_stubs import ToolStubs, WholeResponse
 from evalkit.tap.traffic import TappedRequest, TrialTraffic
 from evalkit.tapes.source import Miss, Source
 
@@ -62,6 +64,7 @@ class TappedTrial:
         self.conversation, self._source = conversation, source
         self._transport, self._traffic = transport, traffic
         self._begin = traffic.begin if traffic else TappedRequest
+        self.stubs: ToolStubs | None = None
         self.error: AgentError | None = None
         self._trouble = ""
         """What last went wrong with upstream. It may explain a crash."""
@@ -81,12 +84,22 @@ class TappedTrial:
                     earlier.cancellation.cancel()
             self._open.add(state)
         try:
+            if self.stubs:
+                ask = functools.partial(self._ask_whole, route, state)
+                answered = self.stubs.answer(request, _decoded(request), ask)
+                if isinstance(answered, WholeResponse):
+                    state.has_response = True
+                    agent.begin(HttpResponse(answered.status, answered.headers, (b for b in [b""])))
+                    agent.end(answered.body)
+                    return
+                request = answered
             reading = self._begin(request.path, _decoded(request))
             response = self._source.answer(request, lambda each: self._send(route, each, state))
             self._relay(route, response, reading, state)
         except Miss as miss:
-            if reading and self._traffic and not self.error:
+            if reading:
                 reading.finish(None)
+            if self._traffic and not self.error:
                 with suppress(AgentError):
                     self.seen = self._traffic.take_turn()
             self.refuse(agent, miss)
@@ -185,6 +198,34 @@ class TappedTrial:
             route.upstream, route.target(request.path), request, state.cancellation
         )
 
+    def _ask_whole(self, route: Route, state: _OpenRequest, request: HttpRequest) -> WholeResponse:
+        """Asks the source and reads its reply, of which the agent gets nothing yet."""
+        reading, body = self._begin(request.path, _decoded(request)), bytearray()
+        try:
+            response = self._source.answer(request, lambda each: self._send(route, each, state))
+            decoder = Decoder(response.headers)
+            try:
+                for piece in (each for chunk in response.chunks for each in decoder.decode(chunk)):
+                    reading.feed(piece)
+                    body += piece
+                    if len(body) > MAX_REQUEST_BYTES:
+                        raise NoAnswer("the model's reply is too large to hold back for the stubs")
+            finally:
+                self._end_reply(route, response, reading)
+        finally:
+            reading.finish(None)
+        headers = passed_on(response.headers, "content-length", "content-encoding")
+        return WholeResponse(response.status, headers, bytes(body), reading.reply)
+
+    def _end_reply(self, route: Route, response: HttpResponse, reading: TappedRequest) -> None:
+        response.chunks.close()
+        reading.holds_no_call = response.holds_no_call
+        reading.finish(response.status, header(response.headers, "content-type"))
+        if not response.is_scripted:
+            self._unpaid.append((reading.model, reading.usage, response.is_replayed, route.address))
+        if self.conversation.budget.max_cost is not None:
+            self._pay()
+
     def _relay(
         self, route: Route, response: HttpResponse, reading: TappedRequest, state: _OpenRequest
     ) -> None:
@@ -210,15 +251,7 @@ class TappedTrial:
                 agent.end(last)
             _feed(reading, decoder, last)
         finally:
-            response.chunks.close()
-            reading.holds_no_call = response.holds_no_call
-            reading.finish(response.status, header(response.headers, "content-type"))
-            if not response.is_scripted:
-                self._unpaid.append(
-                    (reading.model, reading.usage, response.is_replayed, route.address)
-                )
-            if is_limited:
-                self._pay()
+            self._end_reply(route, response, reading)
         if is_limited:
             agent.end(last)
 

@@ -66,7 +66,7 @@ def test_a_url_cannot_be_tapped_so_it_gets_advice(project):
 def test_the_tap_is_written_with_the_rule_for_a_noisy_agent(project, words):
     project.write("agent.py", "import anthropic\n" + ECHO)
     made = project.cli("init", *words)
-    assert made.code == 0 and "agent.py uses anthropic, so `tap = true`" in made.out, made
+    assert made.code == 0 and "agent.py uses anthropic, so `tap` is set" in made.out, made
     settings = tomllib.loads((project.root / "evalkit.toml").read_text())
-    assert settings["adapters"]["local"]["tap"] is True
+    assert settings["adapters"]["local"]["tap"] == {"stubs": True}
     assert settings["baseline"] == {"rule": "confirmed"}
