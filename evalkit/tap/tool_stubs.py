@@ -128,7 +128,8 @@ class ToolStubs:
 
     def _restored(self, api: Api, sent: Json, own: list[Json], read: list["_Entry"]) -> list[Json]:
         """Returns the agent's history with all that was kept from it."""
-        form, found = FORMATS[api], []
+        form = FORMATS[api]
+        found: list[tuple[int, int, _Hidden]] = []
         history = [dict(entry) for entry in own]
         for hidden in (each for each in self._hidden if each.api is api):
             if sent.get("previous_response_id") or sent.get("conversation"):
