@@ -4,6 +4,7 @@ The agent does the timing. It asks a local server both ways in turn, so load fal
 """
 
 import json
+import os
 import ssl
 import statistics
 import subprocess
@@ -111,9 +112,7 @@ def measure(folder: Path, url: str) -> list[list[list[float]]]:
     adapter = f'type = "python"\ntarget = "agent:reply"\ntap = {{ openai = "{url}" }}\n'
     tool = ThreadingHTTPServer(("127.0.0.1", 0), Model)
     serve_securely(tool, roots := folder / "roots.pem")
-    adapter += (
-        f'env = {{ SSL_CERT_FILE = "{roots}", SECURE_HOST = "127.0.0.1:{tool.server_port}" }}\n'
-    )
+    os.environ.update(SSL_CERT_FILE=str(roots), SECURE_HOST=f"127.0.0.1:{tool.server_port}")
     (folder / "evalkit.toml").write_text(f"concurrency = 1\n[adapters.local]\n{adapter}")
     (folder / "agent.py").write_text(f"import os\nos.environ['DIRECT_URL'] = {url!r}\n{AGENT}")
     claim = {"expr": "usage.output_tokens == 150"}

@@ -227,15 +227,15 @@ class Proxy:
         name = f"[{host}]" if ":" in host else host
         agent.origin = f"{scheme}://{name}" + ("" if port == usual_port else f":{port}")
         if is_tls:
-            trial = tap.trial_on(listener)
-            try:
-                agent.start_tls(certificates.context_for(host))
-            except (ssl.SSLError, ValueError) as error:
-                if not isinstance(error, ssl.SSLEOFError):
+            with (trial := tap.trial_on(listener)).handshake():
+                try:
+                    agent.start_tls(certificates.context_for(host))
+                except ssl.SSLEOFError:  # it only gave up
+                    return
+                except (ssl.SSLError, ValueError):
                     advice = self._to_allow("hosts", _name(host, port), "leave it unread")
                     said = f"a client rejected the tap's certificate for {host}; {advice}"
-                    trial.refuse(agent, NoAnswer(said), has_response=True)
-                return
+                    return trial.refuse(agent, NoAnswer(said), has_response=True)
         agent.begin_again(received)
 
     def _hand_to(

@@ -5,8 +5,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +73,7 @@ class TappedTrial:
         """What the turn had shown, up to a request that its recording lacks."""
         self._unpaid: list[tuple[str | None, dict[str, int] | None, bool, str]] = []
         self._open: set[_OpenRequest] = set()
+        self._handshakes = 0
         self._changed = threading.Condition()
 
     def serve(self, agent: AgentConnection, route: Route, request: HttpRequest) -> None:
@@ -134,8 +135,25 @@ class TappedTrial:
         else:
             agent.refuse(str(error), 413 if isinstance(error, TooLarge) else 400)
 
+    @contextmanager
+    def handshake(self) -> Iterator[None]:
+        """Keeps the turn open meanwhile, since a client knows first that it rejects the tap."""
+        with self._changed:
+            self._handshakes += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._handshakes -= 1
+                self._changed.notify_all()
+
+    def await_handshakes(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._handshakes, _GRACE_SECONDS)
+
     def take_turn(self) -> dict[str, Any]:
         """Returns the fields that the requests since the last call show."""
+        self.await_handshakes()
         self._settle(_GRACE_SECONDS)
         if self.error:
             raise self.error
@@ -320,6 +338,7 @@ class Tap:
 
     def explain(self, trial: TappedTrial, error: AgentError) -> AgentError:
         """Returns the error that best accounts for a turn that went wrong."""
+        trial.await_handshakes()
         return trial.error or self.outside.error or trial.with_trouble(error)
 
     def end(self, trial: TappedTrial, *, is_whole: bool) -> None:

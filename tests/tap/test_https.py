@@ -124,9 +124,9 @@ def test_each_client_is_read_and_other_protocols_pass(project, shop):
         cases["upgrade"] = {"input": f"upgraded({shop.server_port})"}
         cases["pinned"] = {"input": f"pinned('{url}', '{shop.roots}')"}
         result = run(project, shop, cases)
-    assert result.verdicts == dict.fromkeys(cases, "pass") | {"pinned": "error"}, result.stdout
-    assert "rejected the tap's certificate for 127.0.0.1" in result.stdout
-    assert "[adapters.local.sandbox]" in result.stdout
+    assert result.verdicts == dict.fromkeys(cases, "pass") | {"pinned": "error"}, str(result.json)
+    assert "certificate for 127.0.0.1" in str(result.json)
+    assert "[adapters.local.sandbox]" in str(result.json)
 
 
 @pytest.mark.slow
