@@ -235,7 +235,8 @@ class Proxy:
                 except (ssl.SSLError, ValueError):
                     advice = self._to_allow("hosts", _name(host, port), "leave it unread")
                     said = f"a client rejected the tap's certificate for {host}; {advice}"
-                    return trial.refuse(agent, NoAnswer(said), has_response=True)
+                    trial.refuse(agent, NoAnswer(said), has_response=True)
+                    return
         agent.begin_again(received)
 
     def _hand_to(
