@@ -55,6 +55,7 @@ class AdapterSpec(Struct, frozen=True, dict=True):
     @functools.cached_property
     def settings(self) -> Any:
         """Returns the settings, of the adapter's own type, with each `${NAME}` replaced."""
+        secrets.register_environment()
         unset: list[str] = []
         written = without_keys(self.type, self.table) if self.is_keyless else self.table
         table = _expand(written, unset)

@@ -46,6 +46,7 @@ def loaded_texts(project: Project, adapter: str | None, sources: list[Path]) -> 
 
 def check_leak(project: Project, suite: Suite, adapter: str | None = None) -> CheckResult:
     halves = [_in_sources(project, suite.cases, adapter), _between_splits(project, suite.cases)]
+    halves += _on_tapes(project, suite.cases)
     summary = "; ".join(half.summary for half in halves)
     verdicts = {half.verdict for half in halves}
     if verdicts == {"skip"}:
@@ -54,6 +55,18 @@ def check_leak(project: Project, suite: Suite, adapter: str | None = None) -> Ch
     verdict = next(verdict for verdict in _PRECEDENCE if verdict in verdicts)
     findings = [found for half in halves for found in half.findings]
     return CheckResult(verdict, summary, findings, unsure=sum(half.unsure for half in halves))
+
+
+def _on_tapes(project: Project, cases: Iterable[Case]) -> list[CheckResult]:
+    from evalkit.tapes.files import file_name
+
+    names = (file_name(case.id) for case in cases if case.split == "holdout")
+    if not (taped := sum((project.root / FOLDER / name).exists() for name in names)):
+        return []
+    # A tape's name would give away the id of its case.
+    summary = f"{count(taped, 'holdout case')} still on tape"
+    message = f"{summary}; `evalkit run --tape update` drops such tapes"
+    return [concluded(summary, [Finding(FOLDER, 1, message, code="holdout_in_source")], [])]
 
 
 def _in_sources(project: Project, cases: Iterable[Case], adapter: str | None) -> CheckResult:

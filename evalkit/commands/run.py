@@ -13,7 +13,7 @@ from evalkit.core.errors import Refused
 from evalkit.core.results import Results
 from evalkit.holdout.seal import seal_of
 from evalkit.runner.job import Job, Options, job_with, load_job, recording
-from evalkit.runner.taping import drop_unused, with_unrecorded
+from evalkit.runner.taping import drop_held_out, drop_unused, with_unrecorded
 from evalkit.runs import making
 from evalkit.runs.comparison import with_baseline
 from evalkit.runs.making import RunInProgress, begin_failed
@@ -65,6 +65,8 @@ def run(
             interrupt = stop
     stored = work.board.run
     results = with_baseline(project, suite, stored.header, work.board.results(), baseline)
+    if job.tape.writes:
+        drop_held_out(suite, job)
     if job.tape.drops_unused and not results.unfinished:
         drop_unused(project, suite, job)
     results = with_unrecorded(job, results) if mode != "regrade" else results

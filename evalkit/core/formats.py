@@ -17,9 +17,9 @@ HOLDOUT_MARK = "[holdout]"
 """Stands for holdout's text in outputs."""
 
 
-def check_version(version: int, name: str, line: int = 1) -> None:
-    if version != FORMAT:
-        message = f"this file has format {version}, and this evalkit reads format {FORMAT}"
+def check_version(version: int, name: str, line: int = 1, newest: int = FORMAT) -> None:
+    if not FORMAT <= version <= newest:
+        message = f"this file has format {version}, and this evalkit reads format {newest}"
         advice = "upgrade evalkit" if version > FORMAT else "restore the file, or remove it"
         raise Refused.at(name, line, f"{message}; {advice}")
 

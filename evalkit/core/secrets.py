@@ -5,8 +5,10 @@ a key is still a leak.
 """
 
 import functools
+import hashlib
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -17,7 +19,21 @@ SHORTEST = 4
 """Hiding a value such as "1" would garble every report, and protect nothing."""
 _BACKSLASH = r"\\{1,8}"  # Each time that escaped text is escaped again, they double.
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
-
+_SECRET_NAME = re.compile(
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:^|_)(?:PASS|PAT|PIN|AUTH|COOKIE))(?:_?\d+)?$",
+    re.IGNORECASE,
+)
+_SHORTEST_TOKEN = 12
+_URL_PASSWORD = re.compile(r"://[^\s/:@\"]*:([^\s/@\"\\]+)@")
+_NAMED_TOKEN = re.compile(
+    r"(?:(?:(?:access|refresh|id|auth|api|session)[_-]?token|(?<![\w-])token|api[_-]?key|secret"
+    r"|password)(?:\\*\": ?\\*\"|=)|\bBearer )(?=[\w.~+/%-]*\d)([\w.~+/%-]{12,})",
+    re.IGNORECASE,
+)
+_JWT_SIGNATURE = re.compile(r"\beyJ[\w-]+\.eyJ[\w-]+\.([\w-]+)")
+_TOKEN_PREFIX = re.compile(r"eyJ[\w-]+\.[\w-]+\.|A[KS]IA|[a-z]{2,5}[_-](?:live_|test_|proj-)?|")
+_DETECTORS = ("aws", "github_token", "gitlab_token", "openai", "sendgrid", "slack", "stripe")
+STAND_IN = re.compile("HIDDEN0*")
 
 _values: dict[str, str] = {}
 _placeholders: dict[str, str] = {}
@@ -62,6 +78,66 @@ def _spellings(character: str) -> str:
         "[ +]" if character == " " else re.escape(character),
     ]
     return f"(?:{'|'.join(forms)})"
+
+
+def register_environment() -> None:
+    """Registers the variables that are named as secrets, since an agent inherits them all."""
+    for name, value in os.environ.items():
+        is_token = len(value) >= _SHORTEST_TOKEN and not value.startswith(("/", "evalkit-"))
+        if is_token and _SECRET_NAME.search(name):
+            register(name, value)
+        elif (found := _URL_PASSWORD.search(value)) and len(found[1]) >= _SHORTEST_TOKEN:
+            register(f"{name}_PASSWORD", found[1])
+
+
+def digests(names: Iterable[str]) -> dict[str, str]:
+    """Returns a digest of each of these variables that is a setting, and not a secret."""
+    values = {name: os.environ.get(name) for name in sorted(names) if not _SECRET_NAME.search(name)}
+    return {
+        name: hashlib.sha256(os.fsencode(without_tokens(value))).hexdigest()[:8]
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def without_tokens(text: str, public: str = "") -> str:
+    """Replaces what looks like a credential, unless `public` holds it too.
+
+    The stand-in keeps the prefix and length, so that a check for a leaked key still fails on it.
+    """
+
+    def stand_in(found: re.Match[str]) -> str:
+        start, end = (at - found.start() for at in found.span(found.re.groups and 1))
+        token = found[0][start:end]
+        if token in public or token.startswith("${") or STAND_IN.search(token):
+            return found[0]
+        prefix = "" if found.re is _URL_PASSWORD else _TOKEN_PREFIX.findall(token)[0]
+        return found[0][:start] + f"{prefix}HIDDEN".ljust(len(token), "0") + found[0][end:]
+
+    def whole(found: re.Match[str]) -> str:
+        is_inside = found.string[found.start() - 1 : found.start()].isalnum()  # as in base64
+        is_inside = is_inside and found.string[found.start() - 2] != "\\"
+        return found[0] if is_inside else re.sub(r".+", stand_in, found[0])
+
+    for pattern in (_URL_PASSWORD, _JWT_SIGNATURE, _NAMED_TOKEN):
+        text = pattern.sub(stand_in, text)
+    if re.search(r"[\w-]{20}", text):
+        for pattern in _token_patterns():
+            text = pattern.sub(whole, text)
+    return text
+
+
+@functools.cache
+def _token_patterns() -> list[re.Pattern[str]]:
+    from importlib import import_module
+
+    modules = (import_module(f"detect_secrets.plugins.{name}") for name in _DETECTORS)
+    return [
+        kind.denylist[0]
+        for module in modules
+        for name, kind in vars(module).items()
+        if name.endswith("Detector") and kind.__module__ == module.__name__
+    ]
 
 
 def are_known() -> bool:

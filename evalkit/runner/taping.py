@@ -1,8 +1,9 @@
 """Gives each trial the source of its model's answers, and keeps the folder of tapes up to date."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -64,6 +65,16 @@ def drop_unused(project: Project, suite: Suite, job: Job) -> None:
             path.unlink(missing_ok=True)
 
 
+def drop_held_out(suite: Suite, job: Job) -> None:
+    """Removes the tapes of cases that have moved to holdout."""
+    from evalkit.tapes.files import file_name
+
+    for case in suite.cases:
+        if case.split == "holdout":
+            with writing(path := job.tape.folder / file_name(case.id)):
+                path.unlink(missing_ok=True)
+
+
 def with_unrecorded(job: Job, results: Results) -> Results:
     """Adds a note that names the cases whose trials were not all recorded."""
     if not job.tape.writes or not job.adapter.can_be_taped or results.unfinished:
@@ -81,9 +92,11 @@ def with_unrecorded(job: Job, results: Results) -> Results:
     )
     if not (missing := [case.id for case in dev if is_missing(case.id, case.planned.trials)]):
         return results
-    why = "a trial broke off, or a request got no whole reply"
+    why = "a trial broke off, or a request got no whole reply or failed for the moment"
     note = f"{count(len(missing), 'case')} not recorded ({listed(missing, 5)}): {why}"
-    return replace(results, tape_notes=(*results.tape_notes, note))
+    is_none = len(missing) == sum(case.planned.case.split == "dev" for case in results.cases)
+    notes = [n.replace(_DONE["record"], "live") if is_none else n for n in results.tape_notes]
+    return replace(results, tape_notes=(*notes, note))
 
 
 def with_tape_notes(header: RunHeader, results: Results) -> Results:
@@ -107,14 +120,14 @@ def source_for(job: Job, case: Case, number: int) -> Source:
         from evalkit.tap.scripts import ScriptedModel
 
         return ScriptedModel(case)
-    return _without_tape(job) if case.split == "holdout" else _taped(job, case.id, number % case.k)
+    return _without_tape(job) if case.split == "holdout" else _taped(job, case, number % case.k)
 
 
 def source_for_judge(job: Job, case: Case | None, number: int) -> Source:
     """Returns the judge's source. `case` is None for a question outside any trial."""
     if case is None or case.split == "holdout":
         return _without_tape(job)
-    return _taped(job, case.id, number % case.k, judge=True)
+    return _taped(job, case, number % case.k, judge=True)
 
 
 def source_outside_trials(job: Job) -> Source:
@@ -146,23 +159,42 @@ def recorded_for(
     return next((r.calls for r in own if (r.trial, r.judge) == (number + 1, judge)), None)
 
 
+def lender(job: Job) -> Callable[[str], Iterator["TapedCall"]]:
+    """Returns a function that yields all recorded calls to the web, the given case's first."""
+    from evalkit.tapes.files import file_name, read_tape
+
+    @cache
+    def calls_in(path: Path) -> list["TapedCall"]:
+        calls = (call for trial in read_tape(path) for call in trial.calls)
+        return [call for call in calls if call.is_to_web]
+
+    def recorded(case: str) -> Iterator["TapedCall"]:
+        paths = tapes_in(Path(job.tape.root or job.root))
+        for path in sorted(paths, key=lambda path: path.name != file_name(case)):
+            yield from calls_in(path)
+
+    return recorded
+
+
 def ignored_by(job: Job) -> Sequence[str]:
     tap = tap_of(job.adapter.settings)
     return tap.ignore if tap else ()
 
 
-def _taped(job: Job, case_id: str | None, number: int, *, judge: bool = False) -> Source:
+def _taped(job: Job, of: Case | None, number: int, *, judge: bool = False) -> Source:
     tape = job.tape
     if not tape.reads and not tape.writes:
         return Source()
     from evalkit.tapes.files import OUTSIDE_TRIALS, TapedTrial, change_tape, file_name
     from evalkit.tapes.replay import Recorder, Replayer
+    from evalkit.tapes.varying import Varying
 
-    case, repeats = case_id or OUTSIDE_TRIALS, case_id is None
+    case, repeats = of.id if of else OUTSIDE_TRIALS, of is None
+    varying = Varying((tape.root, job.root, job.variant.root), repr((of, job.invariants)))
     recorded = (recorded_for(job, case, number, judge=judge) if tape.reads else None) or []
     if tape.mode == "replay":
         name = f"{FOLDER}/{file_name(case)} (trial {number + 1})"
-        return Replayer(recorded, ignored_by(job), name, repeats=repeats)
+        return Replayer(recorded, ignored_by(job), name, repeats=repeats, varying=varying)
 
     def keep(calls: list["TapedCall"], unused: list["TapedCall"]) -> None:
         if not tape.writes:
@@ -176,4 +208,4 @@ def _taped(job: Job, case_id: str | None, number: int, *, judge: bool = False) -
                 tape.folder, case, lambda old: [r for r in old if r.place != new.place] + added
             )
 
-    return Recorder(keep, recorded, ignored_by(job), repeats=repeats)
+    return Recorder(keep, recorded, ignored_by(job), repeats=repeats, varying=varying)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from evalkit.adapters.environment import VARIABLE
 from evalkit.adapters.registry import AdapterSpec
+from evalkit.core import secrets
 from evalkit.core.cases import Case, Suite
 from evalkit.core.formats import digest
 from evalkit.core.results import Fingerprints, Planned, Policy, RunHeader
@@ -46,10 +48,11 @@ def fingerprints(
     config = project.config
     judge = [config.adapters.get(config.judge)] if config.judge else []
     notation = [] if config.decimal_mark == "." else [config.decimal_mark]
+    variables = secrets.digests(VARIABLE.findall(str([adapter.table, judge])))
     return Fingerprints(
         cases=digest([sorted(cases), invariants, *notation]),
         sources=files_digest(project, sources),
-        adapter=digest([adapter.type, adapter.table, *judge]),
+        adapter=digest([adapter.type, adapter.table, *judge, *variables.items()]),
     )
 
 

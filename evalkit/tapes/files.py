@@ -19,10 +19,11 @@ from msgspec import UNSET, Struct
 
 from evalkit.core import secrets
 from evalkit.core.errors import NoAnswer, Refused
-from evalkit.core.formats import FORMAT, HOLDOUT_MARK, check_version, digest
+from evalkit.core.formats import HOLDOUT_MARK, check_version, digest
 from evalkit.core.limits import MAX_FILE_BYTES
 from evalkit.providers.transport import HttpRequest, HttpResponse, header
 from evalkit.system.files import write_whole, writing
+from evalkit.tapes import sharing
 from evalkit.tapes.modes import FOLDER, SUFFIX, is_real_key
 
 Layout = Literal["compact", "spaced", "indented"]
@@ -37,18 +38,24 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 _REGISTERING = threading.Lock()  # no thread may go on before the key is hidden
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+FORMAT = 2
 OUTSIDE_TRIALS = ""
 """In place of a case's id, for the requests that an agent makes as it starts."""
 
 
-class TapedRequest(Struct, frozen=True):
+class TapedRequest(Struct, frozen=True, omit_defaults=True):
     """A request on tape.
 
-    `to` is the method, provider and path. A body that is not JSON is hashed.
+    `to` is the method, provider and path. An upload is hashed. `made` lists the values that the
+    trial itself had made, with their kinds, and `variables` has a digest of each `${NAME}`.
     """
 
     to: str
     body: Any
+    made: list[tuple[str, str]] = []
+    variables: dict[str, str] = {}
 
 
 class TapedResponse(Struct, frozen=True, omit_defaults=True):
@@ -61,6 +68,7 @@ class TapedResponse(Struct, frozen=True, omit_defaults=True):
     json: Any = UNSET
     lines: list[str] | None = None
     base64: bytes | None = None
+    location: str = ""
 
     def body(self) -> bytes:
         if self.json is not UNSET:
@@ -71,13 +79,12 @@ class TapedResponse(Struct, frozen=True, omit_defaults=True):
             return self.base64 or b""
         return text.encode(errors="backslashreplace")
 
-    def replayed(self) -> HttpResponse:
-        body = self.body()
-
+    def replayed(self, body: bytes) -> HttpResponse:
         def chunks() -> Generator[bytes]:
             yield body
 
         headers = [("Content-Type", self.type)] if self.type else []
+        headers += [("Location", secrets.restore_in(self.location))] if self.location else []
         return HttpResponse(
             self.status, [*headers, ("Content-Length", str(len(body)))], chunks(), True
         )
@@ -100,23 +107,42 @@ class TapedCall(Struct, frozen=True, omit_defaults=True):
         return not self.verbatim and HOLDOUT_MARK.encode() in self.response.body()
 
 
-def taped_request(request: HttpRequest) -> TapedRequest:
+def is_for_tool(request: HttpRequest) -> bool:
+    return request.path.startswith(("http://", "https://"))
+
+
+def hidden(data: Any, public: str) -> Any:
+    """Returns a request's data without secrets. Tokens that `public` holds are none."""
+    text = json.dumps(secrets.hide_in(data))
+    return json.loads(secrets.without_tokens(text, public))
+
+
+def taped_request(request: HttpRequest, public: str = "") -> TapedRequest:
     path, _, query = request.path.partition("?")
     keys = [header(request.headers, name).rpartition(" ")[2] for name in _KEY_HEADERS]
     for key in keys + _KEY_IN_QUERY.findall(query):
-        if is_real_key(key):
+        if is_real_key(key) and not is_for_tool(request):
             with _REGISTERING:
                 secrets.register(f"{request.provider.upper()}_API_KEY", key)
-    query = _KEY_IN_QUERY.sub("", query).lstrip("&")
+
+    def without_key(found: re.Match[str]) -> str:
+        # A tool's `key` may as well name a record.
+        is_data = is_for_tool(request) and "api" not in found[0].lower() and len(found[1]) < 30
+        return found[0] if is_data else ""
+
+    query = _KEY_IN_QUERY.sub(without_key, query).lstrip("&")
     to = f"{request.method} {request.provider} {path}{'?' if query else ''}{query}"
-    return TapedRequest(secrets.hide(to), secrets.hide_in(_body_of(request)))
+    to, body = hidden([to, _body_of(request)], public)
+    return TapedRequest(to, body, [], secrets.digests(_VARIABLE.findall(json.dumps([to, body]))))
 
 
-def taped_response(status: int, kind: str, body: bytes) -> TapedResponse:
+def taped_response(status: int, kind: str, body: bytes, public: str = "") -> TapedResponse:
     try:
         text = body.decode()
     except UnicodeDecodeError:
         return TapedResponse(status, kind, base64=body)
+    if (plain := secrets.hide(text)) != (masked := secrets.without_tokens(plain, public)):
+        text = masked
     with suppress(ValueError, RecursionError):
         data, bare = json.loads(text), text.rstrip("\n")
         for layout in _LAYOUTS:
@@ -135,11 +161,15 @@ def _body_of(request: HttpRequest) -> Any:
         return json.loads(body or b"null")
     if boundary := _BOUNDARY.search(header(request.headers, "content-type")):
         body = body.replace(boundary[1].encode(), b"")  # drawn anew for each upload
+    if is_for_tool(request):
+        with suppress(UnicodeDecodeError):
+            return body.decode()
     return {"bytes": len(body), "sha256": hashlib.sha256(body).hexdigest()}
 
 
 _LONGEST_NAME = 80
 _DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d")  # git cannot check these out on Windows
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, msgspec.MsgspecError)
 _TOO_LARGE = f"over the limit of {MAX_FILE_BYTES // 2**20} MB"
 
 
@@ -179,13 +209,15 @@ def read_tape(path: Path) -> list[TapedTrial]:
             raise Refused.at(name, 1, f"this tape is {_TOO_LARGE}; remove it")
         data = json.loads(path.read_bytes())
         if isinstance(data, dict) and type(data.get("format")) is int:
-            check_version(data["format"], name)
+            check_version(data["format"], name, newest=FORMAT)
+            if data["format"] == FORMAT:
+                sharing.unpack(data)
         return msgspec.convert(data, _Tape).recordings
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise Refused.at(name, 1, f"this tape cannot be read: {error.strerror}") from None
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+    except _DAMAGE as error:
         message = f"this tape is damaged ({error}); restore it, or remove it and record it again"
         raise Refused.at(name, getattr(error, "lineno", 1), message) from None
 
@@ -204,6 +236,7 @@ def change_tape(
             path.unlink()
             return
         data: Any = msgspec.to_builtins(_Tape(FORMAT, case, after))
+        sharing.pack(data)
         # Half a character, which JSON can hold and UTF-8 cannot, becomes its JSON escape.
         content = json.dumps(data, ensure_ascii=False, indent=2).encode(errors="backslashreplace")
         if len(content) >= MAX_FILE_BYTES:

@@ -2,10 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import groupby
 from typing import Any
 
+from evalkit.core.secrets import STAND_IN
 from evalkit.core.wording import show
 from evalkit.syntax import patterns
 
@@ -18,6 +21,7 @@ _NEVER_READ = ("prompt_cache_key",)  # some clients draw one for each run
 _HISTORIES = ("messages", "input", "contents")
 _IDS = ("id", "call_id", "tool_call_id", "tool_use_id", "approval_request_id")
 _TOOLS_OWN = ("input", "args", "arguments", "response", "output")
+_DECLARED = ("functionDeclarations", "function_declarations")
 _INSIDE_TEXT = "(JSON)"
 _DIFFERENCES_SHOWN = 3
 _CONTEXT = 30
@@ -39,7 +43,7 @@ class Matcher:
         """Returns a request's body in the form that is compared, or raises CannotCheck."""
         found: Leaves = {}
         ids: dict[str, str] = {}
-        for path, value in self._walk(body, ()):
+        for path, value in self._walk(_in_order(body), ()):
             if isinstance(value, str) and _is_made_up_id(path):
                 # Numbered, not dropped: it still matters which result answers which call.
                 value = ids.setdefault(value, f"<id {len(ids) + 1}>")
@@ -48,6 +52,8 @@ class Matcher:
 
     def _walk(self, value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
         if isinstance(value, dict):
+            if isinstance(required := value.get("required"), list) and "properties" in value:
+                value = value | {"required": sorted(required, key=str)}
             keys = [key for key in sorted(value) if not self._is_ignored((*path, key))]
             if not keys:
                 yield path, {}
@@ -57,7 +63,7 @@ class Matcher:
             for index, item in enumerate(value):
                 yield from self._walk(item, (*path, index))
         elif isinstance(value, str):
-            text = self._masked(value)
+            text = STAND_IN.sub("HIDDEN", self._masked(value))
             if inside := _json_in(text):
                 yield from self._walk(inside, (*path, _INSIDE_TEXT))
             else:
@@ -93,6 +99,62 @@ def describe_difference(recorded: Leaves, sent: Leaves) -> list[str]:
         for path in paths[:_DIFFERENCES_SHOWN]
     ]
     return [*rows, f"and {len(paths) - len(rows):,} more"] if len(paths) > len(rows) else rows
+
+
+def _in_order(body: Any) -> Any:
+    """Returns a body with its tools, and the results of parallel calls, in a fixed order."""
+    if not isinstance(body, dict):
+        return body
+    body = dict(body)
+    for key in {"tools", *_HISTORIES} & body.keys():
+        if isinstance(body[key], list):
+            body[key] = (
+                _sorted_tools(body[key])
+                if key == "tools"
+                else _sorted_results(body[key], _places(body[key]))
+            )
+    return body
+
+
+def _sorted_tools(tools: list[Any]) -> list[Any]:
+    def name(tool: Any) -> str:
+        named = tool.get("function", tool) if isinstance(tool, dict) else tool
+        return str(named.get("name", named.get("type")) if isinstance(named, dict) else named)
+
+    return sorted((_within(tool, _DECLARED, _sorted_tools) for tool in tools), key=name)
+
+
+def _places(history: list[Any]) -> dict[str, int]:
+    ids = re.findall(r'"(?:id|call_id)": "([^"]*)"', _as_json(history))
+    return {each: place for place, each in enumerate(dict.fromkeys(ids))}
+
+
+def _sorted_results(items: list[Any], places: dict[str, int]) -> list[Any]:
+    """Sorts each run of results by where their calls were made."""
+    inner = partial(_sorted_results, places=places)
+    ordered: list[Any] = []
+    for is_result, run in groupby(items, lambda item: bool(_answered(item))):
+        if is_result:
+            ordered += sorted(run, key=lambda r: (places.get(_answered(r), -1), _answered(r)))
+        else:
+            ordered += (_within(item, ("content", "parts"), inner) for item in run)
+    return ordered
+
+
+def _answered(item: Any) -> str:
+    """Returns the id or name of the call that an item answers, or "" if it is no result."""
+    if not isinstance(item, dict):
+        return ""
+    if isinstance(answer := item.get("functionResponse"), dict):
+        return str(answer.get("name"))
+    own = item.get("call_id") if "output" in item else None
+    return str(item.get("tool_call_id") or item.get("tool_use_id") or own or "")
+
+
+def _within(item: Any, keys: Sequence[str], change: Callable[[list[Any]], list[Any]]) -> Any:
+    if not isinstance(item, dict):
+        return item
+    return item | {key: change(item[key]) for key in keys if isinstance(item.get(key), list)}
 
 
 def _is_made_up_id(path: FieldPath) -> bool:

@@ -1,12 +1,15 @@
 """Answers one trial's requests from a recording, and records those that go live."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evalkit.core import secrets
 from evalkit.core.errors import CannotCheck, NoAnswer
@@ -19,17 +22,26 @@ from evalkit.tapes.files import (
     TapedCall,
     TapedRequest,
     TapedResponse,
+    hidden,
+    is_for_tool,
     taped_request,
     taped_response,
 )
 from evalkit.tapes.matching import Leaves, Matcher, describe_difference, differing
 from evalkit.tapes.source import Miss, Source, Upstream
+from evalkit.tapes.varying import Varying, any_of, swapped
 
 _ADVICE = "If the change is meant, run with `--tape update`; if it varies, add it to tap.ignore"
 _REMEMBERED = (("previous_response_id",), ("conversation",), ("conversation", "id"))
 
 _ABOUT_THE_REQUEST = (400, 404, 413, 422)
 """Other failures tell of the key or the moment, and must not be replayed for ever."""
+_OF_THE_MOMENT = re.compile(
+    r"\b(?:429|5\d\d)\b|rate.?limit|overloaded|server_error|api_error|unavailable|time.?out"
+    r"|timed out|quota|exhausted|too many requests|try again",
+    re.IGNORECASE,
+)
+_STREAMED = ("content", "text", "arguments", "partial_json", "delta")
 
 
 @dataclass
@@ -54,7 +66,10 @@ class Replayer(Source):
         *,
         advice: str = "record it with `--tape update`",
         repeats: bool = False,
+        varying: Varying | None = None,
     ) -> None:
+        self._varying = varying or Varying()
+        self._swaps: dict[str, str] = {}
         self.recorded, self._name = recorded, name
         self._advice, self._repeats = advice, repeats
         self._matcher = Matcher(ignore)
@@ -67,7 +82,7 @@ class Replayer(Source):
         sent, leaves = self._read(request)
         with self._lock:
             if call := self._use(sent.to, leaves):
-                return call.response.replayed()
+                return self._replayed(call)
             miss = Miss(self._explain(sent.to, leaves))
             self._miss, self.has_missed = self._miss or miss, True
             raise miss
@@ -78,10 +93,23 @@ class Replayer(Source):
 
     def _read(self, request: HttpRequest) -> tuple[TapedRequest, Leaves]:
         try:
-            sent = taped_request(request)
+            sent = taped_request(request, self._varying.given)
         except RecursionError:
             raise NoAnswer("a request is nested too deep for a tape") from None
+        with self._lock:
+            self._varying.note_request(json.dumps([sent.to, sent.body], ensure_ascii=False))
+            sent = replace(sent, made=list(self._varying.made.items()))
         return sent, self._leaves_in(sent)
+
+    def _replayed(self, call: TapedCall) -> HttpResponse:
+        body = call.response.body()
+        self._varying.note_answer(body)
+        if self._swaps and call.response.base64 is None:
+            text = body.decode()
+            if call.response.type.startswith(EVENTS):
+                text = _unsplit(text, any_of(self._swaps))
+            body = swapped(text, self._swaps).encode()
+        return call.response.replayed(body)
 
     def _leaves_in(self, request: TapedRequest) -> Leaves:
         try:
@@ -91,15 +119,30 @@ class Replayer(Source):
 
     def _leaves_of(self, index: int) -> Leaves:
         if index not in self._leaves:
-            self._leaves[index] = self._leaves_in(self.recorded[index].request)
+            # An older tape may hold what is hidden today.
+            request = self.recorded[index].request
+            body = hidden(request.body, self._varying.given)
+            self._leaves[index] = self._leaves_in(replace(request, body=body))
         return self._leaves[index]
 
     def _matches(self, index: int, to: str, leaves: Leaves) -> bool:
-        return self.recorded[index].request.to == to and self._leaves_of(index) == leaves
+        return self._swaps_for(index, to, leaves) is not None and not self._changed(index)
+
+    def _swaps_for(self, index: int, to: str, leaves: Leaves) -> dict[str, str] | None:
+        request, then = self.recorded[index].request, self._leaves_of(index)
+        if then.keys() != leaves.keys():
+            return None
+        texts = [(request.to, to), *((then[path], leaves[path]) for path in then)]
+        return self._varying.swaps(dict(request.made), texts)
+
+    def _changed(self, index: int) -> list[str]:
+        then = self.recorded[index].request.variables
+        return [name for name, now in secrets.digests(then).items() if now != then[name]]
 
     def _use(self, to: str, leaves: Leaves) -> TapedCall | None:
         for index in range(len(self.recorded)) if self._repeats else self._unused:
             if self._matches(index, to, leaves) and not self.recorded[index].was_filtered:
+                self._swaps |= self._swaps_for(index, to, leaves) or {}
                 self._unused = [each for each in self._unused if each != index]
                 return self.recorded[index]
         return None
@@ -118,7 +161,12 @@ class Replayer(Source):
         if self._matches(index, to, leaves) and self.recorded[index].was_filtered:
             damage = f"its recorded answer has {HOLDOUT_MARK} in place of what the model said"
             return f"{missed}, as {damage}; record it again with `--tape update`"
-        rows = describe_difference(self._leaves_of(index), leaves)
+        made, rest = dict(self.recorded[index].request.made), dict(self._leaves_of(index))
+        for path in rest.keys() & leaves.keys():
+            if self._varying.swaps(made, [(rest[path], leaves[path])]):
+                rest[path] = leaves[path]
+        rows = [f"${{{name}}}: it has another value now" for name in self._changed(index)]
+        rows += describe_difference(rest, leaves)
         if (then := self.recorded[index].request.to) != to:
             rows.insert(0, f"the address: recorded {then}, sent {to}")
         rows = rows or ["nothing: it is sent more often than it was recorded"]
@@ -140,13 +188,17 @@ class Recorder(Replayer):
         ignore: Sequence[str] = (),
         *,
         repeats: bool = False,
+        varying: Varying | None = None,
     ) -> None:
-        super().__init__(recorded, ignore, repeats=repeats)
+        super().__init__(recorded, ignore, repeats=repeats, varying=varying)
         self._keep = keep
         self._made: list[TapedCall | _LiveCall] = []
         self._went_live = False
 
     def answer(self, request: HttpRequest, upstream: Upstream) -> HttpResponse:
+        for each in list(self._made):
+            if isinstance(each, _LiveCall) and each.copy:
+                self._varying.note_answer(each.copy.unseen())
         sent, leaves = self._read(request)
         with self._lock:
             # Such a request leaves out its history, which is no longer the recorded one.
@@ -155,11 +207,11 @@ class Recorder(Replayer):
             )
             if call := None if has_parted else self._use(sent.to, leaves):
                 self._made.append(call)
-                return call.response.replayed()
+                return self._replayed(call)
             self._went_live, live = True, _LiveCall(sent, leaves)
             self._made.append(live)
 
-        live.copy = _ResponseCopy(upstream(request))
+        live.copy = _ResponseCopy(upstream(request), is_for_tool(request), self._varying.given)
         return live.copy.passing()
 
     def finish(self, *, is_whole: bool) -> None:
@@ -192,7 +244,8 @@ class _ResponseCopy:
     A client may stop reading at a stream's last event, so the content says whether it is whole.
     """
 
-    def __init__(self, response: HttpResponse) -> None:
+    def __init__(self, response: HttpResponse, is_for_tool: bool, public: str) -> None:
+        self._is_for_tool, self._public, self._seen = is_for_tool, public, 0
         self._response = response
         self._body = bytearray()
         self._received = 0
@@ -202,10 +255,18 @@ class _ResponseCopy:
     def passing(self) -> HttpResponse:
         return HttpResponse(self._response.status, self._response.headers, self._chunks())
 
+    def unseen(self) -> bytes:
+        """Returns the body so far, unless it was returned before."""
+        seen, self._seen = self._seen, len(self._body)
+        return bytes(self._body) if self._seen > seen else b""
+
     def kept(self) -> TapedResponse | None:
         """Returns the response for the tape, or None if it broke off or failed only for now."""
         status, headers, body = self._response.status, self._response.headers, bytes(self._body)
-        if not (200 <= status < 300 or status in _ABOUT_THE_REQUEST):
+        is_lasting = 200 <= status < 300 or status in _ABOUT_THE_REQUEST
+        if self._is_for_tool:
+            is_lasting = status < 500 and status not in (401, 408, 425, 429)
+        if not is_lasting or (status < 300 and _failed_for_now(body)):
             return None
         if self._unfit:
             raise NoAnswer(f"a reply of the model cannot be taped: {self._unfit}")
@@ -215,7 +276,10 @@ class _ResponseCopy:
             is_whole = _is_whole_stream(body, has_ended)
         else:
             is_whole = _is_json(body) if "json" in kind and body else has_ended
-        return taped_response(status, kind, body) if is_whole else None
+        if not is_whole:
+            return None
+        location = hidden(header(headers, "location"), self._public)
+        return replace(taped_response(status, kind, body, self._public), location=location)
 
     def _chunks(self) -> Generator[bytes]:
         decoder = Decoder(self._response.headers)
@@ -234,6 +298,52 @@ class _ResponseCopy:
                     raise ValueError(TOO_LARGE)
         except ValueError as error:
             self._unfit, self._body = str(error), bytearray()
+
+
+def _failed_for_now(body: bytes) -> bool:
+    """Says whether a body, or an event in it, reports a failure that a retry may mend."""
+    for text in (body, *re.findall(rb"^data:(.*error.*)", body, re.MULTILINE)):
+        with suppress(ValueError, RecursionError, AttributeError, LookupError):
+            data = json.loads(text)
+            data = data[0] if isinstance(data, list) else data
+            error = data.get("error") or (data.get("type") == "error" and data)
+            if _OF_THE_MOMENT.search(str(error or data["response"]["error"])):
+                return True
+    return False
+
+
+def _unsplit(stream: str, values: re.Pattern[str]) -> str:
+    """Moves each value that is streamed in pieces into the event in which it begins."""
+    lines = stream.split("\n")
+    events: dict[int, Any] = {}
+    texts: dict[str, list[dict[str, Any]]] = {}
+
+    def collect(part: Any, place: str) -> None:
+        if isinstance(part, list):
+            for item in part:
+                collect(item, place)
+        elif isinstance(part, dict):
+            place += str(part.get("index", part.get("output_index", "")))
+            for key, item in part.items():
+                if key in _STREAMED and isinstance(item, str):
+                    texts.setdefault(f"{place}.{key}", []).append(part)
+                collect(item, f"{place}.{key}")
+
+    for number, line in enumerate(lines):
+        with suppress(ValueError):
+            events[number] = json.loads(line.removeprefix("data:"))
+            collect(events[number], "")
+    for place, parts in texts.items():
+        key = place.rpartition(".")[2]
+        whole, start, end = "".join(part[key] for part in parts), 0, 0
+        spans = [found.span() for found in values.finditer(whole)]
+        for part in parts:
+            end += len(part[key])
+            cut = next((last for first, last in spans if first < end < last), end)
+            part[key], start = whole[start:cut], cut
+    for number, event in events.items():
+        lines[number] = f"data: {json.dumps(event, ensure_ascii=False)}"
+    return "\n".join(lines)
 
 
 def _is_json(body: bytes) -> bool:

@@ -213,7 +213,7 @@ def test_every_id_has_a_file_name_of_its_own():
 
 @pytest.mark.parametrize(
     ("content", "says"),
-    [('{"format": 2}', "upgrade evalkit"), ("<<<<<<<", "damaged"), ("[]", "damaged")],
+    [('{"format": 3}', "upgrade evalkit"), ("<<<<<<<", "damaged"), ("[]", "damaged")],
 )
 def test_a_tape_that_cannot_be_read_is_refused_and_stays(tmp_path, content, says):
     (tmp_path / "a.tape.json").write_text(content)
