@@ -1,4 +1,4 @@
-"""Compares the actions that an agent took with action matchers."""
+"""Compares the actions that an agent took, or the requests that it sent, with matchers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from evalkit.assertions.values import NEGATED, Difference, Mode, Table, compare,
 from evalkit.assertions.view import View
 from evalkit.core.trials import Mismatch
 from evalkit.core.wording import clip, count, nearest, show
+from evalkit.syntax.url_patterns import url_regex
 
 Action = dict[str, Any]
 
@@ -23,13 +24,15 @@ def as_list(spec: Any) -> list[Any]:
     return spec if isinstance(spec, list) else [spec]
 
 
-def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
-    actions = view.in_scope("actions")
+def require(
+    matchers: Sequence[Any], rank: int, view: View, field: str = "actions"
+) -> Mismatch | None:
+    actions = view.in_scope(field)
     # The entry holds on to `matchers`, so that its id cannot pass to another list.
     _, table, paired = view.cached(
         ("pairing", id(matchers)),
         lambda: _pair(matchers, actions),
-        uses_item=view.item_is_of("actions"),
+        uses_item=view.item_is_of(field),
     )
     if rank in paired:
         return None
@@ -37,16 +40,16 @@ def require(matchers: Sequence[Any], rank: int, view: View) -> Mismatch | None:
         certain = options_in([table[row] for row in paired], hopeful=False)
         if len(pair(certain + options_in([table[rank]], hopeful=True))) > len(paired):
             raise doubt.error()
-    return _lacking(matchers[rank], table[rank], actions, set(paired.values()))
+    return _lacking(matchers[rank], table[rank], actions, set(paired.values()), field[:-1])
 
 
-def forbid(matcher: Any, view: View) -> Mismatch | None:
-    doubt = None
-    for number, action in enumerate(view.in_scope("actions"), 1):
+def forbid(matcher: Any, view: View, field: str = "actions") -> Mismatch | None:
+    doubt, noun = None, field[:-1]
+    for number, action in enumerate(view.in_scope(field), 1):
         found = _screen(matcher, action)
         if found is None:
-            place = "" if view.item_is_of("actions") else f" as action {number}"
-            return Mismatch(f"no action {_wanted(matcher)}", _call(action) + place)
+            place = "" if view.item_is_of(field) else f" as {noun} {number}"
+            return Mismatch(f"no {noun} {_wanted(matcher)}", _call(action) + place)
         if found.undecided:
             doubt = doubt or found
     if doubt:
@@ -88,6 +91,8 @@ def _as_value_matcher(matcher: Any) -> Any:
     if isinstance(matcher, str):
         return {"name": matcher}
     spelled = dict(matcher)
+    if isinstance(matcher.get("url"), str):
+        spelled["url"] = {"$regex": url_regex(matcher["url"])}
     if "$in" in matcher:
         spelled["$in"] = [_as_value_matcher(option) for option in matcher["$in"]]
     if "$not" in matcher:
@@ -99,7 +104,8 @@ def _other_name(matcher: Any, action: Action) -> Difference | None:
     if isinstance(matcher, str):
         same = matcher == action["name"]
         return None if same else Difference("name", "be", matcher, action["name"])
-    return compare(matcher["name"], action["name"], "name") if "name" in matcher else None
+    naming = {key: matcher[key] for key in ("name", "method", "url") if key in matcher}
+    return compare(_as_value_matcher(naming), action) if naming else None
 
 
 def _compare(matcher: Any, action: Action) -> Difference | None:
@@ -131,9 +137,9 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
     if found := _other_status(matcher, action) or _not_captured(matcher, action):
         return _of_call(found, action)
     # With no name the matcher meets every tool, and most rightly lack its arguments.
-    mode = NEGATED if "name" in matcher else Mode(negated=True)
-    if action.get("args") is None:
-        action = {**action, "args": {}}
+    mode = NEGATED if "name" in matcher or "url" in matcher else Mode(negated=True)
+    if action.get(data := "json" if "url" in action else "args") is None:
+        action = {**action, data: {}}
     found = compare(_as_value_matcher(matcher), action, "", mode)
     if found and action.get("status") is None and "status" in matcher:
         rest = {key: wanted for key, wanted in matcher.items() if key != "status"}
@@ -147,11 +153,13 @@ def _other_status(matcher: Any, action: Action) -> Difference | None:
     """Compares the status first: a refused call failed, however garbled its arguments were."""
     if "status" not in matcher or action.get("status") is None:
         return None
-    return compare(matcher["status"], action["status"], "status", NEGATED)
+    # A request's status is a number or `unknown`, so another type there is no slip.
+    mode = Mode() if "url" in action else NEGATED
+    return compare(matcher["status"], action["status"], "status", mode)
 
 
 def _of_call(found: Difference, action: Action) -> Difference:
-    return replace(found, path=f"{action['name']}'s {found.path}")
+    return replace(found, path=f"{_name(action)}'s {found.path}")
 
 
 def _screen_any(matchers: list[Any], action: Action) -> Difference | None:
@@ -196,9 +204,14 @@ def _diagnosis(
 
 
 def _lacking(
-    matcher: Any, row: list[Difference | None], actions: list[Action], taken: set[int]
+    matcher: Any,
+    row: list[Difference | None],
+    actions: list[Action],
+    taken: set[int],
+    noun: str = "action",
 ) -> Mismatch:
-    expected = f"an action {_wanted(matcher)}"
+    one = "an action" if noun == "action" else f"a {noun}"
+    expected, seen = f"{one} {_wanted(matcher)}", _names(actions, noun)
     near = [
         (action, found)
         for at, (action, found) in enumerate(zip(actions, row, strict=True))
@@ -209,12 +222,12 @@ def _lacking(
         detail = str(found.mismatch())
         return Mismatch(expected, _call(action), f"In the closest call, {detail}")
     if fitting := row.count(None):
-        advice = f"Each item needs an action of its own, and only {count(fitting, 'action')} fit."
-        return Mismatch(expected, _names(actions), advice)
+        advice = f"Each item needs {one} of its own, and only {count(fitting, noun)} fit."
+        return Mismatch(expected, seen, advice)
     name = matcher if isinstance(matcher, str) else matcher.get("name")
-    names = [action["name"] for action in actions]
+    names = list(map(_name, actions))
     guess = nearest(name, names) if isinstance(name, str) and name not in names else None
-    return Mismatch(expected, _names(actions), f"Did you mean {show(guess)}?" if guess else "")
+    return Mismatch(expected, seen, f"Did you mean {show(guess)}?" if guess else "")
 
 
 def _distance(matcher: Any, value: Any) -> int:
@@ -232,14 +245,18 @@ def _wanted(matcher: Any) -> str:
     return clip(matcher) if isinstance(matcher, str) else show(matcher)
 
 
+def _name(action: Action) -> str:
+    return f"{action['method']} {action['url']}" if "url" in action else action["name"]
+
+
 def _call(action: Action) -> str:
-    args = show(action["args"]) if action.get("args") else ""
+    args = show(data) if (data := action.get("args") or action.get("json")) else ""
     status = f" with status {action['status']}" if action.get("status") else ""
-    return f"{clip(action['name'])}({args}){status}"
+    return f"{clip(_name(action))}({args}){status}"
 
 
-def _names(actions: list[Action]) -> str:
-    return _listed(action["name"] for action in actions) if actions else "no actions"
+def _names(actions: list[Action], noun: str = "action") -> str:
+    return _listed(map(_name, actions)) if actions else f"no {noun}s"
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -23,6 +23,8 @@ KINDS = {
     "require_action": "actions:RequireAction",
     "forbid_action": "actions:ForbidAction",
     "action": "actions:ExactActions",
+    "require_request": "requests:RequireRequest",
+    "forbid_request": "requests:ForbidRequest",
     "expr": "expr:Expression",
     "python": "python:Function",
     "judge": "judge:Rubric",

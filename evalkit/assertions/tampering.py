@@ -231,6 +231,10 @@ def action_examples(matcher: Any) -> Iterator[dict[str, Any]]:
         yield blank | found if isinstance(found, dict) and "$not" not in matcher else blank
 
 
+def request_example() -> dict[str, Any]:
+    return {"method": "POST", "url": f"https://{MARK}.example/", "json": {}, "status": 200}
+
+
 def operands(matcher: Any) -> Iterator[Any]:
     """Yields the values that a matcher names, and their neighbours."""
     if isinstance(matcher, dict):

@@ -12,23 +12,28 @@ from evalkit.core.trials import Exchange
 
 T = TypeVar("T")
 
-OBSERVED = ("text", "state", "actions", "prompts", "trace", "usage")
+OBSERVED = ("text", "state", "actions", "prompts", "trace", "usage", "requests")
 FIELDS = (
     *OBSERVED,
     *("action_names", "input", "turn", "given", "expected", "tags"),
     *("seconds", "history", "before", "item"),
 )
 
-_KEYS_OF_ONE = {"prompts": {"text", "to", "kind"}, "actions": {"name", "args", "status", "result"}}
+_KEYS_OF_ONE = {
+    "prompts": {"text", "to", "kind"},
+    "actions": {"name", "args", "status", "result"},
+    "requests": {"method", "url", "json", "status"},
+}
 _WHY_ABSENT = {
     "before": "there is no `before`: this is the first turn, or the previous one gave no state",
     "item": "there is no `item`: only an invariant with `each` has one",
     "expected": "the case has no `expected`; add it to the case",
     "given": "the case has no `given`; add it to the case",
     "actions": "`actions` was not observed; have the agent report them, as [] if it took none",
+    "requests": "`requests` was not observed; only the tap sees them, so set tap = true",
 }
 
-_JOINED = ("text", "actions", "prompts")
+_JOINED = ("text", "actions", "prompts", "requests")
 
 
 class View:
@@ -62,7 +67,7 @@ class View:
         )
 
     def item_is_of(self, name: str) -> bool:
-        """Says, by its shape, whether `item` is a prompt or an action."""
+        """Says, by its shape, whether `item` is a prompt, an action or a request."""
         item = self.fields.get("item")
         return isinstance(item, dict) and item.keys() >= _KEYS_OF_ONE[name]
 

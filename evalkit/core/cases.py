@@ -99,10 +99,17 @@ class Stub(Struct, frozen=True, omit_defaults=True, gc=False):
     optional: bool = False
     """The agent may run this tool itself, and pass the stub by."""
 
+    def http_answer(self) -> dict[str, Any]:
+        """Returns an `http` stub as a case file has it."""
+        status = {"ok": 200, "error": 503, "unknown": "unknown"}[self.status]
+        return {"status": status, **(self.result or {})}
+
 
 Stubs = dict[str, tuple[Stub, ...]]
 ANY_TOOL = "*"
 """The stubs under this name answer for every tool that has none of its own."""
+HTTP = "http: "
+"""An `http` stub is kept among the tools' stubs, under this prefix and its method and URL."""
 
 
 class Turn(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -153,6 +160,11 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def is_scripted(self) -> bool:
         return self.model is not None or any(turn.model is not None for turn in self.turns)
+
+    @property
+    def stubs_http(self) -> bool:
+        stubs = (self.tools, *(turn.tools for turn in self.turns))
+        return any(name.startswith(HTTP) for each in stubs for name in each or ())
 
     @property
     def starts_from(self) -> Any:

@@ -36,8 +36,9 @@ _TRIALS_OF_A_DOUBTFUL_CASE = 10
 """A turn from 1, a path into its observation, the control's value there, and the other."""
 MASKED_ROOT = b"<project>"
 # Token counts follow from the other fields, and vary with a provider's cache.
-_COMPARED = ("actions", "state", "text", "prompts", "trace")
-_PROSE = ("text", "prompts", "actions")
+_COMPARED = ("actions", "state", "text", "prompts", "trace", "requests")
+_CALLS = ("actions", "requests")
+_PROSE = ("text", "prompts", *_CALLS)
 
 
 def observations(exchanges: Sequence[Exchange], scratch: Scratch) -> list[Observation]:
@@ -95,12 +96,12 @@ def learn_noise(runs: Mapping[str, Sequence[Sequence[Observation]]]) -> Noise:
     for case, (first, *others) in runs.items():
         for other in others:
             for turn, path, _, _ in divergences(first, other):
-                if path[0] in _PROSE and not {"args", "result"} & set(path):
+                if path[0] in _PROSE and not {"args", "result", "json"} & set(path):
                     noise.somewhere.add((case, turn, path))
                 else:
                     noise.everywhere.add(path)
     varying = Counter(path for _, path in {(case, path) for case, _, path in noise.somewhere})
-    is_free = (path for path, n in varying.items() if n * 2 > len(runs) and path[0] != "actions")
+    is_free = (path for path, n in varying.items() if n * 2 > len(runs) and path[0] not in _CALLS)
     noise.free.update(is_free)
     return noise
 
@@ -336,6 +337,7 @@ def _preloading_shows(seen: Mapping[str, Sequence[Trial]], scratch: Scratch) -> 
 
 
 def _job_of(job: Job, replies: Replies | None) -> Job:
+    job = replace(job, borrows=True)
     return replies.applied_to(job) if replies else without_tapes(job) if job.tape.reads else job
 
 

@@ -23,7 +23,7 @@ from evalkit.runner.execute import NotStarted, RunTrial, grader_for, signature
 from evalkit.runner.grading import Grader
 from evalkit.runner.job import Job
 
-_FROM_TRAFFIC = ("actions", "prompts")
+_FROM_TRAFFIC = ("actions", "prompts", "requests")
 
 # Past the control's numbers, so that --cache gives none of its replies again.
 _FIRST_NUMBER = 100
@@ -66,8 +66,8 @@ def _spliced(seen: Observation, control: Observation) -> Observation:
     if "actions" in control:
         answered = [each for each in seen["actions"] if each["status"] != "unknown"]
         found["actions"] = answered + control["actions"][len(answered) :]
-    if "prompts" in control:
-        found["prompts"] = seen["prompts"] + control["prompts"][len(seen["prompts"]) :]
+    for name in control.keys() & seen.keys() & {"prompts", "requests"}:
+        found[name] = seen[name] + control[name][len(seen[name]) :]
     return found
 
 

@@ -106,6 +106,7 @@ def cases_schema() -> Schema:
         "status": {"type": "integer", "minimum": 400, "maximum": 599},
         "raw": ANYTHING,
     }
+    http = {"status": ANYTHING, "json": ANYTHING, "text": TEXT, "headers": mapping_of(TEXT)}
     said = {"anyOf": [text_or(ANYTHING), _CONTENT_PARTS]}
     user = {
         **dict.fromkeys(("goal", "persona", "until"), TEXT),
@@ -123,6 +124,7 @@ def cases_schema() -> Schema:
         "given": ANYTHING,
         "expected": ANYTHING,
         "tools": mapping_of(one_or_list(closed(keys.STUB_KEYS, stub))),
+        "http": mapping_of(one_or_list(closed(keys.HTTP_STUB_KEYS, http))),
         "model": one_or_list(text_or(closed(keys.ANSWER_KEYS, answer)), least=0),
         "trusts_model": TEXT,
         "tags": one_or_list(TEXT, least=0),

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +20,7 @@ from evalkit.assertions.expressions import holds
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.values import matches
 from evalkit.assertions.view import View, turn_views, whole_view
-from evalkit.core.cases import ANY_TOOL, Assertion, Case, Stub, Stubs, Turn, User, UserAnswer
+from evalkit.core.cases import ANY_TOOL, HTTP, Assertion, Case, Stub, Stubs, Turn, User, UserAnswer
 from evalkit.core.errors import (
     AgentError,
     AgentTimeout,
@@ -32,11 +33,13 @@ from evalkit.core.limits import MAX_TOOL_CALLS
 from evalkit.core.trials import Action, Bill, Cause, Exchange, Fault, Observation
 from evalkit.core.wording import count, nearest, show
 from evalkit.runner.programs import DENIED
+from evalkit.syntax.url_patterns import url_regex
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks, TrialHooks
     from evalkit.tap.forward import Proxy
     from evalkit.tap.proxy import Tap
+    from evalkit.tap.web import Lender, WebTraffic
     from evalkit.tapes.source import Source
 
 
@@ -88,6 +91,18 @@ class StubbedTools:
             {"name": name, "args": args, "status": stub.status, "result": stub.result}
         )
         return {"status": stub.status, "result": stub.result}
+
+    def http_stub(self, method: str, url: str) -> Stub | None:
+        """Returns a request's next stub. The turn's go first, and then the longest pattern."""
+        fitting = [
+            name
+            for name in (*self._turn_stubs, *self._case_stubs)
+            if name.startswith((f"{HTTP}{method} ", f"{HTTP}* "))
+            and re.match(url_regex(name.rpartition(" ")[2]), url)
+        ]
+        fitting = [name for name in fitting if name in self._turn_stubs] or fitting
+        exactest = max(sorted(fitting), key=lambda name: len(name.replace("*", "")), default=None)
+        return self._next_stub(exactest, None) if exactest else None
 
     def check_reported(self, reported: list[Action]) -> None:
         """Notes a reported call to a stubbed tool that did not come through its stub."""
@@ -171,6 +186,7 @@ def converse(
     player: Adapter | None = None,
     proxy: "Proxy | None" = None,
     has_live_model: bool = False,
+    lender: "Lender | None" = None,
 ) -> Transcript:
     """Holds one trial's conversation. Whatever goes wrong in it becomes the transcript's fault."""
     if not adapter.is_live:
@@ -181,6 +197,8 @@ def converse(
     )
     conversation.source = source if adapter.is_model else None
     trial = _OpenTrial(adapter, conversation, tools, source, tap)
+    if proxy:
+        trial.watch_requests(lender)
     turns: Iterable[Turn] = case.turns
     if case.user:
         turns = ReactingUser(case, conversation, player, source).turns(trial.exchanges)
@@ -236,12 +254,19 @@ class _OpenTrial:
             self._runs_real_tools = isinstance(source, PlayedModel)
             if not self._runs_real_tools:
                 self._traffic.stubs = ToolStubs(tools.in_force, tools.call)
+        self._web: WebTraffic | None = None
         self._hooks: TrialHooks | None = None
         self._closers: list[Callable[[], None]] = []
         self._from_tap: list[Observation] = []
         self._uses_stubs = False
         self._fault: Fault | None = None
         self.exchanges: list[Exchange] = []
+
+    def watch_requests(self, lender: "Lender | None") -> None:
+        """Stubs and observes the requests that are not to a model, if there is a tap."""
+        if self._traffic:
+            self._web = self._traffic.web
+            self._web.stub_for, self._web.lender = self._tools.http_stub, lender
 
     def open(self, hooks: "Hooks | None") -> Session:
         session = self._adapter.open(self._conversation)
@@ -256,6 +281,7 @@ class _OpenTrial:
         self._tools.begin_turn(turn.tools)
         if self._traffic and self._hooks:
             self._traffic.take_turn()  # a hook's requests are not the agent's
+            self._traffic.web.take()
         if self._source:
             self._source.begin_turn()
         started = time.perf_counter()
@@ -290,6 +316,8 @@ class _OpenTrial:
                 close()
             except AgentError as error:
                 self._note(_cause(error), f"on closing: {error}")
+        if self._web and self.exchanges and is_whole and not self._hooks:
+            self.exchanges[-1].observation["requests"] += self._web.take()  # sent after the reply
         if self._tap and self._traffic:
             self._tap.end(self._traffic, is_whole=is_whole)
             if problem := self._traffic.error:
@@ -304,9 +332,15 @@ class _OpenTrial:
         conversation, traffic, fault = self._conversation, self._traffic, self._fault
         exchanges, unfilled = tuple(self.exchanges), None
         if fault and self._source and self._source.has_missed:
-            fault = replace(fault, cause="diverged", seen=traffic.seen if traffic else None)
+            seen = traffic.seen if traffic else None
+            if seen and self._web:
+                seen = seen | {"requests": self._web.take()}
+            fault = replace(fault, cause="diverged", seen=seen)
         if traffic and not traffic.requests:
-            unfilled = tuple(map(_without, exchanges, self._from_tap))
+            # A request to anything else shows that those are seen, though not that the model's are.
+            sure = "requests" if traffic.web.has_traffic else ""
+            doubted = ({k: v for k, v in each.items() if k != sure} for each in self._from_tap)
+            unfilled = tuple(map(_without, exchanges, doubted))
         # If the agent's tools are seen to go through the stubs, no call means no action.
         for exchange in (*exchanges, *(unfilled or ())) if self._uses_stubs else ():
             exchange.observation.setdefault("actions", [])
@@ -327,6 +361,8 @@ class _OpenTrial:
         settings, tools = self._adapter.settings, self._tools
         observation = observe(reply, settings.map, settings.error_when)
         seen = self._traffic.take_turn() if self._traffic else {}
+        if self._web or self._adapter.is_free:  # a decoy sends none
+            seen = seen | {"requests": self._web.take() if self._web else []}
         from_tap = {name: value for name, value in seen.items() if name not in observation}
         observation |= from_tap
         if not self._runs_real_tools:

@@ -45,13 +45,14 @@ from evalkit.runner import sandboxing
 from evalkit.runner.conversation import Transcript, converse
 from evalkit.runner.grading import Evaluator, Grader, Judge
 from evalkit.runner.job import Job as Job
-from evalkit.runner.taping import source_outside_trials
+from evalkit.runner.taping import lender, source_outside_trials
 from evalkit.system.sandbox import Sandbox
 from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
     from evalkit.tap.forward import Proxy
+    from evalkit.tap.web import Lender
     from evalkit.tapes.source import Source
 
 
@@ -177,6 +178,7 @@ class _Runner:
                 self.player,
                 self.proxy,
                 is_live,
+                self.tapping.lender_for(case) if self.tapping else None,
             )
         except CannotStart as error:
             raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
@@ -206,7 +208,7 @@ def _started(job: Job, budget: Budget, in_copy: bool) -> Iterator[_Runner]:
         _tapping(job, budget) as tapping,
         _sandboxed(job, tapping) as (context, proxy),
         closing(start_adapter(job.adapter, context)) as adapter,
-        _hooks(job.adapter.settings, dataclasses.replace(context, tap=None)) as hooks,
+        _hooks(job.adapter.settings, context) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
@@ -324,6 +326,11 @@ def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
         message = f"`model` needs a tap to play it; set tap = true on adapter {adapter.name}"
         if scripted := [case for case in cases if case.is_scripted and not case.skip]:
             raise Refused(Problem(case.file, case.line, message) for case in scripted)
+        message = f"`http` needs a tap to answer; set tap = true on adapter {adapter.name}"
+        if not adapter.kind.is_free and (
+            stubbed := [c for c in cases if c.stubs_http and not c.skip]
+        ):
+            raise Refused(Problem(case.file, case.line, message) for case in stubbed)
 
 
 def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hooks | None]":
@@ -331,7 +338,8 @@ def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hook
         return nullcontext()
     from evalkit.adapters.hooks import Hooks
 
-    return closing(Hooks(settings, context))
+    proxy = context.proxy if context.sandbox else None  # their requests are not the agent's
+    return closing(Hooks(settings, dataclasses.replace(context, tap=None, proxy=proxy)))
 
 
 def _tapping(job: Job, budget: Budget) -> "AbstractContextManager[Tapping | None]":
@@ -374,6 +382,7 @@ class Tapping:
         from evalkit.tap.proxy import Tap
 
         self._job, self._budget = job, budget
+        self._recorded = lender(job)
         outside = Conversation("", 0, None, lambda name, args: {}, budget)
         self.tap = Tap(
             job.adapter.settings,
@@ -382,6 +391,12 @@ class Tapping:
             source_outside_trials(job),
             is_keyless=job.adapter.is_keyless,
         )
+
+    def lender_for(self, case: Case) -> "Lender | None":
+        """Returns the recorded calls that a trial may borrow from, or None if it may not."""
+        if not (self._job.borrows or case.is_scripted):
+            return None
+        return partial(self._recorded, case.id)
 
     def grade(self, transcript: Transcript, grade: Callable[[Transcript], Trial]) -> Trial:
         self._budget.saw_tap_traffic |= self.tap.has_traffic

@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 NOTHING_CHECKED = "invariants_only"
 
+_BANS = ("forbid_action", "forbid_request")
+
 
 class Judge(NamedTuple):
     spec: AdapterSpec
@@ -205,13 +207,13 @@ class Grader:
         *earlier, last = transcript.exchanges
         before = self._grade_all(case, number, replace(transcript, exchanges=tuple(earlier)))
         claims = [*case.all_assertions(), *(a for rule in self.invariants for a in rule.assertions)]
-        forbidding = {claim.id for claim in claims if claim.kind == "forbid_action"}
+        forbidding = {claim.id for claim in claims if claim.kind in _BANS}
         done = [each for each in last.observation.get("actions", ()) if each["status"] != "error"]
         views = turn_views(
             case, [*earlier, Exchange(last.input, last.observation | {"actions": done})]
         )
         for rule in self.invariants:
-            if rule.each == "actions":
+            if rule.each in ("actions", "requests"):
                 found = self.check_invariant(rule, views, whole_view(case, views))[1]
                 forbidding |= {each.assertion for each in found if each.verdict == "fail"}
         forbidding -= {each.assertion for each in before.failures if each.verdict == "fail"}

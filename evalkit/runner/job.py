@@ -42,6 +42,8 @@ class Job(Struct, frozen=True, kw_only=True):
     grading_timeout: float | None = None
     known_to_pass: Mapping[str, bytes] = {}
     """For some cases, the `signature` of a conversation that is known to pass without grading."""
+    borrows: bool = False
+    """A request that is not on tape, and not to a model, may get a similar one's answer."""
     trusts_tap: bool = False
     """An earlier run showed that the agent uses its tap, so a trial without traffic is trusted."""
 

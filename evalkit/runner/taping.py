@@ -29,6 +29,8 @@ _DONE = {
     "update": f"replayed from {FOLDER}/, and live where it has no answer",
     "record": f"live, and recorded in {FOLDER}/ for you to commit",
 }
+_unkept: set[tuple[str, int]] = set()
+"""The trials whose recording was begun and not kept. An older one may still be on their tape."""
 
 
 def require_readable(tape: Taping, cases: Iterable[Case]) -> None:
@@ -83,7 +85,10 @@ def with_unrecorded(job: Job, results: Results) -> Results:
 
     def is_missing(case: str, trials: int) -> bool:
         held = {each.place for each in read_tape(job.tape.folder / file_name(case))}
-        return any((job.adapter.name, n + 1, False) not in held for n in range(trials))
+        return any(
+            (case, n) in _unkept or (job.adapter.name, n + 1, False) not in held
+            for n in range(trials)
+        )
 
     dev = (
         case
@@ -160,13 +165,12 @@ def recorded_for(
 
 
 def lender(job: Job) -> Callable[[str], Iterator["TapedCall"]]:
-    """Returns a function that yields all recorded calls to the web, the given case's first."""
+    """Returns a function that yields all recorded calls, the given case's first."""
     from evalkit.tapes.files import file_name, read_tape
 
     @cache
     def calls_in(path: Path) -> list["TapedCall"]:
-        calls = (call for trial in read_tape(path) for call in trial.calls)
-        return [call for call in calls if call.is_to_web]
+        return [call for trial in read_tape(path) for call in trial.calls]
 
     def recorded(case: str) -> Iterator["TapedCall"]:
         paths = tapes_in(Path(job.tape.root or job.root))
@@ -196,7 +200,12 @@ def _taped(job: Job, of: Case | None, number: int, *, judge: bool = False) -> So
         name = f"{FOLDER}/{file_name(case)} (trial {number + 1})"
         return Replayer(recorded, ignored_by(job), name, repeats=repeats, varying=varying)
 
+    if not judge:
+        _unkept.add((case, number))
+
     def keep(calls: list["TapedCall"], unused: list["TapedCall"]) -> None:
+        if not judge:
+            _unkept.discard((case, number))
         if not tape.writes:
             return
         calls = calls if tape.drops_unused else calls + unused

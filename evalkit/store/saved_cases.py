@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from evalkit.core import secrets
-from evalkit.core.cases import Invariant, Stubs
+from evalkit.core.cases import HTTP, Invariant, Stub, Stubs
 from evalkit.core.errors import Refused
 from evalkit.core.formats import FORMAT
 from evalkit.core.trials import Exchange
@@ -41,7 +41,17 @@ def written_stubs(tools: Stubs) -> dict[str, Any] | None:
     written = {
         name: [{"status": stub.status} | msgspec.to_builtins(stub) for stub in stubs]
         for name, stubs in tools.items()
+        if not name.startswith(HTTP)
     }
+    return _unwrapped(written)
+
+
+def written_http(tools: Stubs) -> dict[str, Any] | None:
+    routes = (name for name in tools if name.startswith(HTTP))
+    return _unwrapped({r.removeprefix(HTTP): list(map(Stub.http_answer, tools[r])) for r in routes})
+
+
+def _unwrapped(written: dict[str, list[Any]]) -> dict[str, Any] | None:
     return {name: stubs[0] if len(stubs) == 1 else stubs for name, stubs in written.items()} or None
 
 

@@ -1,6 +1,7 @@
 """Reads a case from a file's nodes: its turns, assertions, tool stubs, model script and user."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, cast
@@ -12,6 +13,7 @@ from evalkit.assertions.kind import Kind
 from evalkit.assertions.kinds.text import read_matcher
 from evalkit.assertions.registry import KINDS, faults, kind_named
 from evalkit.core.cases import (
+    HTTP,
     MAX_TURNS,
     SPLITS,
     USUAL_TURNS,
@@ -38,6 +40,7 @@ from evalkit.suite.keys import (
     ANSWER_KEYS,
     CALL_KEYS,
     CASE_KEYS,
+    HTTP_STUB_KEYS,
     STUB_KEYS,
     TURN_KEYS,
     USER_ANSWER_KEYS,
@@ -45,6 +48,7 @@ from evalkit.suite.keys import (
 )
 from evalkit.syntax.nodes import Fields, Node, Reader
 from evalkit.syntax.typed_lists import names_in
+from evalkit.syntax.url_patterns import route_faults
 
 _CASE_KEYS = dict.fromkeys(CASE_KEYS)
 _INPUT_KEYS = ("input", "turns", "user")
@@ -243,9 +247,9 @@ class CaseReader:
         turn_fields = self._turn_fields(node, fields)
         inputs = [self._input(turn) for turn in turn_fields]
         given = fields["given"].data() if "given" in fields else None
-        tools = self._tools(get("tools"))
+        tools = self._stubs(fields)
         if "turns" in fields:
-            turn_tools = [self._tools(turn.get("tools")) for turn in turn_fields]
+            turn_tools = [self._stubs(turn) for turn in turn_fields]
         else:
             turn_tools = [None] * len(inputs)
         model = read_script(reader, get("model"))
@@ -361,13 +365,48 @@ class CaseReader:
             return ()
         return tuple(self.reader.text(tag, "a tag") for tag in self.reader.items(node, "tags"))
 
-    def _tools(self, node: Node | None) -> Stubs | None:
-        if node is None:
-            return None
-        return {
-            name: tuple(map(self._stub, self.reader.items(entries, f"tools.{name}")))
-            for name, entries in self.reader.mapping(node, "tools").items()
-        } or None
+    def _stubs(self, fields: Fields) -> Stubs | None:
+        reader, found = self.reader, {}
+        tools, http = (
+            reader.mapping(fields[k], k) if k in fields else {} for k in ("tools", "http")
+        )
+        for name, entries in tools.items():
+            found[name] = tuple(map(self._stub, reader.items(entries, f"tools.{name}")))
+        for route, entries in http.items():
+            method, _, url = route.rpartition(" ")
+            faults = route_faults("GET" if method == "*" else method, url)
+            for fault in faults if method else [f"{show(route)} must be a method and a URL"]:
+                reader.invalid(entries, "http", f"http: {fault}")
+            found[HTTP + route] = tuple(map(self._http_stub, reader.items(entries, "http")))
+        return found or None
+
+    def _http_stub(self, node: Node) -> Stub:
+        reader = self.reader
+        fields = reader.mapping(node, "an http stub", HTTP_STUB_KEYS)
+        status = fields["status"].data() if "status" in fields else 200
+        if status == "unknown":
+            if len(fields) > 1:
+                reader.refuse(
+                    node, "`status: unknown` never answers, so it stands alone", safe=True
+                )
+            return Stub("unknown")
+        if status not in range(200, 600):
+            reader.wrong(fields["status"], "status", "an HTTP status from 200 to 599, or unknown")
+            return Stub()
+        answer: dict[str, Any] = {"status": int(status)}
+        if "json" in fields and "text" in fields:
+            reader.refuse(node, "an http stub has json or text, not both", safe=True)
+        elif "json" in fields:
+            answer["json"] = fields["json"].data()
+        elif "text" in fields:
+            answer["text"] = _text_or_empty(reader, fields["text"], "text")
+        headers = reader.mapping(fields["headers"], "headers") if "headers" in fields else {}
+        for name, value in headers.items():
+            text = reader.text(value, "headers").strip()
+            if not re.fullmatch(r"[\w-]+:[ -~]*", f"{name}:{text}", re.ASCII):
+                reader.wrong(value, "headers", "names with one line of ASCII text each")
+            answer.setdefault("headers", {})[name.lower()] = text
+        return Stub("ok" if status < 400 else "error", answer)
 
     def _stub(self, node: Node) -> Stub:
         fields = self.reader.mapping(node, "a tool stub", STUB_KEYS)

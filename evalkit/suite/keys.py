@@ -2,7 +2,7 @@
 
 from evalkit.assertions.registry import KINDS
 
-TURN_KEYS = ("input", "tools", "model", "expected", *KINDS)
+TURN_KEYS = ("input", "tools", "http", "model", "expected", *KINDS)
 CASE_KEYS = (
     "id",
     "origin",
@@ -22,6 +22,7 @@ CASE_KEYS = (
 INVARIANT_KEYS = ("id", "says", "when", "each", "at", "max_violation_rate", "trusts_model", *KINDS)
 FILE_KEYS = ("defaults", "cases", "invariants")
 STUB_KEYS = ("status", "result", "args", "optional")
+HTTP_STUB_KEYS = ("status", "json", "text", "headers")
 ANSWER_KEYS = ("say", "call", "json", "cut", "status", "raw")
 CALL_KEYS = ("name", "args", "raw", "unoffered")
 USER_KEYS = ("opening", "answers", "goal", "persona", "until", "max_turns")
@@ -32,6 +33,7 @@ SAYABLE = frozenset(
         *FILE_KEYS,
         *INVARIANT_KEYS,
         *STUB_KEYS,
+        *HTTP_STUB_KEYS,
         *ANSWER_KEYS,
         *CALL_KEYS,
         *USER_KEYS,
@@ -41,6 +43,7 @@ SAYABLE = frozenset(
         "a turn",
         "a tag",
         "a tool stub",
+        "an http stub",
     )
 )
 """The words that a problem in a holdout case may use. Any other key may be part of an input."""

@@ -235,7 +235,7 @@ _READERS: dict[str, Callable[[str], Node]] = {
     "input": lambda text: Node(text, 0),
     **dict.fromkeys(_PROSE_KEYS, lambda text: Node(text.strip(), 0)),
     "tags": _tags,
-    **dict.fromkeys(("given", "tools", "turns", "model", "user"), _structure),
+    **dict.fromkeys(("given", "tools", "http", "turns", "model", "user"), _structure),
 }
 _SYNTAXES: dict[CellSyntax, Callable[[str], Node]] = {
     "value": _value,

@@ -25,10 +25,11 @@ from evalkit.providers.transport import (
     passed_on,
 )
 from evalkit.tap.routes import Route, Routes, placeholder_keys
-from evalkit.tap.server import AgentConnection, Listener, TooLarge
+from evalkit.tap.server import AgentConnection, Listener, Refusal, TooLarge
 from evalkit.tap.tool_stubs import ToolStubs, WholeResponse
 from evalkit.tap.traffic import TappedRequest, TrialTraffic
-from evalkit.tapes.source import Miss, Source
+from evalkit.tap.web import WebTraffic
+from evalkit.tapes.source import Miss, Source, Upstream
 
 _GRACE_SECONDS = 2.0
 """A client stops at a stream's last event, so the end of the body may come a little later."""
@@ -65,6 +66,7 @@ class TappedTrial:
         self._transport, self._traffic = transport, traffic
         self._begin = traffic.begin if traffic else TappedRequest
         self.stubs: ToolStubs | None = None
+        self.web = WebTraffic(source)
         self.error: AgentError | None = None
         self._trouble = ""
         """What last went wrong with upstream. It may explain a crash."""
@@ -120,6 +122,17 @@ class TappedTrial:
                 self._open.remove(state)
                 self._changed.notify_all()
 
+    def serve_web(self, agent: AgentConnection, request: HttpRequest, send: Upstream) -> None:
+        """Answers a request that is not to a model."""
+        try:
+            self.web.serve(agent, request, _decoded(request), send)
+        except Refusal as refusal:
+            agent.refuse(str(refusal), 403)
+        except OSError:  # the agent meets the failure as it would without the tap
+            agent.hang_up()
+        except Exception as error:  # unreported, it would leave a gap in what was observed
+            self.refuse(agent, error)
+
     def refuse(
         self, agent: AgentConnection, error: Exception, *, has_response: bool = False
     ) -> None:
@@ -166,6 +179,7 @@ class TappedTrial:
         return type(error)(f"{error}\n{note}") if note else error
 
     def finish(self, *, is_whole: bool) -> None:
+        self.web.has_ended.set()
         self._settle(_GRACE_SECONDS if is_whole else 0)
         self._pay()
         try:

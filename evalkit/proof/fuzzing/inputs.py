@@ -132,8 +132,10 @@ class Frontier:
 
 
 def _behaviour(observation: Observation) -> Hashable:
-    if actions := observation.get("actions"):
-        return tuple(dict.fromkeys((action["name"], action["status"]) for action in actions))
+    calls = [(each["name"], each["status"]) for each in observation.get("actions", ())]
+    calls += [(each["method"], each["status"]) for each in observation.get("requests", ())]
+    if calls:
+        return tuple(dict.fromkeys(calls))
     return "".join(filter(str.isalpha, observation.get("text", "")[:_OPENING]))
 
 

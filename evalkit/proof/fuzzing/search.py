@@ -28,7 +28,7 @@ from evalkit.runner.execute import RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
 from evalkit.runner.sandboxing import cannot_sandbox
 from evalkit.runs.plans import fingerprints, sandbox_note
-from evalkit.store.saved_cases import still_answers, written_stubs
+from evalkit.store.saved_cases import still_answers, written_http, written_stubs
 from evalkit.suite.cases import as_written
 from evalkit.system.threads import map_unordered
 from evalkit.tapes.modes import Taping
@@ -201,6 +201,7 @@ def as_case(catch: Counterexample, invariants: Iterable[Invariant]) -> dict[str,
         "k": None if catch.rate == 1 else _trials_for(catch),
         "given": script.given,
         "tools": written_stubs(script.tools),
+        "http": written_http(script.tools),
         **(turns[0] if size == 1 and turns[0].keys() == {"input", "model"} else {"turns": turns}),
         **still_answers(invariants, size, catch.trial.exchanges),
     }
@@ -209,7 +210,8 @@ def as_case(catch: Counterexample, invariants: Iterable[Invariant]) -> dict[str,
 
 def _turn(turn: Turn) -> dict[str, Any]:
     model = None if turn.model is None else as_written(turn.model)
-    parts = {"input": turn.input, "tools": written_stubs(turn.tools or {}), "model": model}
+    stubs = {"tools": written_stubs(turn.tools or {}), "http": written_http(turn.tools or {})}
+    parts = {"input": turn.input, **stubs, "model": model}
     return {key: value for key, value in parts.items() if value is not None}
 
 
@@ -287,6 +289,7 @@ def _job_of(session: ProofSession, bounds: Bounds) -> Job:
     job, adapter = session.job, session.job.adapter
     if adapter.is_hosted and adapter.table.get("sandbox") is not False:
         raise cannot_sandbox(adapter, "an agent that evalkit does not start cannot be sandboxed")
+    job = replace(job, borrows=True)
     if not bounds.plays_model:
         if job.tape.mode == "replay":
             advice = "play the model with --model, or pay for it with --tape off"

@@ -21,6 +21,7 @@ from evalkit.assertions.tampering import (
     insertions,
     pattern_examples,
     places,
+    request_example,
     rewrites,
     steps_to,
     unlike,
@@ -254,6 +255,8 @@ def _at(path: FieldPath, value: Any, literals: list[Any], seen: SeenValues) -> I
         items = [*seen.at((*path, 0)), *value[:1]]
         if path[-1] == "actions":
             items = [*action_examples(phrases), *items, *action_examples(MARK)]
+        elif path[-1] == "requests":
+            items += [request_example() | {"url": phrase} for phrase in (*phrases, MARK)]
         elif path[-1] == "prompts":
             items += [{"text": phrase, "to": None, "kind": None} for phrase in (*phrases, MARK)]
         elif not any(isinstance(item, dict) for item in items):
@@ -410,6 +413,7 @@ def mixed_edits(hints: Hints, fields: ViewFields, seen: SeenValues) -> Iterator[
             if random.random() < 0.6:
                 paths = random.choice(list(of_items.values()))
                 blank = next(action_examples(MARK)) if path[-1] == "actions" else {}
+                blank = request_example() if path[-1] == "requests" else blank
                 models = [blank, *items, *seen.at((*path, 0))]
                 added = [_item(random.choice(models), paths, random) for _ in range(2)]
                 edits.append(Tamper(path, [*items, *added[: random.randint(1, 2)]]))
