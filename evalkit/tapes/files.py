@@ -79,7 +79,9 @@ class TapedResponse(Struct, frozen=True, omit_defaults=True):
             return self.base64 or b""
         return text.encode(errors="backslashreplace")
 
-    def replayed(self, body: bytes) -> HttpResponse:
+    def replayed(self, swapped: bytes | None = None) -> HttpResponse:
+        body = self.body() if swapped is None else swapped
+
         def chunks() -> Generator[bytes]:
             yield body
 
@@ -100,6 +102,11 @@ class TapedCall(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, request: TapedRequest, response: TapedResponse) -> "TapedCall":
         return cls(request, response, HOLDOUT_MARK.encode() in response.body())
+
+    @property
+    def is_to_web(self) -> bool:
+        """Says whether a tool made the request, whose address is then a whole URL."""
+        return self.request.to.split(" ", 2)[-1].startswith(("http://", "https://"))
 
     @property
     def was_filtered(self) -> bool:
