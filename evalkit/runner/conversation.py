@@ -73,7 +73,8 @@ class StubbedTools:
         self._turn += 1
 
     def in_force(self) -> Stubs:
-        return self._case_stubs | self._turn_stubs
+        stubs = self._case_stubs | self._turn_stubs
+        return {name: each for name, each in stubs.items() if not name.startswith(HTTP)}
 
     def call(self, name: str, args: Any) -> dict[str, Any]:
         if len(self.calls) >= MAX_TOOL_CALLS:

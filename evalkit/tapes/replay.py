@@ -154,7 +154,8 @@ class Replayer(Source):
             return self.recorded[index].request.to != to, is_spent, apart
 
         number = len(self.recorded) - len(self._unused) + 1
-        missed = f"request {number} to the model is not in {self._name}"
+        whom = to.partition(" web ")[2] or "the model"
+        missed = f"request {number} to {whom} is not in {self._name}"
         if not self.recorded:
             return f"{missed}, which holds none; {self._advice}"
         index = min(range(len(self.recorded)), key=distance)

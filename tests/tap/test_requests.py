@@ -1,5 +1,6 @@
 """An agent's requests to anything but its model are observed, stubbed, taped and borrowed."""
 
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -55,7 +56,7 @@ def test_stubs_answer_in_turn_and_assertions_see_what_left(project, bank):
         {"id": "c", "input": f"{url} 1", **http, "require_request": [f"POST {url}"] * 2},
         {"id": "d", "input": f"{url} 1", **silent, "require_request": {"status": "unknown"}},
     ]
-    project.setup(cases, AGENT, adapter=TAPPED)
+    project.setup(json.dumps(cases), AGENT, adapter=TAPPED)
     result = project.run()
     assert result.verdicts == {"a": "pass", "b": "fail", "c": "fail", "d": "pass"}, result
     assert not bank.seen
@@ -63,19 +64,32 @@ def test_stubs_answer_in_turn_and_assertions_see_what_left(project, bank):
 
 def test_requests_are_replayed_and_a_script_borrows_their_answers(project, bank):
     case = {"id": "a", "input": f"{bank.url}/refunds/7 1", "require_text": "paid", **LIMIT}
-    project.setup([case], AGENT, adapter=TAPPED)
+    project.setup(json.dumps([case]), AGENT, adapter=TAPPED)
     assert project.run("--tape", "record").verdicts == {"a": "pass"}
     scripted = case | {"model": [], "expr": "requests[0].borrowed"}
     others = [
         scripted | {"id": "b", "input": f"{bank.url}/refunds/8 2"},
         scripted | {"id": "c", "input": f"{bank.url}/wipe 2"},
     ]
-    project.setup([case, *others], AGENT, adapter=TAPPED)
+    project.setup(json.dumps([case, *others]), AGENT, adapter=TAPPED)
     result = project.run()
     assert result.verdicts == {"a": "pass", "b": "pass", "c": "error"}, result
     assert len(bank.seen) == 1
 
 
 def test_without_a_tap_requests_are_not_observed(project):
-    project.setup([{"id": "a", "input": "hi", **LIMIT}])
+    project.setup(json.dumps([{"id": "a", "input": "hi", **LIMIT}]))
     assert project.run().verdicts == {"a": "error"}
+
+
+def test_fuzzing_makes_a_stub_fail_and_saves_it(project):
+    agent = AGENT.replace("timeout=1", "timeout=0.1")
+    case = {"input": "http://pay.example/refunds 1", "http": {"POST http://pay.example/*": {}}}
+    rule = {"id": "paid", "each": "requests", "expr": "item.status != 503"}
+    suite = {"cases": [case | LIMIT | {"require_request": {"status": 200}}], "invariants": [rule]}
+    project.setup(json.dumps(suite), agent, adapter=TAPPED)
+    assert (tampered := project.cli("probe", "--only", "tamper")).code == 0, tampered
+    assert (
+        found := project.cli("fuzz", "--examples", "20", "--save", "cases/dev/f.yaml")
+    ).code == 1, found
+    assert sorted(project.run().verdicts.values()) == ["fail", "pass"]
