@@ -208,7 +208,7 @@ def _started(job: Job, budget: Budget, in_copy: bool) -> Iterator[_Runner]:
         _tapping(job, budget) as tapping,
         _sandboxed(job, tapping) as (context, proxy),
         closing(start_adapter(job.adapter, context)) as adapter,
-        _hooks(job.adapter.settings, context) as hooks,
+        _hooks(job.adapter.settings, context, proxy) as hooks,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
@@ -333,13 +333,15 @@ def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
             raise Refused(Problem(case.file, case.line, message) for case in stubbed)
 
 
-def _hooks(settings: Settings, context: Context) -> "AbstractContextManager[Hooks | None]":
+def _hooks(
+    settings: Settings, context: Context, proxy: "Proxy | None"
+) -> "AbstractContextManager[Hooks | None]":
     if not any(getattr(settings, hook) for hook in HOOKS):
         return nullcontext()
     from evalkit.adapters.hooks import Hooks
 
-    proxy = context.proxy if context.sandbox else None  # their requests are not the agent's
-    return closing(Hooks(settings, dataclasses.replace(context, tap=None, proxy=proxy)))
+    own = proxy.for_hooks() if proxy else None
+    return closing(Hooks(settings, dataclasses.replace(context, tap=None, proxy=own)))
 
 
 def _tapping(job: Job, budget: Budget) -> "AbstractContextManager[Tapping | None]":

@@ -1,5 +1,6 @@
 """The proxy: it hands a tapped agent's requests to the tap, and keeps to the sandbox's hosts."""
 
+import copy
 import itertools
 import json
 import os
@@ -115,6 +116,12 @@ class Proxy:
         self.with_live_model: set[str | None] = set()
         """The conversations that may reach the providers. None stands for what is no trial."""
         self._refused: dict[str | None, dict[str, None]] = {}
+
+    def for_hooks(self) -> "Proxy | None":
+        """Returns a proxy that refuses the same hosts, but shows the tap nothing."""
+        untapped = copy.copy(self)
+        untapped._tap = None
+        return None if self.is_open else untapped
 
     def listen(self) -> Listener:
         if self.is_open:
