@@ -60,3 +60,14 @@ def test_200_turns_take_ten_times_the_room_of_20(tmp_path):
 def test_a_tape_of_format_2_still_opens():
     (trial,) = read_tape(Path(__file__).parents[1] / "formats/tapes-2/a.tape.json.kept")
     assert trial.calls == conversation(3)
+
+
+def test_parallel_results_match_in_any_order_but_not_for_another_call():
+    def body(*results):
+        answers = [{"tool_call_id": call, "content": said} for call, said in results]
+        return {"messages": [{"tool_calls": [{"id": "x"}, {"id": "y"}]}, *answers]}
+
+    tape = record((body(("x", "a"), ("y", "b")), model("1")))
+    assert ask(Replayer(tape), body(("y", "b"), ("x", "a"))) == b"1"
+    with pytest.raises(Miss):
+        ask(Replayer(tape), body(("y", "a"), ("x", "b")))
