@@ -6,14 +6,17 @@ a key is still a leak.
 
 import functools
 import hashlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
+
+T = TypeVar("T")
 
 SHORTEST = 4
 """Hiding a value such as "1" would garble every report, and protect nothing."""
@@ -33,6 +36,11 @@ _NAMED_TOKEN = re.compile(
 _JWT_SIGNATURE = re.compile(r"\beyJ[\w-]+\.eyJ[\w-]+\.([\w-]+)")
 _TOKEN_PREFIX = re.compile(r"eyJ[\w-]+\.[\w-]+\.|A[KS]IA|[a-z]{2,5}[_-](?:live_|test_|proj-)?|")
 _DETECTORS = ("aws", "github_token", "gitlab_token", "openai", "sendgrid", "slack", "stripe")
+_HINT = re.compile(
+    r"token|api[_-]?key|secret|password|bearer |eyj|://[^/ ]*@"
+    r"|akia|asia|gh[pousr]_|gl[a-z]{2,5}-|sk-|sg\.|xox|k_live"
+)
+"""Lower-case text without any of these is not worth loading the detectors for."""
 STAND_IN = re.compile("HIDDEN0*")
 
 _values: dict[str, str] = {}
@@ -100,10 +108,11 @@ def digests(names: Iterable[str]) -> dict[str, str]:
     }
 
 
-def without_tokens(text: str, public: str = "") -> str:
+def without_tokens(text: str, public: str = "", seen: dict[str, str] | None = None) -> str:
     """Replaces what looks like a credential, unless `public` holds it too.
 
     The stand-in keeps the prefix and length, so that a check for a leaked key still fails on it.
+    Each token is put into `seen` with its stand-in.
     """
 
     def stand_in(found: re.Match[str]) -> str:
@@ -112,7 +121,10 @@ def without_tokens(text: str, public: str = "") -> str:
         if token in public or token.startswith("${") or STAND_IN.search(token):
             return found[0]
         prefix = "" if found.re is _URL_PASSWORD else _TOKEN_PREFIX.findall(token)[0]
-        return found[0][:start] + f"{prefix}HIDDEN".ljust(len(token), "0") + found[0][end:]
+        hidden = f"{prefix}HIDDEN".ljust(len(token), "0")
+        if seen is not None:
+            seen[token] = hidden
+        return found[0][:start] + hidden + found[0][end:]
 
     def whole(found: re.Match[str]) -> str:
         is_inside = found.string[found.start() - 1 : found.start()].isalnum()  # as in base64
@@ -125,6 +137,23 @@ def without_tokens(text: str, public: str = "") -> str:
         for pattern in _token_patterns():
             text = pattern.sub(whole, text)
     return text
+
+
+def without_tokens_in(data: T, public: object) -> T:
+    """Replaces the tokens in nested data, also where one is repeated away from its field."""
+    whole = json.dumps(msgspec.to_builtins(data, enc_hook=str))
+    if not _HINT.search(whole.lower()):
+        return data
+    stated = repr(public)
+    seen: dict[str, str] = {}
+    without_tokens(whole, stated, seen)
+
+    def change(text: str) -> str:
+        for token, hidden in seen.items():
+            text = text.replace(token, hidden) if len(token) >= _SHORTEST_TOKEN else text
+        return without_tokens(text, stated)
+
+    return map_text(data, change) if seen else data
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from evalkit.assertions.view import View, turn_views, whole_view
 from evalkit.core import secrets
 from evalkit.core.cases import Assertion, Case, until_id
 from evalkit.core.errors import CannotCheck
-from evalkit.core.secrets import hide_in
+from evalkit.core.secrets import STAND_IN, hide_in
 from evalkit.core.trials import Exchange, Observation, Trial
 from evalkit.core.wording import show
 from evalkit.holdout.seal import seal_of
@@ -69,7 +69,8 @@ def _view(case: Case, exchanges: Sequence[Exchange], turn: int | None) -> View:
 def _is_sound(assertion: Assertion, good: View, bad: View) -> bool:
     """Says whether an assertion is fit to show, passes on `good`, and fails on `bad`."""
     spec, text = assertion.spec, msgspec.json.encode(assertion.spec)
-    if len(text) > _LONGEST or MASKED_ROOT in text or hide_in(spec) != spec:
+    is_secret = hide_in(spec) != spec or STAND_IN.search(text.decode())
+    if len(text) > _LONGEST or MASKED_ROOT in text or is_secret:
         return False
     try:
         is_valid = not faults(assertion.kind, spec)

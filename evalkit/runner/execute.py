@@ -40,6 +40,7 @@ from evalkit.adapters.base import (
 from evalkit.adapters.registry import AdapterSpec, start_adapter
 from evalkit.core.cases import Case
 from evalkit.core.errors import AgentTimeout, Problem, Refused
+from evalkit.core.secrets import without_tokens_in
 from evalkit.core.trials import TAP_BYPASSED, Exchange, Trial, without_secrets
 from evalkit.runner import sandboxing
 from evalkit.runner.conversation import Transcript, converse
@@ -194,7 +195,7 @@ class _Runner:
             trial = replace(trial, tapped=transcript.tapped)
         else:
             trial = self.grader.grade(case, number, transcript)
-        return without_secrets(trial)
+        return without_tokens_in(without_secrets(trial), (case, self.job.invariants))
 
 
 @contextmanager
