@@ -98,9 +98,13 @@ def register_environment() -> None:
             register(f"{name}_PASSWORD", found[1])
 
 
+def is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def digests(names: Iterable[str]) -> dict[str, str]:
     """Returns a digest of each of these variables that is a setting, and not a secret."""
-    values = {name: os.environ.get(name) for name in sorted(names) if not _SECRET_NAME.search(name)}
+    values = {name: os.environ.get(name) for name in sorted(names) if not is_secret(name)}
     return {
         name: hashlib.sha256(os.fsencode(without_tokens(value))).hexdigest()[:8]
         for name, value in values.items()

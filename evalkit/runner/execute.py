@@ -383,6 +383,7 @@ class Tapping:
 
     def __init__(self, job: Job, budget: Budget) -> None:
         from evalkit.tap.proxy import Tap
+        from evalkit.tapes.files import missing_keys
 
         self._job, self._budget = job, budget
         self._recorded = lender(job)
@@ -393,6 +394,9 @@ class Tapping:
             outside,
             source_outside_trials(job),
             is_keyless=job.adapter.is_keyless,
+            tool_keys=missing_keys(Path(job.tape.root or job.root))
+            if job.adapter.is_keyless
+            else None,
         )
 
     def lender_for(self, case: Case) -> "Lender | None":

@@ -321,12 +321,17 @@ class Tap:
         outside_source: Source,
         *,
         is_keyless: bool = False,
+        tool_keys: Mapping[str, str] | None = None,
     ) -> None:
         own: Mapping[str, str] = getattr(settings, "env", {})
         environment = {**os.environ, **own, **context.variant.env}
         table = settings.tap if isinstance(settings.tap, TapSettings) else TapSettings()
         self._routes = Routes(table, environment)
         self._keys = placeholder_keys(environment, list(table.env)) if is_keyless else {}
+        lacking = {
+            name: key for name, key in (tool_keys or {}).items() if not environment.get(name)
+        }
+        self._keys = lacking | self._keys
         self._transport = Transport(environment, context.start_timeout)
         self._error_when = settings.error_when
         self._trials: dict[str | None, TappedTrial] = {}

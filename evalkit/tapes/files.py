@@ -24,7 +24,7 @@ from evalkit.core.limits import MAX_FILE_BYTES
 from evalkit.providers.transport import HttpRequest, HttpResponse, header
 from evalkit.system.files import write_whole, writing
 from evalkit.tapes import sharing
-from evalkit.tapes.modes import FOLDER, SUFFIX, is_real_key
+from evalkit.tapes.modes import FOLDER, PLACEHOLDER_KEY, SUFFIX, is_real_key, tapes_in
 
 Layout = Literal["compact", "spaced", "indented"]
 
@@ -50,12 +50,14 @@ class TapedRequest(Struct, frozen=True, omit_defaults=True):
 
     `to` is the method, provider and path. An upload is hashed. `made` lists the values that the
     trial itself had made, with their kinds, and `variables` has a digest of each `${NAME}`.
+    `keys` names the secrets in a tool's headers and query, which a replay must stand in for.
     """
 
     to: str
     body: Any
     made: list[tuple[str, str]] = []
     variables: dict[str, str] = {}
+    keys: list[str] = []
 
 
 class TapedResponse(Struct, frozen=True, omit_defaults=True):
@@ -140,7 +142,23 @@ def taped_request(request: HttpRequest, public: str = "") -> TapedRequest:
     query = _KEY_IN_QUERY.sub(without_key, query).lstrip("&")
     to = f"{request.method} {request.provider} {path}{'?' if query else ''}{query}"
     to, body = hidden([to, _body_of(request)], public)
-    return TapedRequest(to, body, [], secrets.digests(_VARIABLE.findall(json.dumps([to, body]))))
+    variables = secrets.digests(_VARIABLE.findall(json.dumps([to, body])))
+    sent = secrets.hide(f"{request.headers} {request.path}") if is_for_tool(request) else ""
+    named = sorted({found[0] for found in _VARIABLE.finditer(sent)})
+    return TapedRequest(to, body, [], variables, named)
+
+
+def missing_keys(root: Path) -> dict[str, str]:
+    """Returns a placeholder for each secret that the tapes name and the environment lacks."""
+    names: set[str] = set()
+    for path in tapes_in(root):
+        with suppress(OSError):
+            names.update(_VARIABLE.findall(path.read_text("utf-8", "replace")))
+    missing = (name for name in names if secrets.is_secret(name) and not os.environ.get(name))
+    keys = {name: f"{PLACEHOLDER_KEY}-{name}" for name in missing}
+    for name, key in keys.items():
+        secrets.register(name, key)
+    return keys
 
 
 def taped_response(status: int, kind: str, body: bytes, public: str = "") -> TapedResponse:

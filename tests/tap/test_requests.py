@@ -93,3 +93,19 @@ def test_fuzzing_makes_a_stub_fail_and_saves_it(project):
         found := project.cli("fuzz", "--examples", "20", "--save", "cases/dev/f.yaml")
     ).code == 1, found
     assert sorted(project.run().verdicts.values()) == ["fail", "pass"]
+
+
+def test_a_replay_stands_in_for_the_key_of_a_tool(project, bank):
+    agent = """
+import os, urllib.request
+
+def reply(url):
+    key = os.environ["BANK_API_KEY"]
+    ask = urllib.request.Request(f"{url}/pay?auth={key}", b"{}", {"x-key": key})
+    return urllib.request.urlopen(ask).read().decode()
+"""
+    cases = [{"id": "a", "input": bank.url, "require_text": "paid"}]
+    project.setup(json.dumps(cases), agent, adapter=TAPPED)
+    recorded = project.run("--tape", "record", env={"BANK_API_KEY": "a-long-bank-key"})
+    assert recorded.verdicts == project.run().verdicts == {"a": "pass"}
+    assert len(bank.seen) == 1
