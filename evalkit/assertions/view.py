@@ -8,7 +8,7 @@ from msgspec import UNSET
 from evalkit.assertions.text import Text
 from evalkit.core.cases import Case
 from evalkit.core.errors import NotObserved
-from evalkit.core.trials import Exchange
+from evalkit.core.trials import Exchange, mark_unseen
 
 T = TypeVar("T")
 
@@ -36,6 +36,10 @@ _WHY_ABSENT = {
 _JOINED = ("text", "actions", "prompts", "requests")
 
 
+class NotWhole(NotObserved):
+    """A field was observed, but something may be missing from it."""
+
+
 class View:
     """The fields that assertions see, as plain JSON data.
 
@@ -56,7 +60,13 @@ class View:
         view.whole = self.whole or self
         return view
 
+    def as_seen(self) -> "View":
+        """Returns a view that takes what was seen for all that there is."""
+        return View({**self.fields, "unseen": {}})
+
     def need(self, name: str) -> Any:
+        if why := self.fields.get("unseen", {}).get(name):
+            raise NotWhole(f"`{name}` may not be whole: {why}")
         if name in self.fields:
             return self.fields[name]
         if name == "action_names":
@@ -76,7 +86,7 @@ class View:
         return [self.fields["item"]] if self.item_is_of(name) else self.need(name)
 
     def all_fields(self) -> dict[str, Any]:
-        """Returns the fields with those derived from them, as expressions see them."""
+        """Returns the fields with those derived from them, less any that is not whole."""
         fields = _with_names(self.fields)
         if "history" in fields:
             turns = enumerate(fields["history"], 1)
@@ -105,6 +115,8 @@ class View:
 
 
 def _with_names(fields: dict[str, Any]) -> dict[str, Any]:
+    hidden = {"unseen", "asides", *fields.get("unseen", ())}
+    fields = {name: value for name, value in fields.items() if name not in hidden}
     if "actions" not in fields:
         return fields
     return {**fields, "action_names": [action["name"] for action in fields["actions"]]}
@@ -151,6 +163,12 @@ def whole_view(case: Case, views: Sequence[View], *, partial: bool = False) -> V
         if len(parts) == len(turns) or (partial and parts):
             joined = "\n".join(parts) if name == "text" else [x for part in parts for x in part]
             fields[name] = joined
+    for turn in turns:
+        for name, why in turn.get("unseen", {}).items():
+            if name in (*_JOINED, "usage"):
+                mark_unseen(fields, why, name)
+    if asides := [turn["asides"] for turn in turns if "asides" in turn]:
+        fields["asides"] = "\n".join(asides)
     usages = [turn["usage"] for turn in turns if isinstance(turn.get("usage"), dict)]
     if usages:
         fields["usage"] = _total_usage(usages)

@@ -12,7 +12,11 @@ STATUSES = ("ok", "error", "unknown")
 FIELDS = ("text", "state", "actions", "prompts", "trace", "usage")
 
 Observation = dict[str, Any]
-"""JSON data under the keys of FIELDS. A field that was not observed has no key."""
+"""JSON data under the keys of FIELDS. A field that was not observed has no key.
+
+`unseen` maps each field that may lack something to the reason. `asides` holds what the model wrote
+besides its reply to the user, without the names of the tools that it was offered.
+"""
 
 Verdict = Literal["pass", "fail", "error", "skip"]
 Cause = Literal["crash", "timeout", "budget", "unstubbed", "user", "diverged", "untaped", "sandbox"]
@@ -38,6 +42,11 @@ class Prompt(TypedDict):
     text: str
     to: str | None
     kind: str | None
+
+
+def mark_unseen(observation: Observation, why: str, *fields: str) -> None:
+    """Notes that these fields may lack something, so that no verdict rests on what they lack."""
+    observation["unseen"] = dict.fromkeys(fields, why) | observation.get("unseen", {})
 
 
 _TOKEN_COUNTS = (

@@ -13,7 +13,7 @@ from evalkit.adapters.registry import AdapterSpec
 from evalkit.adapters.replies import observe
 from evalkit.assertions.expressions import holds, mentions, value_of
 from evalkit.assertions.registry import evaluate, kind_named
-from evalkit.assertions.view import View, turn_views, whole_view
+from evalkit.assertions.view import NotWhole, View, turn_views, whole_view
 from evalkit.core.cases import Assertion, Case, Invariant, until_id
 from evalkit.core.errors import (
     AgentError,
@@ -333,13 +333,18 @@ class Grader:
             turn = view.fields["turn"]
             if turn < invariant.first_turn:
                 continue
+            is_whole = True
             try:
                 subjects = subjects_of(invariant, view)
             except CannotCheck as error:
                 place = (turn, invariant.file, invariant.line, invariant.id)
                 name, code = f"{invariant.id}:when", _code_of(error)
                 failures.append(Failure(name, "error", str(error), *place, code=code))
-                continue
+                subjects, is_whole = [], False
+                if isinstance(error, NotWhole) and invariant.each:  # a seen item can still fail
+                    with suppress(CannotCheck):
+                        items = subjects_of(invariant, view.as_seen())
+                        subjects = [view.with_item(each.fields["item"]) for each in items]
             found = [
                 _naming_item(failure, invariant, subject)
                 for subject in subjects
@@ -347,7 +352,7 @@ class Grader:
                 if (failure := self.check(assertion, subject, invariant.id))
             ]
             verdict = _verdict(found)
-            checked += bool(subjects) and verdict != "error"
+            checked += verdict == "fail" or (bool(subjects) and is_whole and verdict == "pass")
             violated += verdict == "fail"
             failures += found
         return Tally(checked, violated), failures
