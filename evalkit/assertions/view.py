@@ -21,7 +21,7 @@ FIELDS = (
 
 _KEYS_OF_ONE = {
     "prompts": {"text", "to", "kind"},
-    "actions": {"name", "args", "status", "result"},
+    "actions": {"name", "args", "status", "result", "server"},
     "requests": {"method", "url", "json", "status"},
 }
 _WHY_ABSENT = {
@@ -162,6 +162,8 @@ def whole_view(case: Case, views: Sequence[View], *, partial: bool = False) -> V
         fields.pop(name, None)
         if len(parts) == len(turns) or (partial and parts):
             joined = "\n".join(parts) if name == "text" else [x for part in parts for x in part]
+            if name == "actions":  # a call that waited for approval counts once, where it ran
+                joined = [action for part in parts for action in part if "waited" not in action]
             fields[name] = joined
     for turn in turns:
         for name, why in turn.get("unseen", {}).items():

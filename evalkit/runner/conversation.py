@@ -30,7 +30,7 @@ from evalkit.core.errors import (
     UserFailed,
 )
 from evalkit.core.limits import MAX_TOOL_CALLS
-from evalkit.core.trials import Action, Bill, Cause, Exchange, Fault, Observation
+from evalkit.core.trials import Action, Bill, Cause, Exchange, Fault, Observation, mark_unseen
 from evalkit.core.wording import count, nearest, show
 from evalkit.runner.programs import DENIED
 from evalkit.syntax.url_patterns import url_regex
@@ -38,7 +38,7 @@ from evalkit.syntax.url_patterns import url_regex
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks, TrialHooks
     from evalkit.tap.forward import Proxy
-    from evalkit.tap.proxy import Tap
+    from evalkit.tap.proxy import Tap, TappedTrial
     from evalkit.tap.web import Lender, WebTraffic
     from evalkit.tapes.source import Source
 
@@ -217,7 +217,7 @@ def converse(
     except AgentError as error:
         trial.break_off(error, turn)
     finally:
-        trial.close(is_whole=is_whole)
+        trial.close(is_whole=is_whole, is_scripted=case.is_scripted)
     transcript = trial.transcript()
     is_stopped = transcript.fault and transcript.fault.cause == "budget"
     if proxy and not is_stopped and (refused := proxy.refused(conversation.id)):
@@ -259,6 +259,7 @@ class _OpenTrial:
         self._hooks: TrialHooks | None = None
         self._closers: list[Callable[[], None]] = []
         self._from_tap: list[Observation] = []
+        self._gaps: dict[str, str] = {}
         self._uses_stubs = False
         self._fault: Fault | None = None
         self.exchanges: list[Exchange] = []
@@ -283,6 +284,7 @@ class _OpenTrial:
         if self._traffic and self._hooks:
             self._traffic.take_turn()  # a hook's requests are not the agent's
             self._traffic.web.take()
+            self._traffic.web.unread_hosts.clear()
         if self._source:
             self._source.begin_turn()
         started = time.perf_counter()
@@ -291,6 +293,8 @@ class _OpenTrial:
         observation, from_tap = self._observe(reply)
         # The agent's history holds its own word, so that observing it cannot change it.
         own = {name: value for name, value in observation.items() if name not in from_tap}
+        if self._traffic:
+            self._mark_gaps(self._traffic, observation, from_tap)
         self._conversation.history.append({"input": turn.input, **own})
         if self._hooks:
             self._hooks.observe(observation)
@@ -311,7 +315,7 @@ class _OpenTrial:
             None if cause == "user" else turn.input,
         )
 
-    def close(self, *, is_whole: bool) -> None:
+    def close(self, *, is_whole: bool, is_scripted: bool) -> None:
         for close in reversed(self._closers):
             try:
                 close()
@@ -321,6 +325,8 @@ class _OpenTrial:
             self.exchanges[-1].observation["requests"] += self._web.take()  # sent after the reply
         if self._tap and self._traffic:
             self._tap.end(self._traffic, is_whole=is_whole)
+            if is_whole and not is_scripted:
+                self._traffic.require_answer()
             if problem := self._traffic.error:
                 self._note(_cause(problem), str(problem))
         elif self._source:
@@ -360,10 +366,11 @@ class _OpenTrial:
     def _observe(self, reply: Any) -> tuple[Observation, Observation]:
         """Returns all that was observed in a turn, and the part of it that the tap filled in."""
         settings, tools = self._adapter.settings, self._tools
-        observation = observe(reply, settings.map, settings.error_when)
+        observation = observe(reply, settings.map, settings.failures)
         seen = self._traffic.take_turn() if self._traffic else {}
         if self._web or self._adapter.is_free:  # a decoy sends none
             seen = seen | {"requests": self._web.take() if self._web else []}
+        self._gaps = seen.pop("unseen", {})
         from_tap = {name: value for name, value in seen.items() if name not in observation}
         observation |= from_tap
         if not self._runs_real_tools:
@@ -373,6 +380,14 @@ class _OpenTrial:
             from_tap.pop("actions", None)
             observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
         return observation, from_tap
+
+    def _mark_gaps(self, traffic: "TappedTrial", seen: Observation, from_tap: Observation) -> None:
+        """Notes what the tap may have missed, of the fields that the agent did not report."""
+        for name, why in (self._gaps | traffic.web.take_gaps()).items():
+            if name in from_tap:
+                mark_unseen(seen, why, name)
+        if "actions" in from_tap and (asides := traffic.asides(seen.get("text", ""))):
+            seen["asides"] = asides
 
     def _note(self, cause: Cause, message: str) -> None:
         if message and not self._fault:
@@ -490,7 +505,7 @@ class ReactingUser:
             own.cache_hits += asking.cache_hits
             own.bill = asking.bill + own.bill if asking.bill else own.bill
         words = said.replace(_END, "").strip()
-        if not words and not (said and exchanges):
+        if not words and not exchanges:
             raise UserFailed("the model that plays the user said nothing")
         return words or None
 

@@ -182,9 +182,15 @@ class Proxy:
                     return self._look_into(self._tap, listener, agent, *address)
                 return self._hand_to(self._tap, listener, agent, method, url, headers)
             self._admit(listener, *address)
+            self._note_unread(listener, *address)
         except Refusal as refusal:
             return agent.refuse(str(refusal), 403)
         return self._pass_on(agent, method, url, address, headers)
+
+    def _note_unread(self, listener: Listener, host: str, port: int) -> None:
+        is_telemetry = is_listed(host, port, (*self._sandbox.drop, *_TELEMETRY_HOSTS))
+        if self._tap and not is_telemetry and not self._is_agents(host, port):
+            self._tap.trial_on(listener).web.unread_hosts.add(plain_host(host))
 
     def _is_own(self, port: int) -> bool:
         if self.is_open:
@@ -226,6 +232,7 @@ class Proxy:
         if not is_tls and not _HTTP.match(first):
             with suppress(NoAnswer):
                 self._admit(listener, host, port)
+                self._note_unread(listener, host, port)
                 with self._tunnel(host, port) as upstream:
                     upstream.sendall(received)
                     _join(agent.socket, upstream)

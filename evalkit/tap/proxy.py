@@ -5,10 +5,12 @@ import math
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
 from evalkit.adapters.base import Context, Conversation
 from evalkit.adapters.environment import TappableSettings, TapSettings
@@ -27,12 +29,14 @@ from evalkit.providers.transport import (
 from evalkit.tap.routes import Route, Routes, placeholder_keys
 from evalkit.tap.server import AgentConnection, Listener, Refusal, TooLarge
 from evalkit.tap.tool_stubs import ToolStubs, WholeResponse
-from evalkit.tap.traffic import TappedRequest, TrialTraffic
+from evalkit.tap.traffic import TappedRequest, TrialTraffic, may_hold_conversation
 from evalkit.tap.web import WebTraffic
 from evalkit.tapes.source import Miss, Source, Upstream
 
 _GRACE_SECONDS = 2.0
 """A client stops at a stream's last event, so the end of the body may come a little later."""
+_MOST_REDIRECTS = 10
+_KEY_HEADERS = ("authorization", "cookie", "api-key", "x-api-key", "x-goog-api-key")
 
 
 @dataclass(eq=False)
@@ -81,7 +85,7 @@ class TappedTrial:
     def serve(self, agent: AgentConnection, route: Route, request: HttpRequest) -> None:
         state, reading = _OpenRequest(agent), None
         with self._changed:
-            self.requests += 1
+            self.requests += may_hold_conversation(request.path)
             for earlier in self._open:
                 if earlier.is_given_up:
                     earlier.cancellation.cancel()
@@ -172,6 +176,15 @@ class TappedTrial:
             raise self.error
         return self._traffic.take_turn() if self._traffic else {}
 
+    def asides(self, reply: str) -> str:
+        return self._traffic.asides(reply) if self._traffic else ""
+
+    def require_answer(self) -> None:
+        """Spoils the trial if its model was asked and never answered."""
+        if self._traffic and (path := self._traffic.unanswered):
+            said = f"the model answered no request to {path}; check its key, name and address"
+            self.error = self.error or self.with_trouble(AgentError(said))
+
     def with_trouble(self, error: AgentError) -> AgentError:
         with self._changed:
             is_waiting = any(not (f.has_response or f.is_broken) for f in self._open)
@@ -226,9 +239,18 @@ class TappedTrial:
             advice = f"export {route.variable} with its real address, or set tap.{route.provider}"
             raise NoAnswer(f"the tap does not know where {route.variable} leads; {advice}")
         self.conversation.count_call()
-        return self._transport.send(
-            route.upstream, route.target(request.path), request, state.cancellation
-        )
+        url, target = route.upstream, route.target(request.path)
+        for _ in range(_MOST_REDIRECTS):  # a client that followed one would leave the tap
+            response = self._transport.send(url, target, request, state.cancellation)
+            place = header(response.headers, "location")
+            if response.status not in (307, 308) or not place:
+                return response
+            deque(response.chunks, maxlen=0)
+            moved = urlsplit(urljoin(urljoin(url.geturl(), target), place))
+            if (moved.scheme, moved.netloc) != (url.scheme, url.netloc):
+                request = replace(request, headers=passed_on(request.headers, *_KEY_HEADERS))
+            url, target = moved, moved._replace(scheme="", netloc="", fragment="").geturl()
+        raise NoAnswer(f"{route.address} redirects without end; check the model's address")
 
     def _ask_whole(self, route: Route, state: _OpenRequest, request: HttpRequest) -> WholeResponse:
         """Asks the source and reads its reply, of which the agent gets nothing yet."""
@@ -333,9 +355,10 @@ class Tap:
         }
         self._keys = lacking | self._keys
         self._transport = Transport(environment, context.start_timeout)
-        self._error_when = settings.error_when
+        self._error_when = settings.failures
         self._trials: dict[str | None, TappedTrial] = {}
         self.outside = TappedTrial(outside, outside_source, self._transport, None)
+        self._offered: set[str] = set()
         self.has_traffic = False
         """Whether any trial's request has come through."""
 
@@ -351,7 +374,8 @@ class Tap:
         return self._routes.variables(port) | self._keys
 
     def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
-        trial = TappedTrial(conversation, source, self._transport, TrialTraffic(self._error_when))
+        traffic = TrialTraffic(self._error_when, self._offered)
+        trial = TappedTrial(conversation, source, self._transport, traffic)
         self._trials[conversation.id] = trial
         return trial
 
@@ -384,7 +408,7 @@ class Tap:
     def answer(
         self, listener: Listener, agent: AgentConnection, method: str, target: str, headers: Headers
     ) -> None:
-        trial = self.trial_on(listener, asks_model=True)
+        trial = self.trial_on(listener, asks_model=may_hold_conversation(target))
         try:
             body = agent.read_body(headers)
         except TooLarge as error:

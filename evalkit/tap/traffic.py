@@ -1,5 +1,6 @@
 """Reads the requests and replies that pass the tap into a turn's prompts, actions and usage."""
 
+import json
 import re
 import threading
 import time
@@ -13,13 +14,14 @@ from msgspec.structs import replace
 
 from evalkit.core.errors import AgentError
 from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
-from evalkit.core.trials import Observation, Prompt
+from evalkit.core.trials import ErrorWhen, Observation, Prompt, mark_unseen
 from evalkit.core.wording import as_text, show
 from evalkit.providers.parts import (
     BrokenReply,
     ModelRequest,
     Reply,
     TextPart,
+    ToolCall,
     ToolResult,
     Unfinished,
     Unreadable,
@@ -40,11 +42,22 @@ from evalkit.tap.calls import CallTracker
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
 # These are sent a conversation or a model's name, and no model answers.
 _UNBILLED = re.compile(r"(/count_tokens|/input_tokens|:countTokens|/moderations|/cachedContents)$")
+_NO_CONVERSATION = re.compile(
+    r"(?i)embed|rerank|count_?tokens|/(input_tokens|tokenize|moderations|audio|images|files|uploads"
+    r"|vector_stores|traces|api/show|api/tags)(/|$)|/(models(/[^:]*)?|conversations)$"
+)
+_POLLED = re.compile(r"/responses/([^/]+)$")
 _CONVERSATION_KEYS = ("messages", "contents", "tools")
 
 
 # A client that has seen a stream's last event may be done before the tap is.
 _STRAGGLER_SECONDS = 2.0
+
+
+def may_hold_conversation(path: str) -> bool:
+    """Says whether a request to a model's server is not known to be for something else."""
+    path = unquote(path.partition("?")[0]).rstrip("/")
+    return bool(api_of_path(path)) or not _NO_CONVERSATION.search(path)
 
 
 class TappedRequest:
@@ -58,6 +71,11 @@ class TappedRequest:
         self.path = unquote(path.partition("?")[0]).rstrip("/")
         self.api = api_of_path(self.path) if request_body else None
         self.body = request_body
+        polled = None if request_body else _POLLED.search(self.path)
+        self.polls = polled[1] if polled else None
+        """The id of the background response that it asks after."""
+        self.pending: str | None = None
+        """The id of its own response, if that goes on in the background."""
         self.model: str | None = None
         self.usage: dict[str, int] | None = None
         self.reply: Reply | None = None
@@ -157,8 +175,12 @@ class TappedRequest:
         self._meter.add(body)
         if isinstance(body, dict) and body.get("error"):
             raise BrokenReply(f"the reply reported an error: {show(body['error'], 400)}")
-        if self.api:
-            self.reply = read_reply(self.api, body)
+        is_response = isinstance(body, dict) and body.get("object") == "response"
+        if is_response and body.get("status") in ("queued", "in_progress"):
+            self.pending = body.get("id")
+            raise BrokenReply("its reply was still being made in the background")
+        if api := self.api or (is_response and self.polls and api_of_path("/responses")):
+            self.api, self.reply = api, read_reply(api, body)
 
     def _settle_bill(self) -> None:
         usage = self._meter.usage
@@ -186,7 +208,14 @@ class TappedRequest:
 class TrialTraffic:
     """All requests of one trial. Any thread may `begin` one, and must then finish it."""
 
-    def __init__(self, error_when: str | None = None) -> None:
+    def __init__(
+        self, error_when: ErrorWhen | None = None, offered: set[str] | None = None
+    ) -> None:
+        self._offered = set() if offered is None else offered
+        self._written: list[str] = []
+        self._is_answered = False
+        self.unanswered = ""
+        """The path of a request to a model, as long as no such request has been answered."""
         self._readings: list[TappedRequest] = []
         self._calls = CallTracker(error_when)
         self._prompts = _Prompts()
@@ -210,9 +239,23 @@ class TrialTraffic:
             deadline = time.monotonic() + _STRAGGLER_SECONDS
             for reading in readings:
                 reading.finished.wait(max(0, deadline - time.monotonic()))
-            self._read_all(readings)
+            self._written = []
+            self._read_all(_with_polled_replies(readings))
             fields = {"prompts": self._prompts.take(), "actions": self._calls.take()}
+            for each in readings:
+                if each.body and may_hold_conversation(each.path):
+                    self._is_answered |= each.is_accepted
+                    self.unanswered = "" if self._is_answered else each.path
+                    if each.is_accepted and not each.api:
+                        note_unread_api(fields, each.path)
             return fields | _usage(readings)
+
+    def asides(self, reply: str) -> str:
+        """Returns what the model wrote in the last turn besides the reply, less offered tools."""
+        told = "".join(reply.split())
+        lines = "\n".join(self._written).replace(reply.strip() or "\0", "").splitlines()
+        aside = "\n".join(line for line in lines if "".join(line.split()) not in told)
+        return re.sub(r"[\w-]+", lambda word: "…" if word[0] in self._offered else word[0], aside)
 
     def _read_all(self, readings: list[TappedRequest]) -> None:
         lost = None
@@ -242,15 +285,48 @@ class TrialTraffic:
         if request is None:
             return None
         self._prompts.read(request)
+        self._offered.update(_tool_names(request.tools))
         asked = self._calls.read_request(request, hash((reading.path, reading.body)))
         if reading.reply:
             self._calls.read_reply(reading.reply, asked)
             self._prompts.note_said(reading.reply.text)
+            self._written += [reading.reply.text, *_code_in(reading.reply)]
         elif reading.is_accepted and reading.error and not reading.holds_no_call:
             if not isinstance(reading.error, BrokenReply | Unfinished):
                 raise reading.error
             self._calls.note_gap()
         return request
+
+
+def note_unread_api(fields: Observation, address: str) -> None:
+    why = f"the agent asked {address}, an API that evalkit does not read; have the agent report it"
+    mark_unseen(fields, why, "actions", "prompts", "usage")
+
+
+def _with_polled_replies(readings: list[TappedRequest]) -> list[TappedRequest]:
+    """Gives each request in background mode the reply that was fetched for it later."""
+    replies = {each.polls: each.reply for each in readings if each.polls and each.reply}
+    for each in readings:
+        if each.pending in replies:
+            each.reply, each.error = replies[each.pending], None
+    return [each for each in readings if not each.polls]
+
+
+def _tool_names(declared: Any) -> Iterator[str]:
+    for each in declared if isinstance(declared, list) else [declared]:
+        if isinstance(each, dict):
+            yield str(each.get("name"))
+            for key in ("function", "custom", "tools", "functionDeclarations"):
+                yield from _tool_names(each.get(key) or each.get(key.replace("D", "_d")))
+
+
+def _code_in(reply: Reply) -> Iterator[str]:
+    """Yields the programs that a reply hands to tools, since these may call other tools."""
+    for part in reply.parts:
+        if isinstance(part, ToolCall) and part.is_free_text:
+            yield as_text(part.args)
+        elif isinstance(part, ToolCall) and isinstance(part.args, dict):
+            yield str(part.args.get("code", ""))
 
 
 def _usage(readings: list[TappedRequest]) -> Observation:
@@ -303,6 +379,8 @@ def _sent(request: ModelRequest) -> Iterator[tuple[str, str | None, str, bool]]:
     """Yields each text with its kind, its call's id, and whether the model has spoken since."""
     roles = [message.role for message in request.messages]
     spoke = max((at for at, role in enumerate(roles) if role == "assistant"), default=-1)
+    if request.tools:
+        yield "tools", None, json.dumps(request.tools, ensure_ascii=False, indent=2), False
     for at, message in enumerate(request.messages):
         is_history = at <= spoke and message.role != "system"
         if message.role == "assistant":

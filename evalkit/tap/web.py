@@ -13,9 +13,10 @@ from urllib.parse import parse_qsl, urlsplit
 from evalkit.core.cases import Stub
 from evalkit.core.errors import AgentError
 from evalkit.core.limits import MAX_TOOL_CALLS
-from evalkit.core.trials import Provider
+from evalkit.core.trials import Provider, mark_unseen
 from evalkit.providers.transport import HttpRequest, HttpResponse, header
 from evalkit.tap.server import AgentConnection
+from evalkit.tap.traffic import note_unread_api
 from evalkit.tapes.source import Miss, Source, Upstream
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ Lender = Callable[[], Iterable["TapedCall"]]
 
 _WEB = cast(Provider, "web")  # stands on a tape in place of a provider
 _POLL_SECONDS = 0.02
+_MODEL_API = re.compile(
+    r"/model/.+/(converse|invoke)[a-z-]*$|:(streamR|r)awPredict$|/v1\w*/interactions$"
+    r"|//api\.(openai|anthropic)\.com/v1/(threads|sessions)"
+)
 _ID = re.compile(r"(?!v\d+[a-z0-9]{0,6}$).*[\d@%].*")
 
 
@@ -39,6 +44,9 @@ class WebTraffic:
         self.stub_for: Callable[[str, str], Stub | None] = lambda method, url: None
         self.lender: Lender | None = None
         self.has_traffic = False
+        self.unseen: dict[str, Any] = {}
+        """Holds the marks of the fields that this turn's traffic leaves in doubt."""
+        self.unread_hosts: set[str] = set()
         self.has_ended = threading.Event()
         self._source, self._lock = source, threading.Lock()
         # A miss on this copy does not count against the trial.
@@ -51,6 +59,14 @@ class WebTraffic:
             sent, self._sent = self._sent, []
         return [dict(each) for each in sent]
 
+    def take_gaps(self) -> dict[str, str]:
+        """Returns why fields may not be whole. A connection may last, so it counts from then on."""
+        marks, self.unseen = self.unseen, {}
+        if hosts := ", ".join(sorted(self.unread_hosts)):
+            why = f"a connection to {hosts} was passed on unread; give the rule another host's url"
+            mark_unseen(marks, f"{why}, or take this one out of sandbox.hosts", "requests")
+        return dict(marks.get("unseen", {}))
+
     def serve(
         self, agent: AgentConnection, request: HttpRequest, body: bytes, send: Upstream
     ) -> None:
@@ -62,6 +78,9 @@ class WebTraffic:
                 raise AgentError(f"over the limit of {MAX_TOOL_CALLS:,} requests in one turn")
             self._sent.append(seen)
             self.has_traffic = True
+            address = request.path.partition("?")[0]
+            if request.method == "POST" and _is_to_model(address, data):
+                note_unread_api(self.unseen, address)
             stub = self.stub_for(request.method, request.path)
         if stub and stub.status == "unknown":
             while not (self.has_ended.wait(_POLL_SECONDS) or agent.has_left()):
@@ -99,6 +118,12 @@ class WebTraffic:
             return send(request)  # the sandbox refuses it, and names the remedy
         seen["borrowed"] = True
         return min(similar, key=lambda each: each[0])[1].response.replayed()
+
+
+def _is_to_model(address: str, data: Any) -> bool:
+    names_model = isinstance(data, dict) and "model" in data
+    is_ollama = names_model and address.endswith(("/api/chat", "/api/generate", "/v2/chat"))
+    return "embed" not in address.lower() and bool(is_ollama or _MODEL_API.search(address))
 
 
 def _miss(request: HttpRequest) -> HttpResponse:
