@@ -14,7 +14,8 @@ import msgspec
 
 from evalkit.core.errors import AgentError, Problem, Refused
 from evalkit.syntax.json_data import decode
-from evalkit.traces.spans import ENVELOPES, LEVELS, Span, is_span, read_span
+from evalkit.traces.downloads import lists_in_page, reader_for
+from evalkit.traces.spans import ENVELOPES, LEVELS, Span, is_span, read_span, spans_in
 from evalkit.traces.steps import is_turn
 
 _BOM = b"\xef\xbb\xbf"
@@ -25,7 +26,7 @@ _MESSAGE_KEYS = (
 )
 
 _ALONE = -1
-_SIGNS = (b'"traceId"', b'"trace_id"', b'"traceID"', b'"resource')
+_SIGNS = (b'"traceId"', b'"trace_id"', b'"traceID"', b'"resource', b'"run_type"')
 _WRAPPER_KEYS = {*ENVELOPES, "trace_id", "traceId", "resourceMetrics"}
 
 
@@ -245,6 +246,10 @@ def _leaves(raw: msgspec.Raw, resource: Any, *, is_top: bool) -> Iterator[tuple[
     if not isinstance(level, dict):
         for item in level or ():
             yield from _leaves(item, resource, is_top=is_top)
+    elif reader_for(level) and "case" not in level:  # it stays whole, and one span stands for it
+        yield raw, max(spans_in(decode(bytes(raw))), key=lambda s: (is_turn(s), len(s.sessions)))
+    elif lists := lists_in_page(level):
+        yield from _leaves(level[lists[0]], resource, is_top=is_top)
     elif not level.keys().isdisjoint(LEVELS) or "resourceMetrics" in level:
         if is_top and not level.keys() <= _WRAPPER_KEYS:
             raise ValueError("a recording that holds its spans")

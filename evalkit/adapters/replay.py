@@ -23,6 +23,7 @@ from evalkit.providers.parts import key_with_calls
 from evalkit.providers.status import refuse_if_cut, require_finished
 from evalkit.suite.files import expand
 from evalkit.syntax.json_data import DuplicateKey, decode
+from evalkit.traces.downloads import reader_for
 from evalkit.traces.messages import overlay, read_conversation
 from evalkit.traces.spans import ENVELOPES, Span, is_span, spans_in
 from evalkit.traces.turns import read_traces
@@ -198,6 +199,7 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
     if record.get("incomplete_details"):
         require_finished(record, record)
     messages = _messages_in(record)
+    is_download = "text" not in record and reader_for(record) is not None
     if record.get("actions") and (record.get("turns") or messages or record.get("spans")):
         advice = 'put each in its turn, or drop them with map = { actions = "`null`" }'
         raise AgentError(f"the actions beside its turns or messages would go unseen; {advice}")
@@ -206,16 +208,16 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
         if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
             raise AgentError(f"turns must be a list of mappings, but is {show(turns)}")
         pairs = [
-            (turn.get("input"), observe(_without(turn, "input"), {}, settings.error_when))
+            (turn.get("input"), observe(_without(turn, "input"), {}, settings.failures))
             for turn in turns
         ]
     elif messages is not None:
-        pairs = read_conversation(messages, settings.error_when)
-    elif "input" in record or "text" in record:
+        pairs = read_conversation(messages, settings.failures)
+    elif ("input" in record or "text" in record) and not is_download:
         reply = {key: record[key] for key in FIELDS if key in record}
-        pairs = [(record.get("input"), observe(reply, {}, settings.error_when))]
-    elif is_span(record) or any(key in record for key in ENVELOPES):
-        pairs = read_traces(spans_in(record), settings.error_when)
+        pairs = [(record.get("input"), observe(reply, {}, settings.failures))]
+    elif is_download or is_span(record) or any(key in record for key in ENVELOPES):
+        pairs = read_traces(spans_in(record), settings.failures)
     else:
         keys = ", ".join(key for key in record if key not in REPLY_KEYS)
         advice = 'try map = { messages = "..." } in a replay adapter'

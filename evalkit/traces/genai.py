@@ -28,6 +28,14 @@ _OPERATIONS: dict[str, SpanKind] = {
     "execute_tool": "tool",
 }
 _HEARD = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_ARGUMENTS = (
+    *("gen_ai.tool.call.arguments", "tool_arguments", "input.value", "gen_ai.tool.args"),
+    *("ai.toolCall.args", "ai.toolCall.input"),
+)
+_RESULTS = (
+    *("gen_ai.tool.call.result", "tool_response", "output.value", "gen_ai.output"),
+    *("ai.toolCall.result", "ai.toolCall.output"),
+)
 
 _OWN = "gcp.vertex.agent."
 
@@ -66,8 +74,7 @@ class GenAi(Convention):
 
     def tool(self, span: Span) -> tuple[ToolCall, ToolResult]:
         given, events = span.attributes, dict(span.events)
-        args = first_of(given, "gen_ai.tool.call.arguments", "tool_arguments", "input.value")
-        value = first_of(given, "gen_ai.tool.call.result", "tool_response", "output.value")
+        args, value = first_of(given, *_ARGUMENTS), first_of(given, *_RESULTS)
         # Strands puts them in events.
         args = captured(
             events.get("gen_ai.tool.message", {}).get("content") if args is None else args
@@ -80,8 +87,9 @@ class GenAi(Convention):
             for part in (part for message in read_heard(entries) for part in message.parts):
                 args = part.args if args is None and isinstance(part, ToolCall) else args
                 value = part.content if value is None and isinstance(part, ToolResult) else value
-        id = content.id_of(captured(given.get("gen_ai.tool.call.id")))
-        name = given.get("gen_ai.tool.name") or str(span.name).removeprefix("execute_tool ")
+        id = content.id_of(captured(first_of(given, "gen_ai.tool.call.id", "ai.toolCall.id")))
+        name = first_of(given, "gen_ai.tool.name", "ai.toolCall.name")
+        name = name or str(span.name).removeprefix("execute_tool ")
         call = ToolCall(
             id, content.text_of(name), None if args is None else content.arguments(args)
         )

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalkit.core.errors import AgentError, CannotCheck
-from evalkit.core.trials import Action, Observation
+from evalkit.core.errors import AgentError
+from evalkit.core.trials import Action, ErrorWhen, Observation
 from evalkit.core.wording import show
 from evalkit.providers.parts import (
     Elsewhere,
@@ -20,8 +20,7 @@ from evalkit.providers.parts import (
     expecting,
 )
 from evalkit.providers.registry import APIS, api_of_reply
-from evalkit.providers.status import data_in, is_thrown
-from evalkit.syntax.patterns import search
+from evalkit.providers.status import data_in, final_status
 from evalkit.traces import ai_sdk, langchain
 
 STORED: tuple[Callable[[Json], list[Message] | None], ...] = (
@@ -46,7 +45,7 @@ class _Turn:
         return seen
 
 
-def read_conversation(entries: Any, error_when: str | None) -> list[tuple[str, Observation]]:
+def read_conversation(entries: Any, error_when: ErrorWhen | None) -> list[tuple[str, Observation]]:
     """Returns each input, with what the agent said and did in answer."""
     opening, *turns = _TurnReader(read_stored(entries), error_when).turns
     turns = [turn for turn in turns if turn.answered]
@@ -57,7 +56,7 @@ def read_conversation(entries: Any, error_when: str | None) -> list[tuple[str, O
     return [("\n".join(turn.inputs), turn.observation()) for turn in turns]
 
 
-def read_turn(entries: Any, error_when: str | None) -> Observation:
+def read_turn(entries: Any, error_when: ErrorWhen | None) -> Observation:
     """Returns all that the agent said and did in these stored messages, as one turn."""
     transcript = _TurnReader(read_stored(entries), error_when)
     if not any(turn.answered for turn in transcript.turns):
@@ -65,12 +64,12 @@ def read_turn(entries: Any, error_when: str | None) -> Observation:
     return transcript.as_one_turn()
 
 
-def observe_messages(messages: Iterable[Message], error_when: str | None) -> Observation:
+def observe_messages(messages: Iterable[Message], error_when: ErrorWhen | None) -> Observation:
     """Returns the text, the actions with their results, and any reasoning as the trace."""
     return _TurnReader(messages, error_when).as_one_turn()
 
 
-def observe_reply(reply: Reply, error_when: str | None) -> Observation:
+def observe_reply(reply: Reply, error_when: ErrorWhen | None) -> Observation:
     seen = observe_messages(reply.messages, error_when)
     return seen | {"usage": reply.usage | reply.tokens} if reply.usage else seen
 
@@ -108,7 +107,7 @@ def _read_entry(entry: Any) -> list[Message]:
 
 
 class _TurnReader:
-    def __init__(self, messages: Iterable[Message], error_when: str | None) -> None:
+    def __init__(self, messages: Iterable[Message], error_when: ErrorWhen | None) -> None:
         self.turns = [_Turn()]
         self._error_when = error_when
         self._open: dict[str | None, list[Action]] = {}
@@ -147,6 +146,8 @@ class _TurnReader:
     def _call(self, call: ToolCall) -> None:
         turn = self.turns[-1]
         action: Action = {"name": call.name, "args": call.args, "status": "unknown", "result": None}
+        if call.server:
+            action["server"] = call.server
         if call.approved_as and (asked := self._open.pop(call.approved_as, None)):
             turn.actions = [each for each in turn.actions if each is not asked[-1]]
         turn.actions.append(action)
@@ -180,12 +181,7 @@ class _TurnReader:
         return None
 
 
-def settle(action: Action, result: ToolResult, error_when: str | None) -> None:
+def settle(action: Action, result: ToolResult, error_when: ErrorWhen | None) -> None:
     """Gives an action its result, and the status that follows from it."""
-    text = result.content
-    try:
-        matches = error_when is not None and isinstance(text, str) and search(error_when, text)
-    except CannotCheck as error:
-        raise AgentError(f"error_when: {error}") from None
-    action["status"] = "error" if matches or is_thrown(text) else result.status
-    action["result"] = data_in(text)
+    action["status"] = final_status(result, error_when)
+    action["result"] = data_in(result.content)

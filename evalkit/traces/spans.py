@@ -1,5 +1,6 @@
 """A span, from any of the JSON forms that exporters write."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from evalkit.core.wording import show
 from evalkit.providers.parts import Json, Unreadable, expecting
+from evalkit.traces.downloads import lists_in_page, reader_for
 
 ENVELOPES = ("resourceSpans", "resource_spans", "resourceLogs", "resource_logs", "batches", "spans")
 LEVELS = (
@@ -22,6 +24,7 @@ _SESSION_KEYS = (
     *("ai.telemetry.metadata.sessionId", "langfuse.session.id"),
 )
 _STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+_PAUSE = re.compile(r"([\w.]+\.)?(GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -41,6 +44,7 @@ class Span(Struct):
     events: list[tuple[str, Json]]
     error: str | None
     sessions: list[str]
+    is_paused: bool = False
 
 
 def is_span(record: Any) -> bool:
@@ -56,7 +60,13 @@ def spans_in(record: Any, resource: Json | None = None) -> Iterator[Span]:
     if isinstance(record, list):
         for item in record:
             yield from spans_in(item, resource)
-    elif isinstance(record, dict) and (levels := [key for key in LEVELS if key in record]):
+    elif isinstance(record, dict) and (reader := reader_for(record)):
+        with expecting("a download from Jaeger, Langfuse or LangSmith", record):
+            spans = list(reader(record))
+        yield from map(read_span, spans)
+    elif isinstance(record, dict) and (
+        levels := [key for key in LEVELS if key in record] or lists_in_page(record)
+    ):
         for key in levels:
             yield from spans_in(record[key], record.get("resource") or resource)
     else:
@@ -88,7 +98,11 @@ def read_span(record: Any, resource: Json | None = None) -> Span:
             None,
             [str(id) for key in _SESSION_KEYS if (id := attributes.get(key) or shared.get(key))],
         )
-        span.error = _error(record, span)
+        error = _error(record, span)
+        thrown = [fields.get("exception.type") for _, fields in span.events]
+        signs = (*thrown, error, attributes.get("error.type"))
+        span.is_paused = any(_PAUSE.match(str(sign)) for sign in signs if sign)
+        span.error = None if span.is_paused else error
         return span
 
 

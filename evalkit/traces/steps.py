@@ -1,5 +1,6 @@
 """A trace's spans as steps: each once, in order of time, with its convention and its place."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,13 +13,17 @@ from evalkit.traces.conventions import Convention, SpanKind, first_of, read_hear
 from evalkit.traces.genai import Adk, GenAi
 from evalkit.traces.openinference import OpenInference
 from evalkit.traces.spans import Span
+from evalkit.traces.vendors import AiSdk, AnyAgent, Download
 
 _GEN_AI = GenAi()
-_CONVENTIONS = (Adk(), OpenInference(), _GEN_AI)
+_CONVENTIONS = (Download(), Adk(), OpenInference(), AiSdk(), AnyAgent(), _GEN_AI)
 # Other conventions' signs of a tool, which must not pass for plumbing.
 _FOREIGN_TOOLS = ("ai.toolCall.name", "tool.name", "tool_name")
 _FOREIGN_KINDS = ("traceloop.span.kind", "langsmith.span.kind", "langfuse.observation.type")
 _FOREIGN = ("ai.operationId", "mlflow.spanType", *_FOREIGN_KINDS)
+_CALL_SIGNS = re.compile(
+    r"tool|function|call|exec|action|command|arg|input|output|message|completion", re.I
+)
 _MAX_DEPTH = 1000
 
 
@@ -29,6 +34,8 @@ class TraceStep:
     convention: Convention
     above: list["TraceStep"] = field(default_factory=list)
     """The steps that hold it, the nearest first."""
+    is_resumed: bool = False
+    """Whether it is a tool that paused, and whose call a later step took up."""
 
     @cached_property
     def heard(self) -> list[Message]:
@@ -108,7 +115,7 @@ def steps_of(spans: Iterable[Span]) -> list[TraceStep]:
                 step.above.append(steps[span.id])
     holders = {holder for step in steps.values() for holder in step.above}
     for step in steps.values():
-        if step.kind == "unknown" and step not in holders:
+        if step.kind == "unknown" and step not in holders and _may_hold_call(step.span):
             keys = ("gen_ai.operation.name", "openinference.span.kind")
             what = first_of(step.span.attributes, *keys) or list(step.span.attributes)
             raise Unreadable(
@@ -116,6 +123,13 @@ def steps_of(spans: Iterable[Span]) -> list[TraceStep]:
                 f"read: {show(what, 300)}; export it in the GenAI conventions or OpenInference"
             )
     return sorted(steps.values(), key=lambda step: (step.span.start, len(step.above)))
+
+
+def _may_hold_call(span: Span) -> bool:
+    kinds = [
+        value for key, value in span.attributes.items() if key.endswith(("kind", "type", "name"))
+    ]
+    return bool(span.events or _CALL_SIGNS.search(str([span.name, *span.attributes, *kinds])))
 
 
 def _merged(spans: Iterable[Span]) -> dict[str, Span]:

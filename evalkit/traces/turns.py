@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from evalkit.core.errors import AgentError
-from evalkit.core.trials import Action, Observation
+from evalkit.core.trials import Action, ErrorWhen, Observation
 from evalkit.core.wording import show
 from evalkit.providers.parts import (
     Elsewhere,
@@ -46,7 +46,7 @@ class _Use:
     asked: "_Use | None" = None
 
 
-def actions_of(steps: list[TraceStep], error_when: str | None) -> list[Action] | None:
+def actions_of(steps: list[TraceStep], error_when: ErrorWhen | None) -> list[Action] | None:
     """Returns the tool spans, and the models' calls that have none, or None if it cannot tell."""
     models = [step for step in steps if step.kind == "model"]
     speakers = models or [step for step in steps if not step.above and step.kind != "tool"]
@@ -61,8 +61,9 @@ def actions_of(steps: list[TraceStep], error_when: str | None) -> list[Action] |
         began = use.step.span.start if use.result else use.step.span.end
         return began, len(use.step.above), places.get(use.asked or use, 0)
 
+    uses = sorted((use for use in ran + left if not use.step.is_resumed), key=order)
     taken: set[tuple[TraceStep, int]] = set()
-    return [_action(use, speakers, taken, error_when) for use in sorted(ran + left, key=order)]
+    return [_action(use, speakers, taken, error_when) for use in uses]
 
 
 def _shows_no_call(speakers: list[TraceStep]) -> bool:
@@ -95,7 +96,8 @@ def _is_twin(use: _Use, earlier: _Use) -> bool:
         return False
     if None not in (one.args, two.args) and one.args != two.args:
         return False
-    is_beside = bool(one.id and two.id) and use.step.span.start < earlier.step.span.end
+    is_same = bool(one.id and two.id) or use.step.convention is not earlier.step.convention
+    is_beside = is_same and use.step.span.start < earlier.step.span.end
     return is_beside or earlier.step in use.step.above[:1]
 
 
@@ -121,7 +123,10 @@ def _pair(ran: list[_Use], asked: list[_Use]) -> list[_Use]:
 
 
 def _action(
-    use: _Use, speakers: list[TraceStep], taken: set[tuple[TraceStep, int]], error_when: str | None
+    use: _Use,
+    speakers: list[TraceStep],
+    taken: set[tuple[TraceStep, int]],
+    error_when: ErrorWhen | None,
 ) -> Action:
     call, result, asked = use.call, use.result, use.asked or use
     is_whole = isinstance(call.args, dict) or asked.call.args is None
@@ -129,7 +134,9 @@ def _action(
     if args is None and result is not None and result.content is not None and use.asked:
         args = {}  # content was captured, and neither span has arguments
     action: Action = {"name": call.name, "args": args, "status": "unknown", "result": None}
-    if result is None or result.content is None:
+    if use.result and use.step.span.is_paused:
+        result = None
+    elif result is None or result.content is None:
         echo = _reported_result(asked, speakers, taken)
         result = echo if echo and (result is None or result.status == "ok") else result
     if result is not None:
@@ -170,7 +177,7 @@ def _reported_result(
 
 
 def read_traces(
-    spans: Iterable[Span], error_when: str | None
+    spans: Iterable[Span], error_when: ErrorWhen | None
 ) -> list[tuple[str | None, Observation]]:
     """Returns each input with the agent's answer. What was not captured is left out."""
     traces: dict[str, list[Span]] = {}
@@ -186,7 +193,50 @@ def read_traces(
             f"or Google ADK's; there are {show(names, 200)}, with the attributes {show(keys, 300)}"
         )
     turns.sort(key=lambda steps: (steps[0].span.start, steps[0].span.trace))
-    return [_turn(steps, error_when) for steps in turns]
+    _mark_resumed([step for steps in turns for step in steps if step.kind == "tool"])
+    return [_turn(part, error_when) for steps in turns for part in _split(steps)]
+
+
+def _mark_resumed(tools: list[TraceStep]) -> None:
+    for place, step in enumerate(tools):
+        if step.span.is_paused:
+            one = _ran(step).call
+            later = (_ran(each).call for each in tools[place:] if each.span.start > step.span.end)
+            step.is_resumed = any(
+                one.id == two.id
+                if one.id and two.id
+                else (one.name, one.args) == (two.name, two.args)
+                for two in later
+            )
+
+
+def _split(steps: list[TraceStep]) -> list[list[TraceStep]]:
+    """Splits a trace wherever an answer is followed by another input."""
+    # A chain with no input of its own only holds the turns.
+    frames = [s for s in steps if s.kind in ("chain", "unknown") and _input([s]) is None]
+    heads: dict[TraceStep, list[TraceStep]] = {}
+    for step in steps:
+        if path := [each for each in (step, *step.above) if each not in frames]:
+            heads.setdefault(path[-1], []).append(step)
+    has_agents = any(head.kind == "agent" for head in heads)
+    turns: list[list[TraceStep]] = [[]]
+    for head, held in heads.items():
+        is_chore = head.kind == "model" and has_agents
+        if not is_chore and _is_new_input(_outer(held), _outer(turns[-1])):
+            turns.append([])
+        turns[-1] += held
+    placed = {step for turn in turns[:-1] for step in turn}
+    return [*turns[:-1], [step for step in steps if step not in placed]]
+
+
+def _is_new_input(steps: list[TraceStep], before: list[TraceStep]) -> bool:
+    if not before or _input(before) is None or (asked := _input(steps)) is None:
+        return False
+    if steps[0].span.start < max(step.span.end for step in before):
+        return False
+    is_repeat = asked == _input(before) and not steps[0].kind == before[0].kind == "agent"
+    is_relay = asked == _input(before) and steps[0].span.name != before[0].span.name
+    return not (is_repeat or is_relay) and any(_final_text(step.said) for step in before)
 
 
 def _is_turn(steps: list[TraceStep]) -> bool:
@@ -195,7 +245,7 @@ def _is_turn(steps: list[TraceStep]) -> bool:
     )
 
 
-def _turn(steps: list[TraceStep], error_when: str | None) -> tuple[str | None, Observation]:
+def _turn(steps: list[TraceStep], error_when: ErrorWhen | None) -> tuple[str | None, Observation]:
     outer = _outer(steps)
     model = _last_model(outer)
     seen: Observation = {}

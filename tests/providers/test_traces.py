@@ -134,7 +134,7 @@ def test_a_model_with_no_content_shows_nothing(read):
     [
         ([span(1, {"acme.step": "think"})], "acme.step"),
         ([*gen_ai(), span(5, {"ai.toolCall.name": "wipe"})], "ai.toolCall.name"),
-        ([*gen_ai(), span(5, {"gen_ai.operation.name": "teleport"})], "teleport"),
+        ([*gen_ai(), span(5, {"gen_ai.operation.name": "teleport", "input.value": "x"})], "teleport"),
         ([span(1, CHAT | {"gen_ai.output.messages": said("assistant", type="beam")})], "beam"),
         ([span(1, CHAT | {"gen_ai.output.messages": '[{"role": "assi'})], "not JSON"),
         ([span(1, CHAT | {"gen_ai.response.finish_reasons": ["length"]})], "token limit"),
