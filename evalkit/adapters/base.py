@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self
 from msgspec import Meta, Struct
 
 from evalkit.core.errors import OutOfCalls
-from evalkit.core.trials import Bill, Exchange
+from evalkit.core.trials import Bill, ErrorWhen, Exchange
 from evalkit.system.sandbox import Sandbox, SandboxSettings
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     map: dict[str, str] = {}
     error_when: str | None = None
+    ok_when: str | None = None
     path: list[str] | str = []
     idempotent: bool = False
     real_effects: bool = False
@@ -55,6 +56,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     def faults(self) -> list[tuple[str, str]]:
         """Lists what is wrong although the types are right, as (setting, message) pairs."""
         return []
+
+    @property
+    def failures(self) -> ErrorWhen:
+        return ErrorWhen(self.error_when, unless=self.ok_when)
 
     @property
     def folders(self) -> list[str]:

@@ -426,7 +426,7 @@ class _Chat(Session):
                 messages += adapter.client.answers(results)
                 read += [("tool", result.text) for result in results]
         heard = [message for reply in said for message in reply.messages]
-        observation = observe_messages(heard, adapter.settings.error_when)
+        observation = observe_messages(heard, adapter.settings.failures)
         if not observation["text"].strip() and not observation["actions"]:
             thought = (
                 f", only reasoning: {show(step.reply.reasoning)}" if step.reply.reasoning else ""

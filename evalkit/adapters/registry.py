@@ -242,9 +242,9 @@ def _unset(name: str) -> str:
 
 def _pattern_faults(settings: Settings, mappable: tuple[str, ...]) -> list[tuple[Key, str]]:
     found: list[tuple[Key, str]] = [((name,), message) for name, message in settings.faults()]
-    if settings.error_when is not None:
-        problems = faults("require_text", {"regex": settings.error_when})
-        found += [(("error_when",), f"error_when: {fault}") for fault in problems]
+    for name, pattern in (("error_when", settings.error_when), ("ok_when", settings.ok_when)):
+        problems = [] if pattern is None else faults("require_text", {"regex": pattern})
+        found += [((name,), f"{name}: {fault}") for fault in problems]
     for name, expression in settings.map.items():
         import jmespath
 

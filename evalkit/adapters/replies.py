@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalkit.core.errors import AgentError
-from evalkit.core.trials import FIELDS, STATUSES, Action, Observation, Prompt
+from evalkit.core.trials import FIELDS, STATUSES, Action, ErrorWhen, Observation, Prompt
 from evalkit.core.wording import show, unknown
 
 REPLY_KEYS = (*FIELDS, "messages")
@@ -25,7 +25,9 @@ def pick(expressions: Mapping[str, str], data: Any) -> dict[str, Any]:
     return picked
 
 
-def observe(reply: Any, expressions: Mapping[str, str], error_when: str | None) -> Observation:
+def observe(
+    reply: Any, expressions: Mapping[str, str], error_when: ErrorWhen | None
+) -> Observation:
     if isinstance(reply, str):
         return {"text": reply}
     is_foreign = isinstance(reply, dict) and not expressions and not reply.keys() <= _OWN_KEYS
@@ -74,7 +76,7 @@ def without_reasoning(fields: dict[str, Any]) -> dict[str, Any]:
     return overlay(read, {k: v for k, v in fields.items() if k != "text" and v is not None})
 
 
-def _from_model(reply: dict[str, Any], error_when: str | None) -> Observation | None:
+def _from_model(reply: dict[str, Any], error_when: ErrorWhen | None) -> Observation | None:
     """Reads the reply if it is a model API's own body, and otherwise returns None."""
     from evalkit.providers.registry import api_of_reply
     from evalkit.providers.streams import read_reply
@@ -124,14 +126,17 @@ def _entry(item: Any, noun: str, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _action(item: Any) -> Action:
-    entry = _entry(item, "an action", ("name", "args", "status", "result"))
+    entry = _entry(item, "an action", ("name", "args", "status", "result", "server"))
     status, args = entry.get("status"), entry.get("args")
     if status is not None and status not in STATUSES:
         raise AgentError(
             f"action {entry['name']} has an {unknown('status', str(status), STATUSES)}"
         )
     args = {} if args is None else args
-    return {"name": entry["name"], "args": args, "status": status, "result": entry.get("result")}
+    action = Action(name=entry["name"], args=args, status=status, result=entry.get("result"))
+    if entry.get("server") is not None:
+        action["server"] = entry["server"]
+    return action
 
 
 def _prompt(item: Any) -> Prompt:

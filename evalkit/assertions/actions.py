@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from evalkit.assertions.values import NEGATED, Difference, Mode, Table, compare, options_in, pair
 from evalkit.assertions.view import View
-from evalkit.core.trials import Mismatch
+from evalkit.core.trials import Mismatch, outcome_of
 from evalkit.core.wording import clip, count, nearest, show
 from evalkit.syntax.url_patterns import url_regex
 
@@ -115,14 +115,31 @@ def _compare(matcher: Any, action: Action) -> Difference | None:
 
 
 def _not_captured(matcher: Any, action: Action) -> Difference | None:
-    """Returns an undecided difference if the matcher needs what the trace left out."""
-    lacking = [key for key in action.get("not_captured", ()) if key in matcher]
-    if not lacking:
+    """Returns an undecided difference if the matcher needs what was not observed."""
+    if "not_captured" not in action:
         return None
-    rest = {key: wanted for key, wanted in matcher.items() if key not in lacking}
-    note = "That was not observed. Have the traces capture content."
-    unknown = Difference(lacking[0], "be", matcher[lacking[0]], None, note, undecided=True)
-    return compare(_as_value_matcher(rest), action) or unknown
+    lacking = [key for key in action["not_captured"] if key in matcher]
+    doubts = {
+        key: Difference(key, "be", matcher[key], None, why_unseen(action), undecided=True)
+        for key in lacking
+    }
+    for key in ("$in", "$not"):
+        cells = [_compare(option, action) for option in as_list(matcher.get(key, []))]
+        if None not in cells and (doubt := next((c for c in cells if c and c.undecided), None)):
+            doubts[key] = doubt
+    if not doubts:
+        return None
+    rest = {key: wanted for key, wanted in matcher.items() if key not in doubts}
+    return compare(_as_value_matcher(rest), action) or next(iter(doubts.values()))
+
+
+def why_unseen(action: Action) -> str:
+    if "status" not in action["not_captured"]:
+        return "That was not observed. Have the traces capture content."
+    return (
+        f"The outcome of {action['name']} was not observed, since no result was sent to the "
+        "model. Stub the tool, have the agent report its actions, or check only the call."
+    )
 
 
 def _screen(matcher: Any, action: Action) -> Difference | None:
@@ -151,7 +168,8 @@ def _screen(matcher: Any, action: Action) -> Difference | None:
 
 def _other_status(matcher: Any, action: Action) -> Difference | None:
     """Compares the status first: a refused call failed, however garbled its arguments were."""
-    if "status" not in matcher or action.get("status") is None:
+    is_unseen = action.get("status") is None or "status" in action.get("not_captured", ())
+    if "status" not in matcher or is_unseen:
         return None
     # A request's status is a number or `unknown`, so another type there is no slip.
     mode = Mode() if "url" in action else NEGATED
@@ -251,7 +269,7 @@ def _name(action: Action) -> str:
 
 def _call(action: Action) -> str:
     args = show(data) if (data := action.get("args") or action.get("json")) else ""
-    status = f" with status {action['status']}" if action.get("status") else ""
+    status = f" with status {outcome_of(action)}" if action.get("status") else ""
     return f"{clip(_name(action))}({args}){status}"
 
 

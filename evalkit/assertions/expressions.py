@@ -2,18 +2,21 @@
 
 import functools
 import hashlib
+import re
 from typing import Any
 
 import msgspec
 
 from evalkit.assertions import cel_syntax
+from evalkit.assertions.actions import why_unseen
 from evalkit.assertions.values import MISSING, kind_of, lookup
 from evalkit.assertions.view import FIELDS, View
-from evalkit.core.errors import CannotCheck
+from evalkit.core.errors import CannotCheck, NotObserved
 from evalkit.core.wording import clip, show
 from evalkit.syntax import patterns
 
 _NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}
+_OPTIONAL_OUTCOME = re.compile(r"""(has\([^()]*\.|[.\[]\?['"]?)(status|result)\b""")
 _MEMO_ENTRIES = 100_000
 
 _memo: dict[tuple[str, bytes | None], bool] = {}
@@ -41,11 +44,35 @@ def _evaluate(source: str, names: frozenset[str], view: View) -> Any:
     from evalkit.assertions import cel_runtime
 
     variables = view.cached(names, lambda: _activation(names, view), uses_item="item" in names)
+    unseen = _unseen_action(names, view)
+    if unseen and _OPTIONAL_OUTCOME.search(source):
+        raise NotObserved(why_unseen(unseen))
     try:
         return cel_runtime.run(source, variables)
     except CannotCheck as error:
+        if unseen and re.search(r"Key not found.*\b(status|result)\b", str(error)):
+            raise NotObserved(why_unseen(unseen)) from None
         seen = mentioned_values(source, view)
         raise CannotCheck(f"{error} ({seen})" if seen else str(error)) from None
+
+
+def _unseen_action(names: frozenset[str], view: View) -> dict[str, Any] | None:
+    """Returns an action in these fields whose status was not observed, if there is one."""
+    read = {name: view.fields[name] for name in names if name in view.fields}
+    actions = [a for turn in (read, *read.get("history", ())) for a in turn.get("actions", ())]
+    return next(filter(_is_unseen, [*actions, read.get("item")]), None)
+
+
+def _is_unseen(value: Any) -> bool:
+    return isinstance(value, dict) and "status" in value.get("not_captured", ())
+
+
+def _without_unseen(value: Any) -> Any:
+    """Drops unobserved outcomes, so that only an expression that needs one is an error."""
+    if isinstance(value, dict):
+        unseen = value["not_captured"] if _is_unseen(value) else ()
+        return {key: _without_unseen(item) for key, item in value.items() if key not in unseen}
+    return list(map(_without_unseen, value)) if isinstance(value, list) else value
 
 
 def _memo_key(names: frozenset[str], view: View) -> bytes | None:
@@ -133,7 +160,9 @@ def _activation(names: frozenset[str], view: View) -> Any:
 
     def admitted(name: str) -> Any:
         value = view.need(name)
-        return cel_runtime.admit(view.all_fields()[name] if name == "history" else value, rounded)
+        value = view.all_fields()[name] if name == "history" else value
+        is_partial = _unseen_action(frozenset([name]), view)
+        return cel_runtime.admit(_without_unseen(value) if is_partial else value, rounded)
 
     return cel_runtime.activation(
         {

@@ -1,11 +1,13 @@
 """A trial: one conversation with the agent, what was observed in it, and how it was graded."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.core import secrets
+from evalkit.core.wording import show
 
 Status = Literal["ok", "error", "unknown"]
 STATUSES = ("ok", "error", "unknown")
@@ -34,8 +36,25 @@ class Action(TypedDict):
     args: Any
     status: Status | None
     result: Any
+    server: NotRequired[str]
     not_captured: NotRequired[list[str]]
-    """Which of `args` and `result` a trace left out. They are then None."""
+    """Which of `args`, `result` and `status` were not observed. They are None or `unknown`."""
+    waited: NotRequired[bool]
+    """The call waited for approval, and a later turn has it again with its outcome."""
+
+
+def outcome_of(action: Mapping[str, Any], length: int = 80) -> str:
+    """Describes an action's status, with the start of its result."""
+    status = "not observed" if "status" in action.get("not_captured", ()) else action["status"]
+    result = action.get("result")
+    return str(status) if result is None else f"{status}: {show(result, length)}"
+
+
+class ErrorWhen(Struct, frozen=True):
+    """An adapter's patterns for the results of tools that failed, and for the exceptions."""
+
+    matches: str | None = None
+    unless: str | None = None
 
 
 class Prompt(TypedDict):

@@ -1,13 +1,16 @@
 """Tells whether a model finished its reply, and whether a tool succeeded."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
 
-from evalkit.core.trials import Status
+from evalkit.core.errors import AgentError, CannotCheck
+from evalkit.core.trials import ErrorWhen, Status
 from evalkit.core.wording import show
-from evalkit.providers.parts import Json, Unfinished, snake
+from evalkit.providers.parts import Json, ToolResult, Unfinished, snake
 from evalkit.syntax.json_data import DuplicateKey, decode
+from evalkit.syntax.patterns import search
 
 REASON_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 PAUSES = ("pause_turn", "compaction")
@@ -37,30 +40,51 @@ _FAILURES = (
 _EXIT_KEYS = ("exit_code", "exitcode", "exit_status", "return_code", "returncode")
 _EXIT_LINE = re.compile(r"\s*(exit code|process exited with code):? -?[1-9]", re.IGNORECASE)
 
-_THROWN_OPENINGS = re.compile(
-    "|".join(
-        (
-            # OpenAI Agents SDK
-            r"An error occurred while (running the tool|parsing tool arguments)\.",
-            r"Tool '[^'\n]+' (not found|timed out after \S+ seconds)\.\Z",
-            r"Tool execution was not approved\.\Z",
-            # LangChain
-            r"Tool call limit exceeded\. Do not ",
-            r"Error: \S+ is not a valid tool, try one of \[",
-            r"Error (invoking|executing) tool '[^'\n]+' with kwargs ",
-            r"Tool '[^'\n]+' failed after \d+ attempts? ",
-            r"Tool (execution|input validation) error\Z",
-            # AI SDK
-            r"Tool call execution denied\.\Z",
-            r"(AI_\w+Error: )?(Invalid input for tool|Error executing tool) \S+: ",
-            r"(AI_\w+Error: )?Model tried to call unavailable tool '",
-        )
-    )
-)
-_THROWN_ENDINGS = (
-    "\n Please fix your mistakes.",  # LangChain
-    "\n\nFix the errors and try again.",  # pydantic-ai
-)
+_FAILED_STATUSES = ("error", "failed", "failure", "rejected", "denied")
+_RESULT_KEYS = ("result", "results", "data", "output")
+
+# How each framework's text opens when a tool threw, was denied, or was stopped by a guardrail.
+_FAILURE_WORDS = {
+    "any tool, agent-framework": (r"\s*(?i:error):",),
+    "OpenAI Agents SDK": (
+        r"An error occurred while (running the tool|parsing tool arguments)\.",
+        r"Tool '[^'\n]+' (not found|timed out after \S+ seconds)\.\Z",
+        r"Tool execution was not approved\.\Z",
+    ),
+    "LangChain": (
+        r"Tool call limit exceeded\. Do not ",
+        r"Error (invoking|executing) tool '[^'\n]+' with kwargs ",
+        r"Tool '[^'\n]+' failed after \d+ attempts? ",
+        r"Tool (execution|input validation) error\Z",
+        r"User rejected the tool call for `",
+        r"(?s:.*)\n Please fix your mistakes\.\Z",
+    ),
+    "pydantic-ai": (
+        r"The tool call was denied\.\Z",
+        r"(?s:.*)\n\nFix the errors and try again\.\Z",
+    ),
+    "CrewAI": (
+        r"Error executing (tool|MCP tool \S+): ",
+        r"\s*I encountered an error while trying to use the tool\.",
+        r"You tried to use the tool .+, but it doesn't exist\.",
+        r"Tool '[^'\n]+' (has reached its (maximum )?usage limit|arguments validation failed)",
+        r"Tool execution blocked by hook\.",
+        r"Tool not found\Z",
+    ),
+    "Strands": (
+        r"Unknown tool: \S+\Z",
+        r"(?i:tool) (cancelled by (hook|user)|execution cancelled)\.?\Z",
+        r"Tool execution failed: ",
+    ),
+    "smolagents": (r"(?s:.*)\nNow let's retry: take care not to repeat previous errors!",),
+    "Mastra": (r"Tool call was not approved by the user", r"Tool (input )?validation failed"),
+    "AI SDK": (
+        r"Tool (call )?execution denied\.\Z",
+        r"(AI_\w+Error: )?(Invalid input for tool|Error executing tool) \S+: ",
+        r"(AI_\w+Error: )?Model tried to call unavailable tool '",
+    ),
+}
+_FAILURE_TEXT = re.compile("|".join(each for row in _FAILURE_WORDS.values() for each in row))
 
 
 def require_complete(reason: Any, said: Any) -> None:
@@ -142,11 +166,43 @@ def _shows_failure(data: Any) -> bool:
     return kind.endswith("tool_result_error") or kind == "mcp_tool_execution_error"
 
 
-def is_thrown(result: Any) -> bool:
-    """Says whether a result is a framework's message that the tool threw or could not be called."""
-    data = data_in(result)
-    if isinstance(data, dict):  # the AI SDK and pydantic-ai, in an API that has no flag
-        return data.keys() == {"error"} and data["error"] not in (None, False)
-    return isinstance(result, str) and bool(
-        _THROWN_OPENINGS.match(result) or result.endswith(_THROWN_ENDINGS)
+def final_status(result: ToolResult, error_when: ErrorWhen | None) -> Status:
+    """Returns the status that follows from a result's marks and content, and the patterns."""
+    data, patterns = data_in(result.content), error_when or ErrorWhen()
+    if _matches("ok_when", patterns.unless, result.content):
+        # A pattern corrects what was read from the content, but not the API's own mark.
+        is_from_content = _shows_failure(data) or (isinstance(data, dict) and "error" in data)
+        return "ok" if is_from_content else result.status
+    if _matches("error_when", patterns.matches, result.content) or _tells_of_failure(data):
+        return "error"
+    return result.status
+
+
+def _matches(setting: str, pattern: str | None, content: Any) -> bool:
+    """Searches a result. Data is searched as JSON, both with spaces and without."""
+    if pattern is None or content is None:
+        return False
+    forms = (json.dumps(content, ensure_ascii=False, separators=s) for s in (None, (",", ":")))
+    try:
+        return any(search(pattern, t) for t in ([content] if isinstance(content, str) else forms))
+    except CannotCheck as error:
+        raise AgentError(f"{setting}: {error}") from None
+
+
+def _tells_of_failure(data: Any) -> bool:
+    """Says whether a result has a common shape of failure, or a framework's words for one."""
+    if not isinstance(data, dict):
+        return isinstance(data, str) and bool(_FAILURE_TEXT.match(data))
+    if data.get("type") == "text":  # an MCP block that the client passed on whole
+        return _tells_of_failure(data_in(data.get("text")))
+    has_error = data.get("error") or data in ({"error": ""}, {"error": {}})
+    is_measure = isinstance(data.get("error"), float)  # as in a mean and its error
+    return (
+        any(data.get(key) is False for key in ("success", "ok"))
+        or str(data.get("status")).lower() in _FAILED_STATUSES
+        or (
+            bool(has_error)
+            and not is_measure
+            and all(data.get(key) is None for key in _RESULT_KEYS)
+        )
     )

@@ -16,7 +16,7 @@ from evalkit.core.results import (
     Results,
     TrialOutcome,
 )
-from evalkit.core.trials import AGENT, TAP_BYPASSED, Exchange, Failure, Trial
+from evalkit.core.trials import AGENT, TAP_BYPASSED, Exchange, Failure, Trial, outcome_of
 from evalkit.core.wording import as_text, clip, count, listed, show
 from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.reporting.summary import describe_gap, describe_split, describe_usage, describe_use
@@ -185,7 +185,7 @@ def _print_exchange(screen: Screen, turn: int, exchange: Exchange) -> None:
     screen.field(f"{turn} agent", _as_text(text) if text else "(no text)", "" if text else "dim")
     for action in observation.get("actions", [])[:_FAILURES_PER_CASE]:
         args = f" {show(action['args'], 120)}" if action["args"] else ""
-        status = f" → {action['status']}" if action["status"] else ""
+        status = f" → {outcome_of(action)}" if action["status"] else ""
         screen.field("", f"· {action['name']}{args}{status}", "dim")
 
 

@@ -9,9 +9,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from evalkit.core.trials import Action
+from evalkit.core.trials import Action, ErrorWhen
 from evalkit.core.wording import show
-from evalkit.providers.parts import ModelRequest, Reasoning, Reply, ToolCall, ToolResult, Unreadable
+from evalkit.providers.parts import (
+    ModelRequest,
+    Reasoning,
+    Reply,
+    TextPart,
+    ToolCall,
+    ToolResult,
+    Unreadable,
+)
 from evalkit.traces.messages import settle
 
 
@@ -24,6 +32,8 @@ class _RepeatedCall:
     result: ToolResult | None = None
     is_last: bool = False
     """Nothing from the model follows its result."""
+    is_history: bool = False
+    """A message from the user follows its result."""
 
 
 @dataclass(eq=False)
@@ -44,7 +54,7 @@ class SentRequest:
 
 
 class CallTracker:
-    def __init__(self, error_when: str | None) -> None:
+    def __init__(self, error_when: ErrorWhen | None) -> None:
         self._error_when = error_when
         self._made: list[_ModelCall] = []
         self._taken = self._requests = 0
@@ -79,7 +89,7 @@ class CallTracker:
     def take(self) -> list[Action]:
         """Returns the calls since last time.
 
-        A result that comes in a later turn is still filled in.
+        A result that comes in a later turn as history is still filled in.
         """
         new = self._made[self._taken :]
         self._made[self._taken :] = kept = [made for made in new if not _was_redone(made, new)]
@@ -89,13 +99,22 @@ class CallTracker:
 
     def _add(self, call: ToolCall, asked: SentRequest) -> _ModelCall:
         if call.approved_as:
-            earlier = (m for m in self._made[self._taken :] if m.call.id == call.approved_as)
-            if request_for_approval := next(earlier, None):
-                self._made.remove(request_for_approval)
+            for earlier in [m for m in self._made if m.is_open and m.call.id == call.approved_as]:
+                self._supersede(earlier)
         action: Action = {"name": call.name, "args": call.args, "status": "unknown", "result": None}
+        if call.server:
+            action["server"] = call.server
+        action["not_captured"] = ["status", "result"]
         self._made.append(made := _ModelCall(call, action, asked, is_open=True))
         self._ids.add(call.id)
         return made
+
+    def _supersede(self, made: _ModelCall) -> None:
+        """Closes a call that waited for approval, since it is added again with its outcome."""
+        made.is_open, made.action["waited"] = False, True
+        made.action.pop("not_captured", None)
+        if made in self._made[self._taken :]:
+            self._made.remove(made)
 
     def _read_hosted(self, result: ToolResult) -> None:
         waiting = [m for m in self._made if m.is_open and m.call.id == result.id]
@@ -106,6 +125,7 @@ class CallTracker:
             raise _no_call(result)
 
     def _read_results(self, repeats: list[_RepeatedCall]) -> None:
+        resumed: dict[_ModelCall, ToolResult] = {}
         for fits in (_same_id_and_call, _same_id, self._same_call, self._same_name):
             waiting = [made for made in reversed(self._made) if made.is_open]
             for repeat in reversed(repeats.copy() if waiting else []):
@@ -113,9 +133,15 @@ class CallTracker:
                     (m for m in waiting if self._may_be(repeat, m) and fits(repeat, m)), None
                 )
                 if made and repeat.result:
-                    self._answer(made, repeat.result)
+                    if repeat.is_history or made in self._made[self._taken :]:
+                        self._answer(made, repeat.result)
+                    else:
+                        self._supersede(made)
+                        resumed[made] = repeat.result
                     waiting.remove(made)
                     repeats.remove(repeat)
+        for made in sorted(resumed, key=self._made.index):
+            self._answer(self._add(made.call, made.asked), resumed[made])
         for repeat in repeats:
             result = repeat.result
             if not result or not repeat.is_last or repeat.place in self._seen:
@@ -145,6 +171,7 @@ class CallTracker:
 
     def _answer(self, made: _ModelCall, result: ToolResult) -> None:
         made.is_open = False
+        made.action.pop("not_captured", None)
         settle(made.action, result, self._error_when)
 
 
@@ -202,6 +229,9 @@ def _repeated_calls(request: ModelRequest) -> list[_RepeatedCall]:
             if isinstance(part, ToolCall):
                 repeats.append(_RepeatedCall(part, place))
                 waiting.append(repeats[-1])
+            elif isinstance(part, TextPart) and part.text and message.role == "user":
+                for earlier in repeats:
+                    earlier.is_history = earlier.result is not None
             elif isinstance(part, ToolResult):
                 if repeat := _asker(part, waiting):
                     waiting.remove(repeat)

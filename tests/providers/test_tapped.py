@@ -6,6 +6,7 @@ import tracemalloc
 import pytest
 
 from evalkit.core.errors import AgentError
+from evalkit.core.trials import ErrorWhen
 from evalkit.tap.traffic import TrialTraffic
 
 CHAT = "/v1/chat/completions"
@@ -45,7 +46,7 @@ def read(turn):
 
 @pytest.fixture
 def traffic():
-    return TrialTraffic("^Sorry")
+    return TrialTraffic(ErrorWhen("^Sorry"))
 
 
 @pytest.mark.parametrize(
@@ -147,8 +148,8 @@ def test_a_result_finds_its_call_on_the_server_also_in_a_later_turn(traffic):
     first = respond("hi", {"type": "function_call", "call_id": "c", "name": "f"})
     assert done(first) == [("f", "unknown", None)] and "usage" not in first
     answer = {"type": "function_call_output", "call_id": "c", "output": "x"}
-    assert done(respond([{"type": "item_reference", "id": "fc_1"}, answer])) == []
-    assert done(first) == [("f", "ok", "x")]
+    assert done(respond([{"type": "item_reference", "id": "fc_1"}, answer])) == [("f", "ok", "x")]
+    assert done(first) == [("f", "unknown", None)]
     with pytest.raises(AgentError, match="answers no call"):
         respond([answer | {"call_id": "other"}])
 

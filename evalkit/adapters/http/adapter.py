@@ -88,8 +88,8 @@ class _HttpSession(Session):
                 break
             request = requests.answering(self._call_tool(calls))
         if answer.is_stream or len(pieces) > 1:
-            return join(pieces, self._settings.map, self._settings.error_when)
-        return observe(pieces[0], self._settings.map, self._settings.error_when)
+            return join(pieces, self._settings.map, self._settings.failures)
+        return observe(pieces[0], self._settings.map, self._settings.failures)
 
     def close(self) -> None:
         if self._adapter.context.tap or self._adapter.context.proxy:

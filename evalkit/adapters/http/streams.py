@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from evalkit.adapters.replies import REPLY_KEYS, pick, without_reasoning
+from evalkit.core.trials import ErrorWhen
 from evalkit.core.wording import show
 from evalkit.providers.parts import BrokenReply, Unreadable, is_harmless
 from evalkit.providers.registry import CHAT, api_of_event
@@ -95,7 +96,7 @@ class EventStream:
 
 
 def join(
-    pieces: list[Piece], expressions: Mapping[str, str], error_when: str | None = None
+    pieces: list[Piece], expressions: Mapping[str, str], error_when: ErrorWhen | None = None
 ) -> dict[str, Any]:
     """Joins events into a reply.
 
@@ -134,7 +135,7 @@ def join(
 
 
 def _from_model(
-    records: list[dict[str, Any]], error_when: str | None
+    records: list[dict[str, Any]], error_when: ErrorWhen | None
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Returns what the events of a model API amount to, and those that are the agent's own."""
     stream = StreamedReply()
