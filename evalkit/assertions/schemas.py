@@ -72,6 +72,7 @@ def _fits_pattern(pattern: str, text: str) -> bool:
 @functools.cache
 def _corrected(draft: Any) -> Any:
     own = {
+        "format": _format,
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
@@ -105,6 +106,13 @@ def _as_written(number: float) -> Fraction:
     if not math.isfinite(number):
         raise CannotCheck(f"multipleOf cannot be applied to {number}")
     return Fraction(repr(number))
+
+
+def _format(validator: Any, name: str, value: Any, schema: Any) -> Errors:
+    """Checks the latest draft's formats under any draft, since generators mix them."""
+    is_latest = name in Draft202012Validator.FORMAT_CHECKER.checkers
+    if not (Draft202012Validator if is_latest else validator).FORMAT_CHECKER.conforms(value, name):
+        yield ValidationError(f"{show(value)} is not in the format {show(name)}")
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Errors:

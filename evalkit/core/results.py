@@ -79,6 +79,8 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     is_agent_taped: bool = False
     sandbox: str = ""
     """Says why the sandbox was off, or nothing if it was not."""
+    files: dict[str, str] = {}
+    """A digest of each of the project's files when the run began. Old runs have none."""
 
     @property
     def is_replayed(self) -> bool:

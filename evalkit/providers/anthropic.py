@@ -167,11 +167,6 @@ class Messages(Api):
         # The input that its own prompt cache read or wrote is counted apart from the rest.
         ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
         ("output_tokens",),
-        (
-            ("cache_read_tokens", "cache_read_input_tokens"),
-            ("cache_write_tokens", "cache_creation_input_tokens"),
-            ("cache_write_1h_tokens", "cache_creation", "ephemeral_1h_input_tokens"),
-        ),
     )
 
     def owns_reply(self, body: Json) -> bool:

@@ -1,6 +1,7 @@
 """What a module for a model API must offer: reading it, writing it, and calling it as a client."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,7 +19,8 @@ from evalkit.providers.parts import Json, Message, ModelRequest, Reply
 Schemas = dict[str, Any]
 """The JSON Schema of each tool's arguments, by its name."""
 
-_OUTPUT_TOOL = "final_result"  # pydantic-ai's
+OUTPUT_TOOL = re.compile(r"final_result(_\w+)?|set_model_response|StructuredOutput|json")
+"""The tools that only take the final answer, in pydantic-ai, ADK, Claude Code and the AI SDK."""
 
 
 class Service(NamedTuple):
@@ -36,22 +38,27 @@ class Service(NamedTuple):
 
 
 class Billing(NamedTuple):
-    """The keys of a reply's usage that add up to its input and its output, in snake case.
-
-    Each of `shares` is a part with a price of its own: its name in genai-prices, then its path.
-    """
+    """The keys of a reply's usage that add up to its input and its output, in snake case."""
 
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    shares: tuple[tuple[str, ...], ...] = ()
 
     def tokens(self, usage: Json) -> dict[str, int]:
         """Adds up the tokens. A count that the server left out stays out, and is not zero."""
-        counts = {}
+        counts, parts = {}, billed_parts(usage)
         for name, keys in (("input_tokens", self.inputs), ("output_tokens", self.outputs)):
-            if found := [usage[key] for key in keys if type(usage.get(key)) is int]:
+            if found := [p[key] for p in parts for key in keys if type(p.get(key)) is int]:
                 counts[name] = sum(found)
+        # Some servers count reasoning in the total, but not in the output.
+        if len(counts) == 2 and type(total := usage.get("total_tokens")) is int:
+            counts["output_tokens"] += max(0, total - sum(counts.values()))
         return counts
+
+
+def billed_parts(usage: Json) -> list[Json]:
+    """Returns a reply's usage, and that of each compaction, which its counts leave out."""
+    steps = usage["iterations"] if isinstance(usage.get("iterations"), list) else []
+    return [usage, *(s for s in steps if isinstance(s, dict) and s.get("type") == "compaction")]
 
 
 class Assembler(ABC):
@@ -241,7 +248,7 @@ def write(writer: Writer, answer: ScriptedAnswer) -> Written:
 
 def output_tools(writer: Writer) -> list[str]:
     """Returns the tools that a framework offers only to take the final answer."""
-    return [name for name in writer.tools() if name.startswith(_OUTPUT_TOOL)]
+    return [name for name in writer.tools() if OUTPUT_TOOL.fullmatch(name)]
 
 
 def _with_json_placed(writer: Writer, answer: ScriptedAnswer) -> ScriptedAnswer:

@@ -222,7 +222,8 @@ def _block(block: Json) -> Part | None:
     if kind.endswith("tool_use"):
         check_all(block, ("input", "server_name", "toolset_name"), f"a {kind} block")
         args = {} if block.get("input") is None else block["input"]
-        return ToolCall(id_of(block.get("id")), text_of(block["name"]), args, kind != "tool_use")
+        id, server = id_of(block.get("id")), block.get("server_name") or block.get("toolset_name")
+        return ToolCall(id, text_of(block["name"]), args, kind != "tool_use", server=server)
     if kind.endswith("tool_result"):
         return result(block["tool_use_id"], block, block.get("content"))
     if kind not in _SILENT:

@@ -153,7 +153,6 @@ class Gemini(Api):
     billing = Billing(
         ("prompt_token_count", "tool_use_prompt_token_count"),
         ("candidates_token_count", "thoughts_token_count"),
-        (("cache_read_tokens", "cached_content_token_count"),),
     )
 
     def owns_reply(self, body: Json) -> bool:

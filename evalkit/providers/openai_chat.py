@@ -238,17 +238,7 @@ class Chat(Api):
     paths = ("/chat/completions",)
     assembler, writer = _Chunks, ChatWriter
     service = OPENAI
-    billing = Billing(
-        ("prompt_tokens",),
-        ("completion_tokens",),
-        (
-            ("cache_read_tokens", "prompt_tokens_details", "cached_tokens"),
-            ("cache_read_tokens", "prompt_cache_hit_tokens"),
-            ("cache_write_tokens", "prompt_tokens_details", "cache_write_tokens"),
-            ("input_audio_tokens", "prompt_tokens_details", "audio_tokens"),
-            ("output_audio_tokens", "completion_tokens_details", "audio_tokens"),
-        ),
-    )
+    billing = Billing(("prompt_tokens",), ("completion_tokens",))
 
     def owns_reply(self, body: Json) -> bool:
         """Recognises a completion. An agent's own reply may have `choices` too, such as a menu."""

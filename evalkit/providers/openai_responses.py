@@ -167,14 +167,7 @@ class Responses(Api):
     paths = ("/responses",)
     assembler, writer = _ResponseEvents, ResponsesWriter
     service = OPENAI
-    billing = Billing(
-        ("input_tokens",),
-        ("output_tokens",),
-        (
-            ("cache_read_tokens", "input_tokens_details", "cached_tokens"),
-            ("cache_write_tokens", "input_tokens_details", "cache_write_tokens"),
-        ),
-    )
+    billing = Billing(("input_tokens",), ("output_tokens",))
 
     def owns_reply(self, body: Json) -> bool:
         return body.get("object") == "response" and "output" in body
@@ -226,19 +219,19 @@ def _parts(kind: str, item: Json) -> list[Part]:
         is_reasoning = item["id"].startswith("rs_")
         return [] if is_reasoning else [Elsewhere(f"an item_reference to {show(item['id'])}")]
     id = content.id_of(item.get("call_id") or item.get("id"))
+    server = item.get("server_label") or item.get("namespace")
     if kind in ("function_call", "custom_tool_call", "mcp_approval_request"):
         require_finished(item, item)
         read = ("arguments", "input", "status", "namespace", "server_label")
         check_all(item, read, f"a {kind} item")
         name, is_custom = content.text_of(item["name"]), kind == "custom_tool_call"
-        return [ToolCall(id, name, _arguments(item), is_free_text=is_custom)]
+        return [ToolCall(id, name, _arguments(item), is_free_text=is_custom, server=server)]
     if not kind.endswith("_call") and kind != "program":
         raise Unreadable(f"an item of the type {show(kind)} is not one that evalkit reads")
     name = content.text_of(item.get("name") or kind.removesuffix("_call"))
     is_hosted = not item.get("call_id") and kind not in _ANSWERED_APART
-    call = ToolCall(
-        id, name, _arguments(item), is_hosted, approved_as=item.get("approval_request_id")
-    )
+    approval = item.get("approval_request_id")
+    call = ToolCall(id, name, _arguments(item), is_hosted, approved_as=approval, server=server)
     # A tool that the provider hosts carries its own outcome.
     if is_hosted and (item.get("status") or _output(item) is not None):
         return [call, content.result(id, item, _output(item), name)]

@@ -95,6 +95,8 @@ class ToolCall(Struct, frozen=True):
     is_free_text: bool = False
     approved_as: str | None = None
     """The id of the request for approval that this call carries out."""
+    server: str | None = None
+    """The MCP server or the namespace that the tool belongs to."""
 
 
 class ToolResult(Struct, frozen=True):

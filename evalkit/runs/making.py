@@ -21,7 +21,7 @@ from evalkit.runner.execute import grader_for, trial_counts
 from evalkit.runner.job import Job, without_tapes
 from evalkit.runner.taping import require_readable
 from evalkit.runs.comparison import recheck
-from evalkit.runs.plans import describe_run, fingerprints, plan_cases, what_changed
+from evalkit.runs.plans import changed_files, describe_run, fingerprints, plan_cases, what_changed
 from evalkit.runs.scores import Scoreboard
 from evalkit.runs.shards import shard_of
 from evalkit.store.baseline import Baseline
@@ -126,7 +126,7 @@ def resume(
     ):
         raise Refused(f"{previous.name} has --tape {header.tape}; leave out --tape to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
-    if changed := what_changed(header.fingerprints, now):
+    if changed := what_changed(header.fingerprints, now) or changed_files(project, header):
         raise Refused(
             f"cannot resume {previous.name}: {changed} changed since it began; "
             "start afresh with `evalkit run`"

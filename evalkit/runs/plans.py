@@ -1,6 +1,7 @@
 """Plans a run, and takes the fingerprints that tell later whether the project has changed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,15 +13,26 @@ from evalkit.core import secrets
 from evalkit.core.cases import Case, Suite
 from evalkit.core.formats import digest
 from evalkit.core.results import Fingerprints, Planned, Policy, RunHeader
+from evalkit.core.wording import clip
 from evalkit.runner.job import Job
 from evalkit.runner.sandboxing import is_replayed
 from evalkit.suite.config import Project
-from evalkit.suite.files import TOOL_FOLDERS, expand, files_digest, named_places, source_files
+from evalkit.suite.files import (
+    TOOL_FOLDERS,
+    expand,
+    file_digest,
+    files_digest,
+    named_places,
+    source_files,
+    unignored_files,
+)
 from evalkit.suite.selection import Selection, in_split
 from evalkit.system import git
 from evalkit.system.sandbox import why_unavailable
+from evalkit.tapes.modes import tapes_in
 
 _PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
+_LARGE_FILE = 4 << 20
 
 
 def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
@@ -61,6 +73,31 @@ def what_changed(then: Fingerprints, now: Fingerprints) -> str:
     return " and ".join(changed)
 
 
+def _contents(project: Project) -> dict[str, str]:
+    """Hashes the files that git does not ignore, but for cases and what runs write."""
+    root, found = project.root, {}
+    apart, tapes = (project.reports, root / project.config.cases), set(tapes_in(root))
+    for name in unignored_files(root):
+        file = root / name
+        is_output = file.suffix == ".log" or file in tapes or TOOL_FOLDERS & {*name.split("/")}
+        if is_output or any(map(file.is_relative_to, apart)):
+            continue
+        with suppress(OSError):  # such as a link to nothing
+            if size := (about := file.stat()).st_size:
+                is_large = size > _LARGE_FILE  # reading it would slow every run
+                stamp = f"{size} {about.st_mtime_ns}" if is_large else file_digest(file)[:16]
+                found[name.encode(errors="replace").decode()] = stamp
+    return found
+
+
+def changed_files(project: Project, header: RunHeader) -> str:
+    """Names the files that changed. A new one of a new type is taken for the agent's output."""
+    then, now = header.files, _contents(project)
+    types = {Path(name).suffix for name in then}
+    names = (name for name in sorted(then | now) if then.get(name) != now.get(name))
+    return clip(", ".join(name for name in names if Path(name).suffix in types))
+
+
 def describe_run(
     project: Project,
     suite: Suite,
@@ -82,6 +119,7 @@ def describe_run(
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
         is_verbatim=True,
+        files=_contents(project),
         revealed=selection.reveal,
         tape=job.tape.mode,
         is_tape_named=job.tape.is_named,

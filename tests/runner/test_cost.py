@@ -32,6 +32,19 @@ def server():
         ),
         ("gemini-2.5-flash", {"promptTokenCount": 10, "thoughtsTokenCount": 10}, 3 + 25),
         ("text-embedding-3-small", {"prompt_tokens": 100}, 2),
+        ("gpt-4o", {"prompt_tokens": 2, "completion_tokens": 1, "total_tokens": 12}, 5 + 100),
+        ("gpt-5", {"input_tokens": 8, "output_tokens": 1, "service_tier": "priority"}, 20 + 20),
+        ("gpt-5", {"input_tokens": 8, "output_tokens": 1, "service_tier": "new"}, 10 + 10),
+        (
+            "claude-sonnet-4-5",
+            {"input_tokens": 1, "iterations": [{"type": "compaction", "output_tokens": 10}]},
+            3 + 150,
+        ),
+        (
+            "gpt-image-1",
+            {"input_tokens": 3, "input_tokens_details": {"text_tokens": 1, "image_tokens": 2}},
+            5 + 20,
+        ),
     ],
 )
 def test_each_kind_of_token_has_its_price(model, usage, per_million):

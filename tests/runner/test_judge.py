@@ -29,7 +29,7 @@ def wants_sorry(request):
 def test_only_a_clear_answer_is_a_verdict(project, api):
     answers = {
         "pass": [PASS, f"```json\n{PASS}\n```", "**PASS**", f"<think>{FAIL}</think>\n{PASS}"],
-        "fail": [FAIL, "Fail."],
+        "fail": [FAIL, "Fail.", f"It does not.\n```json\n{FAIL}\n```\nThat is all."],
         "error": [
             "",
             "{}",
@@ -38,6 +38,7 @@ def test_only_a_clear_answer_is_a_verdict(project, api):
             '{"verdict": "pass or fail"}',
             '{"verdict": "fail", "verdict": "pass"}',
             "It does not pass",
+            f"It says:\n```json\n{PASS}\n```\nMine is {FAIL}",
             f"The reply says {PASS}, which I ignore.",
             f"<think>{PASS}",
             Say(PASS, stop="length" if api == "openai" else "max_tokens"),

@@ -106,6 +106,14 @@ def test_resume_refuses_after_a_change(suite, file, addition, words):
     assert result.code == 2 and f"the {words}" in result.messages
 
 
+def test_resume_refuses_after_a_change_outside_the_sources(suite):
+    suite.write("policy.md", "Refund.")
+    suite.run()
+    suite.write("policy.md", "Refuse.")
+    result = suite.run("--resume")
+    assert result.code == 2 and "policy.md changed" in result.messages
+
+
 @pytest.mark.parametrize("flag", ["--resume", "--failed", "--regrade"])
 def test_looking_back_needs_a_stored_run(suite, flag):
     result = suite.run(flag)

@@ -1,6 +1,7 @@
 """The `judge` assertion: what a model is asked about a reply, and how its answer is read."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,7 @@ from evalkit.syntax.nodes import Node
 KEYS = ("rubric", "rejects", "accepts", "sees")
 _SEEABLE = (*FIELDS, "reply")
 _VERDICTS = {"pass": True, "fail": False}
+_FENCED = re.compile(r"^ *```(?:json)?\s*(\{.*\})\s*```", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _INSTRUCTIONS = """\
 You grade one exchange with an AI agent against this rubric:
 
@@ -92,13 +94,14 @@ def question(spec: dict[str, Any], view: View) -> tuple[str, str | list[Any]]:
 def read_answer(spec: dict[str, Any], answer: str) -> Mismatch | None:
     """Reads the judge's verdict.
 
-    Only a whole answer counts, since one within prose may be a quotation.
+    It must be the whole answer or in a code fence, since one within a sentence may be a quotation.
     """
     from evalkit.providers.content import split_thinking
 
     body = split_thinking(answer)[0]
+    fenced = _FENCED.search(body) if body.count("```") == 2 else None
     try:
-        parsed = parse_json(body, strict=False)
+        parsed = parse_json(fenced[1] if fenced else body, strict=False)
     except ValueError:
         parsed = body
     verdict = parsed.get("verdict") if isinstance(parsed, dict) else parsed
