@@ -26,7 +26,7 @@ from evalkit.adapters.base import (
 )
 from evalkit.adapters.retries import Retrier, Transient
 from evalkit.core import secrets
-from evalkit.core.errors import AgentError, NoAnswer, Problem, Refused
+from evalkit.core.errors import AgentError, EmptyReply, NoAnswer, Problem, Refused
 from evalkit.core.formats import FORMAT, HOLDOUT_MARK, digest
 from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
 from evalkit.core.wording import as_text, count, excerpt, listed, show, unknown
@@ -431,7 +431,7 @@ class _Chat(Session):
             thought = (
                 f", only reasoning: {show(step.reply.reasoning)}" if step.reply.reasoning else ""
             )
-            raise AgentError(f"the model's reply is empty, with no text or tool call{thought}")
+            raise EmptyReply(f"the model's reply is empty, with no text or tool call{thought}")
         model = adapter.settings.model
         prompts = [{"text": text, "to": model, "kind": kind} for kind, text in read if text]
         return {**observation, "prompts": prompts, "usage": dict(usage) or None}

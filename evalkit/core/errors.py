@@ -102,3 +102,7 @@ class NoAnswer(Exception):
 
     The trial is an error, even if the agent goes on.
     """
+
+
+class EmptyReply(AgentError):
+    """A model finished its reply with no text and no tool call."""

@@ -10,8 +10,10 @@ from evalkit.providers.base import (
     Api,
     Assembler,
     Billing,
+    CallFormat,
     ChatStep,
     Client,
+    Keeps,
     Schemas,
     Service,
     StubResult,
@@ -20,6 +22,7 @@ from evalkit.providers.base import (
     arguments_of,
     grow,
     halves,
+    renumbered,
     tool_call,
 )
 from evalkit.providers.images import DATA_URL, image_url_of
@@ -152,10 +155,32 @@ class MessagesWriter(Writer):
         yield {"type": "message_stop"}
 
 
+class _MessagesCalls(CallFormat):
+    items, results_role = "content", "user"
+
+    def said(self, reply: Json) -> list[Json]:
+        return reply["content"] or []
+
+    def echo(self, reply: Json, request: Json) -> list[Json]:
+        blocks = [block for block in self.said(reply) if not _is_blank(block)]
+        return [{"role": "assistant", "content": blocks}]
+
+    def name(self, item: Any) -> str | None:
+        return item["name"] if isinstance(item, dict) and item.get("type") == "tool_use" else None
+
+    def result(self, call: Json, answer: StubResult) -> Json:
+        block = {"type": "tool_result", "tool_use_id": call["id"], "content": answer.text}
+        return block | {"is_error": answer.failed}
+
+    def events(self, events: list[Json], reply: Json, keeps: Keeps) -> Iterator[Json]:
+        return renumbered(events, "index", "content_block", keeps)
+
+
 class Messages(Api):
     name = "Anthropic's Messages"
     paths = ("/messages",)
     assembler, writer = _MessageEvents, MessagesWriter
+    calls = _MessagesCalls()
     service = Service(
         "anthropic",
         "https://api.anthropic.com",
@@ -250,15 +275,7 @@ class MessagesClient(Client):
         return {"container": configured | {"id": id} if isinstance(configured, dict) else id}
 
     def answers(self, results: list[StubResult]) -> list[Json]:
-        blocks = [
-            {
-                "type": "tool_result",
-                "tool_use_id": r.call_id,
-                "content": r.text,
-                "is_error": r.failed,
-            }
-            for r in results
-        ]
+        blocks = [self.api.calls.result({"id": each.call_id}, each) for each in results]
         return [{"role": "user", "content": blocks}]
 
 

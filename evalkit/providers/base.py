@@ -3,7 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,6 +18,7 @@ from evalkit.providers.parts import Json, Message, ModelRequest, Reply
 
 Schemas = dict[str, Any]
 """The JSON Schema of each tool's arguments, by its name."""
+Keeps = Callable[[Json], bool]
 
 OUTPUT_TOOL = re.compile(r"final_result(_\w+)?|set_model_response|StructuredOutput|json")
 """The tools that only take the final answer, in pydantic-ai, ADK, Claude Code and the AI SDK."""
@@ -76,6 +77,48 @@ class Assembler(ABC):
     def body(self) -> Json: ...
 
 
+class CallFormat(ABC):
+    """Finds, removes and answers the tool calls in an API's own JSON, and keeps the rest.
+
+    An entry is a member of a request's `history`, and an item is a member of an entry.
+    """
+
+    history = "messages"
+    items = ""
+    """The key under which an entry lists its calls. Without it, each call is an entry."""
+    results_role = ""
+    """The role of the entry that lists results. Without it, each result is an entry."""
+
+    @abstractmethod
+    def said(self, reply: Json) -> list[Json]:
+        """Returns the reply's own list of items, among which are its calls."""
+
+    @abstractmethod
+    def echo(self, reply: Json, request: Json) -> list[Json]:
+        """Returns the entries that repeat a reply in a later request."""
+
+    @abstractmethod
+    def name(self, item: Any) -> str | None:
+        """Returns the name of the tool that an item calls, if it is a call."""
+
+    @abstractmethod
+    def result(self, call: Json, answer: "StubResult") -> Json: ...
+
+    @abstractmethod
+    def events(self, events: list[Json], reply: Json, keeps: Keeps) -> Iterator[Json]:
+        """Yields a stream's events with only the items that are kept."""
+
+
+def renumbered(events: list[Json], index: str, item: str, keeps: Keeps) -> Iterator[Json]:
+    """Yields the events of the items that are kept, with the gaps in their numbers closed."""
+    gone = {each[index] for each in events if item in each and not keeps(each[item])}
+    for event in events:
+        if index not in event:
+            yield event
+        elif event[index] not in gone:
+            yield event | {index: event[index] - sum(each < event[index] for each in gone)}
+
+
 class Api(ABC):
     """A model API. Its methods may index freely, since callers use `expecting`."""
 
@@ -83,6 +126,7 @@ class Api(ABC):
     paths: ClassVar[tuple[str, ...]]
     assembler: ClassVar[type[Assembler]]
     writer: ClassVar[type["Writer"]]
+    calls: ClassVar[CallFormat]
     service: ClassVar[Service]
     billing: ClassVar[Billing]
 

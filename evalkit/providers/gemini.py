@@ -7,7 +7,19 @@ from typing import Any
 from evalkit.core.cases import ScriptedAnswer
 from evalkit.core.wording import show
 from evalkit.providers import content
-from evalkit.providers.base import Api, Assembler, Billing, Schemas, Service, Writer, grow, halves
+from evalkit.providers.base import (
+    Api,
+    Assembler,
+    Billing,
+    CallFormat,
+    Keeps,
+    Schemas,
+    Service,
+    StubResult,
+    Writer,
+    grow,
+    halves,
+)
 from evalkit.providers.parts import (
     Elsewhere,
     Json,
@@ -139,10 +151,40 @@ class GeminiWriter(Writer):
         }
 
 
+class _GeminiCalls(CallFormat):
+    history, items, results_role = "contents", "parts", "user"
+
+    def said(self, reply: Json) -> list[Json]:
+        return ((reply.get("candidates") or [{}])[0].get("content") or {}).get("parts") or []
+
+    def echo(self, reply: Json, request: Json) -> list[Json]:
+        parts = [part for part in self.said(reply) if part.get("text") != ""]
+        return [{"role": "model", "parts": parts}]
+
+    def name(self, item: Any) -> str | None:
+        return _call_in(item).get("name")
+
+    def result(self, call: Json, answer: StubResult) -> Json:
+        same = {key: value for key, value in _call_in(call).items() if key in ("id", "name")}
+        response = {"error" if answer.failed else "result": answer.text}
+        return {"functionResponse": same | {"response": response}}
+
+    def events(self, events: list[Json], reply: Json, keeps: Keeps) -> Iterator[Json]:
+        for event in events:
+            if parts := self.said(event):
+                parts[:] = list(filter(keeps, parts)) or [{"text": ""}]
+            yield event
+
+
+def _call_in(part: Json) -> Json:
+    return _either_case(part, "functionCall") or {}
+
+
 class Gemini(Api):
     name = "Google's Gemini"
     paths = (":generateContent", ":streamGenerateContent")
     assembler, writer = _GeminiChunks, GeminiWriter
+    calls = _GeminiCalls()
     service = Service(
         "gemini",
         "https://generativelanguage.googleapis.com",

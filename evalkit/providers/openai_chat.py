@@ -13,8 +13,10 @@ from evalkit.providers.base import (
     Api,
     Assembler,
     Billing,
+    CallFormat,
     ChatStep,
     Client,
+    Keeps,
     RequestedCall,
     Schemas,
     Service,
@@ -233,10 +235,36 @@ class ChatWriter(Writer):
         return {"id": name, "object": kind, "created": 1, "model": self.model, "choices": choices}
 
 
+class _ChatCalls(CallFormat):
+    items = "tool_calls"
+
+    def said(self, reply: Json) -> list[Json]:
+        return reply["choices"][0]["message"].get("tool_calls") or []
+
+    def echo(self, reply: Json, request: Json) -> list[Json]:
+        given = reply["choices"][0]["message"].items()
+        return [{"role": "assistant", "content": None} | {k: v for k, v in given if v}]
+
+    def name(self, item: Any) -> str | None:
+        return (item.get("function") or {}).get("name")
+
+    def result(self, call: Json, answer: StubResult) -> Json:
+        return {"role": "tool", "tool_call_id": call.get("id"), "content": answer.text}
+
+    def events(self, events: list[Json], reply: Json, keeps: Keeps) -> Iterator[Json]:
+        calls = [call | {"index": n} for n, call in enumerate(filter(keeps, self.said(reply)))]
+        for event in events:
+            for choice in event.get("choices") or ():
+                if (choice.get("delta") or {}).pop("tool_calls", None) and calls:
+                    choice["delta"]["tool_calls"], calls = calls, []
+            yield event
+
+
 class Chat(Api):
     name = "OpenAI's Chat Completions"
     paths = ("/chat/completions",)
     assembler, writer = _Chunks, ChatWriter
+    calls = _ChatCalls()
     service = OPENAI
     billing = Billing(("prompt_tokens",), ("completion_tokens",))
 
@@ -329,7 +357,7 @@ class ChatClient(Client):
         )
 
     def answers(self, results: list[StubResult]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": r.call_id, "content": r.text} for r in results]
+        return [self.api.calls.result({"id": each.call_id}, each) for each in results]
 
 
 def _requested_call(sent: dict[str, Any], call: ToolCall) -> RequestedCall:

@@ -10,11 +10,15 @@ from evalkit.providers.base import (
     Api,
     Assembler,
     Billing,
+    CallFormat,
+    Keeps,
     Schemas,
+    StubResult,
     Writer,
     arguments_of,
     grow,
     halves,
+    renumbered,
 )
 from evalkit.providers.openai_chat import OPENAI
 from evalkit.providers.parts import (
@@ -162,10 +166,40 @@ class ResponsesWriter(Writer):
             yield {"type": f"response.{name}", "sequence_number": number, **fields}
 
 
+class _ResponsesCalls(CallFormat):
+    history = "input"
+
+    def said(self, reply: Json) -> list[Json]:
+        return reply["output"] or []
+
+    def echo(self, reply: Json, request: Json) -> list[Json]:
+        if request.get("store") is not False:
+            return self.said(reply)
+        # The server has kept nothing, so it could not look up an id.
+        return [
+            item if item["type"] == "reasoning" else {k: v for k, v in item.items() if k != "id"}
+            for item in self.said(reply)
+            if item["type"] != "reasoning" or item.get("encrypted_content")
+        ]
+
+    def name(self, item: Any) -> str | None:
+        return item["name"] if item.get("type") == "function_call" else None
+
+    def result(self, call: Json, answer: StubResult) -> Json:
+        return {"type": "function_call_output", "call_id": call["call_id"], "output": answer.text}
+
+    def events(self, events: list[Json], reply: Json, keeps: Keeps) -> Iterator[Json]:
+        for event in renumbered(events, "output_index", "item", keeps):
+            if output := (event.get("response") or {}).get("output"):
+                output[:] = filter(keeps, output)
+            yield event
+
+
 class Responses(Api):
     name = "OpenAI's Responses"
     paths = ("/responses",)
     assembler, writer = _ResponseEvents, ResponsesWriter
+    calls = _ResponsesCalls()
     service = OPENAI
     billing = Billing(("input_tokens",), ("output_tokens",))
 

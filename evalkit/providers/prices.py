@@ -60,7 +60,8 @@ def _shares(usage: Json) -> Json:
     """Returns what has a price of its own, such as cached tokens, images and searches."""
     from genai_prices.data import providers
 
-    body, found = {"usage": _ZEROS | usage, "usageMetadata": usage}, {}
+    body = {"usage": _ZEROS | usage, "usageMetadata": usage}
+    found: Json = {}
     for reader in (r for each in providers if each.id in _READERS for r in each.extractors or ()):
         with suppress(ValueError, TypeError):  # the usage is in another API's form
             found |= {k: v for k, v in vars(reader.extract(body)[1]).items() if v and k[0] != "_"}

@@ -25,6 +25,7 @@ from evalkit.core.errors import (
     AgentError,
     AgentTimeout,
     CannotCheck,
+    EmptyReply,
     NoAnswer,
     OutOfCalls,
     UserFailed,
@@ -495,6 +496,8 @@ class ReactingUser:
         try:
             reply = self._player.open(asking).send(json.dumps(brief, ensure_ascii=False))
             said = str(observe(reply, {}, None).get("text", "")).strip()
+        except EmptyReply:
+            said = ""
         except OutOfCalls:
             raise
         except (AgentError, CannotStart) as error:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 from evalkit.core.cases import ANY_TOOL, Stubs
 from evalkit.core.errors import NoAnswer
-from evalkit.providers.base import Api, StubResult, Writer, output_tools
+from evalkit.providers.base import Api, CallFormat, Keeps, StubResult, Writer, output_tools
 from evalkit.providers.parts import Json, Reply, ToolResult
 from evalkit.providers.registry import api_of_path
 from evalkit.providers.streams import DONE, Framer
-from evalkit.providers.tool_calls import FORMATS, CallFormat, Keeps
 from evalkit.providers.transport import Headers, HttpRequest, passed_on
 from evalkit.syntax.json_data import mend
 
@@ -61,7 +60,7 @@ class ToolStubs:
         api = api_of_path(request.path.partition("?")[0].rstrip("/"))
         if api is None or not (self._hidden or self._in_force()):
             return request
-        form = FORMATS[api]
+        form = api.calls
         try:
             sent = json.loads(body)
             writer, own = api.writer(request.path, sent, 0), sent[form.history]
@@ -106,7 +105,7 @@ class ToolStubs:
         self, response: WholeResponse, reply: Reply, sent: Json, names: set[str], hidden: _Hidden
     ) -> WholeResponse | None:
         """Answers a reply's stubbed calls. Returns the rest, or None if the agent has no call."""
-        form, hidden.reply_text = FORMATS[hidden.api], reply.text
+        form, hidden.reply_text = hidden.api.calls, reply.text
         asked = [call for call in reply.calls if not call.is_hosted]
         stubbed = [call for call in asked if call.name in names]
         if not stubbed:
@@ -128,7 +127,7 @@ class ToolStubs:
 
     def _restored(self, api: Api, sent: Json, own: list[Json], read: list["_Entry"]) -> list[Json]:
         """Returns the agent's history with all that was kept from it."""
-        form = FORMATS[api]
+        form = api.calls
         found: list[tuple[int, int, _Hidden]] = []
         history = [dict(entry) for entry in own]
         for hidden in (each for each in self._hidden if each.api is api):
@@ -154,7 +153,7 @@ class _Entry(NamedTuple):
 
 def _read(api: Api, entry: Json) -> _Entry:
     """Reads an entry's role and words, which stay the same however a client repeats it."""
-    messages = api.request({FORMATS[api].history: [entry]}).messages
+    messages = api.request({api.calls.history: [entry]}).messages
     texts = [text for message in messages for text in message.texts]
     texts += [str(p.content) for m in messages for p in m.parts if isinstance(p, ToolResult)]
     return _Entry(messages[0].role if messages else "assistant", "\n".join(texts).strip())

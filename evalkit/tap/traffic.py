@@ -387,9 +387,11 @@ def _sent(request: ModelRequest) -> Iterator[tuple[str, str | None, str, bool]]:
     """Yields each text with its kind, its call's id, and whether the model has spoken since."""
     roles = [message.role for message in request.messages]
     spoke = max((at for at, role in enumerate(roles) if role == "assistant"), default=-1)
-    if request.tools:
-        yield "tools", None, json.dumps(request.tools, ensure_ascii=False, indent=2), False
+    tools = json.dumps(request.tools, ensure_ascii=False, indent=2) if request.tools else ""
     for at, message in enumerate(request.messages):
+        if tools and message.role != "system":
+            yield "tools", None, tools, False
+            tools = ""
         is_history = at <= spoke and message.role != "system"
         if message.role == "assistant":
             yield "assistant", None, "\n".join(filter(None, message.texts)), is_history

@@ -41,7 +41,7 @@ def done(turn):
 
 
 def read(turn):
-    return [(each["kind"], each["text"]) for each in turn["prompts"]]
+    return [(each["kind"], each["text"]) for each in turn["prompts"] if each["kind"] != "tools"]
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def traffic():
     [
         ("chat-stream", [("get_capital", "ok")], (131, 24)),
         ("gemini-stream", [("get_capital", "ok"), ("get_temperature", "ok")], (195, 22)),
-        ("gemini", [("get_user_country", "ok"), ("final_result", "unknown")], (80, 13)),
+        ("gemini", [("get_user_country", "ok")], (80, 13)),
         ("responses-stream", [("get_capital", "ok")], (210, 85)),
         ("messages-stream", [("bash_code_execution", "ok")], (4714, 304)),
         (
@@ -230,3 +230,19 @@ def test_a_stream_takes_no_more_memory_than_its_text(traffic, path, event):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert reading.error is None and held < 2000 * 20
+
+
+def test_tools_are_a_prompt_and_structured_output_is_the_text():
+    traffic = TrialTraffic()
+    call = {"id": "c", "function": {"name": "final_result", "arguments": '{"total": 3}'}}
+    chat(traffic, [HI], {"role": "assistant", "tool_calls": [call]})
+    turn = traffic.take_turn()
+    assert (turn["actions"], json.loads(turn["text"])) == ([], {"total": 3})
+    assert [each["kind"] for each in turn["prompts"]] == ["tools", "user"]
+
+
+def test_an_action_keeps_its_server():
+    traffic = TrialTraffic()
+    call = {"type": "mcp_call", "id": "c", "name": "pay", "server_label": "bank", "output": "Paid"}
+    send(traffic, "/v1/responses", {"input": "hi"}, {"output": [call], "status": "completed"}, 200)
+    assert traffic.take_turn()["actions"][0]["server"] == "bank"

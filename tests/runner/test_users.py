@@ -104,7 +104,7 @@ def test_a_played_user_is_counted_taped_and_shown_no_assertion(project):
 
 
 def test_a_played_users_failure_is_not_the_agents(project):
-    with DeskServer(answer=lambda request: ScriptedAnswer("")) as server:
+    with DeskServer(answer=lambda request: ScriptedAnswer("Hm", cut=True)) as server:
         user = PLAYED | {"opening": "Hello"}
         result = setup(project, case("a", ORDER, user=user), model=server.address).run(
             env={"OPENAI_API_KEY": "none"}
