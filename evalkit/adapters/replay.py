@@ -18,7 +18,7 @@ from evalkit.adapters.logs import LogIndex
 from evalkit.adapters.replies import REPLY_KEYS, observe, pick
 from evalkit.core.errors import AgentError, Problem, Refused
 from evalkit.core.trials import FIELDS, Exchange
-from evalkit.core.wording import count, nearest, show
+from evalkit.core.wording import as_text, count, nearest, show
 from evalkit.providers.parts import key_with_calls
 from evalkit.providers.status import refuse_if_cut, require_finished
 from evalkit.suite.files import expand
@@ -218,6 +218,8 @@ def _exchanges(record: dict[str, Any], settings: Settings) -> list[Exchange]:
         pairs = [(record.get("input"), observe(reply, {}, settings.failures))]
     elif is_download or is_span(record) or any(key in record for key in ENVELOPES):
         pairs = read_traces(spans_in(record), settings.failures)
+        if record.get("final_output") is not None:  # any-agent keeps the answer beside its spans
+            pairs[-1][1].setdefault("text", as_text(record["final_output"]))
     else:
         keys = ", ".join(key for key in record if key not in REPLY_KEYS)
         advice = 'try map = { messages = "..." } in a replay adapter'

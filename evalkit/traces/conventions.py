@@ -157,6 +157,8 @@ def _parts(part: Json, role: Role) -> list[Part]:
         )
     if kind in ("reasoning", "thinking", "reasoningContent"):
         return [Reasoning(content.reasoning_in(part))]
+    if kind == "Microsoft.Extensions.AI.TextReasoningContent":
+        return [Reasoning(part["content"].get("text") or "")]
     if kind in ("tool_call", "server_tool_call", "toolUse"):
         call = part.get(kind, {}) | part
         args = captured(call.get("arguments", call.get("input", call.get("args", part.get(kind)))))

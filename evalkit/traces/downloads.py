@@ -115,12 +115,19 @@ def _attributes(kind: str, given: Any, output: Any, session: Any, tokens: Json) 
     found = {
         KIND: kind.lower(),
         "session.id": session,
-        "input.value": None if given is None else as_text(given),
-        "output.value": None if output is None else as_text(output),
+        "input.value": _text(given),
+        "output.value": _text(output),
         "llm.token_count.prompt": tokens.get("input") or None,
         "llm.token_count.completion": tokens.get("output") or None,
     }
     return {key: value for key, value in found.items() if value is not None}
+
+
+def _text(value: Any) -> str | None:
+    """Returns an input or output as text. Langfuse writes some texts as JSON strings."""
+    if isinstance(data := data_in(value), str):
+        return data
+    return None if value is None else as_text(value)
 
 
 def _mapping(value: Any) -> Json:

@@ -19,6 +19,7 @@ _KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("EVALUATOR", "PROMPT"), "aside"),
 }
 _NO_ARGUMENTS: Json = {"arguments": {}}
+_CHAT_KEYS = ("role", "content", "tool_calls", "tool_call_id")
 _ASKED = ("input", "task", "question", "query", "prompt", "message", "user_msg")
 _ANSWERED = ("output", "final_output", "answer", "response", "raw")
 
@@ -29,6 +30,8 @@ class OpenInference(Convention):
         is_handoff = str(span.name).startswith("handoff") and "tool.name" not in span.attributes
         if kind == "TOOL" and is_handoff:  # it repeats the model's call of transfer_to_...
             return "aside"
+        if kind == "TOOL" and str(span.attributes.get("target")).endswith(".finish"):
+            return "aside"  # BeeAI writes it after the tool's success or error
         return None if kind is None else _KINDS.get(str(kind).upper(), "unknown")
 
     def inputs(self, span: Span) -> list[Any]:
@@ -50,6 +53,9 @@ class OpenInference(Convention):
         given = span.attributes
         id = first_of(given, "tool.id", "tool_call.id", "gen_ai.tool.call.id")
         args, value = captured(given.get("input.value")), captured(given.get("output.value"))
+        name = given.get("tool.name") or span.name
+        if str(given.get("target")).startswith("tool."):  # BeeAI
+            name, args = given["target"].split(".")[-2], given.get("tool.parameters")
         args = None if args is None else content.arguments(args)
         if isinstance(args, dict) and args.keys() >= {"args", "kwargs"}:  # smolagents
             names = data_in(given.get("tool.parameters"))
@@ -65,7 +71,7 @@ class OpenInference(Convention):
                 id, value, carrier = message["tool_call_id"], message["content"], message
             elif data.keys() >= {"name", "response"} and data["name"] == given.get("tool.name"):
                 id, value = data.get("id", id), data["response"]  # Gemini's
-        name = content.text_of(given.get("tool.name") or span.name)
+        name = content.text_of(name)
         return ToolCall(content.id_of(id), name, args), content.result(id, carrier, value)
 
 
@@ -98,6 +104,8 @@ def _value(span: Span, key: str, role: str, names: tuple[str, ...]) -> list[Any]
     if isinstance(data, dict):
         if isinstance(messages := data.get("messages"), list):
             is_user = role == "user"
+            if "metrics" in data:  # Agno keeps figures and flags in each message
+                messages = [{k: m[k] for k in _CHAT_KEYS if k in m} for m in messages]
             return [saying(role, m)[0] if is_user and isinstance(m, str) else m for m in messages]
         if isinstance(data.get("new_message"), dict):  # ADK
             return [{"role": "user"} | data["new_message"]]

@@ -103,6 +103,8 @@ def read_span(record: Any, resource: Json | None = None) -> Span:
         signs = (*thrown, error, attributes.get("error.type"))
         span.is_paused = any(_PAUSE.match(str(sign)) for sign in signs if sign)
         span.error = None if span.is_paused else error
+        # BeeAI writes one span as a tool starts, and another with its outcome.
+        span.is_paused |= bool(re.fullmatch(r"tool\..+\.start", str(attributes.get("target"))))
         return span
 
 

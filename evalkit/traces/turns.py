@@ -1,4 +1,4 @@
-"""Turns a conversation's spans into turns: one for each trace, with its answer and its actions."""
+"""Turns a conversation's spans into turns: each with its answer and its actions."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -96,7 +96,11 @@ def _is_twin(use: _Use, earlier: _Use) -> bool:
         return False
     if None not in (one.args, two.args) and one.args != two.args:
         return False
-    is_same = bool(one.id and two.id) or use.step.convention is not earlier.step.convention
+    writers = {
+        (u.step.convention, "openinference.span.kind" in u.step.span.attributes)
+        for u in (use, earlier)
+    }
+    is_same = bool(one.id and two.id) or len(writers) > 1
     is_beside = is_same and use.step.span.start < earlier.step.span.end
     return is_beside or earlier.step in use.step.above[:1]
 
@@ -198,22 +202,23 @@ def read_traces(
 
 
 def _mark_resumed(tools: list[TraceStep]) -> None:
-    for place, step in enumerate(tools):
+    tools = sorted(tools, key=lambda step: (step.span.start, not step.span.is_paused))
+    for place, step in enumerate(tools, 1):
         if step.span.is_paused:
             one = _ran(step).call
-            later = (_ran(each).call for each in tools[place:] if each.span.start > step.span.end)
             step.is_resumed = any(
                 one.id == two.id
                 if one.id and two.id
                 else (one.name, one.args) == (two.name, two.args)
-                for two in later
+                for two in (_ran(later).call for later in tools[place:])
             )
 
 
 def _split(steps: list[TraceStep]) -> list[list[TraceStep]]:
     """Splits a trace wherever an answer is followed by another input."""
-    # A chain with no input of its own only holds the turns.
-    frames = [s for s in steps if s.kind in ("chain", "unknown") and _input([s]) is None]
+    # A chain with no input or output of its own only holds the turns.
+    chains = [step for step in steps if step.kind in ("chain", "unknown")]
+    frames = {s for s in chains if _input([s]) is None and "output.value" not in s.span.attributes}
     heads: dict[TraceStep, list[TraceStep]] = {}
     for step in steps:
         if path := [each for each in (step, *step.above) if each not in frames]:

@@ -95,6 +95,8 @@ class Download(OpenInference):
                 ]
             if isinstance(inner := data.get("message", data.get("content")), dict):
                 return [inner]
+            if "additional_kwargs" in data:  # LangChain's
+                return [{"type": "ai"} | data]
             if "role" in data or "content" in data or key_with_calls(data):
                 return [{"role": "assistant"} | data]
             return saying("assistant", value)
@@ -103,6 +105,12 @@ class Download(OpenInference):
     def tool(self, span: Span) -> tuple[ToolCall, ToolResult]:
         call, result = super().tool(span)
         given = span.attributes
+        if (
+            "langsmith.span.kind" in given
+            and isinstance(call.args, dict)
+            and [*call.args] == ["input"]
+        ):
+            call = ToolCall(call.id, call.name, call.args["input"])
         name = first_of(given, "gen_ai.tool.name", "ai.toolCall.name") or call.name
         return ToolCall(
             call.id or content.id_of(given.get("ai.toolCall.id")), name, call.args

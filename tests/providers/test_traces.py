@@ -134,7 +134,10 @@ def test_a_model_with_no_content_shows_nothing(read):
     [
         ([span(1, {"acme.step": "think"})], "acme.step"),
         ([*gen_ai(), span(5, {"ai.toolCall.name": "wipe"})], "ai.toolCall.name"),
-        ([*gen_ai(), span(5, {"gen_ai.operation.name": "teleport", "input.value": "x"})], "teleport"),
+        (
+            [*gen_ai(), span(5, {"gen_ai.operation.name": "teleport", "input.value": "x"})],
+            "teleport",
+        ),
         ([span(1, CHAT | {"gen_ai.output.messages": said("assistant", type="beam")})], "beam"),
         ([span(1, CHAT | {"gen_ai.output.messages": '[{"role": "assi'})], "not JSON"),
         ([span(1, CHAT | {"gen_ai.response.finish_reasons": ["length"]})], "token limit"),
@@ -176,3 +179,87 @@ def test_real_traces_give_their_right_answers(real_data):
     input, seen = only_turn("openinference_live")
     assert "Taipei and Seattle" in input
     assert seen["text"].endswith("overall.")
+
+
+def jaeger():
+    spans = [
+        {
+            "spanID": each["span_id"],
+            "operationName": "a",
+            "references": [{"spanID": "1"}] if each["parent_span_id"] else [],
+            "startTime": each["start_time"],
+            "duration": each["end_time"] - each["start_time"],
+            "tags": [{"key": key, "value": value} for key, value in each["attributes"].items()],
+        }
+        for each in gen_ai()
+    ]
+    return {"data": [{"traceID": "t", "spans": spans}], "total": 0}
+
+
+def langfuse():
+    step = {"traceId": "t", "startTime": "2026-01-01T00:00:00Z"}
+    tool = {"id": "2", "type": "TOOL", "name": "pay", "input": '{"sum": 5}', "output": "paid"}
+    steps = [step | {"id": "1", "type": "AGENT"}, step | tool | {"parentObservationId": "1"}]
+    return {"id": "t", "input": '"Pay"', "output": "Done.", "observations": steps}
+
+
+def langsmith():
+    def run(id, kind, inputs, outputs):
+        start = f"2026-01-01T00:00:0{id}"
+        fields = {"name": "pay", "run_type": kind, "inputs": inputs, "outputs": outputs}
+        return {"id": id, "start_time": start} | fields
+
+    asked = {"messages": [[{"type": "human", "content": "Pay"}]]}
+    answer = {"generations": [[{"message": {"type": "ai", "content": "Done."}}]]}
+    inside = [run(2, "tool", {"sum": 5}, {"output": "paid"}), run(3, "llm", asked, answer)]
+    return run(1, "chain", {}, {}) | {"child_runs": inside}
+
+
+def ai_sdk():
+    agent = {"ai.prompt": '{"prompt": "Pay"}', "ai.response.text": "Done."}
+    tool = {
+        "ai.toolCall.name": "pay",
+        "ai.toolCall.args": '{"sum": 5}',
+        "ai.toolCall.result": '"paid"',
+    }
+    return [
+        span(1, agent | {"ai.operationId": "ai.generateText"}),
+        span(2, tool | {"ai.operationId": "ai.toolCall"}),
+    ]
+
+
+PAYS = {"openinference.span.kind": "TOOL", "tool.name": "pay", "input.value": '{"sum": 5}'}
+
+
+def doubled():
+    return [*gen_ai(), span(3, PAYS | {"output.value": "paid"}, span_id="twin")]
+
+
+def harmless():
+    return [*gen_ai(), span(5, {"gen_ai.operation.name": "warm_up"})]
+
+
+@pytest.mark.parametrize("log", [jaeger, langfuse, langsmith, ai_sdk, doubled, harmless])
+def test_other_forms_give_the_same_turn(read, log):
+    assert read(log()) == read(gen_ai())
+
+
+def test_a_paused_tool_counts_once_in_the_turn_in_which_it_ran(read):
+    def asks(id, input, **times):
+        chain = {"openinference.span.kind": "CHAIN", "input.value": input, "output.value": "Well"}
+        return span(id, chain, **times)
+
+    pause = [{"name": "exception", "attributes": {"exception.type": "GraphInterrupt"}}]
+    first = [
+        span(1, {}),
+        asks(2, "Pay", end_time=105),
+        span(3, PAYS, parent_span_id="2", events=pause),
+    ]
+    second = [
+        asks(6, "Yes", end_time=109),
+        span(7, PAYS | {"output.value": "paid"}, parent_span_id="6"),
+    ]
+    ((only,),) = read(first)
+    assert [action["status"] for action in only[1]["actions"]] == ["unknown"]
+    (turns,) = read(first + second)
+    assert [(input, seen.get("actions")) for input, seen in turns] == [("Pay", []), ("Yes", [PAID])]
