@@ -90,7 +90,7 @@ def test_a_request_without_a_reply_and_a_kill_leave_no_half_recording(project, s
     tapped(project, server)
     server.script = lambda request: "Said" if request.input == "one" else failure(429)
     result = project.run("--tape", "record", env=KEY)
-    assert result.code == 0 and "1 case not recorded (b)" in result.json["tape"]["notes"][-1]
+    assert result.code == 3 and "1 case not recorded (b)" in result.json["tape"]["notes"][-1]
     before = tapes(project)
     server.script = [STALL]
     with project.start("run", "--tape", "record", env=KEY) as process:
