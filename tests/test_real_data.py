@@ -94,7 +94,7 @@ def ok(name, **more):
 
 
 COUNTRY = ok("get_user_country", result="Mexico")
-UNANSWERED = {"name": "final_result", "args": {"city": "Mexico City"}, "status": "unknown"}
+STRUCTURED = {"action": [COUNTRY], "require_text": "Mexico City"}
 API_CALLS = {
     "anthropic_code_execution_tool": {
         "action": [ok("bash_code_execution", result={"stdout": "49560\n"})],
@@ -108,7 +108,7 @@ API_CALLS = {
         ],
         "require_text": "Capital: Tokyo",
     },
-    "anthropic_tool_output": {"action": [COUNTRY, UNANSWERED]},
+    "anthropic_tool_output": STRUCTURED,
     "anthropic_tool_with_thinking": {
         "action": [COUNTRY],
         "require_text": "Mexico City",
@@ -140,7 +140,7 @@ API_CALLS = {
         "require_text": "Softly old fountains",
         "forbid_text": "Creating a structured poem",
     },
-    "tool_output": {"action": [COUNTRY, UNANSWERED]},
+    "tool_output": STRUCTURED,
 }
 
 

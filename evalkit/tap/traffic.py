@@ -14,9 +14,8 @@ from msgspec.structs import replace
 
 from evalkit.core.errors import AgentError
 from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
-from evalkit.core.trials import Action, ErrorWhen, Observation, Prompt, mark_unseen
+from evalkit.core.trials import ErrorWhen, Observation, Prompt, mark_unseen
 from evalkit.core.wording import as_text, show
-from evalkit.providers.base import OUTPUT_TOOL
 from evalkit.providers.parts import (
     BrokenReply,
     ModelRequest,
@@ -39,6 +38,7 @@ from evalkit.providers.streams import (
 )
 from evalkit.syntax.json_data import decode
 from evalkit.tap.calls import CallTracker
+from evalkit.traces.messages import actions_and_answer
 
 _MODEL_IN_PATH = re.compile(r"/models/([^/:]+):")
 # These are sent a conversation or a model's name, and no model answers.
@@ -242,7 +242,7 @@ class TrialTraffic:
                 reading.finished.wait(max(0, deadline - time.monotonic()))
             self._written = []
             self._read_all(_with_polled_replies(readings))
-            fields = {"prompts": self._prompts.take(), **_actions_and_answer(self._calls.take())}
+            fields = {"prompts": self._prompts.take(), **actions_and_answer(self._calls.take())}
             for each in readings:
                 if each.body and may_hold_conversation(each.path):
                     self._is_answered |= each.is_accepted
@@ -328,13 +328,6 @@ def _code_in(reply: Reply) -> Iterator[str]:
             yield as_text(part.args)
         elif isinstance(part, ToolCall) and isinstance(part.args, dict):
             yield str(part.args.get("code", ""))
-
-
-def _actions_and_answer(calls: list[Action]) -> Observation:
-    """Takes a call that only carries structured output for the reply's text, not for an action."""
-    answers = [call["args"] for call in calls if OUTPUT_TOOL.fullmatch(call["name"])]
-    actions = [call for call in calls if not OUTPUT_TOOL.fullmatch(call["name"])]
-    return {"actions": actions} | ({"text": as_text(answers[-1])} if answers else {})
 
 
 def _usage(readings: list[TappedRequest]) -> Observation:

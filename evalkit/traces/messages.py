@@ -6,7 +6,8 @@ from typing import Any
 
 from evalkit.core.errors import AgentError
 from evalkit.core.trials import Action, ErrorWhen, Observation
-from evalkit.core.wording import show
+from evalkit.core.wording import as_text, show
+from evalkit.providers.base import OUTPUT_TOOL
 from evalkit.providers.parts import (
     Elsewhere,
     Json,
@@ -39,10 +40,18 @@ class _Turn:
     answered: bool = False
 
     def observation(self) -> Observation:
-        seen: Observation = {"text": "\n".join(filter(None, self.texts)), "actions": self.actions}
+        seen = actions_and_answer(self.actions)
+        seen["text"] = "\n".join(filter(None, self.texts)) or seen.get("text", "")
         if reasoning := "\n".join(filter(None, self.thoughts)):
             seen["trace"] = {"reasoning": reasoning}
         return seen
+
+
+def actions_and_answer(calls: list[Action]) -> Observation:
+    """Takes a call that only carries structured output for the reply's text, not for an action."""
+    answers = [call["args"] for call in calls if OUTPUT_TOOL.fullmatch(call["name"])]
+    actions = [call for call in calls if not OUTPUT_TOOL.fullmatch(call["name"])]
+    return {"actions": actions} | ({"text": as_text(answers[-1])} if answers else {})
 
 
 def read_conversation(entries: Any, error_when: ErrorWhen | None) -> list[tuple[str, Observation]]:
