@@ -14,6 +14,7 @@ from evalkit.syntax.json_data import decode
 from evalkit.system.processes import Deadline, Ended, Pool, Program, cannot_run
 
 _EXIT_GRACE_SECONDS = 1.0
+_LATE_REQUEST_SECONDS = 2.0
 _STDOUT_ADVICE = "stdout is for one JSON reply to each request; print anything else to stderr"
 
 
@@ -120,7 +121,12 @@ class _JsonSession(Session):
                 raise
 
     def close(self) -> None:
-        if self.program:
+        if self.program and self.adapter.context.tap:
+            # If it lived on, a late request of this trial would pass for the next one's.
+            self.program.close_input()
+            self.program.await_exit(_LATE_REQUEST_SECONDS)
+            self._discard()
+        elif self.program:
             self.adapter.pool.give_back(self.program)
 
     def _take(self) -> AgentProgram:

@@ -114,6 +114,21 @@ class View:
         )
 
 
+def gaps_in(value: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], str]]:
+    """Lists the path of each field or part of an action that may be missing, with the reason."""
+    if isinstance(value, list):
+        return [gap for at, item in enumerate(value) for gap in gaps_in(item, (*path, at))]
+    if not isinstance(value, dict):
+        return []
+    own = dict.fromkeys(value.get("not_captured", ()), f"{value.get('name')} did not show it")
+    own |= value.get("unseen", {})
+    if "actions" in own:
+        own["action_names"] = own["actions"]
+    gaps = [((*path, key), f"`{key}` was not observed whole: {why}") for key, why in own.items()]
+    inner = (key for key in ("history", "actions", "item") if key in value and key not in own)
+    return gaps + [gap for key in inner for gap in gaps_in(value[key], (*path, key))]
+
+
 def _with_names(fields: dict[str, Any]) -> dict[str, Any]:
     hidden = {"unseen", "asides", *fields.get("unseen", ())}
     fields = {name: value for name, value in fields.items() if name not in hidden}

@@ -80,7 +80,7 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     sandbox: str = ""
     """Says why the sandbox was off, or nothing if it was not."""
     files: dict[str, str] = {}
-    """A digest of each of the project's files when the run began. Old runs have none."""
+    """A digest of each file that differed from `commit` when the run began. Old runs have none."""
 
     @property
     def is_replayed(self) -> bool:

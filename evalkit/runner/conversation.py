@@ -317,6 +317,8 @@ class _OpenTrial:
         )
 
     def close(self, *, is_whole: bool, is_scripted: bool) -> None:
+        if is_whole and self.exchanges and not self._hooks:
+            self._closers.insert(0, self._add_late_requests)
         for close in reversed(self._closers):
             try:
                 close()
@@ -381,6 +383,17 @@ class _OpenTrial:
             from_tap.pop("actions", None)
             observation["actions"] = merge_actions(tools.calls, observation.get("actions", []))
         return observation, from_tap
+
+    def _add_late_requests(self) -> None:
+        """Adds to the last turn what passed the tap after the agent's reply."""
+        late, last = self._traffic.take_turn() if self._traffic else {}, self.exchanges[-1]
+        for name in late.keys() & last.observation.keys() & {"actions", "prompts"}:
+            last.observation[name] += late[name]
+        for name, why in late.get("unseen", {}).items():
+            mark_unseen(last.observation, why, name)
+        if late.get("prompts"):
+            why = "the agent asked its model after its reply; have it finish before it replies"
+            mark_unseen(last.observation, why, "usage")
 
     def _mark_gaps(self, traffic: "TappedTrial", seen: Observation, from_tap: Observation) -> None:
         """Notes what the tap may have missed, of the fields that the agent did not report."""

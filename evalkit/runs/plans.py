@@ -73,15 +73,27 @@ def what_changed(then: Fingerprints, now: Fingerprints) -> str:
     return " and ".join(changed)
 
 
-def _contents(project: Project) -> dict[str, str]:
-    """Hashes the files that git does not ignore, but for cases and what runs write."""
+def _contents(project: Project, commit: str | None) -> dict[str, str]:
+    """Hashes the files that differ from the commit, but for cases and what runs write."""
     root, found = project.root, {}
     apart, tapes = (project.reports, root / project.config.cases), set(tapes_in(root))
-    for name in unignored_files(root):
+    edited: list[str] = []
+    if commit and git.ask(root, "ls-tree", commit):
+        diff = git.ask(
+            root, "diff", "-z", "--name-only", "--no-renames", "--relative", commit, "--"
+        )
+        new = git.ask(root, "ls-files", "-z", "--others", "--exclude-standard")
+        edited = (diff or "").split("\0")[:-1]
+        names = edited + (new or "").split("\0")[:-1]
+    else:
+        names = unignored_files(root)
+    for at, name in enumerate(names):
         file = root / name
         is_output = file.suffix == ".log" or file in tapes or TOOL_FOLDERS & {*name.split("/")}
         if is_output or any(map(file.is_relative_to, apart)):
             continue
+        if at < len(edited):
+            found[name.encode(errors="replace").decode()] = "gone or empty"
         with suppress(OSError):  # such as a link to nothing
             if size := (about := file.stat()).st_size:
                 is_large = size > _LARGE_FILE  # reading it would slow every run
@@ -92,10 +104,12 @@ def _contents(project: Project) -> dict[str, str]:
 
 def changed_files(project: Project, header: RunHeader) -> str:
     """Names the files that changed. A new one of a new type is taken for the agent's output."""
-    then, now = header.files, _contents(project)
-    types = {Path(name).suffix for name in then}
+    then, now = header.files, _contents(project, header.commit)
+    kept = header.commit and git.ask(project.root, "ls-tree", "-rz", "--name-only", header.commit)
+    known = {*then, *(kept or "").split("\0")}
+    types = {Path(name).suffix for name in known} - {""}
     names = (name for name in sorted(then | now) if then.get(name) != now.get(name))
-    return clip(", ".join(name for name in names if Path(name).suffix in types))
+    return clip(", ".join(name for name in names if name in known or Path(name).suffix in types))
 
 
 def describe_run(
@@ -119,7 +133,7 @@ def describe_run(
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
         is_verbatim=True,
-        files=_contents(project),
+        files=_contents(project, "HEAD"),
         revealed=selection.reveal,
         tape=job.tape.mode,
         is_tape_named=job.tape.is_named,

@@ -358,7 +358,6 @@ class Tap:
         self._error_when = settings.failures
         self._trials: dict[str | None, TappedTrial] = {}
         self.outside = TappedTrial(outside, outside_source, self._transport, None)
-        self._offered: set[str] = set()
         self.has_traffic = False
         """Whether any trial's request has come through."""
 
@@ -374,7 +373,7 @@ class Tap:
         return self._routes.variables(port) | self._keys
 
     def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
-        traffic = TrialTraffic(self._error_when, self._offered)
+        traffic = TrialTraffic(self._error_when)
         trial = TappedTrial(conversation, source, self._transport, traffic)
         self._trials[conversation.id] = trial
         return trial

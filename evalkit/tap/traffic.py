@@ -209,10 +209,8 @@ class TappedRequest:
 class TrialTraffic:
     """All requests of one trial. Any thread may `begin` one, and must then finish it."""
 
-    def __init__(
-        self, error_when: ErrorWhen | None = None, offered: set[str] | None = None
-    ) -> None:
-        self._offered = set() if offered is None else offered
+    def __init__(self, error_when: ErrorWhen | None = None) -> None:
+        self._offered: set[str] = set()
         self._written: list[str] = []
         self._is_answered = False
         self.unanswered = ""

@@ -85,7 +85,9 @@ def test_real_conversations_that_reuse_ids(real_data):
         chat(traffic, log)
         found += done(traffic.take_turn())
         results = [each for each in log if each["role"] == "tool"]
-        assert [each[:2] for each in found] == [(each["name"], "ok") for each in results]
+        statuses = ["error" if each["content"].startswith("Error:") else "ok" for each in results]
+        assert [each[0] for each in found] == [each["name"] for each in results]
+        assert [each[1] for each in found] == statuses
         for (*_, seen), each in zip(found, results, strict=True):
             assert seen == each["content"] or seen == json.loads(each["content"])
 

@@ -187,3 +187,13 @@ def test_a_run_records_its_commit_and_stays_out_of_git(suite):
     assert (header["format"], header["commit"]) == (1, commit)
     assert set(header["fingerprints"]) == {"cases", "sources", "adapter"}
     assert "reports/runs" not in suite.git("status", "--short", "--untracked-files=all")
+
+
+@needs("git")
+def test_resume_leaves_committed_files_to_git(suite):
+    suite.write("policy.md", "Refund.")
+    suite.commit()
+    assert "policy.md" not in (suite.root / suite.run().json["run"] / "run.json").read_text()
+    assert suite.run("--resume").code == 0
+    (suite.root / "policy.md").unlink()
+    assert "policy.md changed" in suite.run("--resume").messages

@@ -2,11 +2,13 @@
 
 import json
 import random
+import sys
 
 import pytest
 
+from evalkit.adapters.python.host import UserCode
 from evalkit.assertions.registry import evaluate
-from evalkit.assertions.view import View
+from evalkit.assertions.view import View, gaps_in
 from evalkit.core.cases import Assertion
 from evalkit.core.errors import AgentError, CannotCheck
 from evalkit.tap.traffic import TrialTraffic
@@ -74,3 +76,14 @@ def test_damaged_traffic_never_turns_red_to_green():
         except AgentError:
             continue
         assert verdict("forbid_action", "refund", fields) != "pass", seed
+
+
+@pytest.mark.parametrize("source", ['not t.get("actions", [])', '"refund" not in t.action_names'])
+def test_a_python_assertion_cannot_read_past_a_gap(source, tmp_path, monkeypatch):
+    (tmp_path / "gap_checks.py").write_text(f"def check(t): return {source}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.modules, "gap_checks", raising=False)
+    turn = {"gaps": gaps_in({"actions": [], "unseen": {"actions": "an unread API"}})}
+    with pytest.raises(RuntimeError, match="an unread API"):
+        UserCode.check(None, {"function": "gap_checks:check", "folder": tmp_path, "turn": turn})

@@ -35,6 +35,18 @@ if TYPE_CHECKING:
 _OWN_OPERATIONS = ("preload", "enter", "list_imports", "fork", "move", "reap")
 
 
+class _Unseen:
+    """Stands for a value that was not observed. A check that uses it ends as an error."""
+
+    def __init__(self, why: str) -> None:
+        self._why = why
+
+    def _refuse(self, *_: object) -> Any:
+        raise RuntimeError(self._why)
+
+    __bool__ = __len__ = __iter__ = __getitem__ = __eq__ = __ne__ = __str__ = __repr__ = _refuse
+
+
 class UserCode:
     """Answers the requests that concern users' code, in a worker or in evalkit's own process."""
 
@@ -78,6 +90,11 @@ class UserCode:
     def check(self, request: Message) -> Message:
         resolve(request["function"])  # imported from the original, before the folder changes
         os.chdir(request["folder"])
+        for path, why in request["turn"].pop("gaps", ()):
+            holder = request["turn"]
+            for key in path[:-1]:
+                holder = holder[key]
+            holder[path[-1]] = _Unseen(why)
         return run_check(request["function"], request["turn"])
 
     def find(self, request: Message) -> Message:

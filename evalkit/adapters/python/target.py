@@ -157,7 +157,7 @@ def run_check(name: str, turn: dict[str, Any]) -> dict[str, Any]:
 def as_record(turn: dict[str, Any]) -> TurnRecord:
     record = TurnRecord(turn)
     for key in ("actions", "prompts"):
-        if key in turn:
+        if isinstance(turn.get(key), list):
             record[key] = [TurnRecord(item) for item in turn[key]]
     if "history" in turn:
         record["history"] = [as_record(earlier) for earlier in turn["history"]]

@@ -7,9 +7,9 @@ from typing import Any
 
 from evalkit.assertions.kind import AskingKind, CaseSource, Outside
 from evalkit.assertions.values import parse_json
-from evalkit.assertions.view import FIELDS, View
+from evalkit.assertions.view import FIELDS, View, gaps_in
 from evalkit.core.cases import Assertion
-from evalkit.core.errors import CannotCheck
+from evalkit.core.errors import CannotCheck, NotObserved
 from evalkit.core.trials import Mismatch
 from evalkit.core.wording import clip, show, unknown
 from evalkit.syntax import shapes
@@ -59,7 +59,11 @@ class Rubric(AskingKind):
             yield "rejects and accepts are replies, so `sees` must include text"
 
     def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
-        return read_answer(assertion.spec, outside.ask_judge(*question(assertion.spec, view)))
+        found = read_answer(assertion.spec, outside.ask_judge(*question(assertion.spec, view)))
+        seen = {name: view.fields.get(name) for name in assertion.spec.get("sees") or ()}
+        if not found and (gaps := gaps_in(seen)):
+            raise NotObserved(gaps[0][1])
+        return found
 
     def shape(self) -> shapes.Schema:
         keys = dict.fromkeys(KEYS, shapes.one_or_list(shapes.TEXT)) | {"rubric": shapes.TEXT}

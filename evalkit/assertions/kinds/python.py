@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from evalkit.assertions.kind import NO_SPEC, AskingKind, CaseSource, Outside
-from evalkit.assertions.view import View
+from evalkit.assertions.view import View, gaps_in
 from evalkit.core.cases import Assertion
 from evalkit.core.trials import Mismatch
 from evalkit.syntax.nodes import Node
@@ -26,5 +26,5 @@ class Function(AskingKind):
 
     def ask(self, assertion: Assertion, view: View, outside: Outside) -> Mismatch | None:
         name = assertion.spec
-        answer = outside.call_function(name, view.all_fields())
+        answer = outside.call_function(name, view.all_fields() | {"gaps": gaps_in(view.fields)})
         return None if answer["passed"] else Mismatch(f"{name} to return True", answer["detail"])
