@@ -191,6 +191,7 @@ def test_a_run_records_its_commit_and_stays_out_of_git(suite):
 
 @needs("git")
 def test_resume_leaves_committed_files_to_git(suite):
+    suite.write(".gitignore", "calls")
     suite.write("policy.md", "Refund.")
     suite.commit()
     assert "policy.md" not in (suite.root / suite.run().json["run"] / "run.json").read_text()

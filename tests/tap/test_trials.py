@@ -278,3 +278,33 @@ def test_a_probe_is_caught_by_the_traffic_alone(project, model):
     )
     result = project.cli("probe")
     assert result.code == 0, result
+
+
+def test_a_late_request_counts_in_the_trial_that_made_it(project):
+    late = """
+for line in sys.stdin:
+    if json.loads(line)["input"] == "first":
+        threading.Timer(0.3, post, [[{"role": "user", "content": "later"}]]).start()
+    print(json.dumps({"text": post([{"role": "user", "content": "hi"}])["content"]}), flush=True)
+"""
+    project.write("agent.py", CLIENT + late)
+    project.write("evalkit.toml", f"concurrency = 1\n{COMMAND}tap = true\n")
+    cases = [{"id": each, "input": each, "forbid_prompt": "later"} for each in ("first", "second")]
+    project.write("cases/dev/cases.yaml", json.dumps(cases))
+    with ModelServer(lambda asked: Say("Hi.")) as server:
+        result = project.run(env={"OPENAI_BASE_URL": f"{server.address}/v1"})
+    assert result.verdicts == {"first": "fail", "second": "pass"}
+
+
+def test_what_was_not_observed_stays_so_after_a_regrade(project, model):
+    agent = 'def reply(text):\n    post([{"role": "user", "content": text}])\n    return "Done."\n'
+    project.write("agent.py", CLIENT + agent)
+    project.write("rules.py", 'def check(turn): return turn.actions[0].get("status") != "error"')
+    project.write("evalkit.toml", PYTHON_ADAPTER + "tap = true\n")
+    rules = {"python": "rules:check", "expr": 'actions[0].status != "error"'}
+    cases = [{"id": kind, "input": kind, kind: spec} for kind, spec in rules.items()]
+    project.write("cases/dev/cases.yaml", json.dumps(cases))
+    for flags in ((), ("--regrade",)):
+        result = project.run(*flags, env={"OPENAI_BASE_URL": f"{model.address}/v1"})
+        assert result.verdicts == dict.fromkeys(rules, "error")
+        assert "`status` was not observed" in json.dumps(result.json)
