@@ -21,7 +21,7 @@ FIELDS = (
 
 _KEYS_OF_ONE = {
     "prompts": {"text", "to", "kind"},
-    "actions": {"name", "args", "status", "result", "server"},
+    "actions": {"name", "args", "status", "result"},
     "requests": {"method", "url", "json", "status"},
 }
 _WHY_ABSENT = {

@@ -134,3 +134,9 @@ def test_separate_requirements_on_one_turn_do_not_share_an_answer():
     view = View({"actions": [call("a")]})
     passed = [evaluate(Assertion("a", "require_action", name), view) is None for name in "aba"]
     assert passed == [True, False, True]
+
+
+def test_an_item_is_an_action_whether_or_not_it_has_a_server():
+    action = {"name": "a", "args": {}, "status": "ok", "result": None}
+    for item in (action, action | {"server": "files"}):
+        assert View({"actions": [action, action]}).with_item(item).in_scope("actions") == [item]
