@@ -172,6 +172,10 @@ class Space(ABC):
     batch_size = 50
     minds_crashes = True
     """Whether a crash of the agent is a finding."""
+    skip_tools: frozenset[str] = frozenset()
+    """The tools that a fuzzed model must not call. The search sets it before the first draw."""
+    offered: frozenset[str] = frozenset()
+    """The tools that the agent has offered to a fuzzed model so far, without output tools."""
 
     @abstractmethod
     def draw(self, number: int, seed: int) -> list[Scenario]:
