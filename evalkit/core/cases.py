@@ -30,7 +30,8 @@ class ScriptedCall(Struct, frozen=True, omit_defaults=True):
 class ScriptedAnswer(Struct, frozen=True, omit_defaults=True):
     """A scripted model's answer to one request.
 
-    `json` is structured output, and `raw` replaces the whole body of the response.
+    `json` is structured output, and `raw` replaces the whole body of the response. With `when`,
+    a text matcher, it serves only a request that has such a prompt.
     """
 
     say: str = ""
@@ -39,6 +40,7 @@ class ScriptedAnswer(Struct, frozen=True, omit_defaults=True):
     cut: bool = False
     status: int = 200
     raw: str | None = None
+    when: Any = None
 
 
 ModelScript = tuple[ScriptedAnswer, ...]

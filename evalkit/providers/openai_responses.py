@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit.core.cases import ScriptedAnswer
+from evalkit.core.cases import ScriptedAnswer, ScriptedCall
 from evalkit.core.wording import show
 from evalkit.providers import content
 from evalkit.providers.base import (
@@ -40,6 +40,7 @@ _SILENT_ITEMS = (
     *("mcp_list_tools", "compaction", "compaction_trigger", "additional_tools"),
     *("configuration_update", "reasoning_deadline", "current_time_reminder"),
 )
+_OFFERING_ITEMS = ("additional_tools", "tool_search_output")
 _OUTPUTS = ("output", "outputs", "result", "results", "tools", "error")
 _NOT_ARGUMENTS = ("type", "id", "call_id", "status", "name", "caller", "created_by", *_OUTPUTS)
 _ANSWERED_APART = ("tool_search_call", "computer_call", "shell_call", "local_shell_call")
@@ -58,10 +59,25 @@ _PROGRESS = (
 
 _USAGE = {
     "input_tokens": 0,
-    "input_tokens_details": {"cached_tokens": 0},
+    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
     "output_tokens": 0,
     "output_tokens_details": {"reasoning_tokens": 0},
     "total_tokens": 0,
+}
+
+_TEXT: Json = {"type": "string"}
+_TEXTS: Json = {"type": "array", "items": _TEXT, "minItems": 1}
+_EDITS: Json = {"type": "string", "enum": ["create_file", "update_file", "delete_file"]}
+_ARGUMENTS: dict[str, Json] = {
+    "custom": {"input": _TEXT},
+    "shell": {"commands": _TEXTS},
+    "local_shell": {"command": _TEXTS},
+    "apply_patch": {"type": _EDITS, "path": _TEXT, "diff": _TEXT},
+}
+"""The arguments of the kinds of tool that the agent runs, and that declare no schema."""
+_STREAMED = {
+    "function_call": ("function_call_arguments", "arguments"),
+    "custom_tool_call": ("custom_tool_call_input", "input"),
 }
 
 
@@ -116,8 +132,39 @@ class ResponsesWriter(Writer):
     names_events = True
 
     def tools(self) -> Schemas:
-        offered = (tool for tool in self.request.get("tools") or () if tool["type"] == "function")
-        return {tool["name"]: tool.get("parameters") or {} for tool in offered}
+        return {name: _schema(tool) for name, tool in self._offered().items()}
+
+    def _offered(self) -> dict[str, Json]:
+        """Returns the tools that the agent runs. Those that share a name are `namespace.name`."""
+        tools = list(self.request.get("tools") or ())
+        for item in self.request.get("input") or ():
+            if isinstance(item, dict) and item.get("type") in _OFFERING_ITEMS:
+                tools += item["tools"]
+        for group in [tool for tool in tools if tool["type"] == "namespace"]:
+            tools += [tool | {"namespace": group["name"]} for tool in group["tools"]]
+        found: dict[str, Json] = {}
+        for tool in tools:
+            is_local = (tool.get("environment") or {}).get("type", "local") == "local"
+            if tool["type"] in ("function", *_ARGUMENTS) and is_local:
+                name, group = tool.get("name", tool["type"]), tool.get("namespace")
+                is_taken = name in found and found[name].get("namespace") != group
+                found[f"{group}.{name}" if is_taken else name] = tool
+        return found
+
+    def _call(self, call: ScriptedCall, place: int) -> Json:
+        tool = self._offered().get(call.name) or {"type": "function"}
+        kind = tool["type"]
+        ids = {"id": self.call_id("fc", place), "call_id": self.call_id("call", place)}
+        if kind not in ("function", "custom") and call.raw is None:
+            fixed: Json = {"type": "exec", "env": {}} if kind == "local_shell" else {}
+            key = "operation" if kind == "apply_patch" else "action"
+            return {"type": f"{kind}_call", **ids, key: fixed | call.args}
+        named = ids | {"name": call.name} | {k: tool[k] for k in ("name", "namespace") if k in tool}
+        if kind == "custom":
+            text = call.args.get("input")
+            text = text if isinstance(text, str) else arguments_of(call)
+            return {"type": "custom_tool_call", **named, "input": text}
+        return {"type": "function_call", **named, "arguments": arguments_of(call)}
 
     def output_schema(self) -> Any:
         wanted = (self.request.get("text") or {}).get("format") or {}
@@ -125,8 +172,8 @@ class ResponsesWriter(Writer):
 
     def forced_tools(self) -> list[str]:
         choice = self.request.get("tool_choice")
-        if isinstance(choice, dict) and choice.get("type") == "function":
-            return [choice["name"]]
+        if isinstance(choice, dict) and choice.get("type") in ("function", *_ARGUMENTS):
+            return [choice.get("name", choice["type"])]
         return list(self.tools()) if choice == "required" else []
 
     def whole(self, answer: ScriptedAnswer) -> Json:
@@ -136,16 +183,7 @@ class ResponsesWriter(Writer):
         output: list[Json] = (
             [message | {"content": [text]}] if answer.say or not answer.calls else []
         )
-        output += [
-            {
-                "type": "function_call",
-                "id": self.call_id("fc", place),
-                "call_id": self.call_id("call", place),
-                "name": call.name,
-                "arguments": arguments_of(call),
-            }
-            for place, call in enumerate(answer.calls)
-        ]
+        output += [self._call(call, place) for place, call in enumerate(answer.calls)]
         return {
             "id": self.call_id("resp", 0),
             "object": "response",
@@ -164,6 +202,12 @@ class ResponsesWriter(Writer):
     def events(self, answer: ScriptedAnswer) -> Iterator[Json]:
         for number, (name, fields) in enumerate(_steps(self.whole(answer))):
             yield {"type": f"response.{name}", "sequence_number": number, **fields}
+
+
+def _schema(tool: Json) -> Json:
+    if keys := _ARGUMENTS.get(tool["type"]):
+        return {"type": "object", "properties": keys, "required": list(keys)}
+    return tool.get("parameters") or {}
 
 
 class _ResponsesCalls(CallFormat):
@@ -292,7 +336,8 @@ def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
     yield "in_progress", {"response": whole | begun}
     for index, item in enumerate(whole["output"]):
         is_text = item["type"] == "message"
-        blank: Json = {"content": []} if is_text else {"arguments": ""}
+        event, key = _STREAMED.get(item["type"], ("", ""))
+        blank: Json = {"content": []} if is_text else {key: ""} if key else {}
         empty = item | blank | {"status": "in_progress"}
         yield "output_item.added", {"output_index": index, "item": empty}
         place = {"item_id": item["id"], "output_index": index}
@@ -303,10 +348,9 @@ def _steps(whole: Json) -> Iterator[tuple[str, Json]]:
                 yield "output_text.delta", place | {"delta": piece, "logprobs": []}
             yield "output_text.done", place | {"text": part["text"], "logprobs": []}
             yield "content_part.done", place | {"part": part}
-        else:
-            for piece in halves(item["arguments"]):
-                yield "function_call_arguments.delta", place | {"delta": piece}
-            done = {"name": item["name"], "arguments": item["arguments"]}
-            yield "function_call_arguments.done", place | done
+        elif key:
+            for piece in halves(item[key]):
+                yield f"{event}.delta", place | {"delta": piece}
+            yield f"{event}.done", place | {"name": item["name"], key: item[key]}
         yield "output_item.done", {"output_index": index, "item": item}
     yield whole["status"], {"response": whole}

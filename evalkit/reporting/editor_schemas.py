@@ -103,6 +103,7 @@ def cases_schema() -> Schema:
         "call": one_or_list(text_or(closed(keys.CALL_KEYS, call, "name"))),
         "json": ANYTHING,
         "cut": TEXT,
+        "when": ref("text"),
         "status": {"type": "integer", "minimum": 400, "maximum": 599},
         "raw": ANYTHING,
     }

@@ -139,7 +139,7 @@ def _scripted_answer(reader: Reader, node: Node) -> ScriptedAnswer:
     if isinstance(node.value, str):
         return ScriptedAnswer(node.value)
     fields = reader.mapping(node, "an answer", ANSWER_KEYS)
-    if node.value == {}:
+    if node.value == {} or list(fields) == ["when"]:
         reader.refuse_empty(node, "an answer", 'write `say: ""` for silence')
     calls = reader.items(fields["call"], "call") if "call" in fields else []
     answer = ScriptedAnswer(
@@ -160,7 +160,15 @@ def _scripted_answer(reader: Reader, node: Node) -> ScriptedAnswer:
             answer = replace(answer, status=int(status.data()))
     if "say" in fields and "json" in fields:
         reader.refuse(node, "an answer has say or json, not both", safe=True)
-    return _with_raw(reader, fields["raw"], answer) if "raw" in fields else answer
+    answer = _with_raw(reader, fields["raw"], answer) if "raw" in fields else answer
+    return replace(answer, when=_when(reader, fields))
+
+
+def _when(reader: Reader, fields: Fields) -> Any:
+    when = read_matcher(fields["when"]) if "when" in fields else None
+    for fault in faults("require_text", when) if "when" in fields else ():
+        reader.invalid(fields["when"], "when", f"when: {fault}")
+    return when
 
 
 def _with_raw(reader: Reader, node: Node, answer: ScriptedAnswer) -> ScriptedAnswer:
@@ -221,7 +229,8 @@ def _written(answer: ScriptedAnswer) -> Any:
         "status": UNSET if answer.status == 200 else answer.status,
         "raw": UNSET if answer.raw is None else answer.raw,
     }
-    return {key: value for key, value in fields.items() if value is not UNSET} or {"say": ""}
+    given = {key: value for key, value in fields.items() if value is not UNSET} or {"say": ""}
+    return given if answer.when is None else {"when": answer.when, **given}
 
 
 class CaseReader:
@@ -515,10 +524,7 @@ def _user_answer(reader: Reader, node: Node, read_input: ReadInput) -> UserAnswe
         if isinstance(node.value, dict):
             reader.refuse(node, "this answer has nothing to say; add `say`", safe=True)
         return UserAnswer(None, "")
-    when = read_matcher(fields["when"]) if "when" in fields else None
-    for fault in faults("require_text", when) if "when" in fields else ():
-        reader.invalid(fields["when"], "when", f"when: {fault}")
-    return UserAnswer(when, read_input({"input": fields["say"]}))
+    return UserAnswer(_when(reader, fields), read_input({"input": fields["say"]}))
 
 
 def stubbed_names(cases: Iterable[Case]) -> set[str]:

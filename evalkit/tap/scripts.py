@@ -3,11 +3,13 @@
 import json
 import threading
 
+from evalkit.assertions.text import describe, matches
 from evalkit.core.cases import Case, ScriptedAnswer
 from evalkit.core.errors import NoAnswer
-from evalkit.core.wording import count, listed, show
-from evalkit.providers.base import Writer, write
-from evalkit.providers.registry import writer_for
+from evalkit.core.wording import as_text, count, listed, show
+from evalkit.providers.base import Writer, Written, write
+from evalkit.providers.registry import api_of_path, writer_for
+from evalkit.providers.stand_ins import StandIns
 from evalkit.providers.transport import HttpRequest, HttpResponse
 from evalkit.tapes.source import Source, Upstream
 
@@ -17,21 +19,15 @@ class PlayedModel(Source):
 
     def __init__(self) -> None:
         self._lock, self._requests = threading.Lock(), 0
+        self._stand_ins = StandIns()
 
     def next_answer(self, writer: Writer) -> ScriptedAnswer:
         raise NotImplementedError
 
     def answer(self, request: HttpRequest, upstream: Upstream) -> HttpResponse:
         with self._lock:
-            self._requests += 1
             try:
-                body = json.loads(request.body) if request.method == "POST" else None
-                writer = body and writer_for(request.path, body, self._requests)
-                if not writer:
-                    route = f"{request.method} {request.path.partition('?')[0]}"
-                    raise NoAnswer(f"a scripted model cannot answer {route}; stub that call")
-                answer = self.next_answer(writer)
-                written = write(writer, answer)
+                written = self._written(request)
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise NoAnswer(f"the request is not one that its API takes: {error!r}") from None
         # Clients wait before they try again, unless they are told not to.
@@ -40,6 +36,25 @@ class PlayedModel(Source):
         return HttpResponse(
             written.status, headers, chunks, is_scripted=True, holds_no_call=not written.calls
         )
+
+    def _written(self, request: HttpRequest) -> Written:
+        body = json.loads(request.body or "{}") if request.method == "POST" else {}
+        if writer := body and writer_for(request.path, body, self._requests + 1):
+            self._requests += 1
+            return write(writer, self.next_answer(writer))
+        if stand_in := self._stand_ins.answer(request.method, request.path, body):
+            return Written(200, "application/json", [json.dumps(stand_in).encode()])
+        route = f"{request.method} {request.path.partition('?')[0]}"
+        raise NoAnswer(f"a scripted model cannot answer {route}; stub that call")
+
+
+def prompts_of(writer: Writer) -> list[str]:
+    """Returns the texts that `when` is matched on: all in a request but the model's own."""
+    api = api_of_path(writer.path.partition("?")[0].rstrip("/"))
+    assert api, "every writer belongs to an API"
+    request = api.request(writer.request)
+    said = [text for each in request.messages if each.role != "assistant" for text in each.texts]
+    return said + [as_text(result.content) for result in request.results]
 
 
 class ScriptedModel(PlayedModel):
@@ -64,12 +79,21 @@ class ScriptedModel(PlayedModel):
             raise NoAnswer(_leftovers(self._shared))
 
     def next_answer(self, writer: Writer) -> ScriptedAnswer:
-        if not self._waiting:
+        whens = [answer.when for answer in self._waiting]
+        prompts = prompts_of(writer) if any(whens) else []
+        fitting = [at for at, w in enumerate(whens) if w and any(matches(w, p) for p in prompts)]
+        fitting += [at for at, when in enumerate(whens) if not when]
+        if whens and not fitting:
+            raise NoAnswer(
+                f"each answer left in `model` has a `when`, and none fits the request with "
+                f"{show(prompts, 200)}; correct a `when`, or add an answer"
+            )
+        if not fitting:
             raise NoAnswer(
                 f"the agent asked the model again after {count(self._given, 'scripted answer')}; "
                 "add one to `model` (a client's retries take one each)"
             )
-        answer, offered = self._waiting.pop(0), writer.tools()
+        answer, offered = self._waiting.pop(fitting[0]), writer.tools()
         self._given += 1
         for call in answer.calls:
             if call.name not in offered and not call.unoffered:
@@ -83,6 +107,11 @@ class ScriptedModel(PlayedModel):
 def _leftovers(answers: list[ScriptedAnswer]) -> str:
     if not answers:
         return ""
+    if when := next((answer.when for answer in answers if answer.when), None):
+        return (
+            f"an answer of `model` waited in vain for a prompt to {describe(when)}, and so "
+            "tested nothing; correct its `when`, or remove it"
+        )
     return (
         f"the agent never asked for the last {count(len(answers), 'answer')} of `model`, which "
         "then tested nothing; shorten the script, or see why the agent stopped"
