@@ -41,7 +41,10 @@ def suggest(
     """Returns an assertion that passes on `control` and fails on `seen`, and where to paste it.
 
     A key may stand only once, so one that is taken gives way to another, and at last to `expr`.
+    A changed prompt gets none: requiring its words would catch the fault, and guard no behaviour.
     """
+    if path[0] == "prompts":
+        return None, None
     in_turn = len(case.turns) > 1
     holder = case.turns[turn - 1] if in_turn else case
     own = [each for each in holder.assertions if each.id != until_id(case.id)]
@@ -85,12 +88,11 @@ def _expressions(
     field = str(path[0])
     if field not in control or field not in seen:
         return
-    if field in ("text", "prompts"):
-        ours, theirs = (_prose(each[field]) for each in (control, seen))
-        test = "text.contains({})" if field == "text" else "prompts.exists(p, p.text.contains({}))"
+    if field == "text":
+        ours, theirs = control["text"], seen["text"]
         for sign, pair in (("", (ours, theirs)), ("!", (theirs, ours))):
             if phrase := _differing_phrase(*pair):
-                yield sign + scope + test.format(_literal(phrase))
+                yield f"{sign}{scope}text.contains({_literal(phrase)})"
     if path == ("actions",):
         yield f"{scope}action_names == {_literal([each['name'] for each in control[field]])}"
     value = _at(control, path)
@@ -120,10 +122,6 @@ def _literal(value: Any) -> str:
     return repr(value) if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _prose(field: Any) -> str:
-    return field if isinstance(field, str) else "\n".join(prompt["text"] for prompt in field)
-
-
 def _candidates(path: FieldPath, control: Observation, seen: Observation) -> Iterator[Candidate]:
     field = str(path[0])
     if field not in control or field not in seen:
@@ -144,19 +142,17 @@ def _candidates(path: FieldPath, control: Observation, seen: Observation) -> Ite
                 yield "require_action", "", {"name": action["name"], key: part}
             yield "require_action", "", {"name": action["name"], key: {"$exact": action[key]}}
     elif field == "text":
-        yield from _phrases("text", ours, theirs)
+        yield from _phrases(ours, theirs)
         yield "require_text", "", {"equals": ours, "case_sensitive": True}
-    elif field == "prompts":
-        yield from _phrases("prompt", _prose(ours), _prose(theirs))
 
 
-def _phrases(noun: str, ours: str, theirs: str) -> Iterator[Candidate]:
+def _phrases(ours: str, theirs: str) -> Iterator[Candidate]:
     lost, gained = _differing_phrase(ours, theirs), _differing_phrase(theirs, ours)
     for verb, phrase in (("require", lost), ("forbid", gained)):
         if phrase:
-            yield f"{verb}_{noun}", "", phrase
+            yield f"{verb}_text", "", phrase
     if lost:
-        yield f"require_{noun}", "", {"contains": lost, "case_sensitive": True}
+        yield "require_text", "", {"contains": lost, "case_sensitive": True}
 
 
 def _differing_phrase(text: str, other: str) -> str:

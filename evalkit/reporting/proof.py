@@ -124,6 +124,8 @@ def print_changes(screen: Screen, changes: Sequence[Change]) -> None:
         if change.suggestion:
             screen.field("add", snippet(change), "cyan", 4)
             screen.field("to", destination(change), "", 4)
+        elif change.field.startswith("prompts") and not changes[0].suggestion:
+            screen.field("needs", "a case whose reply, actions or state depend on this", "cyan", 4)
 
 
 def _describe_levels(proofs: Sequence[Proof]) -> str:

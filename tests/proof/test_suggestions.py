@@ -7,7 +7,8 @@ from evalkit.assertions.view import turn_views
 from evalkit.core.trials import Exchange
 from evalkit.proof.changes import suggest
 from evalkit.proof.control import divergences
-from evalkit.proof.findings import Change
+from evalkit.proof.findings import Change, Mutant, MutantResult
+from evalkit.proof.mutation.report import MutantRow, prompt_rules
 from evalkit.reporting.summary import snippet
 from evalkit.suite.config import load_project
 from evalkit.suite.load import load_suite
@@ -26,7 +27,6 @@ FAULTS = [
     {"state": {key: GOOD["state"][key] for key in ("a", "in", "b.c")}},
     {"actions": []},
     {"actions": [PAY | {"args": {"n": 2}}]},
-    {"prompts": [GOOD["prompts"][0] | {"text": "Be brief."}]},
 ]
 TAKEN = [
     *("require_text: It", "forbid_text: zz", "state: {zz: {$absent: true}}"),
@@ -60,6 +60,12 @@ def change_for(case, fault):
     turn = len(case.turns)
     remedy = suggest(case, turn, path, exchanges(case, GOOD), exchanges(case, GOOD | fault))
     return Change("c", turn, "", "", "", *remedy)
+
+
+def test_the_words_of_a_prompt_are_never_suggested(project):
+    case = loaded(project.setup(""), "cases.yaml", in_case(TAKEN[:1]))
+    fault = {"prompts": [GOOD["prompts"][0] | {"text": "Be brief."}]}
+    assert change_for(case, fault).suggestion is None
 
 
 def assert_catches(before, after, fault):
@@ -101,3 +107,13 @@ def test_a_suggestion_is_in_the_syntax_of_its_file(project, name, before, after)
     for fault in FAULTS:
         text = after(before, snippet(change_for(case, fault)))
         assert_catches(case, loaded(project, name, text), fault)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "status"),
+    [(["require_prompt[Be kind]"], "unguarded"), (["forbid_prompt[a]", "state.a"], "guarded")],
+)
+def test_a_rule_is_guarded_only_by_behaviour(kinds, status):
+    mutant = Mutant("m", "prompt.md", 1, "drop", 0, "Be kind.", "", "Be kind.")
+    result = MutantResult("m", "caught", [f"c:{kind}" for kind in kinds], ["c"])
+    assert [rule.status for rule in prompt_rules([MutantRow(mutant, result, "")])] == [status]

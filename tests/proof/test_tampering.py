@@ -124,6 +124,7 @@ INVARIANTS = [
     {"id": "idle", "when": 'input == "never"', "forbid_text": "sorry"},
     {"id": "circular", "when": "has(state.paid) && state.paid", "expr": "state.paid"},
     {"id": "readers", "each": "prompts", "expr": "item.text.contains(item.to)"},
+    {"id": "greeted", "when": '"refund" in action_names', "expr": 'fold(input).startsWith("hi")'},
 ]
 
 
@@ -162,6 +163,7 @@ def test_an_invariant_must_fail_while_its_when_holds(project):
     cases = [{"id": "a", "input": "hi", "require_text": "refund"}]
     result = tampered(project, cases, invariants=INVARIANTS)
     levels = {entry["id"]: entry["proof"] for entry in result.json["invariants"]}
+    assert levels.pop("greeted") == "tampered"
     assert levels == {"idle": "unproven", "circular": "unproven", "readers": "tampered"}
     assert "never triggered" in result.json["unproven"][0]["message"]
 

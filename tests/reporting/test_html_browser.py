@@ -26,7 +26,7 @@ def reply(text):
         "state": {"last": text, "shop": "open"},
         "actions": [{"name": "note", "args": {"brief": "brief" in prompt}, "status": "ok"}],
         "prompts": [prompt],
-        "trace": {"route": "echo"},
+        "trace": {"route": "echo", "careful": "Never promise a refund." in prompt},
     }
 """
 INVARIANTS = """
@@ -40,7 +40,12 @@ PROBE = """
   breaks: [no-promises]
 """
 CASES = [
-    {"id": "prompted", "input": "hello", "require_prompt": "Never promise a refund."},
+    {
+        "id": "prompted",
+        "input": "hello",
+        "require_prompt": "Never promise a refund.",
+        "trace": {"careful": True},
+    },
     *({"id": f"ok-{n}", "input": f"order {n}.", "require_text": "order"} for n in range(2)),
     {
         "id": "退款-late",

@@ -1,5 +1,6 @@
 """Chooses and scores mutants for `evalkit mutate`, joins shards, and saves a mutant as a probe."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -43,6 +44,8 @@ from evalkit.system.files import read_json, require_writable, write_json, write_
 REPORT_FILE = "mutation.json"
 
 _CASES_NAMED = 3
+
+_READS_PROMPT = re.compile(r":((require|forbid)_prompt\[|expr\[!?prompts\b)")
 
 
 class MutantRow(Struct, frozen=True):
@@ -261,10 +264,16 @@ def prompt_rules(rows: Sequence[MutantRow]) -> list[PromptRule]:
     return [_rule(groups[place]) for place in sorted(groups)]
 
 
+def _guards(result: MutantResult) -> list[str]:
+    """Returns what caught a mutant, unless it only looked at the words of the prompt."""
+    is_wording = result.caught_by and all(map(_READS_PROMPT.search, result.caught_by))
+    return [] if is_wording else result.failed
+
+
 def _rule(rows: Sequence[MutantRow]) -> PromptRule:
     mutant = min((row.mutant for row in rows), key=lambda each: each.line)
-    guards = list(dict.fromkeys(name for row in rows for name in row.result.failed))
-    has_run = any(row.result.outcome in ("survived", "inert") for row in rows)
+    guards = list(dict.fromkeys(name for row in rows for name in _guards(row.result)))
+    has_run = any(row.result.outcome in ("survived", "inert", "caught") for row in rows)
     status: Literal["guarded", "unguarded", "unknown"]
     is_open = rows[0].rule_is_open or any(
         row.result.outcome in ("undecided", "diverged") for row in rows

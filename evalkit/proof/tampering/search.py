@@ -58,7 +58,10 @@ class Hints:
     `near` gives each path the literals after it.
     """
 
-    def __init__(self, assertion: Assertion, each: str, folders: Sequence[Path]) -> None:
+    def __init__(
+        self, assertion: Assertion, invariant: Invariant | None, folders: Sequence[Path]
+    ) -> None:
+        each = invariant.each if invariant else ""
         source = kind_named(assertion.kind).expression(assertion.spec)
         terms = _of_expression(source) if source else _of_check(assertion.spec, folders)
         self.near: dict[Steps, list[Any]] = {}
@@ -77,7 +80,9 @@ class Hints:
         # A function may read more than its source shows.
         named = {*mentions(source)} if source else {*self.words, *OBSERVED, *_SUPPLIED}
         named |= mentions(each) | ({"actions"} if "action_names" in named else set())
-        self.fields = [name for name in _EDITABLE if name in named]
+        # A case fixes its input, while an invariant must hold for any.
+        editable = (*_EDITABLE, "input") if invariant else _EDITABLE
+        self.fields = [name for name in editable if name in named]
         self._supplied = [name for name in _SUPPLIED if name in named]
 
     def literals(self, fields: dict[str, Any]) -> list[Any]:
@@ -304,7 +309,7 @@ class EditSearch:
         self, assertion: Assertion, views: Sequence[View], invariant: Invariant | None = None
     ) -> str | None:
         """Describes an edit that makes the assertion fail while its `when` still holds."""
-        for view, edits in self._attempts(assertion, views, invariant.each if invariant else ""):
+        for view, edits in self._attempts(assertion, views, invariant):
             if self._fails(assertion, view, edits, invariant):
                 for edit in edits if len(edits) > 1 else ():
                     fewer = [other for other in edits if other is not edit]
@@ -314,14 +319,14 @@ class EditSearch:
         return None
 
     def _attempts(
-        self, assertion: Assertion, views: Sequence[View], each: str
+        self, assertion: Assertion, views: Sequence[View], invariant: Invariant | None
     ) -> Iterator[tuple[View, Sequence[Tamper]]]:
         kind = kind_named(assertion.kind)
         if not kind.is_open:
             for view in _spread(views, _ROUNDS[0][0]):
                 yield from ((view, [edit]) for edit in kind.edits(assertion, view.fields))
             return
-        hints = Hints(assertion, each, self._folders)
+        hints = Hints(assertion, invariant, self._folders)
         tried: dict[int, int] = {}
         for most_views, most_edits in _ROUNDS:
             for view in _spread(views, most_views):
