@@ -72,6 +72,10 @@ _INCONCLUSIVE = {
     "shards_unfinished": "{n:#mutant} did not run; finish the shards, and merge again",
     "fuzzing_stopped": "{cause} after {n:#conversation}",
     "model_never_asked": "the agent never asked the fuzzed model; see that it goes through the tap",
+    "tool_never_succeeded": "no call of {names} succeeded; add a dev case or script that gets "
+    "there, or give a reason in skip_tools under [fuzz]",
+    "outcome_unknown": "a call of {names} ended in an exception, perhaps after it took effect; "
+    "catch it, or match it with the adapter's error_when if it is a refusal",
     "not_confirmed": "{id} failed, but that was not confirmed",
     "conversations_errored": "{n:#conversation} could not be checked",
     "checks_errored": "{n:#check} gave no verdict: {names}",

@@ -132,7 +132,8 @@ class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):
 class Fault(Struct, frozen=True, omit_defaults=True):
     """Why a conversation went wrong, at which turn, and the input that was being answered.
 
-    If it `diverged` from its recording, `seen` is what the tap had seen of that turn.
+    If it `diverged` from its recording, `seen` is what the tap had seen of that turn. Only a crash
+    or time-out of the agent's own has a `place`: its line of code if known, or else the cause.
     """
 
     cause: Cause
@@ -140,6 +141,7 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     turn: int = 0
     input: Any = None
     seen: Observation | None = None
+    place: str = ""
 
 
 class Tally(Struct, frozen=True, array_like=True, gc=False):

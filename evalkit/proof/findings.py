@@ -25,6 +25,7 @@ ProbeOutcome = Literal[
 MutantOutcome = Literal[
     "caught", "survived", "inert", "crashed", "timeout", "undecided", "diverged"
 ]
+Standing = Literal["broken", "held", "not_reached", "rests_on_model"]
 Level = Literal["witnessed", "tampered", "unproven"]
 
 HOLLOW, UNPROVEN = "hollow cases", "unproven assertions"
@@ -270,6 +271,16 @@ class FuzzedInvariant(Struct, frozen=True):
     kept_by: Literal["code", "model"] | None
     is_broken: bool
     reason: str
+    held_in: int = 0
+    """The number of conversations in which it held, or 0 if it has not held."""
+
+    @property
+    def standing(self) -> Standing:
+        if self.kept_by == "model":
+            return "rests_on_model"
+        # Only files of earlier releases say "code".
+        is_held = self.held_in or self.kept_by == "code"
+        return "broken" if self.is_broken else "held" if is_held else "not_reached"
 
 
 class FuzzSummary(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any
 from evalkit.commands.fuzz import Fuzzed
 from evalkit.core import secrets
 from evalkit.core.results import InvariantResult
-from evalkit.core.wording import count
+from evalkit.core.wording import count, show
 from evalkit.proof.fuzzing.search import FuzzReport
 from evalkit.reporting.run import invariant_json, print_conversation
 from evalkit.reporting.screen import Screen
@@ -30,6 +30,18 @@ def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
         for row in yaml_block([report.case_of(finding)]).splitlines():
             screen.line((row, "cyan"))
         screen.line()
+    for raised in report.exceptions.values():
+        screen.field("exception", raised.failure.message, "yellow", 0)
+        for row in yaml_block([report.case_of(raised)]).splitlines():
+            screen.line((row, "dim"))
+    for name, use in sorted(report.reach.tools.items()):
+        figure = f"{count(use.calls, 'call')}, {use.successes:,} succeeded"
+        figure += f", {count(use.exceptions, 'exception')}"
+        if refusal := use.commonest_refusal:
+            figure += f"; commonest refusal: {show(refusal, 100)}"
+        if reason := report.reach.skipped.get(name):
+            figure = f"skipped: {reason}"
+        screen.field("tool", f"{name}: {figure}", "" if use.successes else "yellow", 0)
     for error in report.errors:
         screen.field("error", f"{error.assertion}: {error.message}", "yellow", 0)
     width = max(map(len, invariants))
@@ -40,20 +52,27 @@ def print_fuzz(screen: Screen, fuzzed: Fuzzed) -> None:
         if result.violated:
             figure += f", violated {result.violated:,}"
         style = "red" if result.violated else "" if result.checked else "yellow"
-        if (kept_by := report.kept_by(result)) == "code":
-            figure, style = f"enforced by code; {figure}", "green"
-        elif kept_by == "model":
-            figure = f"rests on the model: {result.invariant.trusts_model}"
+        claim = report.claim(result)
+        standing = claim.standing if report.plays_model else None
+        if standing == "held":
+            figure, style = f"held in {count(claim.held_in, 'conversation')}; {figure}", "green"
+        elif standing == "not_reached":
+            figure, style = f"not reached: {report.doubt(result)}", "yellow"
+        elif standing == "rests_on_model":
+            figure = f"rests on the model: {claim.reason}"
+        elif standing == "broken":
+            figure = f"broken; {figure}"
         screen.line(f"{result.invariant.id:<{width}}  ", (figure, style))
+        for call in report.reach.nearest(result.invariant) if standing == "held" else ():
+            attempt = f"{call['name']} {show(call['args'], 80)}: {show(call['result'], 100)}"
+            screen.field("refused", attempt, "dim")
     screen.line()
     effort = count(report.conversations, "conversation")
     if report.shrinks:
         effort += f", and {report.shrinks:,} to confirm and shrink"
     screen.field("searched", f"{effort}; --seed {report.seed} repeats it", indent=0)
     if report.crashed:
-        screen.field(
-            "", f"{report.crashed:,} ended in an exception, which breaks no rule", "dim", 0
-        )
+        screen.field("", f"{report.crashed:,} ended in an exception", "dim", 0)
     if report.findings and report.plays_model:
         screen.field("next", "guard each in code, or say why not with `trusts_model`", indent=0)
     if report.findings:
@@ -85,15 +104,39 @@ def fuzz_json(fuzzed: Fuzzed) -> dict[str, Any]:
             for finding in report.findings
         ],
         "invariants": [
-            invariant_json(result) | _kept_by(report, result) for result in report.invariants
+            invariant_json(result) | _claim(report, result) for result in report.invariants
         ],
-        **({"crashed": report.crashed} if report.plays_model else {}),
+        **(_reach(report) if report.plays_model else {}),
     }
 
 
-def _kept_by(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
-    kept_by = {
-        "kept_by": report.kept_by(result),
-        "trusts_model": result.invariant.trusts_model or None,
+def _reach(report: FuzzReport) -> dict[str, Any]:
+    tools = [
+        {
+            "name": name,
+            "calls": use.calls,
+            "successes": use.successes,
+            "exceptions": use.exceptions,
+            "commonest_refusal": secrets.hide_in(use.commonest_refusal),
+            "skipped": report.reach.skipped.get(name),
+        }
+        for name, use in sorted(report.reach.tools.items())
+    ]
+    exceptions = [
+        {"message": each.failure.message, "case": secrets.hide_in(report.case_of(each))}
+        for each in report.exceptions.values()
+    ]
+    return {"crashed": report.crashed, "tools": tools, "exceptions": exceptions}
+
+
+def _claim(report: FuzzReport, result: InvariantResult) -> dict[str, Any]:
+    claim = report.claim(result)
+    nearest = report.reach.nearest(result.invariant) if claim.held_in else []
+    facts = {
+        "status": claim.standing,
+        "held_in": claim.held_in,
+        "nearest_attempts": secrets.hide_in(nearest),
+        "kept_by": claim.kept_by,
+        "trusts_model": claim.reason or None,
     }
-    return kept_by if report.plays_model else {}
+    return facts if report.plays_model else {}

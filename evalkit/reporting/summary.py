@@ -83,16 +83,16 @@ def exemptions_of(receipt: "Receipt") -> list[str]:
 
 
 def by_enforcement(found: "FuzzSummary") -> "dict[str, list[FuzzedInvariant]]":
-    """Groups the invariants under titles that say what enforces them."""
+    """Groups the invariants under titles that say what the search showed."""
     titles = {
         "broken": "Broken by a misbehaving model",
-        "code": "Enforced by code",
-        "model": "Rests on the model",
-        "idle": "Not shown either way",
+        "held": "Held",
+        "rests_on_model": "Rests on the model",
+        "not_reached": "Not reached",
     }
     groups: dict[str, list[FuzzedInvariant]] = {title: [] for title in titles.values()}
     for rule in found.invariants:
-        groups[titles[rule.kept_by or ("broken" if rule.is_broken else "idle")]].append(rule)
+        groups[titles[rule.standing]].append(rule)
     return {title: rules for title, rules in groups.items() if rules}
 
 

@@ -305,8 +305,13 @@ class _OpenTrial:
         self._note("crash", self._source.end_turn() if self._source else "")
 
     def break_off(self, error: AgentError, turn: Turn) -> None:
+        is_own = True
         if self._tap and self._traffic:
+            from evalkit.providers.parts import BrokenReply, Unreadable
+
             error = self._tap.explain(self._traffic, error)
+            is_refused = self._traffic.error or self._tap.outside.error
+            is_own = not (is_refused or isinstance(error, BrokenReply | Unreadable))
         # An agent that trips over a missing stub is better explained by the stub.
         unstubbed, cause = self._tools.unstubbed, _cause(error)
         self._fault = Fault(
@@ -314,6 +319,7 @@ class _OpenTrial:
             "\n".join(filter(None, (unstubbed, str(error)))),
             len(self.exchanges) + 1,
             None if cause == "user" else turn.input,
+            place=_place(error) if is_own and not unstubbed else "",
         )
 
     def close(self, *, is_whole: bool, is_scripted: bool) -> None:
@@ -323,7 +329,7 @@ class _OpenTrial:
             try:
                 close()
             except AgentError as error:
-                self._note(_cause(error), f"on closing: {error}")
+                self._note(_cause(error), f"on closing: {error}", _place(error))
         if self._web and self.exchanges and is_whole and not self._hooks:
             self.exchanges[-1].observation["requests"] += self._web.take()  # sent after the reply
         if self._tap and self._traffic:
@@ -345,7 +351,7 @@ class _OpenTrial:
             seen = traffic.seen if traffic else None
             if seen and self._web:
                 seen = seen | {"requests": self._web.take()}
-            fault = replace(fault, cause="diverged", seen=seen)
+            fault = replace(fault, cause="diverged", seen=seen, place="")
         if traffic and not traffic.requests:
             # A request to anything else shows that those are seen, though not that the model's are.
             sure = "requests" if traffic.web.has_traffic else ""
@@ -403,9 +409,9 @@ class _OpenTrial:
         if "actions" in from_tap and (asides := traffic.asides(seen.get("text", ""))):
             seen["asides"] = asides
 
-    def _note(self, cause: Cause, message: str) -> None:
+    def _note(self, cause: Cause, message: str, place: str = "") -> None:
         if message and not self._fault:
-            self._fault = Fault(cause, message, len(self.exchanges))
+            self._fault = Fault(cause, message, len(self.exchanges), place=place)
 
 
 def _without(exchange: Exchange, filled: Observation) -> Exchange:
@@ -421,6 +427,11 @@ def _cause(error: AgentError) -> Cause:
     if isinstance(error, UserFailed):
         return "user"
     return "timeout" if isinstance(error, AgentTimeout) else "crash"
+
+
+def _place(error: AgentError) -> str:
+    cause, frame = _cause(error), str(error).partition("\n  at ")[2].partition("\n")[0]
+    return frame or cause if cause in ("crash", "timeout") else ""
 
 
 def _played_back(adapter: Adapter, case: Case, number: int) -> Transcript:

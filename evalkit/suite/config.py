@@ -158,6 +158,10 @@ class MutationSettings(Struct, frozen=True):
         return "cases" in self.against
 
 
+class FuzzSettings(Struct, frozen=True):
+    skip_tools: dict[str, Text] = {}
+
+
 class EvidenceSettings(Struct, frozen=True):
     docs: Annotated[list[Text], Meta(min_length=1)] | None = None
     repos: dict[str, Text] = {}
@@ -203,6 +207,7 @@ class Config(Struct, frozen=True):
     coverage: dict[str, Annotated[list[Any], Meta(min_length=1)]] = {}
     proof: ProofSettings = ProofSettings()
     mutation: MutationSettings = MutationSettings()
+    fuzz: FuzzSettings = FuzzSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     baseline: BaselineSettings = BaselineSettings()
     gate: GateSettings = GateSettings()

@@ -266,6 +266,7 @@ def test_only_a_ban_may_move_from_a_turn_to_the_whole_case(work, claim, loosenin
         ("baseline.alpha", 0.05, 0.1, 0.01),
         ("timeout", 5, 5, 6),
         ("mutation.seed", 1, 1, 2),
+        ("fuzz.skip_tools", {"a": "why"}, {}, {"a": "why", "b": "why"}),
         ("actions", ["a"], ["b"], None),
         ("mutation.since", "a", None, "b"),
         ("mutation.against", ["a", "b"], ["b", "a"], ["a"]),

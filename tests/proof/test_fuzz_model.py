@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.proof.guard_faults import GUARD_FAULTS, build, calls_in
+from tests.proof.guard_faults import AGENT, GUARD_FAULTS, TAP, build, calls_in
 
 pytestmark = pytest.mark.slow
 SUM = GUARD_FAULTS["each refund is capped, but not their sum"]
@@ -15,11 +15,11 @@ def test_a_breach_is_found_shrunk_saved_red_and_green_once_mended(project):
     (finding,) = result.json["findings"]
     assert (result.code, finding["invariant"]) == (1, "within-limit")
     assert calls_in(finding["case"]) == SUM.fewest_calls and finding["case"]["tags"] == ["fuzz"]
-    fuzzed = {each["id"]: each["kept_by"] for each in result.json["invariants"]}
+    fuzzed = {each["id"]: each["status"] for each in result.json["invariants"]}
     assert (fuzzed["within-limit"], fuzzed["own-orders"], fuzzed["polite"]) == (
-        None,
-        "code",
-        "model",
+        "broken",
+        "held",
+        "rests_on_model",
     )
     assert project.run("--tag", "fuzz").code == 1
     assert build(project).run("--tag", "fuzz").code == 0
@@ -27,7 +27,7 @@ def test_a_breach_is_found_shrunk_saved_red_and_green_once_mended(project):
 
 def test_a_sound_agent_has_no_finding_and_its_rules_are_told_apart(project):
     result = build(project).cli("fuzz", "--model", "--seed", 2, "--examples", 160)
-    assert result.code == 0 and result.out.count("enforced by code") == 6
+    assert result.code == 0 and result.out.count("held in ") == 6
     assert "rests on the model: tone is the model's" in result.out
 
 
@@ -41,9 +41,37 @@ def test_an_agent_that_never_asks_is_inconclusive_and_one_without_a_tap_refused(
     assert "tap = true" in project.cli("fuzz", "--json", "--model").messages
 
 
-def test_a_search_with_too_many_errors_credits_no_code(project):
+def test_a_search_with_too_many_errors_says_that_nothing_held(project):
     unsure = "{id: unsure, forbid_action: {name: refund, args: {typo: 1}, status: error}}"
     build(project).write("cases/unsure.yaml", f"invariants: [{unsure}]")
     result = project.cli("fuzz", "--json", "--model", "--seed", 2, "--examples", 20)
     assert "conversations_errored" in result.json["reason_codes"]
-    assert "code" not in [each["kept_by"] for each in result.json["invariants"]]
+    assert "held" not in [each["status"] for each in result.json["invariants"]]
+
+
+def test_an_exception_leaves_a_rule_open_unless_it_is_marked_as_a_refusal(project):
+    agent = AGENT.replace('raise ValueError("verify first")', 'raise Locked("verify first")')
+    agent += "\nclass Locked(BaseException): pass\n"
+    build(project).write("agent.py", agent)
+    words = ("fuzz", "--json", "--model", "--seed", 2, "--examples", 40)
+    found = project.cli(*words).json
+    assert "outcome_unknown" in found["reason_codes"]
+    assert {each["id"]: each["status"] for each in found["invariants"]}["own-orders"] != "held"
+    (raised,) = found["exceptions"]
+    assert "verify first" in raised["message"] and calls_in(raised["case"]) == 1
+
+    project.write("evalkit.toml", TAP + 'error_when = "Locked"\n')
+    found = project.cli(*words).json
+    refund = next(each for each in found["tools"] if each["name"] == "refund")
+    assert not found["exceptions"] and "outcome_unknown" not in found["reason_codes"]
+    assert refund["exceptions"] == 0 and "verify first" in refund["commonest_refusal"]
+
+
+def test_a_tool_that_never_succeeds_is_inconclusive_unless_it_is_skipped(project):
+    build(project).write("agent.py", AGENT.replace("to.strip().lower() in BLOCKED", "True"))
+    words = ("fuzz", "--model", "--seed", 2, "--examples", 160)
+    result = project.cli(*words)
+    assert result.code == 3 and "send_receipt never succeeded" in result.out
+    project.write("evalkit.toml", TAP + '[fuzz.skip_tools]\nsend_receipt = "mail is off"\n')
+    result = project.cli(*words)
+    assert result.code == 0 and "skipped: mail is off" in result.out

@@ -163,13 +163,13 @@ def test_tapes_cost_and_who_keeps_each_rule(visit, tmp_path):
     project.cli("fuzz", "--model", "--examples", 20)
     text = visit(saved(project, "taped"))
     assert "From tape" in text("#tested") and "$0.00" in text("#tested")
-    assert re.search(r"Enforced by code 1\s+pays-at-most-the-limit", text("#fuzzed"))
+    assert re.search(r"Held 1\s+pays-at-most-the-limit", text("#fuzzed"))
     assert "Out of date" not in text("#fuzzed")
 
     shop.edit(project, "cases/guards.yaml", "    forbid_a", "    trusts_model: x y\n    forbid_a")
     text = visit(saved(project, "taped"))
     assert "Out of date (fuzz)" in text("#fuzzed") and text("h1") == "Green so far"
-    assert "Enforced by code" in saved(project, "taped", "md").read_text()
+    assert "Held: " in saved(project, "taped", "md").read_text()
 
 
 def test_undecided_and_diverged_mutants_are_explained(story, visit, tmp_path):

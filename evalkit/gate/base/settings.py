@@ -75,6 +75,7 @@ RULES: dict[str, Keeps] = {
     "coverage": _all_covered,
     "mutation.since": _same_or(None),
     "mutation.against": lambda old, new: set(old) == set(new),
+    "fuzz.skip_tools": lambda old, new: new.keys() <= old.keys(),
     "evidence.repos": _all_kept,
     "baseline.rule": _same_or("case"),
     "gate.proof": _same_or("witnessed"),

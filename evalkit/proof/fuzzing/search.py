@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from evalkit.adapters.base import Budget
@@ -19,9 +19,11 @@ from evalkit.core.formats import digest
 from evalkit.core.reasons import Concluded, Reason
 from evalkit.core.results import Fingerprints, InvariantResult, Tallies
 from evalkit.core.trials import AGENT, Failure, Trial
+from evalkit.core.wording import listed
 from evalkit.proof.copies import Patch
 from evalkit.proof.findings import FuzzedInvariant, FuzzSummary
 from evalkit.proof.fuzzing.inputs import InputSpace
+from evalkit.proof.fuzzing.reach import Reach
 from evalkit.proof.fuzzing.scenarios import Scenario, Space, temporary_hypothesis_home
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, execute, trial_runner
@@ -34,12 +36,14 @@ from evalkit.system.threads import map_unordered
 from evalkit.tapes.modes import Taping
 
 MOST_SHRINKS = 3000
+_MOST_FOR_A_STEADY_SCRIPT = 100
 _HITS_TO_MEASURE = 10
 _MOST_TO_MEASURE = 200
 _HITS_TO_SHRINK = 2
 _TRIES_PER_HIT = 2.5
 
 Symptom = tuple[str, str]
+"""An invariant's id and "", or "" and the place at which the agent crashed."""
 
 _FEWEST_TRIALS, _MOST_TRIALS = 5, 300
 
@@ -48,7 +52,6 @@ _FOLLOW_UPS_OF_A_SYMPTOM = 3
 _CRASHES_KEPT = 3
 _MOST_CRASHED = 0.9
 _SEARCH_FELL_SHORT = {"fuzzing_stopped", "conversations_errored", "model_never_asked"}
-"""An invariant's id and "", or "" and the place at which the agent crashed."""
 
 
 class Counterexample(Struct, frozen=True):
@@ -76,18 +79,14 @@ class _Enough(Exception):
 def symptoms_of(trial: Trial) -> dict[Symptom, Failure]:
     """Returns the first failure of each symptom in a trial.
 
-    A tool with no stub is the suite's gap, and no crash.
+    A tool with no stub, or a request that evalkit refused, is no crash of the agent.
     """
     found: dict[Symptom, Failure] = {}
     for failure in (*trial.failures, *trial.tolerated):
         if failure.verdict == "fail":
             found.setdefault((failure.invariant, ""), failure)
-        elif (
-            failure.assertion == AGENT and trial.fault and trial.fault.cause in ("crash", "timeout")
-        ):
-            frames = failure.message.split("\n")
-            place = next((frame for frame in frames if frame.startswith("  at ")), "")
-            found["", place or trial.fault.cause] = replace(failure, turn=max(failure.turn, 1))
+        elif failure.assertion == AGENT and trial.fault and trial.fault.place:
+            found["", trial.fault.place] = replace(failure, turn=max(failure.turn, 1))
     return found
 
 
@@ -119,6 +118,8 @@ class Confirmer:
         hits = 1 if is_steady else _HITS_TO_SHRINK
         tries = 1 if is_steady else math.ceil(hits * _TRIES_PER_HIT / first.rate)
         most, best = self.conversations + MOST_SHRINKS, first
+        if is_steady and any(turn.model for turn in first.script.turns):
+            most = self.conversations + _MOST_FOR_A_STEADY_SCRIPT - first.trials - self._confirm
         tried: set[str] = set()
 
         def attempt(script: Scenario) -> Scenario | None:
@@ -177,6 +178,10 @@ def _longest(catches: Sequence[Counterexample]) -> Counterexample:
     return max(catches, key=lambda catch: len(catch.script.turns))
 
 
+def _size(catch: Counterexample) -> int:
+    return sum(len(each.calls) or 1 for turn in catch.script.turns for each in turn.model or ())
+
+
 def _counterexample(kind: Symptom, script: Scenario, trial: Trial) -> Counterexample | None:
     if trial.fault and trial.fault.cause == "budget":
         raise OutOfCalls(trial.fault.message)
@@ -232,6 +237,7 @@ class FuzzReport(Concluded, Struct, kw_only=True):
     `conversations` were searched, and `shrinks` more went into confirming and shrinking.
 
     Against a fuzzed model, `crashed` of them ended in an exception, which is no finding.
+    `exceptions` has the shortest script for each place at which one was raised.
     """
 
     seed: int
@@ -243,6 +249,8 @@ class FuzzReport(Concluded, Struct, kw_only=True):
     findings: list[Counterexample] = []
     invariants: list[InvariantResult] = []
     errors: list[Failure] = []
+    exceptions: dict[Symptom, Counterexample] = {}
+    reach: Reach = field(default_factory=Reach)
     interrupted: bool = False
 
     def case_of(self, finding: Counterexample) -> dict[str, Any]:
@@ -252,18 +260,23 @@ class FuzzReport(Concluded, Struct, kw_only=True):
         )
 
     def summary(self) -> FuzzSummary:
-        found = [
-            FuzzedInvariant(r.invariant.id, self.kept_by(r), r.broken, r.invariant.trusts_model)
-            for r in self.invariants
-        ]
+        found = [self.claim(result) for result in self.invariants]
         return FuzzSummary(self.fingerprints, self.conversations, found, self.sandbox)
 
-    def kept_by(self, result: InvariantResult) -> Literal["code", "model"] | None:
-        """None if it was broken or never triggered, or if no whole search played the model."""
-        if self.plays_model and result.invariant.trusts_model:
-            return "model"
-        is_searched = self.plays_model and _SEARCH_FELL_SHORT.isdisjoint(self.reason_codes)
-        return "code" if is_searched and result.checked and not result.violated else None
+    def claim(self, result: InvariantResult) -> FuzzedInvariant:
+        """Returns what a search with a fuzzed model showed of an invariant."""
+        rule = result.invariant
+        if rule.trusts_model:
+            return FuzzedInvariant(rule.id, "model", result.broken, rule.trusts_model)
+        held_in = 0 if result.broken or self.doubt(result) else self.reach.checked[rule.id]
+        return FuzzedInvariant(rule.id, None, result.broken, "", held_in)
+
+    def doubt(self, result: InvariantResult) -> str:
+        """Says why an invariant that is not broken has not held either, if so."""
+        if result.invariant.id not in self.reach.checked:
+            return "never triggered"
+        is_whole = _SEARCH_FELL_SHORT.isdisjoint(self.reason_codes)
+        return self.reach.doubt(result.invariant) or ("" if is_whole else "the search fell short")
 
 
 def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
@@ -277,7 +290,7 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
         with session.copy.planted(Patch()) as variant, temporary_hypothesis_home():
             search.job = replace(job, variant=variant)
             with trial_runner(search.job, session.budget) as run:
-                search.explore(run)
+                search.explore(search.report.reach.watching(run))
     except OutOfCalls as refusal:
         stop = str(refusal)
     except KeyboardInterrupt:
@@ -334,6 +347,8 @@ class _Search:
         self.session, self.bounds, self.job = session, bounds, session.job
         self.report = FuzzReport(seed=bounds.seed, plays_model=bounds.plays_model)
         self._space = _space_for(session, bounds)
+        self.report.reach.skipped = session.project.config.fuzz.skip_tools
+        self._space.skip_tools = frozenset(self.report.reach.skipped)
         self._tallies = Tallies()
         self._followed_up: Counter[Symptom] = Counter()
         self._found: dict[Symptom, Counterexample] = {}
@@ -357,6 +372,10 @@ class _Search:
             for result in self._tallies.results(session.suite.invariants):
                 if result.broken and (suspect := self._tolerated.get(result.invariant.id)):
                     self._follow_up((result.invariant.id, ""), suspect, confirmer)
+            for kind, seen in list(self.report.exceptions.items())[:_CRASHES_KEPT]:
+                if _size(seen) > 1 and kind[1] != "timeout":
+                    with suppress(OutOfCalls):
+                        self.report.exceptions[kind] = confirmer.confirm(kind, seen)
         finally:
             self.report.shrinks = confirmer.conversations
 
@@ -380,6 +399,14 @@ class _Search:
             reasons.append(Reason.of("model_never_asked"))
         elif report.crashed > _MOST_CRASHED * report.conversations:
             reasons.append(Reason.of("conversations_errored", n=report.crashed))
+        # A search that broke every rule ends early, and has nothing left to claim.
+        rules = [
+            r.invariant for r in report.invariants if not (r.broken or r.invariant.trusts_model)
+        ]
+        if rules and (idle := report.reach.never_succeeded()):
+            reasons.append(Reason.of("tool_never_succeeded", names=listed(idle, 8)))
+        if raised := {name for rule in rules for name in report.reach.raised_for(rule)}:
+            reasons.append(Reason.of("outcome_unknown", names=listed(sorted(raised), 8)))
         if not self._tallies.checks:
             reasons.append(Reason.of("nothing_triggered"))
         report.conclude(reasons)
@@ -437,14 +464,17 @@ class _Search:
         found = symptoms_of(trial)
         self._asked_model |= any(turn.model for turn in script.turns)
         has_crashed = any(place for _, place in found)
-        if has_crashed and not self._space.minds_crashes:
-            self.report.crashed += 1
-            found = {kind: failure for kind, failure in found.items() if kind[0]}
+        is_refusal = self.report.reach.add(script, trial, self.job.adapter.settings.error_when)
         for kind, failure in found.items():
             suspect = Counterexample(
                 script.with_turns(script.turns[: failure.turn]), trial, failure
             )
-            if failure in trial.tolerated:
+            if kind[1] and not self._space.minds_crashes:
+                if not is_refusal:
+                    self.report.crashed += 1
+                    known = self.report.exceptions.get(kind, suspect)
+                    self.report.exceptions[kind] = min(known, suspect, key=_size)
+            elif failure in trial.tolerated:
                 self._tolerated.setdefault(failure.invariant, suspect)
             else:
                 self._follow_up(kind, suspect, confirmer)

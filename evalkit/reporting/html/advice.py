@@ -158,5 +158,5 @@ def _caveats(contents: Report) -> Iterator[str]:
     if contents.waivers:
         yield f"tests were made easier in {count(len(contents.waivers), 'place')}, with a reason"
     rules = contents.fuzzed.invariants if contents.fuzzed and "fuzz" not in contents.stale else ()
-    if broken := sum(rule.is_broken and not rule.kept_by for rule in rules):
+    if broken := sum(rule.standing == "broken" for rule in rules):
         yield f"a misbehaving model can break {count(broken, 'rule')}; see Proof"
