@@ -173,7 +173,7 @@ class ResponsesWriter(Writer):
     def forced_tools(self) -> list[str]:
         choice = self.request.get("tool_choice")
         if isinstance(choice, dict) and choice.get("type") in ("function", *_ARGUMENTS):
-            return [choice.get("name", choice["type"])]
+            return [choice.get("name") or choice["type"]]
         return list(self.tools()) if choice == "required" else []
 
     def whole(self, answer: ScriptedAnswer) -> Json:

@@ -77,8 +77,11 @@ def test_answers_fit_the_strict_types_of_the_sdks():
     extra = {"type": "additional_tools", "tools": [{"type": "custom", "name": "sql"}]}
     built_in = [{"type": kind} for kind in ("shell", "local_shell", "apply_patch")]
     calls = {
-        **{"pay": {}, "b.pay": {}, "sql": {"input": "select 1"}},
-        **{"shell": {"commands": ["ls"]}, "local_shell": {"command": ["ls"]}},
+        "pay": {},
+        "b.pay": {},
+        "sql": {"input": "select 1"},
+        "shell": {"commands": ["ls"]},
+        "local_shell": {"command": ["ls"]},
         "apply_patch": {"type": "delete_file", "path": "a"},
     }
     body = {"model": "m", "tools": groups + built_in, "input": [extra]}
