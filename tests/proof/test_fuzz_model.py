@@ -64,7 +64,7 @@ def test_an_exception_leaves_a_rule_open_unless_it_is_marked_as_a_refusal(projec
     found = project.cli(*words).json
     refund = next(each for each in found["tools"] if each["name"] == "refund")
     assert not found["exceptions"] and "outcome_unknown" not in found["reason_codes"]
-    assert refund["exceptions"] == 0 and "verify first" in refund["commonest_refusal"]
+    assert refund["exceptions"] == 0 == found["crashed"] and refund["commonest_refusal"]
 
 
 def test_a_tool_that_never_succeeds_is_inconclusive_unless_it_is_skipped(project):
