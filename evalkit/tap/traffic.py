@@ -47,6 +47,7 @@ _NO_CONVERSATION = re.compile(
     r"(?i)embed|rerank|count_?tokens|/(input_tokens|tokenize|moderations|audio|images|files|uploads"
     r"|vector_stores|traces|api/show|api/tags)(/|$)|/(models(/[^:]*)?|conversations)$"
 )
+_STORED_ITEMS = re.compile(r"/conversations/conv_[^/]+(/items)?$")
 _POLLED = re.compile(r"/responses/([^/]+)$")
 _CONVERSATION_KEYS = ("messages", "contents", "tools")
 
@@ -242,7 +243,11 @@ class TrialTraffic:
             self._read_all(_with_polled_replies(readings))
             fields = {"prompts": self._prompts.take(), **actions_and_answer(self._calls.take())}
             for each in readings:
-                if each.body and may_hold_conversation(each.path):
+                if each.body and _STORED_ITEMS.search(each.path):
+                    # No model answers these, so they hide no call, but the next one reads them.
+                    why = f"the agent stored items at {each.path}, which evalkit does not read"
+                    mark_unseen(fields, f"{why}; have the agent report its prompts", "prompts")
+                elif each.body and may_hold_conversation(each.path):
                     self._is_answered |= each.is_accepted
                     self.unanswered = "" if self._is_answered else each.path
                     if each.is_accepted and not each.api:
