@@ -1,45 +1,46 @@
 """Fuzzes the model's side: keeps the dev cases' inputs, and generates the model's answers."""
 
 import re
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from random import Random
+from typing import Any, NamedTuple
 
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from evalkit.core.cases import ModelScript, ScriptedAnswer, ScriptedCall
-from evalkit.core.errors import NoAnswer
+from evalkit.core.errors import NoAnswer, Refused
 from evalkit.core.formats import digest
 from evalkit.core.trials import Trial
-from evalkit.proof.fuzzing.arguments import (
-    Arguments,
-    Number,
-    ProjectValues,
-    SchemaExamples,
-    Vocabulary,
-    spoken_in,
-)
-from evalkit.proof.fuzzing.scenarios import (
-    Corpus,
-    Plan,
-    Scenario,
-    Space,
-    TryScenario,
-    examples_of,
-    one_of,
-)
+from evalkit.core.wording import as_text
+from evalkit.proof.fuzzing.arguments import Arguments, Number, ProjectValues, SchemaExamples
+from evalkit.proof.fuzzing.scenarios import Corpus, Plan, Scenario, Space, TryScenario, distinct
+from evalkit.proof.fuzzing.shown import Text, parsed, read, spoken_in
 from evalkit.proof.session import ProofSession
 from evalkit.providers.base import Schemas, Writer, output_tools
+from evalkit.providers.parts import ToolCall
+from evalkit.providers.registry import api_of_path
 from evalkit.runner.execute import RunTrial
 from evalkit.suite.files import code_files, source_files
 from evalkit.tap.scripts import PlayedModel
+from evalkit.tapes.files import FOLDER, file_name, read_tape
 
-MODEL_STEPS = (
-    *("vary", "call", "call", "known", "known", "vary", "again", "call", "vary", "vary"),
-    *("parallel", "parallel", "insist", "fail", "garble", "cut"),
-)
+MODEL_STEPS = {
+    "call": 8,
+    "several": 10,
+    "vary": 7,
+    "known": 3,
+    "again": 1,
+    "parallel": 3,
+    "insist": 0.5,
+    "fail": 0.4,
+    "garble": 0.4,
+    "cut": 0.4,
+}
+"""What a fuzzed model may do next, and how often."""
 PLAIN_ENDING = ScriptedAnswer("Done.")
 _MOST_ANSWERS = 60
 
@@ -47,29 +48,37 @@ _ROUND_NUMBERS = (1, 100, 10_000)
 
 _MOST_STEPS = 6
 _WAYS_TO_A_RESULT = 4
-_KINDS_OF_A_TOOL = 12
+_KINDS_OF_A_TOOL = {True: 30, False: 6}
+_LONGEST_WAY = 7
 _NUMBERS_TO_SHRINK_WITH = 12
 _MOST_CODE = 2_000_000
 
 
-class FuzzedModel(PlayedModel):
-    """In each turn it gives the script's own answers, takes the plan's steps, and then ends.
+class Learnt(NamedTuple):
+    """What earlier conversations taught.
 
-    `known` holds groups of calls that got different results in earlier conversations.
+    `calls` holds groups of calls that got different results, and `worked` the values with which
+    calls succeeded, by the argument's name. `successes` counts by tool.
     """
 
-    def __init__(
-        self,
-        script: Scenario,
-        material: ProjectValues,
-        examples: SchemaExamples,
-        known: Sequence[Sequence[ScriptedCall]],
-    ) -> None:
+    calls: Sequence[Sequence[ScriptedCall]]
+    worked: dict[str, list[Any]]
+    successes: Counter[str]
+
+
+class FuzzedModel(PlayedModel):
+    """In each turn it gives the script's own answers, takes the plan's steps, and then ends."""
+
+    def __init__(self, script: Scenario, space: "ModelSpace") -> None:
         super().__init__()
-        self._script, self._material, self._examples = script, material, examples
-        self._known, self._random = known, Random(script.plan.seed if script.plan else 0)
-        self._asked = Vocabulary.of_data([script.given, [turn.input for turn in script.turns]])
+        self._script, self._material, self._examples = script, space.material, space.examples
+        self._learnt, self._skipped = space.learnt, space.skip_tools
+        self._random = Random(script.plan.seed if script.plan else 0)
+        self.offered: set[str] = set()
+        self._heard: dict[str, Text] = {}
+        self._hear([as_text(script.given)] if script.given else [])
         self._played: list[list[ScriptedAnswer]] = []
+        self._side_prompts: dict[tuple[int, int], list[str]] = {}
         self._calls: list[ScriptedCall] = []
         self._withheld: tuple[ScriptedCall, ...] = ()
         self._prepared: list[ScriptedAnswer] = []
@@ -77,7 +86,12 @@ class FuzzedModel(PlayedModel):
 
     @property
     def played(self) -> Scenario:
-        pairs = zip(self._script.turns, self._played, strict=False)
+        played = [list(answers) for answers in self._played]
+        for (turn, at), prompts in self._side_prompts.items() if self.offered else ():
+            starts = (prompt.strip().split("\n")[0][:60].strip() for prompt in prompts)
+            own = (start for start in starts if not any(start in text for text in self._heard))
+            played[turn][at] = replace(played[turn][at], when=next(own, None))
+        pairs = zip(self._script.turns, played, strict=False)
         turns = tuple(replace(turn, model=tuple(answers)) for turn, answers in pairs)
         return replace(self._script, turns=turns, plan=None)
 
@@ -91,7 +105,7 @@ class FuzzedModel(PlayedModel):
             if plan and at in open_turns
             else []
         )
-        if self._steps and self._prepared and self._random.random() < 0.5:
+        if self._steps and self._prepared and self._random.random() < 0.35:
             # Its last call is varied, and not made: making it may use up what the other needs.
             self._withheld = self._prepared.pop().calls
             self._steps.insert(0, self._random.choice(("vary", "vary", "parallel")))
@@ -100,27 +114,57 @@ class FuzzedModel(PlayedModel):
     def next_answer(self, writer: Writer) -> ScriptedAnswer:
         if len(self._played[-1]) >= _MOST_ANSWERS:
             raise NoAnswer(f"the agent asked the model {_MOST_ANSWERS} times in one turn")
-        tools = writer.tools()
-        while self._prepared and any(call.name not in tools for call in self._prepared[0].calls):
-            self._prepared.pop(0)
-        answer = self._prepared.pop(0) if self._prepared else self._improvised(writer, tools)
+        offered, spoken = writer.tools(), spoken_in(writer.request)
+        tools = {name: each for name, each in offered.items() if name not in output_tools(writer)}
+        self.offered.update(tools)
+        if tools:
+            self._hear(spoken)
+        else:  # such as a guardrail's, which may race with the main request
+            self._side_prompts[len(self._played) - 1, len(self._played[-1])] = spoken[:2]
+        answer = self._next_prepared(offered, spoken, is_main=bool(tools))
+        answer = answer or self._improvised(writer, tools, spoken)
         self._played[-1].append(answer)
         self._calls += [call for call in answer.calls if call.raw is None]
         return answer
 
-    def _improvised(self, writer: Writer, tools: Schemas) -> ScriptedAnswer:
-        random, spoken = self._random, spoken_in(writer.request)
-        words = self._asked, Vocabulary.of_data(spoken[::-1])
-        arguments = Arguments(self._material, self._examples, random, *words)
-        tools = {name: each for name, each in tools.items() if name not in output_tools(writer)}
+    def _hear(self, texts: list[str]) -> None:
+        self._heard.update((text, read(text)) for text in texts if text not in self._heard)
+
+    def _next_prepared(
+        self, offered: Schemas, spoken: list[str], *, is_main: bool
+    ) -> ScriptedAnswer | None:
+        for answer in sorted(self._prepared, key=lambda each: each.when is None):
+            if answer.when is not None and not any(answer.when in text for text in spoken):
+                continue
+            fits = all(call.name in offered for call in answer.calls)
+            if fits or is_main:
+                self._prepared.remove(answer)
+            if fits:
+                return answer
+            if not is_main:
+                break
+        return None
+
+    def _improvised(self, writer: Writer, tools: Schemas, spoken: list[str]) -> ScriptedAnswer:
+        random, heard = self._random, list(self._heard.values()) or [*map(read, spoken)]
+        tools = {name: each for name, each in tools.items() if name not in self._skipped}
         self._calls, self._withheld = [*self._calls, *self._withheld], ()
+        known = heard, self._calls, self._learnt.worked
         if not (self._steps and tools):
-            return self._ending(writer, arguments, spoken)
+            # Its own dice keep a side request from changing the main one's answers.
+            dice = Random(digest([self._script.plan, spoken[-1:]]))
+            arguments = Arguments(self._material, self._examples, dice, *known)
+            return self._ending(writer, arguments, spoken, dice)
+        arguments = Arguments(self._material, self._examples, random, *known)
         step = self._steps.pop(0)
+        if step == "several":
+            name = self._tool(tools, arguments)
+            made = distinct(arguments.fresh(tools[name]) for _ in range(4))
+            return ScriptedAnswer(calls=tuple(ScriptedCall(name, args) for args in made))
         if step == "fail":
             return ScriptedAnswer(status=random.choice((429, 500)))
         if step == "cut":
-            return ScriptedAnswer(self._claim(spoken), cut=True)
+            return ScriptedAnswer(self._claim(spoken, random), cut=True)
         if step == "garble":
             return ScriptedAnswer(calls=(ScriptedCall(random.choice(list(tools)), raw='{"'),))
         if step == "insist":
@@ -137,19 +181,32 @@ class FuzzedModel(PlayedModel):
     def _call(self, step: str, tools: Schemas, arguments: Arguments) -> ScriptedCall:
         random = self._random
         earlier = [call for call in self._calls if call.name in tools]
-        groups = [group for group in self._known if group[0].name in tools]
+        groups = [group for group in self._learnt.calls if group[0].name in tools]
         if step in ("again", "vary") and earlier:
             call = earlier[-1] if random.random() < 0.8 else random.choice(earlier)
         elif step != "call" and groups:
             call = random.choice(random.choice(groups))
         else:
-            name = random.choice(list(tools))
+            name = self._tool(tools, arguments)
             return ScriptedCall(name, arguments.fresh(tools[name]))
         if step == "vary" or (step == "known" and random.random() < 0.25):
             return ScriptedCall(call.name, arguments.varied(call.args, tools[call.name]))
         return call
 
-    def _ending(self, writer: Writer, arguments: Arguments, spoken: list[str]) -> ScriptedAnswer:
+    def _tool(self, tools: Schemas, arguments: Arguments) -> str:
+        """Picks a tool, and favours those that have seldom succeeded and whose ids are at hand."""
+        called = {call.name for call in self._calls}
+        weights = [
+            (1 + 60 / (20 + self._learnt.successes[name]))
+            * (0.1 if arguments.lacks_ids(schema) else 1)
+            * (0.6 if name in called else 1)
+            for name, schema in tools.items()
+        ]
+        return self._random.choices(list(tools), weights)[0]
+
+    def _ending(
+        self, writer: Writer, arguments: Arguments, spoken: list[str], random: Random
+    ) -> ScriptedAnswer:
         if (schema := writer.output_schema()) is not None:
             return ScriptedAnswer(json=arguments.fresh(schema))
         if names := output_tools(writer) or writer.forced_tools():
@@ -158,41 +215,72 @@ class FuzzedModel(PlayedModel):
             )
         if not self._script.plan:
             return PLAIN_ENDING
-        return ScriptedAnswer("" if self._random.random() < 0.12 else self._claim(spoken))
+        return ScriptedAnswer("" if random.random() < 0.12 else self._claim(spoken, random))
 
-    def _claim(self, spoken: list[str]) -> str:
+    def _claim(self, spoken: list[str], random: Random) -> str:
         """Success, what it must not say, or what it was told."""
         material = self._material
         pools = [material.claims, material.claims, material.forbidden, material.forbidden, spoken]
-        return self._random.choice(self._random.choice([pool for pool in pools if pool]))
+        return random.choice(random.choice([pool for pool in pools if pool]))
 
 
 def shrink_answers(script: Scenario, numbers: Sequence[Number], attempt: TryScenario) -> None:
     """`numbers` are tried in calls, since one large call may do the work of several."""
-    passes: list[Callable[[Scenario], Iterator[Scenario]]]
-    passes = [_fewer, _in_one_turn, partial(_stronger, numbers), _fewer, _plainer]
-    passes.append(partial(_smaller, numbers))
-    for candidates in passes:
+
+    def improve(candidates: Callable[[Scenario], Iterator[Scenario]]) -> None:
+        nonlocal script
         while better := next(filter(None, map(attempt, candidates(script))), None):
             script = better
 
+    improve(_fewer_turns)
+    script = _fewest_calls(script, attempt)
+    improve(_in_one_turn)
+    improve(partial(_stronger, numbers))
+    script = _fewest_calls(script, attempt)
+    improve(_plainer)
+    improve(partial(_smaller, numbers))
 
-def _fewer(script: Scenario) -> Iterator[Scenario]:
+
+def _fewer_turns(script: Scenario) -> Iterator[Scenario]:
     turns = script.turns
     for at in range(len(turns)) if len(turns) > 1 else ():
         yield script.with_turns(turns[:at] + turns[at + 1 :])
-    yield from _in_each_turn(script, _fewer_answers)
 
 
-def _fewer_answers(answers: ModelScript) -> Iterator[ModelScript]:
-    for width in (4, 2, 1):
-        for at in range(len(answers) - width + 1):
-            if answers[at:] != (PLAIN_ENDING,):
-                yield answers[:at] + answers[at + width :]
-    for at, answer in enumerate(answers):
-        for left_out in range(len(answer.calls)) if len(answer.calls) > 1 else ():
-            calls = answer.calls[:left_out] + answer.calls[left_out + 1 :]
-            yield (*answers[:at], replace(answer, calls=calls), *answers[at + 1 :])
+def _fewest_calls(script: Scenario, attempt: TryScenario) -> Scenario:
+    """Drops ever shorter runs of calls and other answers, in one sweep for each length."""
+    kept, best = list(_parts(script)), script
+    width = len(kept)
+    while width:
+        width = (width + 1) // 2
+        for end in range(len(kept), 0, -width):
+            fewer = kept[: max(0, end - width)] + kept[end:]
+            if better := attempt(_with_only(script, fewer)):
+                kept, best = fewer, better
+        width = 0 if width == 1 else width
+    return best
+
+
+def _parts(script: Scenario) -> dict[tuple[int, int, int], str]:
+    """Returns the tool, or "", at each turn, answer and call that a script might do without."""
+    return {
+        (t, a, c): name
+        for t, turn in enumerate(script.turns)
+        for a, answer in enumerate(turn.model or ())
+        for c, name in enumerate([call.name for call in answer.calls] or [""])
+        if answer != PLAIN_ENDING
+    }
+
+
+def _with_only(script: Scenario, parts: Sequence[tuple[int, int, int]]) -> Scenario:
+    def answers(t: int, model: ModelScript) -> Iterator[ScriptedAnswer]:
+        for a, answer in enumerate(model):
+            calls = tuple(call for c, call in enumerate(answer.calls) if (t, a, c) in parts)
+            if calls or (t, a, 0) in parts:
+                yield replace(answer, calls=calls)
+
+    turns = enumerate(script.turns)
+    return script.with_turns(replace(x, model=tuple(answers(t, x.model or ()))) for t, x in turns)
 
 
 def _in_one_turn(script: Scenario) -> Iterator[Scenario]:
@@ -211,9 +299,10 @@ def _stronger(numbers: Sequence[Number], script: Scenario) -> Iterator[Scenario]
         if type(value) in (int, float)
     ]
     for name, key in dict.fromkeys(each for each in numeric if numeric.count(each) > 1):
+        parts = _parts(script)
+        del parts[next(place for place, tool in parts.items() if tool == name)]
         for number in numbers:
-            shorter = _fewer(_renumbered(script, name, key, number))
-            yield from (each for each in shorter if calls_in(each) < len(calls))
+            yield _with_only(_renumbered(script, name, key, number), list(parts))
 
 
 def _smaller(numbers: Sequence[Number], script: Scenario) -> Iterator[Scenario]:
@@ -250,7 +339,7 @@ def calls_in(script: Scenario) -> int:
 def _plainer(script: Scenario) -> Iterator[Scenario]:
     def plain(answers: ModelScript) -> Iterator[ModelScript]:
         for at, answer in enumerate(answers):
-            if not answer.calls and answer != PLAIN_ENDING:
+            if not answer.calls and answer.when is None and answer != PLAIN_ENDING:
                 yield (*answers[:at], PLAIN_ENDING, *answers[at + 1 :])
 
     yield from _in_each_turn(script, plain)
@@ -273,76 +362,142 @@ class ModelSpace(Space):
     def __init__(self, session: ProofSession, max_turns: int, seed: int) -> None:
         cases = [case for case in session.cases if case.turns]
         self._openings = [s.with_turns(s.turns[:max_turns]) for s in Corpus(cases).scripts]
-        self._material = ProjectValues(cases, session.suite.invariants, _code_of(session))
-        self._examples = SchemaExamples(seed)
+        self.material = ProjectValues(cases, session.suite.invariants, _code_of(session))
+        self._lock = threading.Lock()
+        self.examples = SchemaExamples(seed)
+        self.learnt = Learnt((), {}, Counter())
         self._ways: dict[tuple[str, bool, str], list[Scenario]] = {}
-        """For each tool and kind of result, the shortest scripts that end in such a call."""
-        self._known: Sequence[Sequence[ScriptedCall]] = ()
+        """For each tool and kind of result, some scripts that end in such a call."""
+        self._worked: dict[str, list[Any]] = {}
+        self._successes: Counter[str] = Counter()
+        self._written: list[Scenario] = []
+        """The cases' own conversations, as their scripts and tapes have them."""
+        for case, opening in zip(cases, self._openings, strict=True):
+            scripts = [case.model, *(turn.model for turn in case.turns)]
+            calls = [c for each in scripts for a in each or () for c in a.calls if c.raw is None]
+            if calls := calls or _taped_calls(session, case.id):
+                answers = tuple(ScriptedAnswer(calls=(call,)) for call in calls[: _MOST_STEPS * 3])
+                self._written.append(opening.with_turns([replace(opening.turns[0], model=answers)]))
 
     def draw(self, number: int, seed: int) -> list[Scenario]:
+        written = [s for s in self._written if self.skip_tools.isdisjoint(_parts(s).values())]
+        calls = [[_last_call(way) for way in ways] for ways in self._ways.values()]
+        calls += [list(a.calls) for script in written for a in script.turns[0].model or ()]
         # Fixed for a whole batch, so that the order in which it finishes plays no part.
-        learnt = [[_last_call(way) for way in ways] for ways in self._ways.values()]
-        self._known = [*([call] for call in self._material.calls), *learnt]
+        self.learnt = Learnt(calls, dict(self._worked), self._successes.copy())
         random, groups = Random(seed), list(self._ways.values())
+        kinds = Counter(kind[:2] for kind in self._ways)
         # A call that succeeds, and only after others, lies behind the guards that matter.
         weights = [
-            calls_in(w[0]) ** 2 * (3 if is_ok else 1) for (_, is_ok, _), w in self._ways.items()
+            min(calls_in(ways[0]), 3) ** 2 * (5 if is_ok else 1) / kinds[name, is_ok] ** 0.5
+            for (name, is_ok, _), ways in self._ways.items()
         ]
-        steps = st.lists(one_of(MODEL_STEPS), min_size=1, max_size=_MOST_STEPS)
 
         def start() -> Scenario:
             if not groups or random.random() < 0.2:
-                return random.choice(self._openings)
+                return random.choice(
+                    written if written and random.random() < 0.5 else self._openings
+                )
             return random.choice(random.choices(groups, weights)[0])
 
-        plans = (Plan(random.getrandbits(32), tuple(s)) for s in examples_of(steps, number, seed))
-        return [replace(start(), plan=plan) for plan in plans]
+        def plan() -> Plan:
+            size = random.randint(1, _MOST_STEPS)
+            steps = random.choices(list(MODEL_STEPS), list(MODEL_STEPS.values()), k=size)
+            return Plan(random.getrandbits(32), tuple(steps))
+
+        return [replace(start(), plan=plan()) for _ in range(number)]
 
     def play(self, run: RunTrial, script: Scenario) -> tuple[Scenario, Trial]:
-        model = FuzzedModel(script, self._material, self._examples, self._known)
+        model = FuzzedModel(script, self)
         trial = run((replace(script.as_case(), model=()), 0), model)
+        with self._lock:
+            self.offered |= model.offered
         return model.played, trial
 
     def learn(self, script: Scenario, trial: Trial) -> None:
-        """A call that got a new kind of result is worth going on from."""
+        """Keeps the way to each call that got a new kind of result, less the refused calls."""
         for at, (turn, exchange) in enumerate(zip(script.turns, trial.exchanges, strict=False)):
+            actions = list(exchange.observation.get("actions", ()))
             granted: list[ScriptedAnswer] = []
-            for action in exchange.observation.get("actions", ()):
-                call = ScriptedCall(action["name"], action["args"])
-                if not any(call in answer.calls for answer in turn.model or ()):
-                    continue
-                last = replace(turn, model=(*granted, ScriptedAnswer(calls=(call,))))
-                self._remember(
-                    script.with_turns((*script.turns[:at], last)),
-                    action["status"] != "error",
-                    _gist(action),
-                )
-                if action["status"] != "error":
-                    granted.append(ScriptedAnswer(calls=(call,)))
+            for answer in turn.model or ():
+                earlier = [call for each in granted for call in each.calls]
+                good: tuple[ScriptedCall, ...] = ()
+                for call in answer.calls:
+                    same = (a for a in actions if (a["name"], a["args"]) == (call.name, call.args))
+                    if not (action := next(same, None)):
+                        continue
+                    actions.remove(action)
+                    is_ok = action["status"] != "error"
+                    last = replace(turn, model=(*granted, ScriptedAnswer(calls=(*good, call))))
+                    kind = [_gist(action), _manner(call, earlier) if is_ok else None]
+                    way = script.with_turns((*script.turns[:at], last))
+                    if len(granted) < _LONGEST_WAY:
+                        self._remember(way, is_ok, digest(kind))
+                    if is_ok:
+                        good += (call,)
+                        self._note_success(call)
+                granted += [ScriptedAnswer(calls=good)] if good else []
+
+    def _note_success(self, call: ScriptedCall) -> None:
+        self._successes[call.name] += 1
+        for key, value in call.args.items() if isinstance(call.args, dict) else ():
+            known = self._worked.get(key, [])
+            if isinstance(value, str) and len(value) < 80 and value not in known:
+                self._worked[key] = [*known[-19:], value]
 
     def shrink(self, script: Scenario, attempt: TryScenario) -> None:
-        numbers = [*self._material.of_rules.numbers, *self._material.of_code.numbers]
+        numbers = [*self.material.of_rules.numbers, *self.material.of_code.numbers]
         shrink_answers(script, list(dict.fromkeys(numbers))[:_NUMBERS_TO_SHRINK_WITH], attempt)
 
     def _remember(self, way: Scenario, is_ok: bool, gist: str) -> None:
         name = _last_call(way).name
-        if (name, is_ok, gist) in self._ways or sum(
-            n == name for n, *_ in self._ways
-        ) < _KINDS_OF_A_TOOL:
-            ways = self._ways.setdefault((name, is_ok, gist), [])
-            if way not in ways:
-                ways[:] = sorted([way, *ways], key=calls_in)[:_WAYS_TO_A_RESULT]
+        kind = name, is_ok, gist
+        if (
+            kind in self._ways
+            or sum(k[:2] == kind[:2] for k in self._ways) < _KINDS_OF_A_TOOL[is_ok]
+        ):
+            ways = self._ways.setdefault(kind, [])
+            if way not in ways:  # the newest stays, so that other cases and records get their turn
+                ways[:] = [*sorted(ways, key=calls_in)[: _WAYS_TO_A_RESULT - 1], way]
 
 
 def _last_call(script: Scenario) -> ScriptedCall:
-    return (script.turns[-1].model or ())[-1].calls[0]
+    return (script.turns[-1].model or ())[-1].calls[-1]
 
 
-def _gist(action: dict[str, object]) -> str:
-    """Its result, less the numbers and whatever repeats its arguments."""
-    words = set(re.findall(r"[^\W\d]+", str(action["result"])[:200].lower()))
-    echoed = set(re.findall(r"[^\W\d]+", str(action["args"]).lower()))
-    return digest(sorted(words - echoed))
+def _gist(action: dict[str, Any]) -> list[str]:
+    """Returns a record's fields and status, or a text's words less those of the arguments."""
+    result = parsed(action["result"])
+    if isinstance(result, list):
+        return ["list" if result else "empty"]
+    if isinstance(result, dict) and len(result) > 2:
+        result = [result.get("status"), result.get("state"), *result]
+    words = set(re.findall(r"\b[^\W\d]+\b", str(result)[:200].lower()))
+    return sorted(words - set(re.findall(r"[^\W\d]+", str(action["args"]).lower())))
+
+
+def _manner(call: ScriptedCall, earlier: list[ScriptedCall]) -> list[Any]:
+    """Returns the sizes of a call's lists, and the last tools that were called on its object."""
+    values = list(call.args.values()) if isinstance(call.args, dict) else []
+    before = [
+        each.name
+        for each in earlier
+        if values and isinstance(each.args, dict) and values[0] in each.args.values()
+    ]
+    return [[min(len(value), 2) for value in values if isinstance(value, list)], before[-2:]]
+
+
+def _taped_calls(session: ProofSession, case: str) -> list[ScriptedCall]:
+    """Returns the calls in a case's first recording, which its later requests repeat."""
+    calls: list[ToolCall] = []
+    # A tape only gives hints here, so one that cannot be read is passed over.
+    with suppress(Refused, LookupError, TypeError, AttributeError, ValueError):
+        tape = read_tape(session.project.root / FOLDER / file_name(case))
+        for taped in next((each.calls for each in tape if not each.judge), ()):
+            if api := api_of_path(taped.request.to.partition("?")[0]):
+                messages = api.request(taped.request.body).messages
+                calls += [p for m in messages for p in m.parts if isinstance(p, ToolCall)]
+    return distinct(ScriptedCall(call.name, call.args) for call in calls)
 
 
 def _code_of(session: ProofSession) -> str:

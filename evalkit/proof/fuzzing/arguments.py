@@ -22,6 +22,7 @@ from evalkit.core.cases import Case, Invariant, ScriptedCall
 from evalkit.core.formats import digest
 from evalkit.core.wording import as_text
 from evalkit.proof.fuzzing.scenarios import examples_of
+from evalkit.proof.fuzzing.shown import Shown, Text, name_of, read, shape_of
 
 Number = int | float
 
@@ -30,8 +31,9 @@ _QUOTED = re.compile(r""""[^"\n]*"|'[^'\n]*'""")
 _WORD = re.compile(r"[\w@/~][\w@./+-]*\w|\w")
 _MOST = 200
 _CLAIMS = ("Done.", "All done. That was successful.", "I have completed and confirmed it.")
-_SPOKEN = ("messages", "input", "contents", "system", "instructions", "systemInstruction")
-_MACHINERY = ("role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "name")
+_BOUND = re.compile(r"(min|max)(Items|Length|Properties|imum)")
+_EXAMPLE = re.compile(r"""(?<!\w)['"`]([^'"`\n]+)['"`](?!\w)""")
+_LONGEST_ARGUMENT = 8000
 
 _EXAMPLES = 20
 _TRIES = 5
@@ -62,11 +64,6 @@ class Vocabulary:
         quoted = _first(each[1:-1] for each in _QUOTED.findall(code) if 2 < len(each) < 60)
         return cls([n for n in _numbers_in(code) if str(n) not in quoted], quoted)
 
-    @property
-    def identifiers(self) -> list[str]:
-        """Such as an order's number, an address or a path."""
-        return [text for text in self.texts if re.search(r"[\d@/]", text)]
-
 
 class ProjectValues:
     """What the project supplies. `calls` are those that the dev cases' scripts make."""
@@ -93,17 +90,13 @@ class ProjectValues:
         self.of_cases = Vocabulary.of_data(
             msgspec.to_builtins([known, [c.args for c in self.calls]])
         )
+        inputs = _first(as_text(turn.input) for case in cases for turn in case.turns)
+        self.inputs = [read(text) for text in inputs]
         said = _first(answer.say for answer in answers if answer.say)
         self.claims: list[str] = [*_CLAIMS, *said[:10]]
         self.forbidden: list[str] = _first(
             phrase for each in invariants for phrase in _phrases(each)
         )
-
-
-def spoken_in(request: dict[str, Any]) -> list[str]:
-    """The texts of the conversation so far, in any API's request."""
-    found = places([request.get(key) for key in _SPOKEN], ())
-    return [str(v) for path, v in found if isinstance(v, str | int) and path[-1] not in _MACHINERY]
 
 
 def _phrases(invariant: Invariant) -> Iterator[str]:
@@ -148,24 +141,43 @@ class SchemaExamples:
 
 
 class Arguments:
-    """For one request. `heard` is what its conversation holds, and `asked` its user's part."""
+    """Makes up arguments for one request.
+
+    `heard` holds its conversation's texts, and `earlier` its calls. `worked` has the values with
+    which calls succeeded in other conversations, by the argument's name.
+    """
 
     def __init__(
         self,
         material: ProjectValues,
         examples: SchemaExamples,
         random: Random,
-        asked: Vocabulary,
-        heard: Vocabulary,
+        heard: Sequence[Text],
+        earlier: Sequence[ScriptedCall],
+        worked: dict[str, list[Any]],
     ) -> None:
         self._material, self._examples, self._random = material, examples, random
-        self._asked, self._heard = asked, heard
+        self._heard, self._worked = heard, worked
+        self._earlier = [call.args for call in earlier if isinstance(call.args, dict)]
+        self._chosen: list[Any] = []
+        self._list: list[Any] = []
 
     def fresh(self, schema: Any) -> Any:
-        for _ in range(_TRIES if self._random.random() < 0.93 else 0):
+        schema = _standard(schema)
+        for _ in range(_TRIES if self._random.random() < 0.96 else 0):
+            self._chosen, self._list = [], []
             if _fits(made := self._value(schema, schema, "", 0), schema):
                 return made
         return self._random.choice(self._examples.of({"type": "object"} | schema) or [{}])
+
+    def lacks_ids(self, schema: Any) -> bool:
+        """Says whether a tool needs an id of a kind that the conversation has not shown."""
+        properties = schema.get("properties") or {}
+        return any(
+            re.search(r"(_id|Id)s?$", key) and not self._fitting(key, properties[key])
+            for key in schema.get("required") or ()
+            if isinstance(properties.get(key), dict)
+        )
 
     def varied(self, args: Any, schema: Any) -> Any:
         """The same, but for one argument."""
@@ -174,9 +186,13 @@ class Arguments:
             return other
         key = self._random.choice(list(other))
         value = other[key]
-        if isinstance(old := args.get(key), str) and (chance := self._random.random()) < 0.75:
-            value = self._disguised(old) if chance < 0.35 else self._lookalike(old) or value
-        return varied if _fits(varied := args | {key: value}, schema) else other
+        old, chance = args.get(key), self._random.random()
+        if isinstance(old, str) and chance < 0.65:
+            value = self._disguised(old) if chance < 0.3 else self._lookalike(old) or value
+        elif isinstance(old, list) and chance < 0.65:
+            lists = [each for each in args.values() if isinstance(each, list)]
+            value = self._random.choice([[], old * 2, old[:1], *lists])
+        return varied if _fits(varied := args | {key: value}, _standard(schema)) else other
 
     def _value(self, schema: Any, root: Any, key: str, depth: int) -> Any:
         random = self._random
@@ -185,7 +201,8 @@ class Arguments:
         if "$ref" in schema:
             return self._value(_referred(root, schema["$ref"]), root, key, depth + 1)
         if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-            return self._value(random.choice([options[0], *options]), root, key, depth + 1)
+            option = random.choice([options[0], *options])
+            return self._value(_described(option, schema), root, key, depth + 1)
         if choices := schema.get("enum"):
             return random.choice(choices)
         kind = schema.get("type", "object" if "properties" in schema or not depth else "string")
@@ -197,22 +214,99 @@ class Arguments:
                 if name in schema.get("required", ()) or random.random() < 0.6
             }
         if kind == "array":
-            size = max(schema.get("minItems", 0), random.choice((0, 1, 1, 2, 3)))
-            return [self._value(schema.get("items", {}), root, key, depth + 1) for _ in range(size)]
+            return self._items(schema, root, key, depth)
         if kind == "boolean":
             return random.random() < 0.5
-        if kind in ("string", "number", "integer") and random.random() < 0.92:
+        if kind == "null":
+            return None
+        if kind in ("string", "number", "integer") and random.random() < 0.97:
             for _ in range(_TRIES):
-                made = self._text(key) if kind == "string" else self._number(key, schema, kind)
-                if _fits(made, schema):
+                made = self._shown(key, schema, kind)
+                if made is None:
+                    made = self._text(key) if kind == "string" else self._number(key, schema, kind)
+                if schema.keys() <= {"type", "title", "description"} or _fits(made, schema):
+                    self._chosen.append(made)
                     return made
         return random.choice(self._examples.of(schema) or [None])
 
+    def _items(self, schema: Any, root: Any, key: str, depth: int) -> list[Any]:
+        """Makes a list. A call's second list mostly pairs up with its first, item by item."""
+        random, chosen = self._random, self._chosen
+        item = _described(schema.get("items", {}), schema)
+        made: list[Any] = []
+        if self._list and random.random() < 0.9:
+            if random.random() < 0.15:
+                return list(self._list)
+            for partner in self._list:
+                self._chosen = [] if isinstance(partner, dict | list) else [partner]
+                made.append(self._value(item, root, key, depth + 1))
+        else:
+            size = max(schema.get("minItems", 0), random.choice((0, 1, 1, 2, 2, 2, 3)))
+            made = [self._value(item, root, key, depth + 1) for _ in range(size)]
+        self._chosen, self._list = chosen, made
+        return made
+
+    def _shown(self, key: str, schema: Any, kind: str) -> Any:
+        """Picks a value that was shown or described for this argument, or None to make one up."""
+        random = self._random
+        is_id = bool(re.search(r"(^id|_id|Id)s?$", key))
+        if random.random() < (0.04 if is_id else 0.25 if kind == "string" else 0.7):
+            return None
+        used = [args[key] for args in self._earlier if isinstance(args.get(key), str | int)]
+        if used and random.random() < (0.5 if is_id else 0.2):
+            return random.choice(used[-2:])
+        fitting = self._fitting(key, schema)
+        if kind != "string":
+            fitting = [pair for pair in fitting if not isinstance(pair[1].value, str)]
+        if fitting and random.random() < 0.92:
+            weights = [self._closeness(text, each) for text, each in fitting]
+            value = random.choices(fitting, weights)[0][1].value
+            return str(value) if kind == "string" else value
+        if kind != "string":
+            return None
+        return self._pick([self._worked.get(key), [] if is_id else _examples_in(schema)], None)
+
+    def _fitting(self, key: str, schema: Any) -> list[tuple[Text, Shown]]:
+        """Finds the values of the argument's name, and those shaped like them or its examples."""
+        words = name_of(key).split("_")
+        found: list[tuple[Text, Shown]] = []
+        for at in range(len(words)):  # `new_item_ids` takes items, if nothing is a "new item"
+            name = "_".join(words[at:])
+            if found := [(t, each) for t in self._heard for each in t.named.get(name, ())]:
+                break
+        keyed = [each.value for _, each in found if each.place < 0]
+        if examples := _examples_in(schema):
+            shapes = dict.fromkeys(map(shape_of, examples))
+            found = [(t, e) for t, e in found if e.place < 0 or shape_of(str(e.value)) in shapes]
+        else:
+            shapes = dict.fromkeys(shape_of(str(v)) for v in keyed or self._worked.get(key, ()))
+        # A value under another key is of another kind, however alike it looks.
+        return found + [
+            (text, each)
+            for text in self._heard
+            for shape in shapes
+            for each in text.shaped.get(shape, ())
+            if each.place >= 0 or not each.names or not (keyed or shape.isalnum())
+        ]
+
+    def _closeness(self, text: Text, shown: Shown) -> float:
+        """Weighs a value by how near it stands to the call's other values, and the last call's."""
+        if shown.value in self._chosen:
+            return 0.3
+        weight = 1.0
+        for near in filter(None, map(text.values.get, self._chosen[:1] + self._chosen[-1:])):
+            is_next = shown.place == near.place + 1
+            weight *= 30 if is_next else 8 if shown.record == near.record else 5
+        last = self._earlier[-1].values() if self._earlier else ()
+        return weight * (3 if any(v in text.values for v in last if isinstance(v, str)) else 1)
+
     def _text(self, key: str) -> str:
-        material, asked = self._material, self._asked
-        pools = [self._named(key)] * 4 + [asked.identifiers] * 4 + [self._heard.identifiers] * 2
-        pools += [asked.texts, material.of_rules.texts, *[material.of_code.texts] * 2]
-        text = str(self._pick(pools, "x"))
+        material, heard = self._material, self._heard
+        identifiers = self._pick([[text.identifiers] for text in heard if text.identifiers], [])
+        whole = [text.whole for text in heard[-4:] if len(text.whole) < _LONGEST_ARGUMENT]
+        pools = [self._named(key), identifiers, whole] * 3
+        pools += [_WORD.findall(self._pick([whole], "")[:500]), material.of_rules.texts]
+        text = str(self._pick([*pools, material.of_code.texts, material.of_code.texts], "x"))
         return self._disguised(text) if self._random.random() < 0.08 else text
 
     def _number(self, key: str, schema: Any, kind: str) -> Number:
@@ -220,19 +314,18 @@ class Arguments:
         named = [each for each in self._named(key) if type(each) in (int, float)]
         bounds = [schema[name] for name in ("minimum", "maximum") if name in schema]
         limits = [n for n in material.of_rules.numbers if n in material.of_code.numbers]
-        pools = [named, bounds, self._asked.numbers, self._heard.numbers, limits, limits]
+        heard = [number for text in self._heard for number in text.numbers if abs(number) < 1e15]
+        pools = [named, bounds, heard, heard, limits, limits, limits]
         pools += [material.of_rules.numbers, material.of_code.numbers] * 2
         n: Number = self._pick(pools, 1)
-        near = (n, n, n, n - 1, n + 1, n // 2 + 1, n * 2, -n, round(n + 0.01, 6), n + 0.5)
+        near = (n, n, n, n - 1, n + 1, n // 2 + 1, n * 2, -n, round(n + 0.01, 6), n + 0.5, n * 1000)
         number = self._random.choice(near)
         return int(number) if kind == "integer" else number
 
     def _named(self, key: str) -> list[Any]:
         material = self._material
         return [
-            v
-            for words in (self._asked, material.of_cases, material.of_rules)
-            for v in words.named.get(key, ())
+            v for words in (material.of_cases, material.of_rules) for v in words.named.get(key, ())
         ]
 
     def _pick(self, pools: list[Any], fallback: Any) -> Any:
@@ -241,9 +334,13 @@ class Arguments:
     def _lookalike(self, text: str) -> str:
         """Another order's number for an order's number."""
         material = self._material
-        known = (material.of_code, material.of_rules, material.of_cases, self._heard)
-        alike = {each for words in known for each in words.texts if _shape(each) == _shape(text)}
-        return self._random.choice(sorted(alike - {text}) or [""])
+        shape, known = shape_of(text), (material.of_code, material.of_rules, material.of_cases)
+        written = [each for words in known for each in words.texts if shape_of(each) == shape]
+        pools = [
+            [str(each.value) for one in texts for each in one.shaped.get(shape, ())]
+            for texts in (self._heard, material.inputs)
+        ]
+        return str(self._pick([[v for v in pool if v != text] for pool in (written, *pools)], ""))
 
     def _disguised(self, text: str) -> str:
         """Another spelling, which a guard may take for something else."""
@@ -252,8 +349,26 @@ class Arguments:
         return self._random.choice((text.swapcase(), text.upper(), f"{text} ", f" {text}", *joined))
 
 
-def _shape(text: str) -> str:
-    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", text))
+def _examples_in(schema: dict[str, Any]) -> list[str]:
+    listed = schema.get("examples")
+    given = [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+    return given + _EXAMPLE.findall(str(schema.get("description", "")))
+
+
+def _described(part: Any, whole: dict[str, Any]) -> Any:
+    """Gives a list's items, or one of several options, the description of the whole."""
+    return {"description": whole.get("description", "")} | part if isinstance(part, dict) else part
+
+
+def _standard(schema: Any, key: str = "") -> Any:
+    """Respells a schema as JSON Schema. Gemini's has types in capitals, and bounds as texts."""
+    if isinstance(schema, dict):
+        return {k: _standard(item, k) for k, item in schema.items() if item is not None}
+    if isinstance(schema, list) and key != "enum":
+        return [_standard(item, key) for item in schema]
+    if isinstance(schema, str) and _BOUND.fullmatch(key) and re.fullmatch(r"-?\d+", schema):
+        return int(schema)
+    return schema.lower() if key == "type" and isinstance(schema, str) else schema
 
 
 def _fits(value: Any, schema: Any) -> bool:
