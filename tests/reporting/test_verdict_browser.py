@@ -160,7 +160,7 @@ def test_tapes_cost_and_who_keeps_each_rule(visit, tmp_path):
     pytest.importorskip("pydantic_ai")
     project = Project(shutil.copytree(REPO / "examples/pydantic_ai_agent", tmp_path / "desk"))
     assert project.run("--tape", "replay").code == 0
-    project.cli("fuzz", "--model", "--examples", 20)
+    project.cli("fuzz", "--model", "--seed", 1, "--examples", 20)
     text = visit(saved(project, "taped"))
     assert "From tape" in text("#tested") and "$0.00" in text("#tested")
     assert re.search(r"Held 1\s+pays-at-most-the-limit", text("#fuzzed"))

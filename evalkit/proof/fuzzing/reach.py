@@ -5,15 +5,11 @@ from collections import Counter
 
 from msgspec import Struct
 
-from evalkit.core.cases import Case, Invariant, ScriptedAnswer
+from evalkit.core.cases import Invariant
 from evalkit.core.trials import Action, Trial
 from evalkit.core.wording import as_text
 from evalkit.proof.fuzzing.scenarios import Scenario
-from evalkit.providers.base import Writer, output_tools
-from evalkit.runner.execute import RunTrial
 from evalkit.syntax.patterns import search
-from evalkit.tap.scripts import PlayedModel
-from evalkit.tapes.source import Source
 
 _NEAREST = 3
 
@@ -45,23 +41,6 @@ class Reach(Struct):
     tools: dict[str, ToolUse] = {}
     checked: dict[str, int] = {}
 
-    def watching(self, run: RunTrial) -> RunTrial:
-        """Returns a runner that also notes each tool that the agent offers to a played model."""
-
-        def watched(wanted: tuple[Case, int], source: Source | None = None, /) -> Trial:
-            if isinstance(source, PlayedModel):
-                answer = source.next_answer
-
-                def noting(writer: Writer) -> ScriptedAnswer:
-                    for name in sorted(writer.tools().keys() - output_tools(writer)):
-                        self.tools.setdefault(name, ToolUse())
-                    return answer(writer)
-
-                source.next_answer = noting  # type: ignore[method-assign]
-            return run(wanted, source)
-
-        return watched
-
     def add(self, script: Scenario, trial: Trial, error_when: str | None) -> bool:
         """Counts a conversation, and says whether it ended in an exception that is a refusal."""
         for name in trial.invariants:
@@ -88,7 +67,7 @@ class Reach(Struct):
         return is_refusal
 
     def never_succeeded(self) -> list[str]:
-        return [n for n, use in self.tools.items() if not use.successes and n not in self.skipped]
+        return sorted({n for n, use in self.tools.items() if not use.successes} - {*self.skipped})
 
     def raised_for(self, rule: Invariant) -> list[str]:
         return [name for name in self._bearing_on(rule) if self.tools[name].exceptions]

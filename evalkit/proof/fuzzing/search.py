@@ -23,7 +23,7 @@ from evalkit.core.wording import listed
 from evalkit.proof.copies import Patch
 from evalkit.proof.findings import FuzzedInvariant, FuzzSummary
 from evalkit.proof.fuzzing.inputs import InputSpace
-from evalkit.proof.fuzzing.reach import Reach
+from evalkit.proof.fuzzing.reach import Reach, ToolUse
 from evalkit.proof.fuzzing.scenarios import Scenario, Space, temporary_hypothesis_home
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import RunTrial, execute, trial_runner
@@ -290,7 +290,7 @@ def fuzz(session: ProofSession, bounds: Bounds) -> FuzzReport:
         with session.copy.planted(Patch()) as variant, temporary_hypothesis_home():
             search.job = replace(job, variant=variant)
             with trial_runner(search.job, session.budget) as run:
-                search.explore(search.report.reach.watching(run))
+                search.explore(run)
     except OutOfCalls as refusal:
         stop = str(refusal)
     except KeyboardInterrupt:
@@ -464,6 +464,8 @@ class _Search:
         found = symptoms_of(trial)
         self._asked_model |= any(turn.model for turn in script.turns)
         has_crashed = any(place for _, place in found)
+        for name in self._space.offered:
+            self.report.reach.tools.setdefault(name, ToolUse())
         is_refusal = self.report.reach.add(script, trial, self.job.adapter.settings.error_when)
         for kind, failure in found.items():
             suspect = Counterexample(
@@ -487,7 +489,8 @@ class _Search:
             self._errored += 1
             if all(known.assertion != trial.failures[0].assertion for known in self.report.errors):
                 self.report.errors.append(trial.failures[0])
-        elif trial.verdict == "pass":
+        elif trial.verdict == "pass" or self.bounds.plays_model:
+            # A rule that is easy to break must not bar the way to the others.
             self._space.learn(script, trial)
 
     def _follow_up(self, kind: Symptom, suspect: Counterexample, confirmer: Confirmer) -> None:
