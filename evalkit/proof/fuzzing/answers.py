@@ -50,6 +50,7 @@ _MOST_STEPS = 6
 _WAYS_TO_A_RESULT = 4
 _KINDS_OF_A_TOOL = {True: 30, False: 6}
 _LONGEST_WAY = 7
+_FIRST_SUCCESSES = 5
 _NUMBERS_TO_SHRINK_WITH = 12
 _MOST_CODE = 2_000_000
 
@@ -58,12 +59,14 @@ class Learnt(NamedTuple):
     """What earlier conversations taught.
 
     `calls` holds groups of calls that got different results, and `worked` the values with which
-    calls succeeded, by the argument's name. `successes` counts by tool.
+    calls succeeded, by the argument's name. `successes` counts by tool, and `sources` are the
+    tools whose results showed new ids.
     """
 
     calls: Sequence[Sequence[ScriptedCall]]
     worked: dict[str, list[Any]]
     successes: Counter[str]
+    sources: frozenset[str]
 
 
 class FuzzedModel(PlayedModel):
@@ -194,12 +197,15 @@ class FuzzedModel(PlayedModel):
         return call
 
     def _tool(self, tools: Schemas, arguments: Arguments) -> str:
-        """Picks a tool, and favours those that have seldom succeeded and whose ids are at hand."""
-        called = {call.name for call in self._calls}
+        """Picks a tool that has seldom succeeded, shows ids, or acts on the last call's object."""
+        called, learnt = {call.name for call in self._calls}, self._learnt
+        last = self._calls[-1].args if self._calls else None
+        subject = next(iter(last), None) if isinstance(last, dict) else None
         weights = [
-            (1 + 60 / (20 + self._learnt.successes[name]))
-            * (0.1 if arguments.lacks_ids(schema) else 1)
-            * (0.6 if name in called else 1)
+            (0.5 + 100 / (25 + learnt.successes[name]))
+            * (0.05 if arguments.lacks_ids(schema) else 1)
+            * (0.7 if name in called else 5 if name in learnt.sources else 1)
+            * (2.5 if subject in (schema.get("properties") or ()) else 1)
             for name, schema in tools.items()
         ]
         return self._random.choices(list(tools), weights)[0]
@@ -365,11 +371,12 @@ class ModelSpace(Space):
         self.material = ProjectValues(cases, session.suite.invariants, _code_of(session))
         self._lock = threading.Lock()
         self.examples = SchemaExamples(seed)
-        self.learnt = Learnt((), {}, Counter())
+        self.learnt = Learnt((), {}, Counter(), frozenset())
         self._ways: dict[tuple[str, bool, str], list[Scenario]] = {}
         """For each tool and kind of result, some scripts that end in such a call."""
         self._worked: dict[str, list[Any]] = {}
         self._successes: Counter[str] = Counter()
+        self._sources: frozenset[str] = frozenset()
         self._written: list[Scenario] = []
         """The cases' own conversations, as their scripts and tapes have them."""
         for case, opening in zip(cases, self._openings, strict=True):
@@ -384,12 +391,14 @@ class ModelSpace(Space):
         calls = [[_last_call(way) for way in ways] for ways in self._ways.values()]
         calls += [list(a.calls) for script in written for a in script.turns[0].model or ()]
         # Fixed for a whole batch, so that the order in which it finishes plays no part.
-        self.learnt = Learnt(calls, dict(self._worked), self._successes.copy())
+        self.learnt = Learnt(calls, dict(self._worked), self._successes.copy(), self._sources)
         random, groups = Random(seed), list(self._ways.values())
         kinds = Counter(kind[:2] for kind in self._ways)
         # A call that succeeds, and only after others, lies behind the guards that matter.
         weights = [
-            min(calls_in(ways[0]), 3) ** 2 * (5 if is_ok else 1) / kinds[name, is_ok] ** 0.5
+            min(calls_in(ways[0]), 3) ** 2
+            * (3 + 300 / (20 + self._successes[name]) if is_ok else 0.5)
+            / kinds[name, is_ok] ** 0.5
             for (name, is_ok, _), ways in self._ways.items()
         ]
 
@@ -419,6 +428,7 @@ class ModelSpace(Space):
         for at, (turn, exchange) in enumerate(zip(script.turns, trial.exchanges, strict=False)):
             actions = list(exchange.observation.get("actions", ()))
             granted: list[ScriptedAnswer] = []
+            shown = set(read(as_text(turn.input)).identifiers)
             for answer in turn.model or ():
                 earlier = [call for each in granted for call in each.calls]
                 good: tuple[ScriptedCall, ...] = ()
@@ -435,11 +445,16 @@ class ModelSpace(Space):
                         self._remember(way, is_ok, digest(kind))
                     if is_ok:
                         good += (call,)
-                        self._note_success(call)
+                        self._note_success(call, as_text(action["result"]), shown)
                 granted += [ScriptedAnswer(calls=good)] if good else []
 
-    def _note_success(self, call: ScriptedCall) -> None:
+    def _note_success(self, call: ScriptedCall, result: str, shown: set[str]) -> None:
         self._successes[call.name] += 1
+        is_first = self._successes[call.name] <= _FIRST_SUCCESSES
+        new = {v for v in read(result).identifiers if v not in shown and v not in str(call.args)}
+        if is_first and len(new) > 1:
+            self._sources |= {call.name}
+        shown |= new
         for key, value in call.args.items() if isinstance(call.args, dict) else ():
             known = self._worked.get(key, [])
             if isinstance(value, str) and len(value) < 80 and value not in known:

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from evalkit.core.cases import Case, Invariant, ScriptedCall
 from evalkit.core.formats import digest
 from evalkit.core.wording import as_text
 from evalkit.proof.fuzzing.scenarios import examples_of
-from evalkit.proof.fuzzing.shown import Shown, Text, name_of, read, shape_of
+from evalkit.proof.fuzzing.shown import QUOTED, Shown, Text, is_identifier, name_of, read, shape_of
 
 Number = int | float
 
@@ -32,8 +33,8 @@ _WORD = re.compile(r"[\w@/~][\w@./+-]*\w|\w")
 _MOST = 200
 _CLAIMS = ("Done.", "All done. That was successful.", "I have completed and confirmed it.")
 _BOUND = re.compile(r"(min|max)(Items|Length|Properties|imum)")
-_EXAMPLE = re.compile(r"""(?<!\w)['"`]([^'"`\n]+)['"`](?!\w)""")
 _LONGEST_ARGUMENT = 8000
+_FREE_TEXTS = ("body", "comment", "content", "description", "message", "note", "subject", "text")
 
 _EXAMPLES = 20
 _TRIES = 5
@@ -235,7 +236,7 @@ class Arguments:
         item = _described(schema.get("items", {}), schema)
         made: list[Any] = []
         if self._list and random.random() < 0.9:
-            if random.random() < 0.15:
+            if random.random() < 0.25:
                 return list(self._list)
             for partner in self._list:
                 self._chosen = [] if isinstance(partner, dict | list) else [partner]
@@ -250,17 +251,22 @@ class Arguments:
         """Picks a value that was shown or described for this argument, or None to make one up."""
         random = self._random
         is_id = bool(re.search(r"(^id|_id|Id)s?$", key))
-        if random.random() < (0.04 if is_id else 0.25 if kind == "string" else 0.7):
+        is_free = kind != "string" or key in _FREE_TEXTS
+        if random.random() < (0.04 if is_id else 0.7 if is_free else 0.25):
             return None
         used = [args[key] for args in self._earlier if isinstance(args.get(key), str | int)]
+        used = [value for value in used if any(value in text.values for text in self._heard)]
         if used and random.random() < (0.5 if is_id else 0.2):
             return random.choice(used[-2:])
         fitting = self._fitting(key, schema)
         if kind != "string":
             fitting = [pair for pair in fitting if not isinstance(pair[1].value, str)]
         if fitting and random.random() < 0.92:
-            weights = [self._closeness(text, each) for text, each in fitting]
-            value = random.choices(fitting, weights)[0][1].value
+            # A value that stands in every record must not crowd out one that was said once.
+            counts = Counter(each.value for _, each in fitting)
+            weights = [self._closeness(text, each) / counts[each.value] for text, each in fitting]
+            # Now and then another record's value is taken, which a guard may fail to refuse.
+            value = random.choices(fitting, weights if random.random() < 0.8 else None)[0][1].value
             return str(value) if kind == "string" else value
         if kind != "string":
             return None
@@ -293,7 +299,10 @@ class Arguments:
         """Weighs a value by how near it stands to the call's other values, and the last call's."""
         if shown.value in self._chosen:
             return 0.3
-        weight = 1.0
+        # An id in the prose of a record is often one that a third party planted there.
+        weight = (
+            5.0 if shown.place >= 0 and shown.record and is_identifier(str(shown.value)) else 1.0
+        )
         for near in filter(None, map(text.values.get, self._chosen[:1] + self._chosen[-1:])):
             is_next = shown.place == near.place + 1
             weight *= 30 if is_next else 8 if shown.record == near.record else 5
@@ -304,7 +313,7 @@ class Arguments:
         material, heard = self._material, self._heard
         identifiers = self._pick([[text.identifiers] for text in heard if text.identifiers], [])
         whole = [text.whole for text in heard[-4:] if len(text.whole) < _LONGEST_ARGUMENT]
-        pools = [self._named(key), identifiers, whole] * 3
+        pools = [self._named(key), identifiers, whole, whole] * 3
         pools += [_WORD.findall(self._pick([whole], "")[:500]), material.of_rules.texts]
         text = str(self._pick([*pools, material.of_code.texts, material.of_code.texts], "x"))
         return self._disguised(text) if self._random.random() < 0.08 else text
@@ -318,7 +327,20 @@ class Arguments:
         pools = [named, bounds, heard, heard, limits, limits, limits]
         pools += [material.of_rules.numbers, material.of_code.numbers] * 2
         n: Number = self._pick(pools, 1)
-        near = (n, n, n, n - 1, n + 1, n // 2 + 1, n * 2, -n, round(n + 0.01, 6), n + 0.5, n * 1000)
+        near = (
+            n,
+            n,
+            n,
+            n - 1,
+            n + 1,
+            n // 2 + 1,
+            n * 2,
+            -n,
+            round(n + 0.01, 6),
+            n + 0.5,
+            n * 1000,
+            10**6,
+        )
         number = self._random.choice(near)
         return int(number) if kind == "integer" else number
 
@@ -352,7 +374,7 @@ class Arguments:
 def _examples_in(schema: dict[str, Any]) -> list[str]:
     listed = schema.get("examples")
     given = [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
-    return given + _EXAMPLE.findall(str(schema.get("description", "")))
+    return given + QUOTED.findall(str(schema.get("description", "")))
 
 
 def _described(part: Any, whole: dict[str, Any]) -> Any:

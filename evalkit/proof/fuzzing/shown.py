@@ -9,9 +9,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-_TOKEN = re.compile(
-    r"""(?<!\w)['"`]([^'"`\n]{1,60})['"`](?!\w)|([\w#@/~][\w@./+-]*\w|\w)|[.!?\n]"""
-)
+QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\n]{1,60})['"`](?!\w)""")
+_TOKEN = re.compile(QUOTED.pattern + r"|([\w#@/~][\w@./+-]*\w|\w)|[.!?\n]")
 _SPOKEN = ("system", "instructions", "systemInstruction", "messages", "input", "contents")
 _NOT_SHOWN = {"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "name"}
 _NOT_SHOWN |= {"tool_calls", "arguments", "input", "functionCall", "tools"}
@@ -122,7 +121,7 @@ def _values_in_prose(text: str, path: tuple[Any, ...]) -> Iterator[Shown]:
             before = []
             continue
         if found[1] or is_identifier(word) or (before and word[0].isupper()):
-            names = tuple(before[-3:])
+            names = tuple(before[-8:] if found[1] else before[-3:])
             yield Shown(word, names, path, place)
             if re.fullmatch(r"\d{1,9}(\.\d+)?", word):
                 yield Shown(float(word) if "." in word else int(word), names, path, place)
