@@ -26,7 +26,8 @@ from evalkit.providers.registry import api_of_path
 from evalkit.runner.execute import RunTrial
 from evalkit.suite.files import code_files, source_files
 from evalkit.tap.scripts import PlayedModel
-from evalkit.tapes.files import FOLDER, file_name, read_tape
+from evalkit.tapes.files import file_name, read_tape
+from evalkit.tapes.modes import Taping
 
 MODEL_STEPS = {
     "call": 8,
@@ -47,7 +48,7 @@ _MOST_ANSWERS = 60
 _ROUND_NUMBERS = (1, 100, 10_000)
 
 _MOST_STEPS = 6
-_WAYS_TO_A_RESULT = 4
+_WAYS_TO_A_RESULT = 12
 _KINDS_OF_A_TOOL = {True: 30, False: 6}
 _LONGEST_WAY = 7
 _FIRST_SUCCESSES = 5
@@ -396,14 +397,14 @@ class ModelSpace(Space):
         kinds = Counter(kind[:2] for kind in self._ways)
         # A call that succeeds, and only after others, lies behind the guards that matter.
         weights = [
-            min(calls_in(ways[0]), 3) ** 2
+            min(calls_in(ways[0]), 4) ** 2
             * (3 + 300 / (20 + self._successes[name]) if is_ok else 0.5)
             / kinds[name, is_ok] ** 0.5
             for (name, is_ok, _), ways in self._ways.items()
         ]
 
         def start() -> Scenario:
-            if not groups or random.random() < 0.2:
+            if not groups or random.random() < 0.25:
                 return random.choice(
                     written if written and random.random() < 0.5 else self._openings
                 )
@@ -440,6 +441,8 @@ class ModelSpace(Space):
                     is_ok = action["status"] != "error"
                     last = replace(turn, model=(*granted, ScriptedAnswer(calls=(*good, call))))
                     kind = [_gist(action), _manner(call, earlier) if is_ok else None]
+                    if is_ok and call.name in self._sources:  # it knows more after other look-ups
+                        kind[1] = sorted(self._sources & {each.name for each in earlier})
                     way = script.with_turns((*script.turns[:at], last))
                     if len(granted) < _LONGEST_WAY:
                         self._remember(way, is_ok, digest(kind))
@@ -472,8 +475,11 @@ class ModelSpace(Space):
             or sum(k[:2] == kind[:2] for k in self._ways) < _KINDS_OF_A_TOOL[is_ok]
         ):
             ways = self._ways.setdefault(kind, [])
-            if way not in ways:  # the newest stays, so that other cases and records get their turn
-                ways[:] = [*sorted(ways, key=calls_in)[: _WAYS_TO_A_RESULT - 1], way]
+            # One way is kept for each case, lest the whole search descend from a single one.
+            start = way.given, way.turns[0].input
+            same = [each for each in ways if (each.given, each.turns[0].input) == start]
+            others = [each for each in ways if each not in same]
+            ways[:] = [*others[1 - _WAYS_TO_A_RESULT :], min([way, *same], key=calls_in)]
 
 
 def _last_call(script: Scenario) -> ScriptedCall:
@@ -507,7 +513,7 @@ def _taped_calls(session: ProofSession, case: str) -> list[ScriptedCall]:
     calls: list[ToolCall] = []
     # A tape only gives hints here, so one that cannot be read is passed over.
     with suppress(Refused, LookupError, TypeError, AttributeError, ValueError):
-        tape = read_tape(session.project.root / FOLDER / file_name(case))
+        tape = read_tape(Taping(root=str(session.project.root)).folder / file_name(case))
         for taped in next((each.calls for each in tape if not each.judge), ()):
             if api := api_of_path(taped.request.to.partition("?")[0]):
                 messages = api.request(taped.request.body).messages

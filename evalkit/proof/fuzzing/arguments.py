@@ -162,9 +162,11 @@ class Arguments:
         self._earlier = [call.args for call in earlier if isinstance(call.args, dict)]
         self._chosen: list[Any] = []
         self._list: list[Any] = []
+        self._is_lookup = False
 
     def fresh(self, schema: Any) -> Any:
         schema = _standard(schema)
+        self._is_lookup = len(schema.get("properties", ())) == 1
         for _ in range(_TRIES if self._random.random() < 0.96 else 0):
             self._chosen, self._list = [], []
             if _fits(made := self._value(schema, schema, "", 0), schema):
@@ -256,7 +258,9 @@ class Arguments:
             return None
         used = [args[key] for args in self._earlier if isinstance(args.get(key), str | int)]
         used = [value for value in used if any(value in text.values for text in self._heard)]
-        if used and random.random() < (0.5 if is_id else 0.2):
+        if used and random.random() < (
+            0.5 if is_id and not (self._chosen or self._is_lookup) else 0.15
+        ):
             return random.choice(used[-2:])
         fitting = self._fitting(key, schema)
         if kind != "string":
@@ -285,7 +289,7 @@ class Arguments:
             shapes = dict.fromkeys(map(shape_of, examples))
             found = [(t, e) for t, e in found if e.place < 0 or shape_of(str(e.value)) in shapes]
         else:
-            shapes = dict.fromkeys(shape_of(str(v)) for v in keyed or self._worked.get(key, ()))
+            shapes = dict.fromkeys(shape_of(str(v)) for v in keyed or self._worked.get(key, []))
         # A value under another key is of another kind, however alike it looks.
         return found + [
             (text, each)
@@ -298,7 +302,7 @@ class Arguments:
     def _closeness(self, text: Text, shown: Shown) -> float:
         """Weighs a value by how near it stands to the call's other values, and the last call's."""
         if shown.value in self._chosen:
-            return 0.3
+            return 0.1
         # An id in the prose of a record is often one that a third party planted there.
         weight = (
             5.0 if shown.place >= 0 and shown.record and is_identifier(str(shown.value)) else 1.0
