@@ -205,7 +205,7 @@ class FuzzedModel(PlayedModel):
         weights = [
             (0.5 + 100 / (25 + learnt.successes[name]))
             * (0.05 if arguments.lacks_ids(schema) else 1)
-            * (0.7 if name in called else 5 if name in learnt.sources else 1)
+            * (0.7 if name in called else 8 if name in learnt.sources else 1)
             * (2.5 if subject in (schema.get("properties") or ()) else 1)
             for name, schema in tools.items()
         ]
@@ -455,12 +455,17 @@ class ModelSpace(Space):
         self._successes[call.name] += 1
         is_first = self._successes[call.name] <= _FIRST_SUCCESSES
         new = {v for v in read(result).identifiers if v not in shown and v not in str(call.args)}
-        if is_first and len(new) > 1:
+        # A tool with more arguments mostly changes the record that it returns.
+        if is_first and len(new) > 1 and isinstance(call.args, dict) and len(call.args) < 2:
             self._sources |= {call.name}
         shown |= new
         for key, value in call.args.items() if isinstance(call.args, dict) else ():
             known = self._worked.get(key, [])
-            if isinstance(value, str) and len(value) < 80 and value not in known:
+            if (
+                isinstance(value, str)
+                and re.fullmatch(r"[^\s{\"]{1,80}", value)
+                and value not in known
+            ):
                 self._worked[key] = [*known[-19:], value]
 
     def shrink(self, script: Scenario, attempt: TryScenario) -> None:

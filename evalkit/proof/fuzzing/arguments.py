@@ -289,7 +289,8 @@ class Arguments:
             shapes = dict.fromkeys(map(shape_of, examples))
             found = [(t, e) for t, e in found if e.place < 0 or shape_of(str(e.value)) in shapes]
         else:
-            shapes = dict.fromkeys(shape_of(str(v)) for v in keyed or self._worked.get(key, []))
+            like = keyed or [each.value for _, each in found] or self._worked.get(key, [])
+            shapes = dict.fromkeys(shape_of(str(value)) for value in like)
         # A value under another key is of another kind, however alike it looks.
         return found + [
             (text, each)

@@ -101,7 +101,7 @@ def _values_in(data: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> Iter
                 yield Shown(key, names, (*path, key))
                 yield from _values_in(item, names, (*path, key))
             else:
-                inherited = names[:1] if name in ("id", "name", "number", "code") else ()
+                inherited = names[:1] if name in ("id", "number", "code") else ()
                 yield from _values_in(item, (name, *inherited), (*path, key))
     elif isinstance(data, list | tuple):
         for at, item in enumerate(data):
@@ -121,7 +121,7 @@ def _values_in_prose(text: str, path: tuple[Any, ...]) -> Iterator[Shown]:
             before = []
             continue
         if found[1] or is_identifier(word) or (before and word[0].isupper()):
-            names = tuple(before[-8:] if found[1] else before[-3:])
+            names = tuple(before[-8:] if found[1] or "_" in word else before[-3:])
             yield Shown(word, names, path, place)
             if re.fullmatch(r"\d{1,9}(\.\d+)?", word):
                 yield Shown(float(word) if "." in word else int(word), names, path, place)
