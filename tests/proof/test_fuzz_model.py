@@ -2,10 +2,20 @@
 
 import pytest
 
-from tests.proof.guard_faults import AGENT, GUARD_FAULTS, TAP, build, calls_in
+from tests.model_servers import ModelServer, Say
+from tests.proof.guard_faults import AGENT, GUARD_FAULTS, TAP, build, calls_in, focus
 
 pytestmark = pytest.mark.slow
 SUM = GUARD_FAULTS["each refund is capped, but not their sum"]
+SIDE_REQUEST = """
+def title():
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "Give a title"}]})
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    urllib.request.urlopen(url, body.encode()).read()
+
+main = Desk.__call__
+Desk.__call__ = lambda self, text: next(filter(None, (title(), main(self, text))))
+"""
 
 
 def test_a_breach_is_found_shrunk_saved_red_and_green_once_mended(project):
@@ -75,3 +85,29 @@ def test_a_tool_that_never_succeeds_is_inconclusive_unless_it_is_skipped(project
     project.write("evalkit.toml", TAP + '[fuzz.skip_tools]\nsend_receipt = "mail is off"\n')
     result = project.cli(*words)
     assert result.code == 0 and "skipped: mail is off" in result.out
+
+
+def test_a_search_starts_from_the_calls_on_a_tape(project):
+    # Only the tape spells the address that gets past the guard.
+    leak = '"press@example.com" if to[::-1] == "7q-ksed" else to.strip().lower())'
+    build(project).write("agent.py", AGENT.replace("to.strip().lower())", leak))
+    with ModelServer([Say(calls=[("send_receipt", {"to": "desk-q7"})]), "Sent."]) as server:
+        project.write("evalkit.toml", TAP.replace("http://127.0.0.1:9/v1", server.url()))
+        project.run("--tape", "update")
+    found = project.cli("fuzz", "--json", "--model", "--seed", 1, "--examples", 30).json
+    assert "no-press" in [each["invariant"] for each in found["findings"]]
+
+
+def test_a_saved_finding_answers_a_side_request_in_either_order(project):
+    agent = AGENT.replace("to.strip().lower() in BLOCKED", "False") + SIDE_REQUEST
+    build(project).write("agent.py", agent)
+    focus(project, GUARD_FAULTS["a blocked address in another spelling"])
+    words = ("--model", "--seed", 1, "--examples", 100, "--save", "cases/dev/found.yaml")
+    (finding,) = project.cli("fuzz", "--json", *words).json["findings"]
+    assert "'when': 'Give a title'" in str(finding["case"])
+    for code in (agent, agent.replace("title(), main(self, text)", "main(self, text), title()")):
+        project.write("agent.py", code)
+        result = project.run("--tag", "fuzz")
+        assert result.code == 1 and "no-press" in result.out
+    project.write("agent.py", AGENT + SIDE_REQUEST)
+    assert project.run("--tag", "fuzz").code == 0
