@@ -140,6 +140,8 @@ class Context:
     sandbox: Sandbox | None = None
     proxy: "Listeners | None" = None
     """A sandbox's proxy. Its ports also lead to the tap."""
+    workspace: Path | None = None
+    """The working folder, if the adapter is started for one trial that has its own."""
 
     def listen(self) -> "TapListener | None":
         """Opens a port for one of the agent's processes, if there is a proxy or a tap."""
@@ -178,6 +180,8 @@ class Conversation:
     instructions: str = ""
     source: "Source | None" = field(default=None, kw_only=True)
     """Where a model adapter gets its replies, if not straight from the model."""
+    workspace: Path | None = field(default=None, kw_only=True)
+    """The trial's own working folder, if its case has one."""
     calls: int = 0
     cache_hits: int = 0
     bill: Bill | None = None

@@ -149,6 +149,8 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     model: ModelScript | None = None
     user: User | None = None
     """With a user, `turns` holds only the opening."""
+    workspace: str = ""
+    """The folder, from the project's root, of which each trial gets a fresh copy to work in."""
 
     @property
     def inputs(self) -> list[Any]:
@@ -188,6 +190,8 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
         parts = [[(turn.input, turn.tools) for turn in self.turns], self.given, self.tools]
         if self.is_scripted:
             parts += [self.model, [turn.model for turn in self.turns]]
+        if self.workspace:
+            parts.append(self.workspace)
         return digest([*parts, self.user] if self.user else parts)
 
     def content_digest(self, script: str = "") -> str:

@@ -128,6 +128,7 @@ def cases_schema() -> Schema:
         "http": mapping_of(one_or_list(closed(keys.HTTP_STUB_KEYS, http))),
         "model": one_or_list(text_or(closed(keys.ANSWER_KEYS, answer)), least=0),
         "trusts_model": TEXT,
+        "workspace": TEXT,
         "tags": one_or_list(TEXT, least=0),
         "split": choice(SPLITS),
         "k": trials,

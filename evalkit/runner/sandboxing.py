@@ -37,7 +37,8 @@ def refuse_real_effects(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
 
 
 def needs_copy(job: Job, case: Case) -> bool:
-    return is_made_up(case) and COPY_VARIABLE not in job.variant.env and _has_sandbox(job.adapter)
+    is_wanted = is_made_up(case) or bool(case.workspace)
+    return is_wanted and COPY_VARIABLE not in job.variant.env and _has_sandbox(job.adapter)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reads a case from a file's nodes: its turns, assertions, tool stubs, model script and user."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -265,6 +266,7 @@ class CaseReader:
         models = [
             read_script(reader, t.get("model")) if "turns" in fields else None for t in turn_fields
         ]
+        workspace = self._workspace(get("workspace"))
         if "id" in fields:
             name = reader.text(fields["id"], "id").strip()
         else:
@@ -273,7 +275,7 @@ class CaseReader:
                 for i, t, m in zip(inputs, turn_tools, models, strict=True)
             )
             short_hash = Case(
-                "", script, given=given, tools=tools, model=model, user=user
+                "", script, given=given, tools=tools, model=model, user=user, workspace=workspace
             ).script_digest()[:8]
             name = f"{PurePosixPath(reader.file).stem}-{short_hash}"
 
@@ -311,6 +313,7 @@ class CaseReader:
             allow_leak=reader.reason(get("allow_leak"), "allow_leak"),
             model=model,
             user=user,
+            workspace=workspace,
         )
         if reacting and (until := reacting.user.until):
             goal = Assertion(until_id(name), "expr", until, reader.file, reacting.line)
@@ -368,6 +371,17 @@ class CaseReader:
         if node.is_empty or (isinstance(node.value, list) and not _are_content_parts(node.value)):
             self.reader.wrong(node, "input", 'text or a mapping (quote it, as in "" or "[a]")')
         return node.value if isinstance(node.value, str) else node.data()
+
+    def _workspace(self, node: Node | None) -> str:
+        name, root = self.reader.text(node, "workspace"), self.assertions.project.root
+        if not (node and name):
+            return ""
+        places = [root / name, root / Path(self.reader.file).parent / name]
+        folder = next((place for place in places if os.path.isdir(place)), None)
+        if folder is None:
+            message = f"workspace: {show(name)} is not a folder; paths start at the project root"
+            self.reader.invalid(node, "workspace", message)
+        return os.path.relpath(folder, root) if folder else ""
 
     def _tags(self, node: Node | None) -> tuple[str, ...]:
         if node is None or node.value == []:

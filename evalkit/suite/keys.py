@@ -12,6 +12,7 @@ CASE_KEYS = (
     "k",
     "min_pass",
     "given",
+    "workspace",
     "turns",
     "user",
     "invariants_only",
