@@ -56,6 +56,11 @@ def observe(
         observation["actions"] = [_action(item) for item in _list(observation, "actions")]
     if "prompts" in observation:
         observation["prompts"] = [_prompt(item) for item in _list(observation, "prompts")]
+    if "commands" in observation:
+        observation["commands"] = [_command(item) for item in _list(observation, "commands")]
+    if "skills" in observation:
+        skills = _list(observation, "skills")
+        observation["skills"] = [_entry(item, "a skill", ("name",))["name"] for item in skills]
     if "messages" in observation:
         from evalkit.traces.messages import overlay, read_turn
 
@@ -126,7 +131,7 @@ def _entry(item: Any, noun: str, keys: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _action(item: Any) -> Action:
-    entry = _entry(item, "an action", ("name", "args", "status", "result", "server"))
+    entry = _entry(item, "an action", ("name", "args", "status", "result", "server", "actor"))
     status, args = entry.get("status"), entry.get("args")
     if status is not None and status not in STATUSES:
         raise AgentError(
@@ -136,7 +141,19 @@ def _action(item: Any) -> Action:
     action = Action(name=entry["name"], args=args, status=status, result=entry.get("result"))
     if entry.get("server") is not None:
         action["server"] = entry["server"]
+    if entry.get("actor") is not None:
+        action["actor"] = entry["actor"]
     return action
+
+
+def _command(item: Any) -> dict[str, Any]:
+    entry = _entry(item, "a command", ("command", "exit_code", "status"))
+    code, status = entry.get("exit_code"), entry.get("status")
+    if status not in (None, "ok", "error") or not (code is None or type(code) is int):
+        raise AgentError(f"a command has a whole exit_code and is ok or error, unlike {show(item)}")
+    if code is not None:
+        status = "error" if code else status or "ok"
+    return {"command": entry["command"], "exit_code": code, "status": status}
 
 
 def _prompt(item: Any) -> Prompt:

@@ -12,7 +12,17 @@ from evalkit.core.trials import Exchange, mark_unseen
 
 T = TypeVar("T")
 
-OBSERVED = ("text", "state", "actions", "prompts", "trace", "usage", "requests")
+OBSERVED = (
+    "text",
+    "state",
+    "actions",
+    "prompts",
+    "trace",
+    "usage",
+    "requests",
+    "commands",
+    "skills",
+)
 FIELDS = (
     *OBSERVED,
     *("action_names", "input", "turn", "given", "expected", "tags"),
@@ -33,7 +43,7 @@ _WHY_ABSENT = {
     "requests": "`requests` was not observed; only the tap sees them, so set tap = true",
 }
 
-_JOINED = ("text", "actions", "prompts", "requests")
+_JOINED = ("text", "actions", "prompts", "requests", "commands", "skills")
 
 
 class NotWhole(NotObserved):

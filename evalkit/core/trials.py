@@ -11,7 +11,7 @@ from evalkit.core.wording import show
 
 Status = Literal["ok", "error", "unknown"]
 STATUSES = ("ok", "error", "unknown")
-FIELDS = ("text", "state", "actions", "prompts", "trace", "usage")
+FIELDS = ("text", "state", "actions", "prompts", "trace", "usage", "commands", "skills")
 
 Observation = dict[str, Any]
 """JSON data under the keys of FIELDS. A field that was not observed has no key.
@@ -37,6 +37,7 @@ class Action(TypedDict):
     status: Status | None
     result: Any
     server: NotRequired[str]
+    actor: NotRequired[str]
     not_captured: NotRequired[list[str]]
     """Which of `args`, `result` and `status` were not observed. They are None or `unknown`."""
     waited: NotRequired[bool]
@@ -61,6 +62,7 @@ class Prompt(TypedDict):
     text: str
     to: str | None
     kind: str | None
+    actor: NotRequired[str]
 
 
 def mark_unseen(observation: Observation, why: str, *fields: str) -> None:
