@@ -95,7 +95,7 @@ def without_keys(kind: object, table: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(table)
     if kind in ("openai", "anthropic") and _is_missing(table.get("api_key", "")):
         settings["api_key"] = PLACEHOLDER_KEY
-    if table.get("tap", False) is not False and isinstance(env := table.get("env"), dict):
+    if table.get("tap", kind == "cli") is not False and isinstance(env := table.get("env"), dict):
         missing = [name for name in env if name.endswith("API_KEY") and _is_missing(env[name])]
         settings["env"] = env | dict.fromkeys(missing, PLACEHOLDER_KEY)
     return settings
@@ -113,6 +113,8 @@ class TapSettings(Struct, frozen=True, kw_only=True):
     gemini: str | None = None
     stubs: bool = False
     ignore: list[str] = []
+    actors: dict[str, str] = {}
+    """Maps each actor's name to a phrase from its instructions."""
     env: list[str] | dict[str, Provider] = []
 
     @property
@@ -140,6 +142,11 @@ class TappableSettings(Settings, frozen=True, kw_only=True):
             f"tap.env lists names of variables, and {show(name)} cannot be one"
             for name in self.tap.env
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        ]
+        found += [
+            f"tap.actors.{name} is empty; give a phrase from that actor's instructions"
+            for name, phrase in self.tap.actors.items()
+            if not phrase.strip()
         ]
         return [("tap", message) for message in found + ignore_faults(self.tap.ignore)]
 

@@ -23,6 +23,7 @@ from evalkit.system.sandbox import Sandbox
 BUILT_IN = {
     "python": "evalkit.adapters.python.adapter:PythonAdapter",
     "command": "evalkit.adapters.command:CommandAdapter",
+    "cli": "evalkit.adapters.cli:CliAdapter",
     "replay": "evalkit.adapters.replay:ReplayAdapter",
     "http": "evalkit.adapters.http.adapter:HttpAdapter",
     "openai": "evalkit.adapters.models:OpenAIAdapter",
@@ -69,7 +70,7 @@ class AdapterSpec(Struct, frozen=True, dict=True):
 
     @property
     def has_tap(self) -> bool:
-        return self.table.get("tap", False) is not False
+        return self.table.get("tap", self.type == "cli") is not False
 
     @property
     def is_hosted(self) -> bool:
