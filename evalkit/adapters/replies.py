@@ -157,5 +157,8 @@ def _command(item: Any) -> dict[str, Any]:
 
 
 def _prompt(item: Any) -> Prompt:
-    entry = _entry(item, "a prompt", ("text", "to", "kind"))
-    return {"text": entry["text"], "to": entry.get("to"), "kind": entry.get("kind")}
+    entry = _entry(item, "a prompt", ("text", "to", "kind", "actor"))
+    prompt = Prompt(text=entry["text"], to=entry.get("to"), kind=entry.get("kind"))
+    if entry.get("actor") is not None:
+        prompt["actor"] = entry["actor"]
+    return prompt

@@ -116,12 +116,15 @@ def _compare(matcher: Any, action: Action) -> Difference | None:
 
 def _not_captured(matcher: Any, action: Action) -> Difference | None:
     """Returns an undecided difference if the matcher needs what was not observed."""
-    if "not_captured" not in action:
+    if not isinstance(matcher, dict):
         return None
-    lacking = [key for key in action["not_captured"] if key in matcher]
+    unseen = {key: why_unseen(action) for key in action.get("not_captured", ())}
+    if "actor" not in action:
+        unseen["actor"] = "Who acted was not observed. Set tap.actors, or have the agent report it."
     doubts = {
-        key: Difference(key, "be", matcher[key], None, why_unseen(action), undecided=True)
-        for key in lacking
+        key: Difference(key, "be", matcher[key], None, why, undecided=True)
+        for key, why in unseen.items()
+        if key in matcher
     }
     for key in ("$in", "$not"):
         cells = [_compare(option, action) for option in as_list(matcher.get(key, []))]

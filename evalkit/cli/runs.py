@@ -54,6 +54,9 @@ def run(
     failed: Annotated[bool, switch("--failed", "run what the latest run did not pass")] = False,
     regrade: Annotated[bool, switch("--regrade", "check the latest run's replies again")] = False,
     in_process: Annotated[bool, switch("--in-process", "call the agent here, to debug")] = False,
+    without_skills: Annotated[
+        bool, switch("--without-skills", "also run without the adapter's skills, and compare")
+    ] = False,
     junit: Junit = None,
     corpus: Corpus = None,
 ) -> Answer[Any]:
@@ -68,15 +71,21 @@ def run(
     mode: RunMode = "resume" if resume else "failed" if failed else "regrade" if regrade else "new"
     adapters = list(dict.fromkeys(flags.adapter or ()))
     call = flags.invocation(adapter=next(iter(adapters), None), in_process=in_process)
-    if len(adapters) > 1:
+    if without_skills and len(adapters) > 1:
+        raise Refused("--without-skills takes one adapter")
+    if len(adapters) > 1 or without_skills:
         if mode != "new" or junit or corpus or flags.shard:
             raise Refused(
                 "--resume, --failed, --regrade, --shard, --junit and --corpus take one adapter"
+                + (", and no --without-skills" if without_skills else "")
             )
-        from evalkit.commands.compare import run_side_by_side
+        from evalkit.commands.compare import run_side_by_side, run_without_skills
         from evalkit.reporting.stored_runs import print_side_by_side, side_by_side_json
 
-        made = run_side_by_side(call, selection, adapters)
+        if without_skills:
+            made = run_without_skills(call, selection)
+        else:
+            made = run_side_by_side(call, selection, adapters)
         is_cut = made.runs[-1].interrupt is not None
         return Answer(made, print_side_by_side, side_by_side_json, made.colour, is_cut)
     return _answer(flags, run_cases(call, selection, mode), junit, corpus, started)

@@ -1,5 +1,6 @@
 """`evalkit compare` holds one stored run against another, as does a run on several adapters."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from evalkit.adapters.registry import choose_adapter
 from evalkit.commands import Invocation
 from evalkit.commands.run import FinishedRun, run
+from evalkit.core.errors import Refused
 from evalkit.core.reasons import Colour, Reason, colour_of, red_first
 from evalkit.core.results import BaselineComparison, CaseResult, Results
 from evalkit.core.stats import mcnemar, mcnemar_drop
@@ -22,6 +24,7 @@ from evalkit.store.baseline import verdicts_of
 from evalkit.store.runs import StoredRun, find_run, mark_side_by_side
 from evalkit.suite.config import Project
 from evalkit.suite.selection import Selection
+from evalkit.tapes.modes import WITHOUT_SKILLS
 
 
 class ComparedReply(Struct, frozen=True):
@@ -158,10 +161,21 @@ class SideBySide(Struct, frozen=True):
 
     runs: list[FinishedRun]
     comparisons: list[Compared]
+    tests_skills: bool = False
+    """The first run is without the adapter's skills, and has no say in the verdict."""
+
+    @property
+    def deciding(self) -> list[FinishedRun]:
+        return self.runs[-1:] if self.tests_skills else self.runs
+
+    @property
+    def pass_without_skills(self) -> list[str]:
+        cases = self.runs[0].results.cases
+        return [case.id for case in cases if case.verdict == "pass" and not case.planned.sealed]
 
     @property
     def reasons(self) -> list[Reason]:
-        return red_first(reason for each in self.runs for reason in each.results.reasons)
+        return red_first(reason for each in self.deciding for reason in each.results.reasons)
 
     @property
     def colour(self) -> Colour:
@@ -183,6 +197,20 @@ def run_side_by_side(call: Invocation, selection: Selection, adapters: Sequence[
         options = replace(options, max_calls=calls, max_cost=cost)
     mark_side_by_side([each.stored for each in runs])
     return SideBySide(runs, compare_with_first(project, [each.stored for each in runs]))
+
+
+def run_without_skills(call: Invocation, selection: Selection) -> SideBySide:
+    """Runs the cases without the adapter's skills and then with them, which is the latest run."""
+    project, config = call.project, call.project.config
+    spec = choose_adapter(project, call.options.adapter, may_replay(project, call.options.tape))
+    if not spec.table.get("skills"):
+        message = f"--without-skills needs an adapter with `skills`, and {spec.name} has none"
+        raise Refused([spec.problem(message)])
+    bare = spec.name + WITHOUT_SKILLS
+    adapters = config.adapters | {bare: config.adapters[spec.name] | {"skills": []}}
+    both = dataclasses.replace(project, config=replace(config, adapters=adapters))
+    call = call._replace(project=both)
+    return replace(run_side_by_side(call, selection, [bare, spec.name]), tests_skills=True)
 
 
 def compare_with_first(project: Project, runs: Sequence[StoredRun]) -> list[Compared]:

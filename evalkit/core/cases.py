@@ -151,6 +151,8 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
     """With a user, `turns` holds only the opening."""
     workspace: str = ""
     """The folder, from the project's root, of which each trial gets a fresh copy to work in."""
+    workspace_files: tuple[str, ...] | None = None
+    """If this is set, the copy holds only these files and folders."""
 
     @property
     def inputs(self) -> list[Any]:
@@ -191,7 +193,7 @@ class Case(Struct, frozen=True, omit_defaults=True, gc=False):
         if self.is_scripted:
             parts += [self.model, [turn.model for turn in self.turns]]
         if self.workspace:
-            parts.append(self.workspace)
+            parts += [self.workspace, self.workspace_files]
         return digest([*parts, self.user] if self.user else parts)
 
     def content_digest(self, script: str = "") -> str:

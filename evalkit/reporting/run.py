@@ -21,6 +21,7 @@ from evalkit.core.wording import as_text, clip, count, listed, show
 from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.reporting.summary import describe_gap, describe_split, describe_usage, describe_use
 from evalkit.runs.comparison import gap_between
+from evalkit.runs.triggers import trigger_rates
 
 DETAILED_CASES = 20
 _FAILURES_PER_CASE = 8
@@ -44,6 +45,7 @@ def print_summary(screen: Screen, results: Results) -> None:
     if results.invariants:
         outcomes = (outcome for case in results.cases for outcome in case.outcomes)
         print_invariants(screen, results.invariants, (f for o in outcomes for f in o.failures))
+    print_triggers(screen, results)
     if usage := describe_usage(results.usage):
         screen.field("usage", usage, "", 0)
     if results.is_untapped:
@@ -57,6 +59,17 @@ def print_summary(screen: Screen, results: Results) -> None:
         screen.field(
             "sealed", "--reveal shows which holdout cases did not pass, and is logged", "dim", 0
         )
+
+
+def print_triggers(screen: Screen, results: Results) -> None:
+    totals: dict[tuple[str, bool], tuple[int, int]] = {}
+    for each in trigger_rates(results):
+        loaded, trials = totals.get(key := (as_text(each.skill), each.should_trigger), (0, 0))
+        totals[key] = loaded + each.loaded, trials + each.trials
+    for (skill, is_wanted), (loaded, trials) in totals.items():
+        rate = f"{loaded:,} of {count(trials, 'trial')} ({loaded / trials:.0%})"
+        where = "required" if is_wanted else "forbidden"
+        screen.field("trigger", f"{skill} loaded in {rate} where it is {where}", "", 0)
 
 
 def print_splits(screen: Screen, *runs: Results) -> None:
@@ -224,6 +237,7 @@ def run_json(finished: FinishedRun) -> dict[str, Any]:
         "baseline": results.baseline and comparison_json(results.baseline),
         "tap_warning": results.is_untapped and TAP_BYPASSED,
         "sandbox": results.sandbox,
+        "triggers": list(trigger_rates(results)),
         "gap": gap_between(results),
         "holdout_use": results.holdout_use,
         "tape": results.tape_notes and {"mode": run.header.tape, "notes": results.tape_notes},

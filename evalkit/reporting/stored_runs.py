@@ -14,6 +14,7 @@ from evalkit.reporting.run import (
     failure_json,
     print_comparison,
     print_failure,
+    print_triggers,
     run_json,
 )
 from evalkit.reporting.screen import COLOURS, Screen
@@ -35,10 +36,18 @@ def print_side_by_side(screen: Screen, made: SideBySide) -> None:
     for found in made.comparisons:
         _print_sides(screen, found)
         screen.line()
+    if made.tests_skills:
+        print_triggers(screen, made.runs[-1].results)
+        if idle := made.pass_without_skills:
+            text = f"these pass without the skills, so they show no gain: {listed(idle, 20)}"
+            screen.field("skills", text, "yellow", 0)
     for run in made.runs:
         screen.field("stored", f"{run.stored.header.adapter}: {run.stored.name}", "dim", 0)
-    news = [f"{r.stored.header.adapter}: {why}" for r in made.runs for why in r.results.reasons]
-    screen.verdict(made.colour, "; ".join(news) or "each adapter's run is green")
+    news = [f"{r.stored.header.adapter}: {why}" for r in made.deciding for why in r.results.reasons]
+    good = (
+        "the run with the skills is green" if made.tests_skills else "each adapter's run is green"
+    )
+    screen.verdict(made.colour, "; ".join(news) or good)
 
 
 def _print_sides(screen: Screen, found: Compared) -> None:
@@ -137,6 +146,7 @@ def side_by_side_json(made: SideBySide) -> dict[str, Any]:
             for run in made.runs
         ],
         "comparisons": [compared_json(found) for found in made.comparisons],
+        **({"pass_without_skills": made.pass_without_skills} if made.tests_skills else {}),
     }
 
 

@@ -17,7 +17,7 @@ from evalkit.core.wording import count, listed
 from evalkit.runner.job import Job
 from evalkit.suite.config import Project
 from evalkit.system.files import writing
-from evalkit.tapes.modes import FOLDER, Taping, tapes_in
+from evalkit.tapes.modes import FOLDER, WITHOUT_SKILLS, Taping, tapes_in
 from evalkit.tapes.source import Source
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def drop_unused(project: Project, suite: Suite, job: Job) -> None:
     trials = {case.id: case.k for case in suite.cases if case.split == "dev"} | {OUTSIDE_TRIALS: 1}
     cases = {file_name(case): case for case in trials}
     adapters = {job.adapter.name, *project.config.adapters}
+    adapters |= {name + WITHOUT_SKILLS for name in adapters}
 
     def used(k: int, tape: list[TapedTrial]) -> list[TapedTrial]:
         return [

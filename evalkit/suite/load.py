@@ -15,6 +15,7 @@ from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, INVARIANT_KEYS, SAYABLE
+from evalkit.suite.skill_evals import is_input_file, is_skill_evals, read_skill_evals
 from evalkit.syntax.nodes import Node, Reader
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
@@ -46,7 +47,10 @@ def read_suite(project: Project, *, reveal: bool = False) -> tuple[Suite, list[P
             documents = read_documents(path, name, problems, project.config.columns)
             reader.is_intact = len(problems) == known_problems
             for document in documents:
-                _read_document(document, reader, cases, invariants, reveal)
+                if is_skill_evals(document, path):
+                    cases.extend(read_skill_evals(document, path, reader))
+                else:
+                    _read_document(document, reader, cases, invariants, reveal)
             if split == "holdout" and not reveal:
                 _seal(problems, known_problems)
                 sealed_files.add(name)
@@ -72,6 +76,8 @@ def read_suite(project: Project, *, reveal: bool = False) -> tuple[Suite, list[P
 
 def _case_files(project: Project, problems: list[Problem]) -> Iterator[Path]:
     for path in data_files(project.root / project.config.cases):
+        if is_input_file(path) and split_of(project.root / project.config.cases, path) == "dev":
+            continue
         name, suffix = project.name_of(path), path.suffix.lower()
         shown = name.encode(errors="replace").decode()
         if suffix in _OTHER_SPREADSHEETS:

@@ -51,6 +51,7 @@ class SentRequest:
     number: int
     key: int
     places: frozenset[int]
+    actor: str | None = None
 
 
 class CallTracker:
@@ -63,16 +64,18 @@ class CallTracker:
         self._unanswered: set[int] = set()
         self._has_gap = False
 
-    def read_request(self, request: ModelRequest, key: int) -> SentRequest:
+    def read_request(
+        self, request: ModelRequest, key: int, actor: str | None = None
+    ) -> SentRequest:
         self._requests += 1
         repeats = _repeated_calls(request)
         # A request that is sent again after a failure brings no new result.
         if key not in self._unanswered:
-            self._read_results([repeat for repeat in repeats if repeat.result])
+            self._read_results([repeat for repeat in repeats if repeat.result], actor)
         self._seen.update(repeat.place for repeat in repeats if repeat.result)
         self._unanswered.add(key)
         places = frozenset(repeat.place for repeat in repeats if repeat.call)
-        return SentRequest(self._requests, key, places)
+        return SentRequest(self._requests, key, places, actor)
 
     def read_reply(self, reply: Reply, asked: SentRequest) -> None:
         self._unanswered.discard(asked.key)
@@ -104,6 +107,8 @@ class CallTracker:
         action: Action = {"name": call.name, "args": call.args, "status": "unknown", "result": None}
         if call.server:
             action["server"] = call.server
+        if asked.actor:
+            action["actor"] = asked.actor
         action["not_captured"] = ["status", "result"]
         self._made.append(made := _ModelCall(call, action, asked, is_open=True))
         self._ids.add(call.id)
@@ -124,7 +129,7 @@ class CallTracker:
         elif result.id not in self._ids:
             raise _no_call(result)
 
-    def _read_results(self, repeats: list[_RepeatedCall]) -> None:
+    def _read_results(self, repeats: list[_RepeatedCall], actor: str | None) -> None:
         resumed: dict[_ModelCall, ToolResult] = {}
         for fits in (_same_id_and_call, _same_id, self._same_call, self._same_name):
             waiting = [made for made in reversed(self._made) if made.is_open]
@@ -147,7 +152,7 @@ class CallTracker:
             if not result or not repeat.is_last or repeat.place in self._seen:
                 continue
             if repeat.call and self._has_gap:
-                asked = SentRequest(self._requests, 0, frozenset())
+                asked = SentRequest(self._requests, 0, frozenset(), actor)
                 self._answer(self._add(repeat.call, asked), result)
             elif repeat.call is None and result.id not in self._ids:
                 raise _no_call(result)

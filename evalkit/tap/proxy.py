@@ -355,7 +355,7 @@ class Tap:
         }
         self._keys = lacking | self._keys
         self._transport = Transport(environment, context.start_timeout)
-        self._error_when = settings.failures
+        self._error_when, self._actors = settings.failures, table.actors
         self._trials: dict[str | None, TappedTrial] = {}
         self.outside = TappedTrial(outside, outside_source, self._transport, None)
         self.has_traffic = False
@@ -373,7 +373,7 @@ class Tap:
         return self._routes.variables(port) | self._keys
 
     def begin(self, conversation: Conversation, source: Source) -> TappedTrial:
-        traffic = TrialTraffic(self._error_when)
+        traffic = TrialTraffic(self._error_when, self._actors)
         trial = TappedTrial(conversation, source, self._transport, traffic)
         self._trials[conversation.id] = trial
         return trial

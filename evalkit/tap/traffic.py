@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
@@ -210,7 +210,10 @@ class TappedRequest:
 class TrialTraffic:
     """All requests of one trial. Any thread may `begin` one, and must then finish it."""
 
-    def __init__(self, error_when: ErrorWhen | None = None) -> None:
+    def __init__(
+        self, error_when: ErrorWhen | None = None, actors: Mapping[str, str] | None = None
+    ) -> None:
+        self._actors = actors
         self._offered: set[str] = set()
         self._written: list[str] = []
         self._is_answered = False
@@ -288,9 +291,10 @@ class TrialTraffic:
             return None  # the server made nothing of it either
         if request is None:
             return None
-        self._prompts.read(request)
+        actor = _actor_of(request, self._actors) if self._actors else None
+        self._prompts.read(request, actor)
         self._offered.update(_tool_names(request.tools))
-        asked = self._calls.read_request(request, hash((reading.path, reading.body)))
+        asked = self._calls.read_request(request, hash((reading.path, reading.body)), actor)
         if reading.reply:
             self._calls.read_reply(reading.reply, asked)
             self._prompts.note_said(reading.reply.text)
@@ -305,6 +309,18 @@ class TrialTraffic:
 def note_unread_api(fields: Observation, address: str) -> None:
     why = f"the agent asked {address}, an API that evalkit does not read; have the agent report it"
     mark_unseen(fields, why, "actions", "prompts", "usage")
+
+
+def _actor_of(request: ModelRequest, actors: Mapping[str, str]) -> str:
+    """Returns the actor whose phrase comes first in the request's instructions, or else "main".
+
+    Without system text, the first message holds the instructions. Later ones may quote anyone.
+    """
+    messages = [each for each in request.messages if each.role == "system"] or request.messages[:1]
+    text = " ".join(word for each in messages for part in each.texts for word in part.split())
+    phrases = {name: " ".join(phrase.split()) for name, phrase in actors.items()}
+    found = [(text.find(each), -len(each), name) for name, each in phrases.items() if each in text]
+    return min(found)[2] if found else "main"
 
 
 def _with_polled_replies(readings: list[TappedRequest]) -> list[TappedRequest]:
@@ -357,16 +373,18 @@ class _Prompts:
     def note_said(self, text: str) -> None:
         self._said.add(_gist(text))
 
-    def read(self, request: ModelRequest) -> None:
+    def read(self, request: ModelRequest, actor: str | None) -> None:
         times: Counter[tuple[str, str | None, str]] = Counter()
         for kind, id, text, is_history in _sent(request):
             if not text or (kind == "assistant" and _gist(text) in self._said):
                 continue
             times[kind, id, text] += 1
-            key = hash((request.model, kind, id, text, times[kind, id, text]))
+            key = hash((request.model, actor, kind, id, text, times[kind, id, text]))
             if key not in self._in_turn and not (is_history and key in self._earlier):
                 self._in_turn.add(key)
                 self._prompts.append({"text": text, "to": request.model, "kind": kind})
+                if actor:
+                    self._prompts[-1]["actor"] = actor
 
     def take(self) -> list[Prompt]:
         self._earlier |= self._in_turn

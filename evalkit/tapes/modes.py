@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from evalkit.core.results import TapeMode
 
+WITHOUT_SKILLS = "-without-skills"
+"""This ends an adapter's name, on tapes and in stored runs, when its skills are left out."""
 FOLDER = "tapes"
 SUFFIX = ".tape.json"
 PLACEHOLDER_KEY = "evalkit-replay-needs-no-key"

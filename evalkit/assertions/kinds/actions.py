@@ -17,7 +17,7 @@ from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
 from evalkit.syntax.nodes import Node
 
-_KEYS = ("name", "args", "status", "result", "server")
+_KEYS = ("name", "args", "status", "result", "server", "actor")
 _CHOICES = {"order": ("strict", "any"), "others": ("forbid", "allow")}
 
 

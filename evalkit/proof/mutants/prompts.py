@@ -365,7 +365,7 @@ def prompt_edits(file: Path, text: str) -> list[Edit]:
     language = _language(file)
     edits: Iterable[Edit]
     if language == "text":
-        edits = [] if text.startswith("#!") else _text_edits(text)
+        edits = [] if text.startswith("#!") else _text_edits(text, file.name == "SKILL.md")
     elif language == "yaml":
         edits = _yaml_edits(text)
     elif language == "toml":
@@ -386,11 +386,13 @@ def _language(file: Path) -> str | None:
     return None if language == "text" and _NOT_PROMPTS.fullmatch(file.name) else language
 
 
-def _text_edits(text: str) -> Iterator[Edit]:
+def _text_edits(text: str, is_skill: bool) -> Iterator[Edit]:
     settings = _PROMPT_SETTINGS.match(text)
+    if settings and is_skill:  # a model reads the description to decide whether to load the skill
+        yield from _yaml_edits(settings[0], only="description")
     prompt = PromptText(text)
     prompt.add_text(settings.end() if settings else 0, len(text))
-    return rule_edits(prompt)
+    yield from rule_edits(prompt)
 
 
 def _prose_edits(prompt: PromptText) -> Iterable[Edit]:
@@ -432,11 +434,16 @@ def _is_toml(literal: str) -> bool:
     return True
 
 
-def _yaml_edits(text: str) -> Iterator[Edit]:
+def _yaml_edits(text: str, only: str = "") -> Iterator[Edit]:
+    """Yields the edits of all values that are prose, or `only` of the value of one key."""
     tokens = _yaml_tokens(text)
     lines = Lines(text)
+    key = ""
     for before, token in pairwise(tokens):
-        if not isinstance(token, yaml.ScalarToken) or isinstance(before, yaml.KeyToken):
+        if not isinstance(token, yaml.ScalarToken):
+            continue
+        if isinstance(before, yaml.KeyToken):
+            key = token.value
             continue
         start, end = token.start_mark.index, token.end_mark.index
         prompt = PromptText(text)
@@ -446,7 +453,7 @@ def _yaml_edits(text: str) -> Iterator[Edit]:
             prompt.add_text(start, end)
         else:
             prompt.add_text(start + 1, end - 1, escapes=token.style == '"')
-        if not is_prose(prompt):
+        if not (key == only if only else is_prose(prompt)):
             continue
         # Scanning from the scalar's own line is enough, and keeps a long file quick.
         first = lines.bounds(start)[0]
