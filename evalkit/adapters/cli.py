@@ -129,8 +129,7 @@ class _CliSession(Session):
             raise AgentTimeout(f"{error}{program.last_words()}") from None
         finally:
             self.adapter.running.discard(program)
-            program.kill()
-            program.reap()
+            program.stop()
         self.session = told["session"]
         return _reply(told, self.preset)
 
@@ -143,8 +142,8 @@ class _CliSession(Session):
             sandbox = replace(sandbox, writable=(*sandbox.writable, home))
         folder = self.conversation.workspace or self.home / "work"
         context = dataclasses.replace(context, sandbox=sandbox, workspace=folder)
-        env = {name: re.sub("^~", lambda _: home, text) for name, text in self.preset.env.items()}
-        env |= {name: f"{home}/{name}" for name in os.environ if re.match(r"XDG_\w+_HOME", name)}
+        env = {name: f"{home}/{name}" for name in os.environ if re.match(r"XDG_\w+_HOME", name)}
+        env |= {name: re.sub("^~", lambda _: home, text) for name, text in self.preset.env.items()}
         env |= {"HOME": home, "MODEL": settings.model, "SESSION": self.session, **settings.env}
         command = ["/bin/sh", "-c", self.preset.run, self.preset.program, *settings.args]
         try:
