@@ -39,7 +39,8 @@ class CommandAdapter(Adapter):
 
     def __init__(self, settings: CommandSettings, context: Context) -> None:
         super().__init__(settings, context)
-        remove_doubtful_bytecode(context)
+        if not context.workspace:
+            remove_doubtful_bytecode(context)
         self.pool = Pool(self._start_program)
         self.has_started = False
         """Whether any process got as far as reading a request."""

@@ -54,7 +54,13 @@ class AgentProgram(Program):
         self._listener = context.listen()
         try:
             env = agent_variables(context, own, self._listener)
-            super().__init__(command, context.root, env, context.sandbox, one_stream=one_stream)
+            folder = context.workspace or context.root
+            if context.workspace:
+                env |= {"PWD": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+                if "-m" in command:  # Python would look for the agent's module in the workspace
+                    env["PYTHONPATH"] += f"{os.pathsep}{context.root}"
+                command = [_from_root(word, context.root) for word in command]
+            super().__init__(command, folder, env, context.sandbox, one_stream=one_stream)
         except BaseException:
             self._close_listener()
             raise
@@ -75,6 +81,11 @@ class AgentProgram(Program):
     def _close_listener(self) -> None:
         if self._listener:
             self._listener.close()
+
+
+def _from_root(word: str, root: Path) -> str:
+    """Returns a word of a command, as a whole path if it names one of the project's files."""
+    return str(root / word) if os.path.isfile(root / word) else word
 
 
 def remove_doubtful_bytecode(context: Context) -> None:

@@ -73,6 +73,7 @@ class TrialHooks:
             "function": name,
             "conversation": conversation.id,
             "given": conversation.given,
+            "workspace": conversation.workspace and str(conversation.workspace),
             "history": conversation.history,
         }
         try:

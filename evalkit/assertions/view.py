@@ -12,6 +12,7 @@ from evalkit.core.trials import Exchange, mark_unseen
 
 T = TypeVar("T")
 
+_OF_A_WORKSPACE = ("changed", "files", "diff")
 OBSERVED = (
     "text",
     "state",
@@ -22,6 +23,7 @@ OBSERVED = (
     "requests",
     "commands",
     "skills",
+    *_OF_A_WORKSPACE,
 )
 FIELDS = (
     *OBSERVED,
@@ -35,6 +37,7 @@ _KEYS_OF_ONE = {
     "requests": {"method", "url", "json", "status"},
 }
 _WHY_ABSENT = {
+    **dict.fromkeys(_OF_A_WORKSPACE, "no files were observed; give the case a `workspace`"),
     "before": "there is no `before`: this is the first turn, or the previous one gave no state",
     "item": "there is no `item`: only an invariant with `each` has one",
     "expected": "the case has no `expected`; add it to the case",

@@ -118,6 +118,8 @@ def _print_turn(screen: Screen, turn: int, exchange: Exchange) -> None:
     screen.field(f"{turn} agent", seen.get("text") or "(no text)")
     if "state" in seen:
         screen.field("state", show(seen["state"], _LONGEST_VALUE), "dim")
+    if "diff" in seen:
+        screen.field("diff", seen["diff"].rstrip("\n") or "(no file changed)", "dim")
 
 
 def compared_json(found: Compared) -> dict[str, Any]:

@@ -38,6 +38,7 @@ from evalkit.syntax.url_patterns import url_regex
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks, TrialHooks
+    from evalkit.runner.workspaces import Workspace
     from evalkit.tap.forward import Proxy
     from evalkit.tap.proxy import Tap, TappedTrial
     from evalkit.tap.web import Lender, WebTraffic
@@ -189,6 +190,7 @@ def converse(
     proxy: "Proxy | None" = None,
     has_live_model: bool = False,
     lender: "Lender | None" = None,
+    workspace: "Workspace | None" = None,
 ) -> Transcript:
     """Holds one trial's conversation. Whatever goes wrong in it becomes the transcript's fault."""
     if not adapter.is_live:
@@ -198,6 +200,7 @@ def converse(
         f"{_PROCESS}-{next(_serial)}", number, case.starts_from, tools.call, budget, [], cache
     )
     conversation.source = source if adapter.is_model else None
+    conversation.workspace = workspace.folder if workspace else None
     trial = _OpenTrial(adapter, conversation, tools, source, tap)
     if proxy:
         trial.watch_requests(lender)
@@ -210,7 +213,7 @@ def converse(
     try:
         session = trial.open(hooks)
         for turn in turns:
-            trial.take_turn(session, turn)
+            trial.take_turn(session, turn, workspace)
             if proxy and proxy.refused(conversation.id):
                 break
         else:
@@ -280,7 +283,7 @@ class _OpenTrial:
             self._hooks.setup()
         return session
 
-    def take_turn(self, session: Session, turn: Turn) -> None:
+    def take_turn(self, session: Session, turn: Turn, workspace: "Workspace | None") -> None:
         self._tools.begin_turn(turn.tools)
         if self._traffic and self._hooks:
             self._traffic.take_turn()  # a hook's requests are not the agent's
@@ -299,6 +302,8 @@ class _OpenTrial:
         self._conversation.history.append({"input": turn.input, **own})
         if self._hooks:
             self._hooks.observe(observation)
+        if workspace:
+            workspace.observe(observation)
         self.exchanges.append(Exchange(turn.input, observation, seconds))
         self._from_tap.append(from_tap)
         self._note("unstubbed", self._tools.unstubbed)

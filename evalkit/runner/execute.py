@@ -52,6 +52,8 @@ from evalkit.system.threads import map_unordered
 
 if TYPE_CHECKING:
     from evalkit.adapters.hooks import Hooks
+    from evalkit.runner.workspaces import Workspace
+    from evalkit.scratch.workspace import Fixture
     from evalkit.tap.forward import Proxy
     from evalkit.tap.web import Lender
     from evalkit.tapes.source import Source
@@ -152,12 +154,36 @@ class _Runner:
     tapping: "Tapping | None"
     player: Adapter | None
     proxy: "Proxy | None"
+    stack: ExitStack
+    fixtures: "dict[str, Fixture]" = dataclasses.field(default_factory=dict)
 
     def run(self, wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
         return self.grade(self.hold(wanted, source))
 
     def hold(self, wanted: tuple[Case, int], source: "Source | None" = None) -> _Held:
         case, number = wanted
+        if not (case.workspace and self.adapter.is_live):
+            return self._hold(case, number, source, self.adapter, None)
+        from evalkit.runner.workspaces import workspace_for
+
+        with workspace_for(self.job, case, self.fixtures, self.stack) as workspace:
+            if self.job.adapter.type not in ("command", "http"):
+                return self._hold(case, number, source, self.adapter, workspace)
+            # A program keeps the folder that it starts in, so each trial starts its own.
+            context = dataclasses.replace(self.adapter.context, workspace=workspace.folder)
+            with _refusing(self.job.adapter):
+                adapter = start_adapter(self.job.adapter, context)
+            with closing(adapter):
+                return self._hold(case, number, source, adapter, workspace)
+
+    def _hold(
+        self,
+        case: Case,
+        number: int,
+        source: "Source | None",
+        adapter: Adapter,
+        workspace: "Workspace | None",
+    ) -> _Held:
         is_live = not (source or case.is_scripted or sandboxing.is_replayed(self.job))
         cache = self.grader.cache_for(case)
         asks_a_model = self.adapter.is_model or (case.user and case.user.goal)
@@ -168,7 +194,7 @@ class _Runner:
         tap = self.tapping.tap if self.tapping else None
         try:
             said = converse(
-                self.adapter,
+                adapter,
                 case,
                 number,
                 self.budget,
@@ -180,6 +206,7 @@ class _Runner:
                 self.proxy,
                 is_live,
                 self.tapping.lender_for(case) if self.tapping else None,
+                workspace,
             )
         except CannotStart as error:
             raise _not_started(self.job.adapter, error, may_quote=case.split == "dev") from None
@@ -210,10 +237,11 @@ def _started(job: Job, budget: Budget, in_copy: bool) -> Iterator[_Runner]:
         _sandboxed(job, tapping) as (context, proxy),
         closing(start_adapter(job.adapter, context)) as adapter,
         _hooks(job.adapter.settings, context, proxy) as hooks,
+        ExitStack() as stack,
     ):
         if not adapter.is_live:  # or a holdout id might be offered as a dev id's nearest
             adapter.withhold(job.holdout_ids.difference(case.id for case, _ in job.trials))
-        yield _Runner(job, budget, adapter, grader, hooks, tapping, player, proxy)
+        yield _Runner(job, budget, adapter, grader, hooks, tapping, player, proxy, stack)
 
 
 def _context(job: Job) -> Context:
@@ -323,6 +351,10 @@ def trial_counts(job: Job, cases: Sequence[Case]) -> list[int]:
 
 def refuse_stray_scripts(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
     sandboxing.refuse_real_effects(adapter, cases)
+    if adapter.is_hosted or adapter.kind.is_model:
+        message = f"adapter {adapter.name} starts no program here, so it cannot use a `workspace`"
+        if with_files := [case for case in cases if case.workspace and not case.skip]:
+            raise Refused(Problem(case.file, case.line, message) for case in with_files)
     if not adapter.has_tap:
         message = f"`model` needs a tap to play it; set tap = true on adapter {adapter.name}"
         if scripted := [case for case in cases if case.is_scripted and not case.skip]:

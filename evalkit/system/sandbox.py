@@ -75,7 +75,12 @@ class Sandbox(Struct, frozen=True):
 
     @property
     def all_writable(self) -> list[str]:
-        return [*self.writable, _temporary(), *_caches(), *(f"/dev/{name}" for name in _DEVICES)]
+        return [
+            *self.writable,
+            temporary_folder(),
+            *_caches(),
+            *(f"/dev/{name}" for name in _DEVICES),
+        ]
 
     @property
     def ports(self) -> list[int]:
@@ -84,7 +89,7 @@ class Sandbox(Struct, frozen=True):
         return [*own_ports(), *(port for port in named - {80, 443} if port < 2**16)]
 
     def variables(self) -> dict[str, str]:
-        found = {"TMPDIR": _temporary(), _PORTS_VARIABLE: str(own_ports()[0])}
+        found = {"TMPDIR": temporary_folder(), _PORTS_VARIABLE: str(own_ports()[0])}
         if self.is_enforced:
             found["EVALKIT_WRITABLE"] = json.dumps(self.all_writable)
         return found
@@ -121,7 +126,7 @@ def own_ports() -> list[int]:
 
 
 @functools.cache
-def _temporary() -> str:
+def temporary_folder() -> str:
     return str(cleanup.new_folder())
 
 

@@ -50,6 +50,7 @@ def _turn_request(conversation: Conversation, input: Any) -> Message:
         "input": input,
         "conversation": conversation.id,
         "given": conversation.given,
+        "workspace": conversation.workspace and str(conversation.workspace),
     }
 
 

@@ -56,6 +56,7 @@ class UserCode:
         self._agent: Agent | None = None
         self._conversation: AgentConversation | None = None
         self._work: set[object] = set()
+        self._own_folder = ""
 
     def load(self, request: Message) -> Message:
         sys.path[:0] = request["path"]
@@ -122,7 +123,18 @@ class UserCode:
         known, name = self._conversation, request["conversation"]
         if known is None or known.id != name:
             known = self._conversation = AgentConversation(name, request["given"], self._call_tool)
+            self._work_in(known, request.get("workspace"))
         return known
+
+    def _work_in(self, conversation: AgentConversation, workspace: str | None) -> None:
+        """Moves to a conversation's workspace, or back from an earlier one's."""
+        if workspace:
+            from pathlib import Path
+
+            conversation.workspace = Path(workspace)
+            self._own_folder = self._own_folder or os.getcwd()
+        if self._own_folder:
+            os.chdir(workspace or self._own_folder)
 
 
 class Host:

@@ -81,6 +81,7 @@ class AgentConversation:
         self.id, self.given = id, given
         self.history: list[TurnRecord] = []
         self.memory: dict[str, Any] = {}
+        self.workspace: os.PathLike[str] | None = None
         self._call_tool = call_tool
 
     def call_tool(self, name: str, args: Any = None) -> Any:

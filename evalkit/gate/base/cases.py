@@ -190,6 +190,23 @@ def loosened_checkers(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
         yield Loosening(f"file:{file}", says, change, file, None, cases, invariant)
 
 
+def changed_fixtures(sides: Sides) -> Iterator[Loosening]:
+    """Finds the workspaces whose files changed, since a fixture holds the task and its tests."""
+    in_use = {case.workspace for case in sides.new.suite.cases if case.workspace}
+    for folder in sorted(in_use):
+        cases = tuple(c for c in sides.old.suite.cases if c.workspace == folder and not c.skip)
+        facts = {
+            name: [digest(repr(side.content(name))) for side in (sides.old, sides.new)]
+            for name in sides.changed
+            if folder == "." or name.startswith(f"{folder}/")
+        }
+        if cases and facts:
+            is_sealed = any(case.split == "holdout" for case in cases)
+            name = digest(folder, 8) if is_sealed else folder
+            says = f"workspace {name} has {count(len(facts), 'changed file')}"
+            yield Loosening(f"workspace:{name}", says, facts, cases=cases, sealed=is_sealed)
+
+
 def _opening(case: Case) -> str:
     return digest([turn.input for turn in case.turns[:1]] or case.id)
 

@@ -18,7 +18,12 @@ from evalkit.core.results import WAIVERS_FILE, BaseCommit, CheckResult, Finding,
 from evalkit.core.trials import Failure, Trial, without_secrets
 from evalkit.core.wording import clip, count, unknown
 from evalkit.gate.base import exemptions, settings
-from evalkit.gate.base.cases import CaseChanges, loosened_checkers, loosened_invariants
+from evalkit.gate.base.cases import (
+    CaseChanges,
+    changed_fixtures,
+    loosened_checkers,
+    loosened_invariants,
+)
 from evalkit.gate.base.checkers import Checkers
 from evalkit.gate.base.settings import loosened_checks, loosened_probes
 from evalkit.gate.base.sides import Loosening, Revision, Side, Sides, Standing
@@ -141,6 +146,7 @@ def _loosenings(sides: Sides) -> Iterator[Loosening]:
     yield from loosened_invariants(sides, checkers)
     yield from settings.loosened_adapters(sides, checkers)
     yield from loosened_checkers(sides, checkers)
+    yield from changed_fixtures(sides)
     yield from exemptions.known_failures(sides, cases.successors)
     yield from settings.loosened_settings(sides)
     yield from loosened_checks(sides, checkers)

@@ -144,4 +144,8 @@ def _advice(case: Case, decoy: str) -> str:
         if about_actions
         else "the wording of a right answer or refusal (require_text), or the state that it leaves"
     )
+    if case.workspace:
+        addition = (
+            "a `verify` that the untouched fixture fails, or the files that must be `changed`"
+        )
     return f"an agent that says and does nothing passes this case; add {addition}, {excuse}"

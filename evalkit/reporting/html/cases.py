@@ -292,6 +292,7 @@ def _observed(
             [label(path), *("" if v is MISSING else visible(show(v, length)) for v in values)]
             for path, *values in changes[:most]
         ],
+        "diff": seen.get("diff") and pieces(seen["diff"], length),
         "trace": "trace" in seen and pieces(seen["trace"], length),
         "notes": [_left_out(len(each) - most, noun) for noun, each in lists.items() if each[most:]],
     }

@@ -64,7 +64,7 @@ function drawPart(title, { failures = [], took }, ...children) {
 
 // The reply sits right above its failures, and the longer evidence below them.
 function drawTurn(turn, index) {
-  const { failures = [], actions = [], changes, prompts, trace, script, notes = [] } = turn;
+  const { failures = [], actions = [], changes, prompts, diff, trace, script, notes = [] } = turn;
   const isBanned = (prompt) => prompt.text?.some((piece) => piece[0] === "banned");
   const stateTitle = index ? "State changes" : "State";
   return drawPart(
@@ -77,6 +77,7 @@ function drawTurn(turn, index) {
     actions.map(drawAction),
     changes && folded(`${stateTitle} (${changes.length})`, changes.map(drawChange), failures.length > 0 && index > 0),
     prompts && folded(`Prompts (${prompts.length})`, prompts.map(drawPrompt), prompts.some(isBanned)),
+    diff && folded("Diff", make("pre", "", pieces(diff)), failures.length > 0),
     trace && folded("Trace", make("pre", "", pieces(trace))),
     notes.map(drawNote),
   );
