@@ -207,7 +207,7 @@ def run_without_skills(call: Invocation, selection: Selection) -> SideBySide:
         message = f"--without-skills needs an adapter with `skills`, and {spec.name} has none"
         raise Refused([spec.problem(message)])
     bare = spec.name + WITHOUT_SKILLS
-    adapters = config.adapters | {bare: config.adapters[spec.name] | {"skills": []}}
+    adapters = {**config.adapters, bare: {**config.adapters[spec.name], "skills": []}}
     both = dataclasses.replace(project, config=replace(config, adapters=adapters))
     call = call._replace(project=both)
     return replace(run_side_by_side(call, selection, [bare, spec.name]), tests_skills=True)
