@@ -35,6 +35,7 @@ class Preset(Struct, frozen=True, forbid_unknown_fields=True):
     run: str
     skills: str
     read: dict[str, str]
+    needs: list[str] = []
     exit_code: str = "(?!)"
     error_when: str | None = None
     ignore: list[str] = []
@@ -66,6 +67,8 @@ class CliSettings(TappableSettings, frozen=True, kw_only=True):
         found = super().faults()
         if self.agent not in presets():
             found.append(("agent", unknown("agent", self.agent, presets())))
+        elif not self.model and "${MODEL:+" not in presets()[self.agent].run:
+            found.append(("agent", f"{self.agent} has no default model; set `model`"))
         if not self.tap:
             found.append(("tap", "a coding agent reaches its model through the tap; drop `tap`"))
         if len({Path(each).name for each in self.skills}) < len(self.skills):
@@ -82,6 +85,9 @@ class CliAdapter(Adapter):
         self.running: set[AgentProgram] = set()
         if not shutil.which(preset.program, path=settings.env.get("PATH")):
             raise CannotStart(f"{preset.program} is not on PATH; `npm install -g {preset.package}`")
+        for name in preset.needs:
+            if not shutil.which(name, path=settings.env.get("PATH")):
+                raise CannotStart(f"{preset.program} needs the program {name} on PATH; install it")
         for skill in settings.skills:
             if not (context.root / skill / "SKILL.md").is_file():
                 raise CannotStart(f"skills lists {show(skill)}, which is no folder with a SKILL.md")
@@ -108,7 +114,9 @@ class _CliSession(Session):
             (self.home / name).write_text(text)
         for skill in (adapter.context.root / each for each in adapter.settings.skills):
             try:
-                shutil.copytree(skill, self.home / self.preset.skills / skill.resolve().name)
+                installed = self.home / self.preset.skills / skill.resolve().name
+                shutil.copytree(skill, installed)
+                shutil.rmtree(installed / "evals", ignore_errors=True)  # it holds the answers
             except OSError as error:
                 raise CannotStart(f"cannot install the skill {skill.name}: {error}") from None
 

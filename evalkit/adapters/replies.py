@@ -68,6 +68,18 @@ def observe(
     return observation
 
 
+def share_failures(observation: Observation) -> None:
+    """Gives a command and the action that ran it the status `error`, if either has it."""
+    actions = [each for each in observation.get("actions", ()) if isinstance(each["args"], dict)]
+    for command in observation.get("commands", ()):
+        for at, action in enumerate(actions):
+            if command["command"] in (action["args"].get("command"), action["args"].get("cmd")):
+                if "error" in (command["status"], action["status"]):
+                    command["status"] = action["status"] = "error"
+                del actions[at]
+                break
+
+
 def without_reasoning(fields: dict[str, Any]) -> dict[str, Any]:
     """Moves the reasoning out of a text that is a model's raw output, and into the trace."""
     from evalkit.providers.content import read_text

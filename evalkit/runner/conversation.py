@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from evalkit.adapters.base import Adapter, Budget, CannotStart, Conversation, Session, TurnedAway
 from evalkit.adapters.environment import tap_of
-from evalkit.adapters.replies import observe
+from evalkit.adapters.replies import observe, share_failures
 from evalkit.assertions.expressions import holds
 from evalkit.assertions.registry import evaluate
 from evalkit.assertions.values import matches
@@ -295,6 +295,7 @@ class _OpenTrial:
         reply = session.send(turn.input)
         seconds = round(time.perf_counter() - started, 6)
         observation, from_tap = self._observe(reply)
+        share_failures(observation)
         # The agent's history holds its own word, so that observing it cannot change it.
         own = {name: value for name, value in observation.items() if name not in from_tap}
         if self._traffic:

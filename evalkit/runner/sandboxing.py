@@ -37,7 +37,7 @@ def refuse_real_effects(adapter: AdapterSpec, cases: Sequence[Case]) -> None:
 
 
 def needs_copy(job: Job, case: Case) -> bool:
-    is_wanted = is_made_up(case) or bool(case.workspace)
+    is_wanted = is_made_up(case) or bool(case.workspace) or job.adapter.type == "cli"
     return is_wanted and COPY_VARIABLE not in job.variant.env and _has_sandbox(job.adapter)
 
 
