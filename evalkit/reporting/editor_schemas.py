@@ -11,6 +11,7 @@ from typing import get_args
 import msgspec
 from msgspec import Struct
 
+from evalkit.adapters.environment import TapSettings
 from evalkit.adapters.registry import BUILT_IN, ENTRY_POINT, adapter_class
 from evalkit.adapters.replies import REPLY_KEYS
 from evalkit.assertions.registry import KINDS, kind_named
@@ -64,8 +65,9 @@ def _table(shape: type[Struct]) -> Schema:
 def _setting(field: msgspec.structs.FieldInfo) -> Schema:
     if isinstance(field.type, type) and issubclass(field.type, Struct):
         return _table(field.type)
-    if SandboxSettings in get_args(field.type):
-        return {"anyOf": [FLAG, _table(SandboxSettings)]}
+    for table in (SandboxSettings, TapSettings):
+        if table in get_args(field.type):
+            return {"anyOf": [FLAG, _table(table)]}
     schema = msgspec.json.schema(field.type)
     has_default = isinstance(field.default, str | int | float)
     return {**schema, "default": field.default} if has_default else schema

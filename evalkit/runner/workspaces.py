@@ -2,6 +2,7 @@
 
 import os
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -68,7 +69,8 @@ def workspace_for(
     job: Job, case: Case, fixtures: dict[str, Fixture], stack: ExitStack
 ) -> Iterator[Workspace]:
     """Gives a fresh workspace. A fixture is read once, and kept until the stack closes."""
-    with cleanup.temporary(Path(temporary_folder(), f"evalkit-{os.urandom(8).hex()}")) as folder:
+    # Agents tell their model where they work, and a tape allows for a UUID that differs.
+    with cleanup.temporary(Path(temporary_folder(), str(uuid.uuid4()))) as folder:
         try:
             with _LOCK:
                 if (key := repr((case.workspace, case.workspace_files))) not in fixtures:

@@ -41,7 +41,8 @@ class Changed(ValueKind):
     is_single = True
 
     def read(self, node: Node, source: CaseSource) -> list[Item]:
-        spec = [node.value] if isinstance(node.value, str) else read_value(node)
+        spec = read_value(node)
+        spec = [spec] if spec and isinstance(spec, str) else spec
         if not isinstance(spec, list | dict):
             source.reader.wrong(node, self.name, "a list of paths, or a matcher of one")
         is_plain = isinstance(spec, list) and all(isinstance(each, str) for each in spec)
@@ -113,6 +114,8 @@ class Verify(Kind):
     def spec(self, node: Node, source: CaseSource) -> Any:
         reader = source.reader
         fields = reader.mapping(node, self.name, ("run", "restore"))
+        if not isinstance(node.value, dict):
+            return NO_SPEC
         if "run" not in fields or not isinstance(fields["run"].value, list):
             reader.wrong(node, self.name, "a mapping such as {run: [python, test_calc.py]}")
             return NO_SPEC
