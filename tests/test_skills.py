@@ -109,3 +109,15 @@ def test_only_the_run_with_skills_decides(project):
     assert result.json["comparisons"][0]["fixed"] == ["helped"]
     assert result.json["pass_without_skills"] == ["idle"]
     assert "show no gain: idle" in project.cli("run", "--without-skills", env=env).out
+
+
+def test_an_actor_that_was_not_observed_is_no_pass(project):
+    agent = "def reply(message):\n    return {'text': 'Done', 'actions': ['write']}\n"
+    project.setup(
+        "- {id: a, input: Hi, forbid_action: {actor: reviewer}}",
+        agent=agent,
+        adapter='[adapters.a]\ntype = "python"\ntarget = "agent:reply"',
+    )
+    result = project.run()
+    assert result.verdicts == {"a": "error"}
+    assert "tap.actors" in result.out

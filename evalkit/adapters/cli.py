@@ -52,9 +52,9 @@ def presets() -> dict[str, Preset]:
 class CliSettings(TappableSettings, frozen=True, kw_only=True):
     agent: str
     model: str = ""
-    skills: list[str] = []
-    args: list[str] = []
-    env: dict[str, str] = {}
+    skills: list[str] = msgspec.field(default_factory=list)
+    args: list[str] = msgspec.field(default_factory=list)
+    env: dict[str, str] = msgspec.field(default_factory=dict)
     tap: bool | TapSettings = True
 
     def __post_init__(self) -> None:

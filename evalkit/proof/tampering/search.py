@@ -360,7 +360,7 @@ def _could_be_observed(fields: ViewFields) -> bool:
 
     An impossible status would prove a misspelt assertion.
     """
-    shapes = {"actions": Action.__required_keys__, "prompts": Prompt.__required_keys__}
+    shapes = {"actions": Action.__annotations__.keys(), "prompts": Prompt.__annotations__.keys()}
     return isinstance(fields.get("text", ""), str) and all(
         isinstance(item, dict) and item.keys() <= keys and item.get("status") in (*STATUSES, None)
         for name, keys in shapes.items()
