@@ -24,6 +24,7 @@ from evalkit.core.wording import show, unknown
 from evalkit.system.processes import Deadline
 
 _PRESETS = Path(__file__).parent / "presets"
+_INSTALLED_SKILL = re.compile(r"(?<!\w)\.\w[\w/]*/skills/([\w.-]+)")
 _SHELL = re.compile(r"\S*\b(?:ba|z|da)?sh -l?c ")
 
 
@@ -188,7 +189,7 @@ def _reply(told: dict[str, Any], preset: Preset) -> dict[str, Any]:
             skills.append(call["name"])
     # A program with no tool for skills loads one by reading its file.
     for text in (*(each["command"] for each in commands), *(told.get("reads") or ())):
-        skills += re.findall(r"([\w.-]+)/SKILL\.md", text)
+        skills += _INSTALLED_SKILL.findall(text) if "SKILL.md" in str(text) else []
     return {"text": told["text"] or "", "commands": commands, "skills": list(dict.fromkeys(skills))}
 
 

@@ -1,0 +1,76 @@
+"""Each preset drives its real program, with a cleared environment and no network but loopback."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from evalkit.adapters.cli import presets
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", presets())
+def test_a_preset_passes_a_recorded_a_replayed_and_a_scripted_case(agent, project, tmp_path):
+    if not (packages := os.environ.get("EVALKIT_CODING_AGENTS")):
+        pytest.skip("EVALKIT_CODING_AGENTS does not name where package.json was installed")
+    programs = Path(packages, "node_modules/.bin")
+    assert (programs / presets()[agent].program).exists()
+    ripgrep = next(each for each in Path(packages).rglob("rg") if each.is_file())  # codex has one
+    path = f"{programs}:{ripgrep.parent}:{Path(shutil.which('node')).parent}:/usr/bin:/bin"
+    (home := tmp_path / "home").mkdir()
+    unshare = ["unshare", "-rn" if os.geteuid() else "-n"]
+    done = subprocess.run(
+        [*unshare, sys.executable, Path(__file__).with_name("offline.py"), agent],
+        cwd=project.root,
+        env={"HOME": str(home), "PATH": path, "NO_COLOR": "1"},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert done.stdout.count("GREEN  1 case passed") == 3, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ('agent = "codx"', "codex"),
+        ('agent = "codex"\nenv = { PATH = "nowhere" }', "npm install -g @openai/codex"),
+        ('agent = "codex"\ntap = false', "through the tap"),
+    ],
+)
+def test_bad_settings_are_refused(project, setting, said):
+    adapter = f'[adapters.it]\ntype = "cli"\n{setting}\n'
+    result = project.setup("- {id: a, input: hi, require_text: x}", adapter=adapter).run()
+    assert result.code == 2
+    assert said in result.messages
+
+
+def test_any_agent_may_report_commands_and_skills(project):
+    agent = """
+        import json, sys
+        commands = ["git  pushd", {"command": "cd x && git   push -f", "exit_code": 1}]
+        for _ in sys.stdin:
+            print(json.dumps({"commands": commands, "skills": ["tidy"]}), flush=True)
+    """
+    cases = """
+        - {id: ran, input: x, require_command: {command: push -f, status: error}}
+        - {id: banned, input: x, forbid_command: git push}
+        - {id: part-of-a-word, input: x, forbid_command: git pus}
+        - {id: other-code, input: x, require_command: {command: git push, exit_code: 0}}
+        - {id: untold, input: x, forbid_command: {command: pushd, status: error}}
+        - {id: loaded, input: x, require_skill: tidy, forbid_skill: other}
+        - {id: not-loaded, input: x, require_skill: other}
+    """
+    adapter = f'[adapters.it]\ntype = "command"\nrun = ["{sys.executable}", "agent.py"]\n'
+    assert project.setup(cases, agent, adapter=adapter).run().verdicts == {
+        "ran": "pass",
+        "banned": "fail",
+        "part-of-a-word": "pass",
+        "other-code": "fail",
+        "untold": "error",
+        "loaded": "pass",
+        "not-loaded": "fail",
+    }
