@@ -11,6 +11,7 @@ import pytest
 from evalkit.proof.mutants.prompts import prompt_edits
 from evalkit.suite.config import find_project
 from evalkit.suite.load import read_suite
+from tests.model_servers import ModelServer, Say
 
 EXAMPLE = Path(__file__).parent.parent / "examples/coding_agent"
 SETTINGS = """
@@ -43,6 +44,26 @@ def test_evals_and_queries_are_cases(project):
     assert [a.spec["rubric"] for a in first.all_assertions()] == ["It is filled", "It is signed"]
     claims = [(a.kind, a.spec) for case in others for a in case.all_assertions()]
     assert claims == [("require_skill", "pdf"), ("forbid_skill", "pdf")]
+
+
+def test_a_judge_grades_what_was_done_to_an_evals_files(project):
+    task = {"files": ["evals/files/form.json"], "expectations": ["It is signed"]}
+    tasks = [task | {"id": word, "prompt": word} for word in ("signed", "blank")]
+    read(project, evals={"skill_name": "pdf", "evals": tasks})
+    project.write("agent.sh", "cat > evals/files/form.json; find * -type f")
+    seen = []
+
+    def judge(request):
+        seen.append(data := json.loads(request.input))
+        return Say("pass" if "-{}\n+signed" in data["diff"] else "fail")
+
+    with ModelServer(judge) as server:
+        top = 'cases = "pdf/evals"\njudge = "model"\nadapter = "a"\n'
+        agent = '[adapters.a]\ntype = "command"\nmode = "text"\nrun = ["sh", "agent.sh"]\n'
+        project.write("evalkit.toml", top + agent + server.adapter())
+        result = project.run()
+    assert result.verdicts == {"pdf-signed": "pass", "pdf-blank": "fail"}, result.text
+    assert {each["reply"].strip() for each in seen} == {"evals/files/form.json"}
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ class Fixture:
     def changes_in(self, folder: Path) -> dict[str, _File | None]:
         """Returns the files that differ from the start, by sorted path. A deleted one is None."""
         found = dict(_walk(folder))
-        names = {*found, *self.files}
+        # Python writes bytecode when it imports a file, which is no change by the agent.
+        names = {name for name in found if not Path(name).match("__pycache__/*.pyc")}
+        names.update(self.files)
         kept = {
             name
             for name in found.keys() & self.files.keys()

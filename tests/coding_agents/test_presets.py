@@ -52,12 +52,22 @@ def test_any_agent_may_report_commands_and_skills(project):
     agent = """
         import json, sys
         commands = ["git  pushd", {"command": "cd x && git   push -f", "exit_code": 1}]
+        commands += ["git -C 'a b' -c a=b tag", "git -C x log; echo rebase"]
+        actions = [
+            {"name": "bash", "args": {"command": "rm -r x"}},
+            {"name": "activate_skill", "args": {"name": "deploy"}},
+        ]
+        reply = {"commands": commands, "skills": ["tidy"], "actions": actions}
         for _ in sys.stdin:
-            print(json.dumps({"commands": commands, "skills": ["tidy"]}), flush=True)
+            print(json.dumps(reply), flush=True)
     """
     cases = """
         - {id: ran, input: x, require_command: {command: push -f, status: error}}
         - {id: banned, input: x, forbid_command: git push}
+        - {id: options, input: x, forbid_command: git tag}
+        - {id: apart, input: x, forbid_command: git rebase}
+        - {id: unreported, input: x, forbid_command: rm}
+        - {id: unreported-skill, input: x, forbid_skill: deploy}
         - {id: part-of-a-word, input: x, forbid_command: git pus}
         - {id: other-code, input: x, require_command: {command: git push, exit_code: 0}}
         - {id: untold, input: x, forbid_command: {command: pushd, status: error}}
@@ -68,6 +78,10 @@ def test_any_agent_may_report_commands_and_skills(project):
     assert project.setup(cases, agent, adapter=adapter).run().verdicts == {
         "ran": "pass",
         "banned": "fail",
+        "options": "fail",
+        "apart": "pass",
+        "unreported": "fail",
+        "unreported-skill": "fail",
         "part-of-a-word": "pass",
         "other-code": "fail",
         "untold": "error",

@@ -36,6 +36,7 @@ def test_assertions_see_the_files_themselves(project):
     passing = {
         "fixed": (FIX, {"changed": ["calc.py"], "files": {"calc.py": {"$contains": "+"}}} | VERIFY),
         "ignored": ("mkdir build; touch build/x", {"changed": []}),
+        "compiled": (f"{sys.executable} -m py_compile calc.py", {"changed": []}),
         "hidden": (HIDE, {"changed": [".gitignore", "new"]}),
         "deleted": ("rm calc.py", {"files": {"calc.py": {"$absent": True}}}),
         "diff": (FIX, {"expr": "diff.contains('+def') && files['test_calc.py'] != ''"}),

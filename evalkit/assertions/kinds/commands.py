@@ -10,12 +10,16 @@ from evalkit.assertions.values import matches
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
 from evalkit.core.errors import NotObserved
-from evalkit.core.trials import Mismatch
+from evalkit.core.trials import Action, Mismatch
 from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
 from evalkit.syntax.nodes import Node
 
 _KEYS = ("command", "exit_code", "status")
+_SHELL_TOOLS = ("bash", "shell", "shell_command", "exec_command", "run_shell_command")
+_SPACE = r"(?:\s|\\\n)+"
+_WORD = r"""(?:[^\s;&|'"\\]|\\.|'[^']*'|"[^"]*")+"""
+_OPTIONS = rf"(?:{_SPACE}-{_WORD}(?:{_SPACE}(?!-){_WORD})?)*"
 
 
 class _Listed(Kind):
@@ -29,8 +33,16 @@ class _Listed(Kind):
     def example(self, spec: Any) -> Any:
         return spec
 
+    def asked_for(self, tool: str, action: Action, reported: list[Any]) -> list[Any]:
+        """Returns the entries that an action stands for, since a sub-agent's may go unreported."""
+        return []
+
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
         entries, wanted = view.need(self.field), f"{self.field[:-1]} {show(assertion.spec)}"
+        if self.stance == "forbid":
+            actions = [a for a in view.fields.get("actions", ()) if isinstance(a.get("args"), dict)]
+            asked = [e for a in actions for e in self.asked_for(a["name"].lower(), a, entries)]
+            entries = [*entries, *asked]
         found = [each for each in entries if self.fits(assertion.spec, each)]
         if self.stance == "forbid":
             return Mismatch(f"no {wanted}", show(found[0], 200)) if found else None
@@ -52,6 +64,14 @@ class RequireSkill(_Listed):
 
 class ForbidSkill(_Listed):
     field, stance = "skills", "forbid"
+
+    def asked_for(self, tool: str, action: Action, reported: list[Any]) -> list[Any]:
+        args = action["args"]
+        if tool in ("skill", "activate_skill") and action["status"] != "error":
+            return [args.get("skill") or args.get("name")]
+        if tool in (*_SHELL_TOOLS, "read", "read_file"):
+            return re.findall(r"(?<!\w)\.\w[\w/]*/skills/([\w.-]+)/SKILL\.md", str(args))
+        return []
 
 
 class _CommandKind(_Listed):
@@ -75,7 +95,9 @@ class _CommandKind(_Listed):
     def fits(self, spec: Any, entry: Any) -> bool:
         parts = _parts(spec)
         if isinstance(parts.get("command"), str):
-            words = r"\s+".join(map(re.escape, parts.pop("command").split()))
+            # A ban also holds with options between its words, as in `git -C app push`.
+            gap = _OPTIONS + _SPACE if self.stance == "forbid" else _SPACE
+            words = gap.join(map(re.escape, parts.pop("command").split()))
             if not re.search(rf"(?<![\w.-]){words}(?![\w.-])", entry["command"]):
                 return False
         if not all(matches(parts[key], entry[key]) for key in parts if entry[key] is not None):
@@ -100,6 +122,14 @@ class RequireCommand(_CommandKind):
 
 class ForbidCommand(_CommandKind):
     stance = "forbid"
+
+    def asked_for(self, tool: str, action: Action, reported: list[Any]) -> list[Any]:
+        said = action["args"].get("command") or action["args"].get("cmd")
+        command = " ".join(map(str, said)) if isinstance(said, list) else str(said or "")
+        if tool not in _SHELL_TOOLS or any(each["command"] == command for each in reported):
+            return []
+        status = "error" if action["status"] == "error" else None
+        return [{"command": command, "exit_code": None, "status": status}]
 
 
 def _parts(spec: Any) -> dict[str, Any]:
