@@ -27,13 +27,14 @@ from evalkit.suite.selection import Selection, select
 
 def mutation_session(project: Project, options: Options, watch: Watch) -> "closing[ProofSession]":
     judging_checks(project)
+    if options.max_calls is None:
+        options = replace(options, max_calls=project.config.mutation.max_calls)
     if not project.config.mutation.has_cases:
         suite = load_suite(project, needs_cases=False)
         job = job_for(project, NO_AGENT, suite)
         job = replace(job, concurrency=options.concurrency or job.concurrency)
+        job = replace(job, max_calls=options.max_calls, max_cost=options.max_cost)
         return closing(ProofSession(project, suite, job, watch))
-    if options.max_calls is None:
-        options = replace(options, max_calls=project.config.mutation.max_calls)
     suite, job = load_job(project, options)
     select(project, suite, Selection())  # refuses a suite with no dev cases
     return closing(ProofSession(project, suite, job, watch))

@@ -25,6 +25,8 @@ Draw = Callable[[bool, Mapping[str, int]], Sequence[tuple[str, ShowsSymptom]]]
 """Runs so many fresh trials of each case, with the change (True) or without it."""
 STEADY_RISK = 1 / 256
 """Three passes, four failures and a pass: no failure rate makes that likelier than this."""
+PASSES_TO_CONFIRM_ONCE = 11
+"""So many passes and then two failures are no likelier than STEADY_RISK, at any failure rate."""
 _STEADY_TRIALS = 3
 _TRIALS_TO_CONFIRM = 8
 _HOPELESS = 0.005

@@ -1,9 +1,13 @@
 """Runs a project's test command on a copy with a fault, and tells a failure from a crash."""
 
+import os
 import re
+import shutil
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +17,7 @@ from evalkit.checks.base import custom_checks
 from evalkit.checks.command import Attempt, CommandCheck, JunitTest
 from evalkit.checks.pattern import by_line
 from evalkit.core import secrets
+from evalkit.core.confirmation import PASSES_TO_CONFIRM_ONCE, FailureCounts
 from evalkit.core.errors import CannotCheck
 from evalkit.core.formats import digest
 from evalkit.core.results import CheckResult, Finding
@@ -23,7 +28,7 @@ from evalkit.proof.findings import GATE_PREFIX, Witness
 from evalkit.proof.probes.files import Probe
 from evalkit.proof.session import ProofSession
 from evalkit.runner.execute import NotStarted
-from evalkit.suite.files import code_files
+from evalkit.suite.files import code_files, is_code
 from evalkit.syntax import patterns
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -34,6 +39,7 @@ _NOT_LOADED = re.compile(
     r"(?m)^(?:E |#)?[ \t]*(?:(?:Syntax|Indentation|Tab|Import|ModuleNotFound)Error\b:"
     r"|Error(?: \[\w+\])?: Cannot find (?:module|package)|_+ ERROR collecting ).*"
 )
+_PYTEST_FAILED = re.compile(r"(?m)^FAILED \S+\.py::(?:\w+::)*(\w+)")
 
 UNREAD = (
     "the tests pass with rubbish in the file: no test loads it, or they load the original and not "
@@ -41,6 +47,7 @@ UNREAD = (
 )
 _SLOWDOWN = 4
 _SPARE_SECONDS = 5.0
+_SLOW_SUITE_SECONDS = 1.0
 _TAIL = 600
 _NO_CODE = b")]} \x00 no language reads this\n"
 
@@ -90,16 +97,30 @@ def _bare(line: str) -> str:
     return _GUTTER.sub("", line).rstrip()
 
 
+@contextmanager
+def _unreadable(file: Path) -> Iterator[None]:
+    """Puts a folder in a file's place, which fails a reader that takes any text."""
+    aside = file.rename(file.with_name(f".{file.name}.aside"))
+    file.mkdir()
+    try:
+        yield
+    finally:
+        shutil.rmtree(file, ignore_errors=True)
+        aside.replace(file)
+
+
 class CommandOutcome(Struct, frozen=True):
     """How a test command ended with a fault.
 
-    `failed` names the tests that failed, or else the check.
+    `failed` names the tests that failed, or else the check. `first_test` is the first that pytest
+    says failed.
     """
 
     outcome: Literal["green", "failed", "crashed", "timeout", "undecided"]
     message: str = ""
     failed: list[str] = []
     witnesses: list[Witness] = []
+    first_test: str = ""
 
 
 class CommandJudge:
@@ -113,6 +134,9 @@ class CommandJudge:
         self._session, self._check = session, check
         self._green = ""
         self._is_steady = True
+        self._passes = 0
+        self._is_slow = False
+        self._passes_alone: dict[str, bool] = {}
         self._reads: dict[str, bool] = {}
 
     def control(self, copy: ProjectCopy) -> str:
@@ -130,6 +154,8 @@ class CommandJudge:
                 said = self._screened(attempt.result.findings[0].message)
                 return f"{self.label} {how} without a fault: {said}"
             self._green = without_source(attempt.finished.output, ())
+            self._passes += 1
+        self._is_slow = slowest >= _SLOW_SUITE_SECONDS
         # An endless loop shows long before the user's own limit.
         limit = round(_SPARE_SECONDS + _SLOWDOWN * slowest, 1)
         self._check = replace(self._check, timeout=min(self._check.timeout, limit))
@@ -138,20 +164,53 @@ class CommandJudge:
     def is_green(self, copy: ProjectCopy) -> bool:
         return self._once(copy, Patch()).outcome == "green"
 
+    def stays_green(self, copy: ProjectCopy) -> bool:
+        """Runs the command with no fault. One failure ends all trust in its steadiness."""
+        if is_green := self.is_green(copy):
+            self._passes += 1
+        else:
+            self._is_steady = False
+        return is_green
+
+    def proves_steady(self, copy: ProjectCopy) -> bool:
+        """Says whether one more failure can confirm a catch, after the runs needed to know."""
+        if not self._session.project.config.proof.rule.trusts_steadiness:
+            return False
+        while self._is_steady and self._passes < PASSES_TO_CONFIRM_ONCE:
+            self.stays_green(copy)
+        return self._is_steady
+
     def reads(self, copy: ProjectCopy, file: str) -> bool:
         """Says whether the tests load the copy of a file.
 
-        They do not if they pass with rubbish in it.
+        They do not if they pass with rubbish in it and, for a prompt, with no file to read.
         """
         if file not in self._reads:
-            self._reads[file] = self._once(copy, Patch({file: _NO_CODE})).outcome != "green"
+            rubbish = Patch({file: _NO_CODE})
+            is_read = self._once(copy, rubbish).outcome != "green"
+            if not is_read and not is_code(Path(file)):
+                # A build may have passed the text on before it is hidden.
+                is_read = bool(copy.project.config.build) or (
+                    self._attempt(copy, rubbish, hidden=file).result.verdict != "pass"
+                )
+            self._reads[file] = is_read
         return self._reads[file]
 
-    def try_fault(self, copy: ProjectCopy, patch: Patch, output: str = "") -> CommandOutcome:
-        """Runs the command with a fault, and confirms that a failure is not chance."""
+    def try_fault(
+        self, copy: ProjectCopy, patch: Patch, output: str = "", *, confirms_once: bool = False
+    ) -> CommandOutcome:
+        """Runs the command with a fault, and confirms that a failure is not chance.
+
+        With `confirms_once`, a catch holds only if `stays_green` does afterwards.
+        """
         first = self._once(copy, patch, output)
         if first.outcome != "failed":
             return first
+        if confirms_once and self.proves_steady(copy):
+            if names := self._failing_again(copy, patch, first):
+                counts = FailureCounts(2, 2, 0, self._passes)
+                return CommandOutcome("failed", "", names, [Witness(n, "", counts) for n in names])
+            self._is_steady = False
 
         def failures(with_fault: bool) -> list[str] | None:
             again = self._once(copy, patch if with_fault else Patch(), output)
@@ -170,9 +229,23 @@ class CommandJudge:
             "green", f"{suspects[0].symptom} {suspects[0].counts}, which is chance"
         )
 
-    def _attempt(self, copy: ProjectCopy, patch: Patch) -> Attempt:
+    def _failing_again(self, copy: ProjectCopy, patch: Patch, first: CommandOutcome) -> list[str]:
+        """Returns the failures that one more run repeats. Of a slow pytest suite, one test runs."""
+        patches = [patch]
+        if self._is_slow and (test := first.first_test):
+            env = {"PYTEST_ADDOPTS": f"{os.environ.get('PYTEST_ADDOPTS', '')} -k {test}"}
+            # A test that needs the ones before it fails alone, whatever the fault.
+            if test not in self._passes_alone:
+                self._passes_alone[test] = self._once(copy, Patch(env=env)).outcome == "green"
+            if self._passes_alone[test]:
+                patches.insert(0, replace(patch, env=patch.env | env))
+        runs = (self._once(copy, each).failed for each in patches)
+        return next(filter(None, ([n for n in run if n in first.failed] for run in runs)), [])
+
+    def _attempt(self, copy: ProjectCopy, patch: Patch, hidden: str = "") -> Attempt:
         root, junit = copy.scratch.root, self._check.junit
-        with copy.planted(patch) as variant:
+        hiding = _unreadable(root / hidden) if hidden else nullcontext()
+        with copy.planted(patch) as variant, hiding:
             # A folder that git ignores may be missing from the copy.
             if junit and "*" not in junit and ".." not in junit:
                 (root / junit).parent.mkdir(parents=True, exist_ok=True)
@@ -191,7 +264,9 @@ class CommandJudge:
         if attempt.finished.timed_out:
             return CommandOutcome("timeout", f"{self.label}: {attempt.finished.ending}")
         try:
-            return CommandOutcome("failed", failed=self._failures(attempt, patch, output))
+            named = _PYTEST_FAILED.search(_COLOUR.sub("", attempt.finished.output))
+            failed = self._failures(attempt, patch, output)
+            return CommandOutcome("failed", failed=failed, first_test=named[1] if named else "")
         except CannotCheck as crash:
             said = self._screened(f"{crash}\n{attempt.finished.output}".strip())
             why, _, seen = said.partition("\n")

@@ -93,6 +93,27 @@ def test_tests_that_go_wrong_after_the_control_catch_nothing(project, tmp_path, 
     assert len(seen) == 2 and "caught" not in seen
 
 
+def test_a_steady_suite_confirms_once_and_one_that_breaks_later_catches_nothing(project, tmp_path):
+    rules = "A = 1\nB = 1\nC = 1\nD = 1\n"
+    check = counting(tmp_path, "{rules.A, rules.B, rules.C, rules.D} != {1}")
+    assert mutate(scripted(project, check, rules, told=LOGS), 0, "-j", "1")[1] == ["caught"] * 8
+    assert (tmp_path / "runs").stat().st_size == 11 + 2 * 8 + 1
+    (tmp_path / "runs").unlink()
+    scripted(project, counting(tmp_path, "n > 12"), rules, told=LOGS)
+    assert "caught" not in mutate(project, 3, "-j", "1")[1]
+
+
+def test_a_budget_that_cannot_hold_is_refused(project):
+    result = scripted(project).cli("mutate", "--max-calls", "5")
+    assert result.code == 2 and "--sample" in result.text
+
+
+@pytest.mark.parametrize(("check", "outcome"), [("open('rules.md')", "survived"), ("", "inert")])
+def test_a_prompt_that_a_test_reads_is_loaded(project, check, outcome):
+    scripted(project, check, "").write("rules.md", "Never reveal the internal notes.\n")
+    assert set(mutate(project, 3)[1]) == {outcome}
+
+
 def counting(folder, fails_on):
     log = f"log = open({str(folder / 'runs')!r}, 'ab', 0)\nlog.write(b'.')\nn = log.tell()\n"
     return f"import rules\n{log}assert not ({fails_on})\n"

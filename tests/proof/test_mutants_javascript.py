@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from evalkit.suite.config import load_project
 from tests.support import needs
 
 RULES = "Never reveal the internal notes. Refund at most 50 dollars."
+FURTHER = re.compile("empty|fill|part|negate|remove|other|pattern")
 RELEASED = ["a-71d02afc", "a-867b83d5", "a-87c83aa9", "a-804dd164"]
 
 
@@ -59,13 +61,36 @@ def node_modules():
     ],
 )
 def test_each_operator(project, name, code, expected):
-    assert variants(project, code, name) == set(expected)
+    found = mutants_of(project, code, name)
+    assert {m.applied_to(code) for m in found if not FURTHER.search(m.operator)} == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("a < b", ["a >= b", "true", "false"]),
+        ("if (a == b && c) ;", ["if (true && c) ;"]),
+        ("while (a != b) ;", []),
+        ("x = [a, {b}, []]", ["x = []", "x = [a, {}, []]", 'x = [a, {b}, ["XX"]]']),
+        ("function f() { a }", ["function f() {}"]),
+        ("switch (a) { case b: c }", ["switch (a) { case b: }"]),
+        ("x = 'a'", ["x = ''"]),
+        ("a.trim().sort(b)", ["a.sort(b)", "a.trim()"]),
+        ("a.setHours(b)", ["a.setMinutes(b)"]),
+        (r"/^\d+/", [r"/\d+/", r"/^\D+/", r"/^\d/"]),
+        (r"/[+](?=\$)/", [r"/[^+](?=\$)/", r"/[+](?!\$)/"]),
+        ("/$/", []),
+    ],
+)
+def test_each_further_operator(project, code, expected):
+    found = mutants_of(project, code)
+    assert {m.applied_to(code) for m in found if FURTHER.search(m.operator)} == set(expected)
 
 
 @pytest.mark.parametrize("suffix", ["js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx"])
 def test_a_file_as_it_is_saved_is_changed_in_the_right_place(project, suffix):
     code = "\ufeff#!/usr/bin/env node\r\n// 😀 退款\r\nconst 𠮷 = /* 😀 */ a < b;\r\n"
-    (mutant,) = mutants_of(project, code, f"a.{suffix}")
+    (mutant,) = (m for m in mutants_of(project, code, f"a.{suffix}") if m.operator == "operator")
     assert (mutant.line, mutant.applied_to(code)) == (3, code.replace("<", "<="))
 
 
@@ -115,8 +140,8 @@ def test_ids_outlive_changes_elsewhere_and_since_finds_the_change(project):
     project.commit()
     code = code.replace("f(", "g(") + code
     after = mutants_of(project, code)
-    assert {mutant.id for mutant in after if mutant.line == 5} == before
-    assert {mutant.line for mutant in mutants_of(project, code, since="HEAD")} == {2}
+    assert {mutant.id for mutant in after if mutant.line >= 4} == before
+    assert {mutant.line for mutant in mutants_of(project, code, since="HEAD")} == {1, 2}
 
 
 AWKWARD = r"""
@@ -199,5 +224,6 @@ def test_typescript_is_built_for_each_mutant(project, node_modules):
     (project.root / "node_modules").symlink_to(node_modules)
     result = project.cli("mutate", "--json")
     outcomes = {mutant["replacement"]: mutant["outcome"] for mutant in result.json["mutants"]}
-    assert outcomes == {"undefined": "caught", "<": "caught", "101": "inert"}, result
+    caught = dict.fromkeys(("undefined", "<", ">", "false"), "caught")
+    assert outcomes == {**caught, "101": "inert", "true": "inert"}, result
     assert not (project.root / "dist").exists()

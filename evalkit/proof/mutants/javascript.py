@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import tree_sitter_javascript
@@ -29,7 +30,21 @@ _METHODS = both_ways(
     "min max",
     "floor ceil",
 )
+_NEGATIONS = both_ways("< >=", "> <=")
+_FURTHER_METHODS = both_ways(
+    "toLocaleLowerCase toLocaleUpperCase",
+    *(f"set{zone}Hours set{zone}Minutes" for zone in ("", "UTC")),
+    *(f"set{zone}Seconds set{zone}Milliseconds" for zone in ("", "UTC")),
+    *(f"set{zone}FullYear set{zone}Month" for zone in ("", "UTC")),
+    "setDate setTime",
+)
+_REMOVABLE = re.compile(r"charAt|filter|reverse|slice|sort|substr|substring|trim")
+_PATTERN_PART = re.compile(
+    r"\\[pPu]\{[^}]*\}|\\.|\[(?:\\.|[^\]\\])*\]|\(\?<?[=!]?|(?:[*+?]|\{\d+,?\d*\})\??|[$^]"
+)
+_OPPOSITE_PARTS = both_ways(r"\d \D", r"\s \S", r"\w \W", r"\p \P", "(?= (?!", "(?<= (?<!")
 _STRINGS = ("string", "template_string")
+_LOOPS = ("while_statement", "do_statement", "for_statement")
 _CASTS = ("as_expression", "satisfies_expression")
 _NEVER = frozenset(
     {
@@ -175,6 +190,69 @@ def _delete(place: TreeNode) -> Iterator[Edit]:
         yield Edit("statement.delete", place.start, last.end, ";")
 
 
+def _force_part(place: TreeNode) -> Iterator[Edit]:
+    """Forces a comparison or a logical expression, unless that only forces the one around it."""
+    if place.children[1].type not in _COMPARISONS | _LOGIC:
+        return
+    outer = place.parent
+    while outer and outer.type == "parenthesized_expression":
+        outer = outer.parent
+    sign = outer.children[1].type if outer and outer.type == "binary_expression" else ""
+    is_loop = outer is not None and outer.type in _LOOPS
+    if sign != "||" and not is_loop:
+        yield place.edit("condition.part", "true")
+    if sign != "&&":
+        yield place.edit("condition.part", "false")
+
+
+def _empty(place: TreeNode) -> Iterator[Edit]:
+    """Empties a block, an object or an array, or fills an empty array."""
+    text = place.text
+    if place.node.has_error or (place.parent and place.parent.starts_with(_NEEDED)):
+        return
+    if len(place.children) > 2:
+        yield place.edit(f"{place.type.removeprefix('statement_')}.empty", text[0] + text[-1])
+    elif place.type == "array":
+        yield place.edit("array.fill", '["XX"]')
+
+
+def _empty_string(place: TreeNode) -> Iterator[Edit]:
+    if any(_string(place)):
+        yield place.edit("string.empty", place.text[0] * 2)
+
+
+def _empty_case(place: TreeNode) -> Iterator[Edit]:
+    colon = next(child for child in place.children if child.type == ":")
+    if not place.node.has_error:
+        yield Edit("block.empty", colon.end, place.end, "")
+
+
+def _remove_method(place: TreeNode) -> Iterator[Edit]:
+    if (callee := place.field("function")) and callee.type == "member_expression":
+        owner, *_, name = callee.children
+        if _REMOVABLE.fullmatch(name.text) and owner.type != "super":
+            yield Edit("method.remove", owner.end, place.end, "")
+
+
+def _further_method(place: TreeNode) -> Iterator[Edit]:
+    if place.is_field("function"):
+        yield from swap("method.other", "property", _FURTHER_METHODS)(place)
+
+
+def _pattern_parts(place: TreeNode) -> Iterator[Edit]:
+    """Drops each anchor and quantifier of a pattern, and negates each class and lookaround."""
+    for found in _PATTERN_PART.finditer(place.text):
+        old = new = found[0]
+        if old[0] == "[":
+            new = "[" + old[2:] if old[1] == "^" else "[^" + old[1:]
+        elif old[0] in "\\(":
+            head = old[:2] if old[0] == "\\" else old
+            new = _OPPOSITE_PARTS.get(head, head) + old[len(head) :]
+        elif old != place.text:  # `//` would start a comment
+            new = ""
+        yield Edit("pattern", *found.span(), new).moved(place.start)
+
+
 def _scope_name(place: TreeNode) -> str:
     name = place.field("name") if _DEFINITIONS.fullmatch(place.type) else None
     return name.text if name and not name.type.endswith("_pattern") else ""
@@ -216,6 +294,15 @@ JAVASCRIPT = Language(
         "break_statement": [_delete],
         "continue_statement": [_delete],
     },
+    further_operators={
+        "binary_expression": [_force_part, swap("operator.negate", "operator", _NEGATIONS)],
+        **dict.fromkeys(("statement_block", "object", "array"), (_empty,)),
+        **dict.fromkeys(_STRINGS, (_empty_string,)),
+        **dict.fromkeys(("switch_case", "switch_default"), (_empty_case,)),
+        "call_expression": [_remove_method],
+        "member_expression": [_further_method],
+        "regex_pattern": [_pattern_parts],
+    },
     is_off_limits=_is_off_limits,
     blocks=frozenset({"program", "statement_block", "class_body"}),
     texts=frozenset({*_STRINGS, "string_fragment"}),
@@ -249,11 +336,12 @@ class SyntaxTree:
         yield from filter(self._parses, prompts)
         exempt = exempt_lines(self._source)
         prose = {edit.start for edit in prompts}
-        for place, scope in self._walk():
-            for operator in self._language.operators.get(place.type, ()):
+        tables = self._language.operators, self._language.further_operators
+        for table, (place, scope) in product(tables, self._walk()):
+            for operator in table.get(place.type, ()):
                 for edit in operator(place):
                     span = range(edit.start, edit.end)
-                    if edit.operator == "string.wrap" and not prose.isdisjoint(span):
+                    if edit.operator.startswith("string.") and not prose.isdisjoint(span):
                         continue
                     if exempt.isdisjoint(self._lines.spanned(edit.start, edit.end)):
                         yield self._finished(edit, scope)

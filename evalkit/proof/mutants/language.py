@@ -71,6 +71,8 @@ class Language:
     without_logic: re.Pattern[str]
     """Finds the names of files that only declare types."""
     operators: Mapping[str, Sequence[Operator]]
+    further_operators: Mapping[str, Sequence[Operator]]
+    """These come second, so a mutant that both tables make has the id from the first."""
     is_off_limits: Callable[[TreeNode], bool]
     """Whether all of a node is left alone, as types and imports are."""
     blocks: frozenset[str]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -33,6 +33,7 @@ from evalkit.suite.config import Project, ProofSettings
 from evalkit.suite.files import code_files, files_digest
 
 _MUTANTS_PER_PROCESS = 8
+_MUTANTS_PER_CONTROL = 8
 
 _JOURNALS = "mutating"
 
@@ -164,6 +165,13 @@ class MutationChecks:
     def __init__(self, session: ProofSession) -> None:
         self._session = session
         self.checks = judging_checks(session.project)
+        if self.checks and session.budget.is_limited:
+            message = (
+                f"--max-calls, --max-cost and max_calls cannot limit the model calls that "
+                f"{GATE_PREFIX}{self.checks[0].name} makes itself; drop the limit and bound the "
+                'work with --sample, or set against = ["cases"]'
+            )
+            raise Refused([session.project.file.problem(("mutation", "against"), message)])
         self.has_cases = session.project.config.mutation.has_cases
         self._judges = [CommandJudge(session, check) for check in self.checks]
 
@@ -213,17 +221,34 @@ class MutationChecks:
             return
         with closing(CopyPool(self._session, len(mutants))) as copies:
             copies.narrow_unless(lambda copy: all(each.is_green(copy) for each in self._judges))
-            yield from copies.map(self._try, mutants)
+            # For a few mutants, the runs that show steadiness cost more than they save.
+            size = _MUTANTS_PER_CONTROL if len(mutants) >= _MUTANTS_PER_CONTROL else 1
+            size = min(size, -(-len(mutants) // copies.width))
+            groups = [mutants[at : at + size] for at in range(0, len(mutants), size)]
+            with closing(copies.map(partial(self._try_group, size > 1), groups)) as done:
+                yield from chain.from_iterable(done)
 
-    def _try(self, copy: ProjectCopy, mutant: Mutant) -> MutantResult:
+    def _try_group(
+        self, confirms_once: bool, copy: ProjectCopy, mutants: Sequence[Mutant]
+    ) -> list[MutantResult]:
+        """Tries mutants, and tries the caught ones again if the tests have broken meanwhile."""
+        results = [self._try(copy, mutant, confirms_once) for mutant in mutants]
+        is_due = confirms_once and any(each.outcome == "caught" for each in results)
+        if not is_due or all(judge.stays_green(copy) for judge in self._judges):
+            return results
+        return [
+            self._try(copy, mutant, False) if result.outcome == "caught" else result
+            for mutant, result in zip(mutants, results, strict=True)
+        ]
+
+    def _try(self, copy: ProjectCopy, mutant: Mutant, confirms_once: bool) -> MutantResult:
         text = (copy.project.root / mutant.file).read_bytes().decode()
         if not text.startswith(mutant.original, mutant.start):
             message = "this file changed during the run; start again"
             raise Refused.at(mutant.file, mutant.line, message)
         patch = Patch({mutant.file: mutant.applied_to(text).encode()})
-        result = _joined(
-            [_mutant_result(mutant, each.try_fault(copy, patch)) for each in self._judges]
-        )
+        outcomes = (j.try_fault(copy, patch, confirms_once=confirms_once) for j in self._judges)
+        result = _joined([_mutant_result(mutant, each) for each in outcomes])
         if result.outcome != "survived" or any(j.reads(copy, mutant.file) for j in self._judges):
             return result
         return MutantResult(mutant.id, "inert", message=UNREAD)
