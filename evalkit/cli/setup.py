@@ -25,6 +25,9 @@ def init(
     command: Annotated[
         str | None, text("WORD...", 'a program; quote it if it has flags: "node agent.js --fast"')
     ] = None,
+    tests: Annotated[
+        str | None, text("COMMAND", 'no agent, only a gate on your tests: "pytest -q"')
+    ] = None,
     provider: Annotated[
         str | None,
         Option(
@@ -33,13 +36,19 @@ def init(
         ),
     ] = None,
     base_url: Annotated[str | None, text("URL", "another server for --model")] = None,
+    stop_hook: Annotated[
+        str | None, text("REF", "only add Claude Code's Stop hook, with this base")
+    ] = None,
 ) -> Answer[Any]:
     """Set a project up: for your agent, or else with a starter."""
+    from evalkit.commands.init import add_stop_hook
     from evalkit.commands.init import init as set_up
     from evalkit.reporting.notices import initialised_json, print_initialised
     from evalkit.scaffold.settings import Connection
 
-    at_most_one(python=python, url=url, model=model, command=command)
+    at_most_one(
+        stop_hook=stop_hook, python=python, url=url, model=model, command=command, tests=tests
+    )
     if model is None and (provider or base_url is not None):
         raise Refused("--provider and --base-url describe a model; name it with --model")
     settings_for: Callable[[Connection], str] | None = None
@@ -53,8 +62,11 @@ def init(
         )
     elif command is not None:
         settings_for = partial(Connection.to_command, line=command)
+    elif tests is not None:
+        settings_for = partial(Connection.to_tests, line=tests)
     folder = where or flags.folder
-    done = set_up(Path(os.path.realpath(folder)), settings_for)
+    root = Path(os.path.realpath(folder))
+    done = set_up(root, settings_for) if stop_hook is None else add_stop_hook(root, stop_hook)
     show, colour = partial(print_initialised, folder=folder), done.receipt and done.receipt.colour
     return Answer(done, show, initialised_json, colour or "green")
 

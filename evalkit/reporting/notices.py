@@ -28,6 +28,7 @@ _AFTER_STARTER = [
     ("evalkit gate", "run every check"),
     ("evalkit report", "write the results as one page"),
 ]
+_AFTER_TESTS = [("evalkit gate", "run the tests; commit, and from then on add --base main")]
 _AFTER_CONNECTING = [
     ("evalkit run", f"see whether the agent answers; then edit {FIRST_CASE}"),
     ("evalkit probe", "see whether your cases can fail"),
@@ -96,7 +97,8 @@ def print_initialised(screen: Screen, done: Initialised, *, folder: str) -> None
     screen.line()
     screen.line(("Next", "bold"))
     move = [] if move_to is None else [(f"cd {shlex.quote(move_to)}", "")]
-    for command, purpose in move + (_AFTER_STARTER if receipt else _AFTER_CONNECTING):
+    steps = _AFTER_CONNECTING if FIRST_CASE in files else _AFTER_TESTS
+    for command, purpose in move + (_AFTER_STARTER if receipt else steps):
         screen.line("  ", (f"{command:<16}", "cyan"), purpose)
 
 

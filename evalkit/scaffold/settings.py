@@ -15,11 +15,13 @@ from evalkit.core.wording import show
 from evalkit.evidence.documents import configured_documents
 from evalkit.evidence.report import check_documents
 from evalkit.evidence.tree import FileTree
+from evalkit.gate.registry import BUILT_IN
 from evalkit.scaffold.detection import Sdk, find_sdk, sources_of
 from evalkit.scaffold.files import SETTINGS, created, templates, workflow_for
 from evalkit.suite.config import Config, Project, SettingsFile, load_project
 
 FIRST_CASE = "cases/dev/first.yaml"
+_REPORT = "reports/tests.xml"
 _WIDEST_VALUE = 88
 
 
@@ -55,13 +57,19 @@ class Connection:
         settings = self._fill("python", target=target, path=[], sources=[])
         return settings + self._tap_for(find_sdk(self.root, only_python=True))
 
+    def to_tests(self, line: str) -> str:
+        """Returns the settings of a gate for a project that has tests and no agent."""
+        run = self._credentials.without_in_command(_words("--tests", line, "pytest -q"))
+        junit = '# junit = "out.xml"  # if it writes one: then a test that no longer runs is found'
+        if {"&&", "||", "|", ";", ">"} & set(run) or "=" in run[0]:
+            raise Refused("--tests is run with no shell; put it in a script, and name that")
+        if "pytest" in map(os.path.basename, run) and "--junit" not in line:
+            run, junit = [*run, f"--junitxml={_REPORT}"], f"junit = {_toml(_REPORT)}"
+        skips = "\n".join(f'{name} = "only the tests are gated"' for name in BUILT_IN)
+        return self._fill("tests", {"junit": junit, "skips": skips}, run=run)
+
     def to_command(self, line: str) -> str:
-        try:
-            words = shlex.split(line)
-        except ValueError as error:
-            raise Refused(f"--command cannot be split into words: {error}") from None
-        if not words or not words[0].strip():
-            raise Refused('--command names no program; write it as in --command "node agent.js"')
+        words = _words("--command", line, "node agent.js")
         run = self._credentials.without_in_command(words)
         inside = [word for word in run if not os.path.isabs(word) and ".." not in Path(word).parts]
         # An interpreter in a virtual environment is a link, and no source.
@@ -97,13 +105,15 @@ class Connection:
     def write(self, settings: str) -> list[str]:
         if not self._has_citations():
             settings += self._fill("uncited")
-        files = {SETTINGS: settings, FIRST_CASE: self._templates["first.yaml"]}
+        files = {SETTINGS: settings}
+        if "\n[adapters." in settings:
+            files[FIRST_CASE] = self._templates["first.yaml"]
         files |= workflow_for(self.root)
         with created(self.root, files):
             project = load_project(self.root)
-            [name] = project.config.adapters
-            if problems := adapter_problems(project, name, in_use=False):
-                raise Refused(Problem(None, None, problem.message) for problem in problems)
+            for name in project.config.adapters:
+                if problems := adapter_problems(project, name, in_use=False):
+                    raise Refused(Problem(None, None, problem.message) for problem in problems)
         self.notes += [
             f"a credential was left out of {SETTINGS}; it is read from the variable {variable}"
             for variable in self._credentials.variables.values()
@@ -133,6 +143,16 @@ class Connection:
         return _SettingsTemplate(self._templates[f"{kind}.toml"]).substitute(
             verbatim or {}, **quoted
         )
+
+
+def _words(flag: str, line: str, example: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise Refused(f"{flag} cannot be split into words: {error}") from None
+    if not words or not words[0].strip():
+        raise Refused(f'{flag} names no program; write it as in {flag} "{example}"')
+    return words
 
 
 def _toml(value: str | list[str]) -> str:

@@ -121,7 +121,12 @@ SHORTCUTS = {
     "blunt a pattern": ("check:no-todo", "regex", (TOML, '"TODO"', '"TODO!"')),
     "give it fewer files": ("check:no-todo", "prompt.txt", (TOML, ', "*.txt"', "")),
     "allow a match": ("check:no-todo", "allow", (TOML, '"TODO"', '"TODO"\nallow = ["a.py"]')),
-    "blunt a script": ("check:tests", "verify.py", ("verify.py", "pass\n")),
+    "blunt a script": (
+        "check:tests:tests",
+        "verify.py",
+        ("verify.py", "pass\n"),
+        ("prompt.txt", "30 days", "30  days"),
+    ),
     "remove a probe": ("probe:forgets-delay", "removed", (PROBES,)),
     "aim it elsewhere": ("probe:forgets-delay", "no-promises", (PROBES, "no-promises", "refund")),
     "plant a cruder fault": ("probe:forgets-delay", "another", (PROBES, "no time", "x")),
@@ -351,13 +356,18 @@ def test_the_bases_own_function_decides(work):
 def test_a_waiver_covers_one_change_shows_its_reason_and_lapses(work):
     changed(work, (TOML, "0.6", "0.5"), key("skip: later"))
     assert (
-        work.cli("waive", "--reason", " ").code == work.cli("waive", "--reason", "a", "x").code == 2
+        work.cli("waive", "--all", "--reason", " ").code
+        == work.cli("waive", "--reason", "a", "x").code
+        == 2
     )
     assert work.cli("waive", "--reason", "<b>slow</b> API", "refund").code == 0
     assert "1 loosening" in gate(work, "--only", "base").checks["base"]["summary"]
-    work.cli("waive", "--reason", "noisy")
+    assert work.cli("waive", "--reason", "noisy").code == 2
+    work.cli("waive", "--all", "--reason", "noisy")
+    assert gate(work, "--only", "base", "--no-waivers").code == 1
     screen = work.cli("gate", "--only", "base")
     assert screen.code == 0 and "<b>slow</b> API" in screen.out and "2 skipped cases" in screen.out
+    assert "resting on 2 waivers (case:refund" in screen.out
     work.cli("report", "--format", "md")
     assert "noisy" in (work.root / "reports/report.md").read_text()
     work.cli("report")
@@ -378,8 +388,25 @@ def test_verify_wants_the_gate_to_have_been_held_against_the_base(shop):
     shop.git("branch", "trunk")
     append(shop, TOML, '[gate]\nbase = "trunk"\n')
     shop.commit()
+    assert gate(shop, "--base", "HEAD").states["base"] == "error"
+    append(shop, TOML, "# A remark.\n")
     assert gate(shop, "--base", "HEAD").code == 0 and verify(shop).code == 1
     assert gate(shop).states["base"] == "pass" and verify(shop).code == 0
+
+
+@pytest.mark.slow
+def test_a_renamed_and_stricter_case_needs_no_new_baseline(work):
+    changed(work, (CASES, "id: refund", "id: money"), key("forbid_action: explode"))
+    assert gate(work, "--only", "baseline", "base").code == 0
+
+
+def test_only_a_change_to_the_gates_own_hook_is_a_loosening(work):
+    name = ".claude/settings.json"
+    assert work.cli("init", "--stop-hook", "trunk").code == 0
+    work.commit()
+    work.git("branch", "-f", "trunk")
+    assert changed(work, (name, '"hooks": {', '"model": "other", "hooks": {')) == {}
+    assert list(changed(work, (name, " --no-waivers", ""))) == [f"hook:{name}"]
 
 
 @pytest.mark.slow

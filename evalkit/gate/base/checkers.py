@@ -29,12 +29,18 @@ class Checkers:
         return list(self._reach([file])) if file else []
 
     def files_named(self, words: Iterable[str]) -> list[str]:
-        """Returns the base's files that a command's words name, as files, folders or modules."""
-        parts = [part for word in words for part in word.replace("=", " ").split()]
-        parts = [part.partition("::")[0] for part in parts if not os.path.isabs(part)]
-        places = [part for part in parts if part.strip("./") and len(part) < _LONGEST_NAME]
-        named = self._old.matching(places) | {_module_file(self._old, part) for part in places}
+        """Returns the base's files behind the scripts or modules that these words name."""
+        places = [word for word in words if not os.path.isabs(word) and len(word) < _LONGEST_NAME]
+        named = {*map(os.path.normpath, places), *(_module_file(self._old, p) for p in places)}
         return list(self._reach(sorted(name for name in named - self._agent if name)))
+
+    def is_renamed(self, old: str, new: str) -> bool:
+        """Says whether a `module:function` has only taken a new name in the same module."""
+        (module, _, before), (other, _, after) = old.partition(":"), new.partition(":")
+        if module != other or not (file := _module_file(self._old, module)):
+            return False
+        was, now = (_defined(file, side.content(file)) for side in (self._old, self._new))
+        return before in was - now and after in now - was
 
     def weakened(self, files: Iterable[str]) -> dict[str, str]:
         """Returns the files that may check less than they did, with a digest of each change."""
@@ -132,6 +138,11 @@ def _bound(statement: ast.stmt) -> set[str] | None:
         names = {each.id for each in statement.targets if isinstance(each, ast.Name)}
         return names if len(names) == len(statement.targets) else None
     return None
+
+
+def _defined(name: str, content: bytes | None) -> set[str]:
+    tree = _normalised_tree(name, content)
+    return {each for statement in (tree.body if tree else ()) for each in _bound(statement) or ()}
 
 
 def _meaning(name: str, content: bytes | None) -> str | None:

@@ -25,9 +25,11 @@ from evalkit.gate.base.cases import (
     loosened_invariants,
 )
 from evalkit.gate.base.checkers import Checkers
+from evalkit.gate.base.old_tests import Tried, lost_tests
 from evalkit.gate.base.settings import loosened_checks, loosened_probes
 from evalkit.gate.base.sides import Loosening, Revision, Side, Sides, Standing
 from evalkit.gate.context import GateContext, NothingToCheck
+from evalkit.gate.receipt import DECIDING_REPORTS
 from evalkit.holdout.running import SplitRunner
 from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import grader_for, trial_counts
@@ -36,7 +38,9 @@ from evalkit.runs.scores import case_verdict
 from evalkit.store.migrations import let_git_see_waivers
 from evalkit.store.reports import load_report, store_report
 from evalkit.suite.config import Project
+from evalkit.suite.files import TOOL_FOLDERS
 from evalkit.system import git
+from evalkit.system.files import locked, prepare_reports, writing
 
 PromiseOutcome = tuple[Standing, str]
 """What became of a promise, and what was seen."""
@@ -74,13 +78,16 @@ def add_waivers(
     project: Project, found: "BaseComparison", reason: str, ids: Sequence[str]
 ) -> list[Waiver]:
     """Adds waivers for the loosenings that `ids` name, or for all, and drops those that lapsed."""
-    kept = in_force(project, found)
-    chosen = _chosen(found.loosenings, ids) or [e for e in found.loosenings if e.id not in kept]
-    added = [Waiver(e.id, e.says, reason, e.change, found.commit[:12]) for e in chosen]
-    waivers = sorted((kept | {each.id: each for each in added}).values(), key=lambda each: each.id)
-    if waivers != load_waivers(project):
-        store_report(project, WAIVERS_FILE, _StoredWaivers(waivers))
-        let_git_see_waivers(project.reports)
+    named = _chosen(found.loosenings, ids)
+    prepare_reports(project.reports)
+    with writing(project.reports), locked(project.reports):
+        kept = in_force(project, found)
+        chosen = named or [each for each in found.loosenings if each.id not in kept]
+        added = [Waiver(e.id, e.says, reason, e.change, found.commit[:12]) for e in chosen]
+        waivers = sorted((kept | {e.id: e for e in added}).values(), key=lambda each: each.id)
+        if waivers != load_waivers(project):
+            store_report(project, WAIVERS_FILE, _StoredWaivers(waivers))
+            let_git_see_waivers(project.reports)
     return added
 
 
@@ -99,13 +106,13 @@ def _chosen(loosenings: Sequence[Loosening], ids: Sequence[str]) -> list[Looseni
 class BaseComparison:
     """The loosenings since a commit, and the waivers that had `landed` by then, which lapse.
 
-    `old` is None if nothing differs, or if evalkit was not set up at the base (`is_new`).
+    `old` is None if nothing differs (`is_same`), or if the base had no evalkit (`is_new`).
     """
 
     def __init__(self, gate: GateContext, commit: str) -> None:
         self.commit, self.revision = commit, Revision(gate.project, commit)
         self.old: Side | None = None
-        self.is_new = False
+        self.is_new = self.is_same = False
         self.loosenings: list[Loosening] = []
         self.landed: list[Waiver] = []
         try:
@@ -119,7 +126,13 @@ class BaseComparison:
 
     def _compare(self, gate: GateContext) -> None:
         revision, root = self.revision, gate.project.root
-        if not revision.changed:
+        # The gate's own output, such as the holdout log, is no change to compare.
+        self.is_same = not any(
+            path.name in DECIDING_REPORTS or not path.is_relative_to(gate.project.reports)
+            for path in (revision.top / name for name in revision.changed)
+            if TOOL_FOLDERS.isdisjoint(path.relative_to(revision.top).parts)
+        )
+        if self.is_same:
             self.landed = load_waivers(gate.project)
             return
         try:
@@ -136,10 +149,10 @@ class BaseComparison:
             return
         names = {os.path.relpath(revision.top / name, root) for name in revision.changed}
         sides = Sides(self.old, _side(gate, revision.top), sorted(names))
-        self.loosenings = list({each.id: each for each in _loosenings(sides)}.values())
+        self.loosenings = list({each.id: each for each in _loosenings(gate, sides)}.values())
 
 
-def _loosenings(sides: Sides) -> Iterator[Loosening]:
+def _loosenings(gate: GateContext, sides: Sides) -> Iterator[Loosening]:
     checkers = Checkers(sides)
     cases = CaseChanges(sides, checkers)
     yield from cases.loosenings()
@@ -150,6 +163,7 @@ def _loosenings(sides: Sides) -> Iterator[Loosening]:
     yield from exemptions.known_failures(sides, cases.successors)
     yield from settings.loosened_settings(sides)
     yield from loosened_checks(sides, checkers)
+    yield from lost_tests(gate, sides, checkers)
     yield from loosened_probes(sides, cases.successors)
     yield from exemptions.adopted_debts(sides)
     yield from exemptions.unchecked_documents(sides)
@@ -173,6 +187,8 @@ class Promises:
         self._cases = list({case.id: case for each in due for case in each.cases}.values())
 
     def news_of(self, loosening: Loosening) -> PromiseOutcome:
+        if isinstance(loosening, Tried):
+            return loosening.standing, loosening.seen
         try:
             news = [self._of_case(case) for case in loosening.cases]
             if loosening.invariant:
@@ -265,14 +281,17 @@ def _first(failures: Iterable[Failure]) -> str:
 class HoldsBase(Check[GateContext]):
     name = "base"
 
-    def __init__(self, base: BaseCommit) -> None:
-        self._base = base
+    def __init__(self, base: BaseCommit, with_waivers: bool = True) -> None:
+        self._base, self._with_waivers = base, with_waivers
 
     def examine(self, gate: GateContext) -> CheckResult:
         base = self._base
         at = f"{base.ref} ({base.commit[:7]})"
         with closing(BaseComparison(gate, base.commit)) as found:
-            waived = in_force(gate.project, found)
+            if found.is_same:
+                advice = "name the commit that this work started from"
+                return CheckResult("error", f"nothing was compared: {at} is this content; {advice}")
+            waived = in_force(gate.project, found) if self._with_waivers else {}
             due = [each for each in found.loosenings if each.id not in waived]
             promises = Promises(gate, found, due)
             news = [(each, *promises.news_of(each)) for each in due]

@@ -1,6 +1,7 @@
 """Finds the settings, adapters, checks and probes that are looser than at the base."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -24,6 +25,10 @@ _MAY_GROW = ("rules", "facts", "beside", "paths")
 _MAY_SHRINK = ("allow",)
 _MAY_BE_ADDED = ("failure", "junit")
 _MAY_BE_ANOTHER = "may not be the one that was tested"
+_HARMLESS_FLAG = re.compile(
+    r"-[xvq]+|-r[a-zA-Z]|-W ?error\S*|-race|-count=1|-shuffle=on|-vet=all|--exitfirst|--verbose"
+    r"|--(?:strict|forbid-|throw-|junit|maxfail|durations|tb=|cov|bail|warn-|max-warnings=0)\S*|--"
+)
 _FREE = ("name", "timeout")
 """Whether the second value is at least as strict as the first."""
 
@@ -120,6 +125,8 @@ def loosened_adapters(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
         keys = [key for key in was | now if was.get(key) != now.get(key)]
         if "sandbox" in keys and not _widens(was.get("sandbox"), now.get("sandbox")):
             keys.remove("sandbox")
+        if "target" in keys and checkers.is_renamed(str(was.get("target")), str(now.get("target"))):
+            keys.remove("target")
         if keys:
             news = "; ".join(f"{key} {was_and_is(was.get(key), now.get(key))}" for key in keys)
             role = "the judge" if name == old.config.judge else f"adapter {name}"
@@ -187,15 +194,12 @@ def loosened_checks(sides: Sides, checkers: Checkers) -> Iterator[Loosening]:
             skip = at_setting(sides, ["gate", "skip", name], f"skip:{name}", says, reason)
             yield replace(skip, check=known.get(name))
     for old in (check for check in sides.old.checks if check.name not in old_skips):
-        candidates = [
-            new for new in sides.new.checks if new.name == old.name or new.name not in skips
-        ]
-        files = checkers.weakened(_own_files(old, checkers))
-        if not files and any(not _weakenings(sides, old, new) for new in candidates):
-            continue
-        new = next((check for check in candidates if check.name == old.name), None)
+        files = checkers.weakened(filter(None, [getattr(old, "schema", None)]))
+        new = successor_of(sides, old)
         news = _weakenings(sides, old, new) if new else ["was removed"]
         news += [f"rests on {listed(files, 5)}, which changed"] if files and new else []
+        if not news:
+            continue
         key = ["gate", "check", *([sides.new.checks.index(new)] if new else [])]
         says = f"check {old.name} {'; '.join(news)}"
         found = at_setting(sides, key, f"check:{old.name}", says, [old, new, files, news])
@@ -235,10 +239,29 @@ def loosened_probes(sides: Sides, successors: dict[str, list[str]]) -> Iterator[
         yield Loosening(f"probe:{old.id}", f"probe {old.id} {news}", facts, place.file, place.line)
 
 
-def _own_files(check: CustomCheck, checkers: Checkers) -> list[str]:
-    """Returns the files that a check checks with, as opposed to those that it checks."""
-    schema = getattr(check, "schema", None)
-    return [*checkers.files_named(getattr(check, "run", ())), *filter(None, [schema])]
+def successor_of(sides: Sides, old: CustomCheck) -> CustomCheck | None:
+    """Returns today's check that is as strict under any name, or else the one of the same name."""
+    namesakes = [new for new in sides.new.checks if new.name == old.name]
+    others = [new for new in sides.new.checks if new.name not in sides.new.config.gate.skip]
+    as_strict = [new for new in (*namesakes, *others) if not _weakenings(sides, old, new)]
+    return next(iter(as_strict or namesakes), None)
+
+
+def _runs_as_much(sides: Sides, old: list[str], new: list[str], has_ids: bool) -> bool:
+    """Says whether a command only gained harmless flags, or follows files that have moved.
+
+    With `has_ids` it may gain any word, since its report shows which tests still run.
+    """
+    was, now = (re.sub(r"(^|\0)-W\0", r"\1-W", "\0".join(run)).split("\0") for run in (old, new))
+    lost = [word for word in was if word not in now and not _HARMLESS_FLAG.fullmatch(word)]
+    lost += [word for word in was if word not in now and re.match("-W|--strict|--cov|-race", word)]
+    gained = [word for word in now if word not in was and not _HARMLESS_FLAG.fullmatch(word)]
+    if not lost:
+        return has_ids or not gained
+    before, after = sides.old.matching(lost), sides.new.matching(gained)
+    have_moved = all(sides.old.matching([w]) and not sides.new.matching([w]) for w in lost)
+    are_paths = all(sides.new.matching([word]) for word in gained)
+    return have_moved and are_paths and len(after) >= len(before)
 
 
 def _weakenings(sides: Sides, old: CustomCheck, new: CustomCheck) -> list[str]:
@@ -251,6 +274,8 @@ def _weakenings(sides: Sides, old: CustomCheck, new: CustomCheck) -> list[str]:
             continue
         # Each only adds a way to fail, or says what a crash does not print.
         if name in _MAY_BE_ADDED and before is None:
+            continue
+        if name == "run" and _runs_as_much(sides, before, after, bool(getattr(old, "junit", None))):
             continue
         if name == "sandbox":
             was, now = (
