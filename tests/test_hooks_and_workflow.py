@@ -115,9 +115,11 @@ def test_the_stop_hook_holds_a_coding_agent_until_the_gate_is_green(project, she
         script = f"cd /; echo '{{}}' | sh -c {shlex.quote(hook['command'])}"
         return shell(script, CLAUDE_PROJECT_DIR=str(project.root))
 
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    project.write("NOTES.md", "Read `agent.py · def reply`.\n")
     early = stop()
     assert (early.code, early.out) == (2, "") and "evalkit gate" in early.err, early
-    assert project.cli("gate").code == 0
+    assert project.cli("gate", "--base", "origin/main").code == 0
     assert stop().code == 0
     project.write("agent.py", "def reply(text):\n    return 'no'\n")
     late = stop()

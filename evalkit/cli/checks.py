@@ -20,6 +20,7 @@ def gate(
     only: Annotated[list[str] | None, text("NAME...", "run these checks")] = None,
     verify: Annotated[bool, switch("--verify", "is the last green for this content?")] = False,
     base: BaseRef = None,
+    no_waivers: Annotated[bool, switch("--no-waivers", "count none that the base lacks")] = False,
 ) -> Answer[Any]:
     """Run every check, and say whether this may be delivered."""
     from evalkit.commands import gate as command
@@ -28,10 +29,10 @@ def gate(
     if verify:
         if only:
             raise Refused("--verify concerns the whole gate: it takes no --only")
-        verified = command.verify(flags.load(), base)
+        verified = command.verify(flags.load(), base, not no_waivers)
         colour: Colour = "green" if verified.receipt else "red"
         return Answer(verified, print_verified, verified_json, colour)
-    gated = command.gate(flags.invocation(), only or (), base)
+    gated = command.gate(flags.invocation(), only or (), base, not no_waivers)
     results = joined(gated.runs) if gated.runs else None
     report = {"results": results, "receipt": gated.receipt, **gated.reports}
     return Answer(gated, print_gate, gate_json, gated.receipt.colour, report=report)
@@ -39,13 +40,16 @@ def gate(
 
 def waive(
     flags: Flags,
-    ids: Annotated[list[str] | None, Argument(metavar="ID", help="which (default: all)")] = None,
+    ids: Annotated[list[str] | None, Argument(metavar="ID", help="which loosenings")] = None,
     base: BaseRef = None,
     reason: Annotated[str | None, text("TEXT", "why this is right, for the reviewer")] = None,
+    every: Annotated[bool, switch("--all", "waive every loosening")] = False,
 ) -> Answer[Any]:
     """Answer for the ways in which the suite is looser than at the base."""
     from evalkit.commands import gate as command
 
+    if bool(ids) == every:
+        raise Refused("give either the ids of the loosenings, as the gate shows them, or --all")
     return Answer(command.waive(flags.load(), base, reason or "", ids or ()), print_waived)
 
 

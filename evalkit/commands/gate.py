@@ -33,6 +33,7 @@ class Verified(Struct, frozen=True):
     receipt: Receipt | None
     objection: Reason | None
     skipped: dict[str, str]
+    ref: str | None = None
 
 
 class Waived(Struct, frozen=True):
@@ -42,7 +43,9 @@ class Waived(Struct, frozen=True):
     waived: list[Waiver]
 
 
-def gate(call: Invocation, only: Sequence[str] = (), ref: str | None = None) -> Gated:
+def gate(
+    call: Invocation, only: Sequence[str] = (), ref: str | None = None, with_waivers: bool = True
+) -> Gated:
     project = call.project
     with ExitStack() as stack:
         # Before the slow imports, so that a gate killed at once leaves no old green behind.
@@ -54,15 +57,17 @@ def gate(call: Invocation, only: Sequence[str] = (), ref: str | None = None) -> 
             base = base_of(project, ref)
             context = GateContext(project, gate_options(project, call.options), call.watch)
             stack.callback(context.close)
-            names = checks_to_run(context, only, base)
+            names = checks_to_run(context, only, base, with_waivers)
         receipt = run_gate(context, content, names, base)
     runs = [results for _, results in context.runs.values()]
     return Gated(project, receipt, runs, context.reports())
 
 
-def verify(project: Project, ref: str | None = None) -> Verified:
-    reason = objection(project, base_of(project, ref))
-    return Verified(None if reason else load_receipt(project), reason, project.config.gate.skip)
+def verify(project: Project, ref: str | None = None, with_waivers: bool = True) -> Verified:
+    reason = objection(project, base_of(project, ref), with_waivers)
+    return Verified(
+        None if reason else load_receipt(project), reason, project.config.gate.skip, ref
+    )
 
 
 def waive(project: Project, ref: str | None, reason: str, ids: Sequence[str]) -> Waived:

@@ -13,10 +13,11 @@ from evalkit.commands.gate import gate
 from evalkit.core.cases import SPLITS
 from evalkit.core.errors import Refused
 from evalkit.gate.context import GateContext
-from evalkit.gate.receipt import Receipt
+from evalkit.gate.receipt import Receipt, base_of
 from evalkit.runner.job import Options
 from evalkit.scaffold.files import WORKFLOW, created, templates, workflow_for
 from evalkit.scaffold.settings import Connection
+from evalkit.scaffold.stop_hook import write_stop_hook
 from evalkit.suite.config import Config, load_project
 from evalkit.system.files import prepare_reports
 
@@ -44,6 +45,13 @@ def init(root: Path, settings_for: Callable[[Connection], str] | None) -> Initia
     if workflow := next((name for name in files if name.endswith(WORKFLOW)), None):
         connection.notes.append(f"in {workflow}, set EVALKIT_SOURCE to evalkit's git URL or path")
     return Initialised(root, files, connection.notes, receipt)
+
+
+def add_stop_hook(root: Path, ref: str) -> Initialised:
+    """Writes Claude Code's Stop hook for a project that is set up already."""
+    project = load_project(root)
+    base_of(project, ref)  # refuses a ref that git does not know
+    return Initialised(project.root, [write_stop_hook(project.root, ref)], [], None)
 
 
 def write_starter(root: Path) -> tuple[list[str], Receipt]:

@@ -40,6 +40,8 @@ _RED = {
     "receipt_partial": "the last gate ran only some of the checks",
     "receipt_not_green": "the last gate was {colour}: {reasons}",
     "receipt_outdated": "the content changed since the gate passed, at {finished}",
+    "receipt_other_environment": "a .env file, a variable or a package changed since the gate",
+    "receipt_waived": "the last gate rests on waivers, which do not count here: {names}",
     "receipt_other_base": "the last gate was not held against {ref}",
     "receipt_unfounded": "the receipt says green, but its checks do not bear that out",
 }

@@ -267,7 +267,7 @@ def _check_skips(project: Project) -> None:
             needs_reason = f'skipping {name} needs a reason, as in {name} = "the agent is hosted"'
             message = needs_reason if name in known else unknown("check", name, known)
             if name == "base" and name not in known:
-                message = "base cannot be skipped; answer for each loosening with `evalkit waive`"
+                message = "base cannot be skipped; mend each loosening, or ask a reviewer"
             problems.append(project.file.problem(("gate", "skip", name), message))
     if problems:
         raise Refused(problems)

@@ -12,7 +12,14 @@ from evalkit.core.results import BaseCommit
 from evalkit.core.wording import listed, unknown
 from evalkit.evidence.report import REPORT_FILE
 from evalkit.gate.context import GateContext
-from evalkit.gate.receipt import DECIDING_REPORTS, FILE, CheckOutcome, Content, Receipt
+from evalkit.gate.receipt import (
+    DECIDING_REPORTS,
+    FILE,
+    CheckOutcome,
+    Content,
+    Receipt,
+    environment_digest,
+)
 from evalkit.holdout import log
 from evalkit.proof.mutation import report as mutation
 from evalkit.proof.probes import report as probing
@@ -29,15 +36,19 @@ _FILES = {
 }
 
 
-def checks_to_run(gate: GateContext, only: Sequence[str], base: BaseCommit | None) -> list[str]:
+def checks_to_run(
+    gate: GateContext, only: Sequence[str], base: BaseCommit | None, with_waivers: bool
+) -> list[str]:
     """Returns the checks that are due, and refuses all that can be refused before they run."""
     if base:
-        from evalkit.gate.base.comparison import HoldsBase, load_waivers
+        from evalkit.gate.base.comparison import HoldsBase, carry_baseline_over, load_waivers
 
         if "base" in gate.checks:
             raise Refused("a check of your own is named base; rename it, to compare with a base")
         load_waivers(gate.project)
-        gate.checks["base"] = HoldsBase(base)
+        gate.checks["base"] = HoldsBase(base, with_waivers)
+        with suppress(Refused):  # the check concerned says what is wrong
+            carry_baseline_over(gate, base.commit)
     elif "base" in only and "base" not in gate.checks:
         raise Refused("the check base needs one: add --base REF, or base under [gate]")
     every = list(gate.checks)
@@ -53,7 +64,7 @@ def run_gate(
     """Runs the checks. `content` is from before any file was read, so that no edit goes unseen."""
     project = gate.project
     commit, dirty = git.head_commit(project.root), is_dirty(project, DECIDING_REPORTS)
-    checks = []
+    environment, checks = environment_digest(project), []
     stored: set[str] = set()
     for name in names:
         checks.append(_outcome(gate, name, base))
@@ -79,6 +90,7 @@ def run_gate(
         reason_codes=[reason.code for reason in reasons],
         whole=names == list(gate.checks),
         content=content.hash,
+        environment=environment,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         commit=commit,
         dirty=bool(content.changed) or dirty,

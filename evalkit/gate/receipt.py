@@ -1,8 +1,11 @@
 """The receipt: what the last gate found, and for exactly which content."""
 
+import json
 import os
+import re
+import site
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,7 +16,7 @@ from evalkit.core.formats import digest
 from evalkit.core.reasons import Colour, Reason
 from evalkit.core.results import WAIVERS_FILE, BaseCommit, Finding, TapeMode
 from evalkit.core.trials import Verdict
-from evalkit.core.wording import show
+from evalkit.core.wording import listed, show
 from evalkit.gate.registry import check_names
 from evalkit.store import baseline
 from evalkit.suite.config import Project
@@ -42,7 +45,15 @@ def base_of(project: Project, ref: str | None) -> BaseCommit | None:
         message = "a base that moves with each commit holds nothing; name a branch"
         raise Refused([project.file.problem(("gate", "base"), message)])
     ref = setting if ref is None else ref
-    return None if ref is None else BaseCommit(ref, _merge_base(project.root, ref))
+    if ref is None:
+        return None
+    # Whoever is gated can commit to a local branch, so its upstream is the better witness.
+    branch = f"refs/heads/{ref.removeprefix('refs/heads/')}"
+    rows = git.ask(project.root, "for-each-ref", "--format=%(refname) %(upstream:short)", branch)
+    upstream = dict(row.split(" ") for row in (rows or "").splitlines()).get(branch)
+    if upstream and git.ask(project.root, "merge-base", upstream, "HEAD"):
+        ref = upstream
+    return BaseCommit(ref, _merge_base(project.root, ref))
 
 
 def _merge_base(root: Path, ref: str) -> str:
@@ -89,6 +100,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     reason_codes: list[str] = []
     whole: bool
     content: str
+    environment: str = ""
     finished: str
     commit: str | None
     dirty: bool | None = None
@@ -132,7 +144,9 @@ def load_receipt(project: Project) -> Receipt | None:
         return None
 
 
-def objection(project: Project, base: BaseCommit | None = None) -> Reason | None:
+def objection(
+    project: Project, base: BaseCommit | None = None, with_waivers: bool = True
+) -> Reason | None:
     """Says why the receipt does not vouch for the project as it is now, if it does not."""
     try:
         receipt = load_receipt(project)
@@ -147,6 +161,10 @@ def objection(project: Project, base: BaseCommit | None = None) -> Reason | None
         return Reason.of("receipt_not_green", colour=receipt.colour, reasons=reasons)
     if receipt.content != Content(project).hash:
         return Reason.of("receipt_outdated", finished=receipt.finished)
+    if receipt.environment and receipt.environment != environment_digest(project):
+        return Reason.of("receipt_other_environment")
+    if not with_waivers and receipt.base and receipt.base.waivers:
+        return Reason.of("receipt_waived", names=listed([w.id for w in receipt.base.waivers]))
     if base and not (receipt.base and receipt.base.commit == base.commit):
         return Reason.of("receipt_other_base", ref=base.ref)
     skipped = project.config.gate.skip
@@ -155,6 +173,38 @@ def objection(project: Project, base: BaseCommit | None = None) -> Reason | None
     if [(check.name, check.verdict) for check in receipt.checks] != due or receipt.reasons:
         return Reason.of("receipt_unfounded")
     return None
+
+
+def environment_digest(project: Project) -> str:
+    """Returns one digest of the `.env` files, the adapters' variables and the packages' versions.
+
+    It holds no absolute path, so that it is the same in another checkout.
+    """
+    root, adapters = project.root, project.config.adapters
+    top = Path(git.ask(root, "rev-parse", "--show-toplevel") or root).resolve()
+    folders = {root, *(folder for folder in root.parents if folder.is_relative_to(top))}
+    inner = {(root / name).parent for name in unignored_files(root)} - {project.reports}
+    files = {
+        os.path.relpath(file, root): file_digest(file)
+        for folder in folders | inner
+        for file in folder.glob(".env*")
+        if file.is_file()
+    }
+    written = json.dumps(adapters, default=str)
+    names = set(re.findall(r"\$\{(\w+)\}", written))
+    names.update(re.findall(r'"\w+_env": "(\w+)"', written))
+    variables = [(name, ascii(os.environ.get(name))) for name in sorted(names)]
+    venvs = [root / name for name in re.findall(r'"([^"]*)/bin/python[\d.]*"', written)]
+    venvs += [folder / name for folder in folders for name in (".venv", "venv")]
+    sites = [*map(Path, site.getsitepackages()), Path(site.getusersitepackages())]
+    sites += [found for venv in venvs for found in venv.glob("lib/*/site-packages")]
+    packages = {found.name for folder in sites for found in folder.glob("*.dist-info")}
+    for modules in (folder / "node_modules" for folder in folders):
+        for file in (*modules.glob("*/package.json"), *modules.glob("@*/*/package.json")):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                version = json.loads(file.read_bytes())["version"]
+                packages.add(f"{file.parent.relative_to(modules)} {version}")
+    return digest(ascii([sorted(files.items()), variables, sorted(packages)]), 64)
 
 
 class Content:

@@ -32,11 +32,8 @@ def print_gate(screen: Screen, gated: Gated) -> None:
         if check.findings and check.verdict != "pass":
             is_base = receipt.base is not None and check.name == "base"
             _print_findings(screen, check, _FINDINGS_SHOWN_ALONE if is_base else most)
-            if receipt.base and is_base and check.verdict == "fail":
-                command = (
-                    f"evalkit waive --base {shlex.quote(receipt.base.ref)} --reason TEXT [ID ...]"
-                )
-                screen.line("Undo each of these, or answer for it with ", (command, "cyan"))
+            if is_base and check.verdict == "fail":
+                screen.line("Mend the change, or ask a reviewer to accept each of these.")
                 screen.line()
     if idle := [check.name for check in receipt.checks if check.idle]:
         screen.line("Some checks have nothing to work on. Set them up, as their lines below say.")
@@ -85,8 +82,13 @@ def _good_news(receipt: Receipt) -> str:
         news += f", {skipped} skipped on the record"
     if receipt.adapter:
         news += f", with --adapter {receipt.adapter}"
-    news += receipt.on_tapes
+    news += receipt.on_tapes + _on_waivers(receipt)
     return f"{news}: this may be delivered" if receipt.whole else f"{news}; a partial gate"
+
+
+def _on_waivers(receipt: Receipt) -> str:
+    ids = [waiver.id for waiver in receipt.base.waivers] if receipt.base else []
+    return f", resting on {count(len(ids), 'waiver')} ({', '.join(ids)})" if ids else ""
 
 
 def gate_json(gated: Gated) -> dict[str, Any]:
@@ -108,11 +110,12 @@ def verified_json(verified: Verified) -> dict[str, Any]:
 def print_verified(screen: Screen, verified: Verified) -> None:
     receipt, skipped = verified.receipt, verified.skipped
     if receipt is None:
-        screen.verdict("red", f"{verified.objection}; run `evalkit gate`")
+        base = f" --base {shlex.quote(verified.ref)}" if verified.ref else ""
+        screen.verdict("red", f"{verified.objection}; run `evalkit gate{base}`")
         return
     news = f"the last gate passed on this content, at {receipt.finished}"
     news += f", with --adapter {receipt.adapter}" if receipt.adapter else ""
-    news += receipt.on_tapes
+    news += receipt.on_tapes + _on_waivers(receipt)
     news += "".join(f"; {name} was skipped: {why}" for name, why in skipped.items())
     print_waivers(screen, receipt.base.waivers if receipt.base else ())
     screen.sandbox(receipt.sandbox)

@@ -95,6 +95,8 @@ def print_initialised(screen: Screen, done: Initialised, *, folder: str) -> None
         news = "; ".join(receipt.reasons) or f"all {len(receipt.checks)} checks passed"
         screen.verdict(receipt.colour, f"the gate ran: {news}")
     screen.line()
+    if len(files) == 1 and files[0].endswith(".json"):  # only the Stop hook was added
+        return
     screen.line(("Next", "bold"))
     move = [] if move_to is None else [(f"cd {shlex.quote(move_to)}", "")]
     steps = _AFTER_CONNECTING if FIRST_CASE in files else _AFTER_TESTS

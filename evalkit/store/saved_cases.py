@@ -13,7 +13,7 @@ from evalkit.core.formats import FORMAT
 from evalkit.core.trials import Exchange
 from evalkit.syntax.text_files import read_text
 from evalkit.syntax.yaml_nodes import yaml_block
-from evalkit.system.files import write_whole
+from evalkit.system.files import locked, write_whole, writing
 
 Finder = Literal["fuzz", "audit"]
 
@@ -32,9 +32,10 @@ def saved_so_far(path: Path, finder: Finder) -> str:
 
 def add_cases(path: Path, finder: Finder, cases: Iterable[dict[str, Any]]) -> None:
     """Adds cases to those that were saved in the file earlier."""
-    text = saved_so_far(path, finder).rstrip("\n") + "\n"
-    blocks = [yaml_block([secrets.hide_in(case)]) for case in cases if case["id"] not in text]
-    write_whole(path, "\n".join([text, *blocks]).encode())
+    with writing(path), locked(path.resolve().parent):
+        text = saved_so_far(path, finder).rstrip("\n") + "\n"
+        blocks = [yaml_block([secrets.hide_in(case)]) for case in cases if case["id"] not in text]
+        write_whole(path, "\n".join([text, *blocks]).encode())
 
 
 def written_stubs(tools: Stubs) -> dict[str, Any] | None:

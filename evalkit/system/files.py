@@ -1,5 +1,6 @@
 """Reads and writes evalkit's own files, which carry a format version and are never half written."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -57,10 +58,26 @@ def write_whole(path: Path, content: bytes) -> None:
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         with draft_of(target) as draft:
-            draft.write_bytes(content)
+            with draft.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())  # or a power cut may leave the name with no content
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             draft.replace(target)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Locks the folder itself, so that there is no lock file to get committed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(handle, fcntl.LOCK_UN)  # a fork may hold a copy of the handle
+        os.close(handle)
 
 
 def require_writable(path: Path) -> None:

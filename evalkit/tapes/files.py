@@ -3,14 +3,13 @@
 A tape holds no header and no secret.
 """
 
-import fcntl
 import hashlib
 import json
 import os
 import re
 import threading
-from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,7 +21,7 @@ from evalkit.core.errors import NoAnswer, Refused
 from evalkit.core.formats import HOLDOUT_MARK, check_version, digest
 from evalkit.core.limits import MAX_FILE_BYTES
 from evalkit.providers.transport import HttpRequest, HttpResponse, header
-from evalkit.system.files import write_whole, writing
+from evalkit.system.files import locked, write_whole, writing
 from evalkit.tapes import sharing
 from evalkit.tapes.modes import FOLDER, PLACEHOLDER_KEY, SUFFIX, is_real_key, tapes_in
 
@@ -252,7 +251,7 @@ def change_tape(
 ) -> None:
     """Applies a change to a tape, under a lock. If nothing changes, nothing is written."""
     path = folder / file_name(case)
-    with writing(path), _locked(folder):
+    with writing(path), locked(folder):
         before = read_tape(path)
         after = sorted(change(before), key=lambda recording: recording.place)
         if after == sorted(before, key=lambda recording: recording.place):
@@ -267,16 +266,3 @@ def change_tape(
         if len(content) >= MAX_FILE_BYTES:
             raise NoAnswer(f"{FOLDER}/{path.name} would be {_TOO_LARGE}; lower the case's k")
         write_whole(path, content + b"\n")
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Locks the folder itself, so that there is no lock file to get committed."""
-    folder.mkdir(exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(handle, fcntl.LOCK_UN)  # a fork may hold a copy of the handle
-        os.close(handle)

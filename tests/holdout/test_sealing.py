@@ -56,7 +56,7 @@ USES = {
     "show": ["greets"],
     "merge": ["LAST --junit out/merged.xml"],
     "gate": ["--base HEAD"],
-    "waive": ["--base HEAD --reason checked"],
+    "waive": ["--base HEAD --all --reason checked"],
     "baseline": [""],
     "compare": ["FIRST FIRST"],
     "probe": [""],

@@ -52,7 +52,7 @@ def story(tmp_path_factory):
     project.write("cases/dev/cases.yaml", CASES + SKIPPED + shop.PARCEL.replace("parcel", "box"))
     first = project.commit()
     project.write("cases/dev/cases.yaml", CASES + SKIPPED)
-    assert project.cli("waive", "--base", first, "--reason", REASON).code == 0
+    assert project.cli("waive", "--all", "--base", first, "--reason", REASON).code == 0
     gate = project.cli("gate", "--base", first)
     assert gate.code == 0, gate
     second = project.commit()

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalkit.checks.base import Check, CustomCheck
-from evalkit.core.cases import Case, Invariant
+from evalkit.core.cases import SPLITS, Case, Invariant
 from evalkit.core.errors import Problem, Refused
 from evalkit.core.formats import FORMAT
 from evalkit.core.results import WAIVERS_FILE, BaseCommit, CheckResult, Finding, Tallies, Waiver
@@ -35,6 +35,7 @@ from evalkit.runner.conversation import Transcript
 from evalkit.runner.execute import grader_for, trial_counts
 from evalkit.runner.job import Job, Options, job_for
 from evalkit.runs.scores import case_verdict
+from evalkit.store.baseline import as_written, load_baseline
 from evalkit.store.migrations import let_git_see_waivers
 from evalkit.store.reports import load_report, store_report
 from evalkit.suite.config import Project
@@ -150,6 +151,40 @@ class BaseComparison:
         names = {os.path.relpath(revision.top / name, root) for name in revision.changed}
         sides = Sides(self.old, _side(gate, revision.top), sorted(names))
         self.loosenings = list({each.id: each for each in _loosenings(gate, sides)}.values())
+        self.loosenings += exemptions.changed_hooks(sides, revision.changed)
+        for name, commit in revision.unread.items():
+            says = f"submodule {name} changed, and this clone lacks its commit {commit[:7]}"
+            self.loosenings.append(Loosening(f"submodule:{name}", says, commit, name))
+
+
+def carry_baseline_over(gate: GateContext, commit: str) -> None:
+    """Lets each stricter or renamed case take its predecessor's place in this gate's baseline."""
+    baseline, written = gate.baseline, as_written(gate.suite)
+    if baseline is None or all(
+        name in written.of(split) and written.of(split)[name].content == entry.content
+        for split in SPLITS
+        for name, entry in baseline.of(split).items()
+    ):
+        return
+    with closing(BaseComparison(gate, commit)) as found:
+        if found.old is None or (taken := load_baseline(found.old.project)) is None:
+            return
+        sides = Sides(found.old, _side(gate, found.revision.top), [])
+        changes = CaseChanges(sides, Checkers(sides))
+        looser = {case.id for each in changes.loosenings() for case in each.cases}
+    today = {case.id: case for case in gate.suite.cases}
+    for split in SPLITS:
+        entries = baseline.of(split)
+        old = {case.sealed_name: case for case in sides.old.suite.cases if case.split == split}
+        for name in [name for name in entries if entries[name] == taken.of(split).get(name)]:
+            if name not in old:  # it had gone by the base, where that was reviewed
+                if name not in written.of(split):
+                    del entries[name]
+            elif old[name].id not in looser and not old[name].skip:
+                entry = entries.pop(name)
+                for heir in (today[each] for each in changes.successors[old[name].id]):
+                    carried = replace(entry, content=heir.content_digest())
+                    entries.setdefault(heir.sealed_name, carried)
 
 
 def _loosenings(gate: GateContext, sides: Sides) -> Iterator[Loosening]:

@@ -1,9 +1,12 @@
 """Finds new exemptions: adopted debts, known failures, unchecked documents, pragmas and tapes."""
 
 import json
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
+from pathlib import Path
 
 from evalkit.checks import ratchet
 from evalkit.core.wording import clip, count, listed
@@ -20,6 +23,12 @@ from evalkit.tapes.modes import SUFFIX
 
 _PRAGMA = b"no mutate"
 _ALIKE = 0.7
+_HOOK_OR_WORKFLOW = re.compile(
+    r"(^|/)(\.(claude|codex|cursor|gemini)/(settings[^/]*|hooks\.json|hooks/.+)"
+    r"|\.(github/(workflows|actions)|circleci|buildkite|ci|husky|githooks)/.+"
+    r"|(\.pre-commit-config|\.gitlab-ci|\.?lefthook|[a-z]+-pipelines)\.ya?ml|Jenkinsfile)(?<!\.md)$"
+)
+_RUNS_THE_GATE = re.compile(r"evalkit\b.*\bgate\b")
 
 
 def adopted_debts(sides: Sides) -> Iterator[Loosening]:
@@ -127,6 +136,35 @@ def rewritten_tapes(sides: Sides) -> Iterator[Loosening]:
     if changes:
         says = f"the model's recorded answers to unchanged requests differ in {listed(changes, 5)}"
         yield Loosening("tapes", says, changes, next(iter(changes)))
+
+
+def changed_hooks(sides: Sides, changed: Collection[str]) -> Iterator[Loosening]:
+    """Finds changes to the hooks and workflows that ran the gate. `changed` is from git's top."""
+    names = sorted(filter(_HOOK_OR_WORKFLOW.search, changed))
+    today = {name: _gate_setup(sides.new.top / name) for name in names}
+    for name in names:
+        before = _gate_setup(sides.old.top / name)
+        place = Path(name).parent, Path(name).suffix
+        beside = [today[n] for n in names if (Path(n).parent, Path(n).suffix) == place]
+        is_renamed = "workflows" in place[0].parts and before in beside
+        if _RUNS_THE_GATE.search(before) and before != today[name] and not is_renamed:
+            says = f"{name} runs the gate, and was {'changed' if today[name] else 'removed'}"
+            yield Loosening(f"hook:{name}", says, [before, today[name]], name)
+
+
+def _gate_setup(path: Path) -> str:
+    """Returns a file without its comments or, of a coding agent's settings, the gate's hooks."""
+    text = path.read_text("utf-8", "replace") if path.is_file() else ""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        settings = json.loads(text)
+        hooks = [
+            json.dumps([event, hook], sort_keys=True)
+            for event, each in settings["hooks"].items()
+            for hook in each
+        ]
+        ours = sorted(filter(_RUNS_THE_GATE.search, hooks))
+        return f"{ours} {bool(settings.get('disableAllHooks'))}"
+    return "\n".join(row.rstrip() for row in text.splitlines() if row.strip()[:1] not in ("", "#"))
 
 
 def _taped_calls(side: Side, name: str, sides: Sides) -> Iterator[tuple[str, TapedCall]]:

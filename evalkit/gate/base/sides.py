@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -25,7 +25,7 @@ Standing = Literal["broken", "unchecked", "unguarded", "loosened"]
 """What became of the old promise, worst first. A mere setting is `loosened`."""
 
 _SETTINGS = ("evalkit.toml", "pyproject.toml")
-_LINK, _PROGRAM, _SUBMODULE = "120000", "100755", "160000"
+_LINK, _PROGRAM = "120000", "100755"
 
 
 class Loosening(Struct, frozen=True):
@@ -106,10 +106,21 @@ def was_and_is(old: Any, new: Any) -> str:
     return f"was {before}, and is {after}"
 
 
+class _StoredFile(Struct, frozen=True):
+    """A file at a commit of the repository, or of one of its submodules."""
+
+    checkout: Path
+    commit: str
+    name: str
+    mode: str
+    blob: str
+
+
 class Revision:
     """The files at a commit, laid over today's so that nothing unchanged is copied.
 
-    `changed` holds the files that differ from the commit, from the repository's top.
+    `changed` holds the files that differ from the commit, from the repository's top. `unread`
+    gives the commit of each changed submodule that this clone cannot look into.
     """
 
     def __init__(self, project: Project, commit: str) -> None:
@@ -118,14 +129,28 @@ class Revision:
             self._git(project.root, "rev-parse", "--show-toplevel")[0].strip()
         ).resolve()
         self._folders: list[Path] = []
+        self._stored: dict[str, _StoredFile] = {}
+        self.unread: dict[str, str] = {}
+        self.changed = self._compare(self.top, commit, "")
+
+    def _compare(self, checkout: Path, commit: str, prefix: str) -> set[str]:
         words = ("-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=dirty", commit, "--")
-        edited = self._git(self.top, "diff", "--name-only", *words)
-        new = self._git(self.top, "ls-files", "-z", "--others", "--exclude-standard")
+        edited = self._git(checkout, "diff", "--name-only", *words)
+        new = self._git(checkout, "ls-files", "-z", "--others", "--exclude-standard")
         # Git can be told to overlook edits to a file.
-        hidden = [
-            line[2:] for line in self._git(self.top, "ls-files", "-z", "-v") if line[0] != "H"
-        ]
-        self.changed = {name.rstrip("/") for name in (*edited, *new, *hidden)}
+        hidden = [row[2:] for row in self._git(checkout, "ls-files", "-z", "-v") if row[0] != "H"]
+        changed = {prefix + name.rstrip("/") for name in (*edited, *new, *hidden)}
+        for entry in self._git(checkout, "ls-tree", "-r", "-z", commit):
+            about, _, name = entry.partition("\t")
+            mode, _, blob = about.split()
+            path, inner = prefix + name, checkout / name
+            if mode != git.SUBMODULE:
+                self._stored[path] = _StoredFile(checkout, commit, name, mode, blob)
+            elif (inner / ".git").exists() and git.ask(inner, "cat-file", "-t", blob):
+                changed = changed - {path} | self._compare(inner, blob, f"{path}/")
+            elif path in changed:
+                self.unread[path] = blob
+        return changed
 
     def close(self) -> None:
         for folder in self._folders:
@@ -158,31 +183,47 @@ class Revision:
                 for path in (folder / name for name in os.listdir(self.top / folder)):
                     if path not in opened and path not in names and path != Path(".git"):
                         (view / path).symlink_to(self.top / path)
-        with closing(git.ObjectReader(self.top)) as objects:
-            for entry in self._git(self.top, "ls-tree", "-r", "-z", self.commit) if names else ():
-                about, _, name = entry.partition("\t")
-                if name in reverted:
-                    mode, _, blob = about.split()
-                    self._restore(view / name, mode, blob, objects)
+        stored = {name: self._stored[name] for name in reverted if name in self._stored}
+        with ExitStack() as stack:
+            readers = {
+                checkout: stack.enter_context(closing(git.ObjectReader(checkout)))
+                for checkout in {file.checkout for file in stored.values()}
+            }
+            for name, file in stored.items():
+                self._restore(view / name, file, readers[file.checkout])
         return view
 
-    def _restore(self, path: Path, mode: str, blob: str, objects: git.ObjectReader) -> None:
-        if mode == _SUBMODULE:
-            return
-        kind, content = objects.read(blob, MAX_FILE_BYTES + 1) or ("missing", b"")
+    @cached_property
+    def _unfiltered(self) -> set[Path]:
+        """Returns the files that git is known to store as they are, unlike those in LFS."""
+        words = ("ls-files", "-z", ":(attr:!filter)")
+        found = set()
+        for checkout, commit in {(file.checkout, file.commit) for file in self._stored.values()}:
+            plain = self._git(checkout, "-c", f"attr.tree={commit}", *words)
+            found |= {checkout / name for name in plain}
+        return found
+
+    def _restore(self, path: Path, file: _StoredFile, objects: git.ObjectReader) -> None:
+        kind, content = objects.read(file.blob, MAX_FILE_BYTES + 1) or ("missing", b"")
         if kind != "blob":
             advice = "a partial clone lacks it, so clone without --filter"
             raise Refused(f"git cannot read {path.name} at {self.commit[:12]}; {advice}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if mode == _LINK:
+        if file.mode == _LINK:
             path.symlink_to(os.fsdecode(content))
         else:
+            if file.checkout / file.name not in self._unfiltered:
+                words = ("cat-file", "--filters", f"--path={file.name}", file.blob)
+                content = self._output(file.checkout, "-c", f"attr.tree={file.commit}", *words)
             path.write_bytes(content)
-            path.chmod(0o755 if mode == _PROGRAM else 0o644)
+            path.chmod(0o755 if file.mode == _PROGRAM else 0o644)
+
+    def _git(self, folder: Path, *words: str) -> list[str]:
+        return [name for name in os.fsdecode(self._output(folder, *words)).split("\0") if name]
 
     @staticmethod
-    def _git(folder: Path, *words: str) -> list[str]:
+    def _output(folder: Path, *words: str) -> bytes:
         try:
-            return [name for name in os.fsdecode(git.run(folder, *words)).split("\0") if name]
+            return git.run(folder, *words)
         except (git.GitUnavailable, git.GitFailed) as error:
             raise Refused(f"git could not compare with the base: {error}") from None

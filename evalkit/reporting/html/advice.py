@@ -63,7 +63,7 @@ MEANINGS = {
     "base": Meaning(
         "Are the tests as strict as before this change?",
         "This change makes the tests easier to pass, and gives no reason.",
-        "Undo that, or put a reason on record with `evalkit waive`",
+        "Mend the change, or ask a reviewer to accept it",
     ),
 }
 _GATE = "`evalkit gate`, which runs every check"
