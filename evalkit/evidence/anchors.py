@@ -170,9 +170,8 @@ def _as_text(anchor: str, source: CitedFile, stated: Range | None, is_symbol: bo
 
 def steps_of(anchor: str) -> list[str]:
     """Splits `a.b[0].c` or `A::b` into names. Anything with other punctuation gives none."""
-    plain = re.sub(r"\[(\d+)\]", r".\1", anchor.removesuffix(")").removesuffix("(")).replace(
-        "::", "."
-    )
+    name = anchor.removesuffix(")").removesuffix("(")
+    plain = re.sub(r"\[(\d+)\]", r".\1", name).replace("::", ".")
     return plain.split(".") if re.fullmatch(r"[\w$@/:-]+(\.[\w$@/:-]+){0,100}", plain) else []
 
 
@@ -199,9 +198,10 @@ def _verbatim(anchor: str, source: CitedFile, stated: Range | None) -> Match | N
             return Match("only_in_comments", message, offers=others)
     places = [(source.line_at(start), source.line_at(end - 1)) for start, end in hits]
     is_within = stated and any(distance(place, stated) == 0 for place in places)
+    width = sum(1 + is_unspaced(character) for character in " ".join(anchor.split()))
     if _is_keyword(anchor, source, hits):
         code, why = "only_keyword", "is only a keyword"
-    elif _width(anchor) < _SHORTEST and len(every) > 1 and not is_within:
+    elif width < _SHORTEST and len(every) > 1 and not is_within:
         code, why = "too_short", f"is short, and occurs {len(every):,} times in {source.name}"
     else:
         return Match("found", places=places)
@@ -261,10 +261,6 @@ def _is_keyword(anchor: str, source: CitedFile, hits: Sequence[Span]) -> bool:
         return words[0] in VALUES or not any(map(source.regions.is_name, spans))
     # `async def` says nothing, but `return False` and `def match` do.
     return anchor.split() == words and VALUES.isdisjoint(words) and not DEFINITION.match(anchor)
-
-
-def _width(anchor: str) -> int:
-    return sum(1 + is_unspaced(character) for character in " ".join(anchor.split()))
 
 
 class Fit(IntEnum):
@@ -403,11 +399,7 @@ def anchor_of(source: CitedFile, lines: Range, named: Collection[str] = ()) -> s
                     heads = may_head and bool(DEFINITION.match(text))
                     ranked.append(((is_comment, names.isdisjoint(named), not heads), text))
     ranked.sort(key=lambda each: each[0])
-    return next((text for _, text in ranked if _is_fit_to_quote(text, source)), None)
-
-
-def _is_fit_to_quote(text: str, source: CitedFile) -> bool:
-    return secrets.hide(text) == text and all(found.places for found in match(text, source))
+    return next((t for _, t in ranked if secrets.hide(t) == t and _is_sound(t, source)), None)
 
 
 def names_beside(citation: Citation, document: str) -> set[str]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from evalkit.syntax.nodes import Span
 
-Form = Literal["anchor", "symbol", "link", "pinned", "line"]
+Form = Literal["anchor", "symbol", "link", "pinned", "line", "path"]
 Wrapping = Literal["code", "plain", "html", "link"]
 Doubt = Literal["unknown_form", "file_unclear", "no_claim"]
 Origin = Literal["", "stale", "invented", "unknown"]

@@ -49,7 +49,7 @@ from evalkit.syntax.markdown import (
 from evalkit.syntax.nodes import Span
 from evalkit.syntax.text_files import spliced
 
-_REACH = 200
+_REACH = 200  # How far from a file's name its sentence is read, so that time stays linear.
 
 # Most passages have no sign of a file, a line or a link.
 _MAY_CITE = re.compile(r"[·・`\]<]|\.[A-Za-z]|file|\(L|ines? ~?[0-9]")
@@ -82,7 +82,16 @@ _NEAR_MISS = re.compile(
 
 _FOR_EXAMPLE = re.compile(r"(?i)(?:\be\.g\.?|\bfor example|例如)[,:，：]?\s*\Z")
 _EXAMPLE = re.compile(r"<!--\s*+evalkit:\s*+example\s*+-->")
-"""How far from a file's name its sentence is read, so that time stays linear."""
+_BARE_PATH = re.compile(r"[^\s\0<>:*./]*+[./][^\s\0<>:*]{1,500}+")
+# Documents and sentences about the past are right to name a file that has gone.
+_RECORD = re.compile(
+    r"(?i)(?<![a-z])(?:change[-_]?(?:log|set)s?|changes|history|news|releases|release[-_]?notes"
+    r"|archived?|adrs?|decisions|post-?mortems?)(?![a-z])(?![-_][a-z])"
+)
+_GONE = re.compile(
+    r"(?i)\b(?:(?:remov|delet|renam|mov|replac|supersed|deprecat|retir)(?:ed\b|als?\b|ions?\b|e `)"
+    r"|(?:dropped|merged|former(?:ly)?|previously|old|was|gone|no longer)\b)|删除|重命名"
+)
 _NAME_END = re.compile(
     rf"(?a)(?:\.(?:{TYPES})|\b[A-Z][a-z]++(?<=file))(?![A-Za-z0-9/-]|[._]\w)|\.[A-Za-z]++(?=:[0-9])"
 )
@@ -184,7 +193,9 @@ def cited_in(
         if text.endswith("](", 0, start):
             continue
         if found.anchor or (found.lines and place.has_line(found.path, found.lines[0])):
-            start, done = _balanced(text, found.span)
+            start, done = found.span
+            is_open = text.count("(", start, done) > text.count(")", start, done)
+            done += is_open and text.startswith(")", done)
             yield structs.replace(found, span=(passage.start + start, passage.start + done))
 
 
@@ -239,12 +250,6 @@ def _is_ours(found: Citation, clause: str, place: PathContext) -> bool:
     return place.has_file(name) and not _SETTING.search(clause.rpartition(". ")[2])
 
 
-def _balanced(text: str, span: Span) -> Span:
-    start, end = span
-    is_open = text.count("(", start, end) > text.count(")", start, end)
-    return (start, end + 1) if is_open and text.startswith(")", end) else span
-
-
 class ReadPassage(Struct):
     """A passage with what was found in it.
 
@@ -258,8 +263,6 @@ class ReadPassage(Struct):
     mentions: list[Mention] = []
 
     def take(self, found: list[Citation]) -> None:
-        if not found:
-            return
         self.citations += found
         start = self.passage.start
         self.rest = blanked(self.rest, ((c.span[0] - start, c.span[1] - start) for c in found))
@@ -373,20 +376,9 @@ def _subjects(lines: Sequence[MarkdownLine], named: Named) -> Iterator[tuple[int
         if len(here) != 1 or len(names) != 1:
             continue
         (only,) = here.items()
-        is_label = _SUBJECT_LABEL.fullmatch(line.body, 0, only[1] - line.start) or _ALONE.fullmatch(
-            line.body
-        )
-        if is_label and len(line.body) <= _LONGEST_LABEL:
+        is_label = _SUBJECT_LABEL.fullmatch(line.body, 0, only[1] - line.start)
+        if (is_label or _ALONE.fullmatch(line.body)) and len(line.body) <= _LONGEST_LABEL:
             above = [only]
-
-
-def near_misses(reading: ReadPassage) -> Iterator[tuple[Piece, Doubt]]:
-    for near in _NEAR_MISS.finditer(reading.rest):
-        piece = reading.passage.cut(*near.span())
-        if near["no_claim"]:
-            yield piece, "no_claim"
-        else:
-            yield piece, "file_unclear" if near["file_unclear"] else "unknown_form"
 
 
 def find_citations(doc: str, text: str, tree: FileTree) -> list[Citation]:
@@ -413,13 +405,41 @@ class Document:
         found = (self._placed(c, reading) for reading in self._readings for c in reading.citations)
         self.citations = _without_shared_digits(sorted(found, key=lambda each: each.span))
 
+    def bare_paths(self) -> Iterator[Citation]:
+        """Yields the code spans that hold only a path, unless the text says that it has gone."""
+        doc, about_past = self._place.doc, set()
+        in_section = in_list = False
+        for line in self._lines:
+            says_gone = bool(_GONE.search(re.sub("`[^`]*+`", "`", line.body)))
+            if line.number not in self._fenced and _SECTION.match(line.body):
+                in_section, in_list = says_gone, False
+            elif line.after_blank and not line.opens_item:
+                in_list = says_gone
+            if says_gone or in_section or (in_list and line.opens_item):
+                about_past.add(line.number)
+        for reading in () if _RECORD.search(doc) else self._readings:
+            plain = blanked(reading.rest, (code.inner for code in reading.codes))
+            for code in reading.codes:
+                if not (path := _BARE_PATH.fullmatch(reading.rest, *code.inner)):
+                    continue
+                span = reading.passage.cut(*code.span).span
+                bare = Citation(doc=doc, line=0, span=span, form="path", path=path[0])
+                found = self._placed(bare, reading)
+                near = plain[max(0, path.start() - _REACH) : path.end() + _REACH]
+                if not (found.exempt or found.line in about_past or _GONE.search(near)):
+                    yield found
+
     def passed_over(self) -> Iterator[PassedOver]:
         # A file's name need not be UTF-8, but JSON must be.
         doc = self._place.doc.encode(errors="backslashreplace").decode()
         for reading in self._readings:
-            for piece, code in near_misses(reading):
+            for near in _NEAR_MISS.finditer(reading.rest):
+                piece = reading.passage.cut(*near.span())
+                code: Doubt = "file_unclear" if near["file_unclear"] else "unknown_form"
                 if (line := self._line_at(piece.start)) not in self._examples:
-                    yield PassedOver(doc, line, piece.unwrapped, code)
+                    yield PassedOver(
+                        doc, line, piece.unwrapped, "no_claim" if near["no_claim"] else code
+                    )
 
     def _line_at(self, offset: int) -> int:
         return self._lines[bisect_right(self._starts, offset) - 1].number

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from evalkit.evidence.anchors import Fit, anchor_of, fit, holds, match
 from evalkit.evidence.citation import Checked, Citation, Fate, Origin
 from evalkit.evidence.documents import read_document
-from evalkit.evidence.finder import find_citations
+from evalkit.evidence.finder import Document
 from evalkit.evidence.source import CitedFile
 from evalkit.evidence.targets import CitedFiles, FileAtCommit, History, NoHistory
 from evalkit.evidence.tree import FileTree, leaves_root
@@ -72,14 +72,11 @@ class Blame:
         self._failures: dict[Version, str] = {}
         self._gave_up = ""
         self._tracked = _modes_of_tracked_files(tree)
+        self.has_history = self._tracked is not None
         self._text = lru_cache(64)(self._read)
         # To git, a carriage return ends no line.
         self._lines = lru_cache(64)(lambda version: Lines(self._text(version).replace("\r", " ")))
         self._dropped = lru_cache(64)(self._find_dropped)
-
-    @property
-    def has_history(self) -> bool:
-        return self._tracked is not None
 
     def prepare(self, citations: Iterable[Citation]) -> None:
         """Blames the citations' documents side by side, since each takes a process of its own."""
@@ -185,7 +182,8 @@ class Blame:
         kept = {line.strip() for line in self._text(after).split("\n")}
         gone = {n for n, line in enumerate(text.split("\n"), 1) if line.strip() not in kept}
         dropped: dict[object, list[Citation]] = {}
-        for found in find_citations(doc, text, self._tree) if gone else ():
+        document = Document(doc, text if gone else "", self._tree)
+        for found in (*document.citations, *document.bare_paths()):
             if not gone.isdisjoint(lines.spanned(*found.span)):
                 dropped.setdefault(_identity(found), []).append(found)
         return dropped
@@ -285,9 +283,8 @@ class Past:
         try:
             for version, then in self._blame.revisions(citation):
                 pinned = replace(then, doc=version.name, commit=version.commit)
-                revisions.append(
-                    CitationRevision(version.commit, then.path, self._files.meant_by(pinned))
-                )
+                targets = self._files.meant_by(pinned)
+                revisions.append(CitationRevision(version.commit, then.path, targets))
         except NoHistory as cause:
             return Revisions(revisions, str(cause))
         return Revisions(revisions)
@@ -388,9 +385,8 @@ def _when_it_held(
     if lost:
         return Diagnosis("unknown", f"it may once have held, but {lost}")
     if commit:
-        return Diagnosis(
-            "invented", f"it did not hold at {commit[:7]} either, where it was written"
-        )
+        note = f"it did not hold at {commit[:7]} either, where it was written"
+        return Diagnosis("invented", note)
     return Diagnosis("invented", "")
 
 

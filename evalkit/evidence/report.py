@@ -5,6 +5,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -27,15 +28,17 @@ from evalkit.evidence.documents import read_document, with_fixes
 from evalkit.evidence.finder import Document
 from evalkit.evidence.source import CitedFile
 from evalkit.evidence.targets import CitedFiles, FileAtCommit, check_citations
-from evalkit.evidence.tree import FileTree, leaves_root, readings
+from evalkit.evidence.tree import Endings, FileTree, leaves_root, readings
 from evalkit.suite.config import Project
 from evalkit.suite.files import files_digest
 from evalkit.syntax.code.lexing import DEFINITION, KEYWORDS
 from evalkit.syntax.words import is_unspaced, words_of
+from evalkit.system import git
 from evalkit.system.files import write_whole
 
 REPORT_FILE = "evidence.json"
 NO_CITATIONS = "no citation was checked; cite code as `path/to/file.py · def name`"
+_ADDED_FILES = "--root --diff-filter=A --no-renames --name-only --relative --format= -z"
 _EXEMPT = {
     "fenced": "in a code fence",
     "example": "marked as an example",
@@ -93,7 +96,8 @@ class EvidenceReport(Struct, frozen=True, kw_only=True):
 def check_documents(
     project: Project, tree: FileTree, documents: Sequence[Path], *, fix: bool = False
 ) -> EvidenceReport:
-    citations, passed_over = _citations_in(project, tree, documents)
+    citations, bare, passed_over = _citations_in(project, tree, documents)
+    citations += _gone_files(tree, bare)
     verdicts = _verdicts(project, tree, citations)
     fixed = _fix(project, verdicts) if fix else 0
     if fixed:
@@ -101,7 +105,21 @@ def check_documents(
     checked = [_checked(citation, verdicts[citation]) for citation in citations]
     if broken := [c for c in citations if verdicts[c].status == "broken"]:
         checked = _with_history(project, tree, broken, dict(zip(citations, checked, strict=True)))
-    return EvidenceReport(documents=len(documents), citations=checked, passed_over=passed_over)
+    # A bare path claims little, so it counts only where history shows that it has gone stale.
+    pairs = zip(citations, checked, strict=True)
+    kept = [each for c, each in pairs if c.form != "path" or each.past == "stale"]
+    return EvidenceReport(documents=len(documents), citations=kept, passed_over=passed_over)
+
+
+def _gone_files(tree: FileTree, bare: Sequence[Citation]) -> list[Citation]:
+    """Returns the bare paths that fit no file today, but fit one that git once tracked."""
+    missing = [c for c in bare if not tree.endings.fitting(c.path, c.doc)]
+    added = missing and git.ask(tree.root, "log", *_ADDED_FILES.split())
+    once = Endings(set((added or "").split("\0")) - {""})
+    gone = {c: names for c in missing if (names := once.fitting(c.path, c.doc))}
+    # A file that git now ignores, such as `.env`, is for each reader to make.
+    is_ignored = cache(lambda name: git.ask(tree.root, "check-ignore", "--", f"./{name}"))
+    return [c for c, names in gone.items() if not is_ignored(min(names))]
 
 
 def _with_history(
@@ -117,26 +135,20 @@ def _with_history(
 def upgrade_documents(project: Project, tree: FileTree, documents: Sequence[Path]) -> Upgrade:
     from evalkit.evidence.upgrade import upgrade
 
-    citations, _ = _citations_in(project, tree, documents)
+    citations, _, _ = _citations_in(project, tree, documents)
     with closing(CitedFiles(project, tree, {c.doc for c in citations})) as files:
         return upgrade(project, tree, files, citations, lambda new: _verdicts(project, tree, new))
 
 
 def _checked(c: Citation, verdict: CitationVerdict) -> Checked:
+    from_root = readings(c.path, c.doc, is_link=True)[0] if c.is_link else c.path
     # A file's name need not be UTF-8, but JSON must be.
     doc, path, message, file = (
         text.encode(errors="backslashreplace").decode()
-        for text in (c.doc, _path_of(c), verdict.message, verdict.file)
+        for text in (c.doc, from_root, verdict.message, verdict.file)
     )
     cited = (doc, c.line, path, c.anchor, verdict.status, message)
     return Checked(*cited, c.repo, c.commit, c.lines, code=verdict.code, file=file)
-
-
-def _path_of(citation: Citation) -> str:
-    """Returns a citation's path. A link's destination is given from the root, like other paths."""
-    if citation.is_link:
-        return readings(citation.path, citation.doc, is_link=True)[0]
-    return citation.path
 
 
 def for_storing(project: Project, report: EvidenceReport) -> EvidenceReport:
@@ -154,8 +166,9 @@ def digest_of_files(project: Project, names: Sequence[str]) -> str:
 
 def _citations_in(
     project: Project, tree: FileTree, documents: Sequence[Path]
-) -> tuple[list[Citation], list[PassedOver]]:
+) -> tuple[list[Citation], list[Citation], list[PassedOver]]:
     citations: list[Citation] = []
+    bare: list[Citation] = []
     passed_over: list[PassedOver] = []
     with Refusals() as refusals:
         for path in documents:
@@ -163,8 +176,9 @@ def _citations_in(
                 name = project.name_of(path)
                 document = Document(name, read_document(path, name), tree)
                 citations += document.citations
+                bare += document.bare_paths()
                 passed_over += document.passed_over()
-    return citations, passed_over
+    return citations, bare, passed_over
 
 
 def _verdicts(
@@ -214,13 +228,13 @@ def new_homes(
     waiting: dict[str, dict[str, list[Citation]]] = {}
     for citation in lost:
         if names := [word for word in words_of(citation.anchor) if word not in KEYWORDS]:
-            by_name = waiting.setdefault(_suffix(citation.path), {})
+            by_name = waiting.setdefault(posixpath.splitext(citation.path)[1], {})
             by_name.setdefault(max(names, key=len), []).append(citation)
     unspaced = [name for by_name in waiting.values() for name in by_name if is_unspaced(name[0])]
     homes: dict[Citation, list[str]] = {}
     read = 0
     for file in tree.files if waiting else ():
-        by_name = waiting.get(_suffix(file), {})
+        by_name = waiting.get(posixpath.splitext(file)[1], {})
         source = by_name and read < _MOST_CHARACTERS and files.open(FileAtCommit("", "", (file,)))
         if not isinstance(source, CitedFile):
             continue
@@ -230,7 +244,3 @@ def new_homes(
                 if len(homes.get(citation, ())) < _HOMES_NAMED and holds(citation, source):
                     homes.setdefault(citation, []).append(file)
     return homes
-
-
-def _suffix(name: str) -> str:
-    return posixpath.splitext(name)[1]

@@ -65,10 +65,6 @@ class History:
         kind, entries = self._ask(self._object(commit, folder))
         return kind == "tree" and b" %b\0" % os.fsencode(file_name) in entries
 
-    @property
-    def is_shallow(self) -> bool:
-        return bool(self.boundary)
-
     @cached_property
     def boundary(self) -> frozenset[str]:
         """Returns the commits of a shallow clone whose parents it lacks."""
@@ -180,9 +176,8 @@ class CitedFiles:
         if _submodule_of(target.names, submodules):
             return (target,)
         names = endings.meant_by(ending, folder) or _in_submodules(ending, submodules)
-        return tuple(FileAtCommit(target.repo, target.commit, (name,)) for name in names) or (
-            target,
-        )
+        meant = tuple(FileAtCommit(target.repo, target.commit, (name,)) for name in names)
+        return meant or (target,)
 
     def _is_at_commit(self, target: FileAtCommit) -> bool:
         """Says whether the path exists at its commit exactly as written."""
@@ -263,7 +258,7 @@ class CitedFiles:
             return CitationVerdict("outside_project", f"{target.names[0]} {_OUTSIDE}")
         if not history.has_commit(commit):
             advice = "fetch it, or correct the hash"
-            if history.is_shallow:
+            if history.boundary:
                 advice = "this is a shallow clone, so run `git fetch --unshallow`"
             where = target.repo or "this repository"
             return CitationVerdict("unknown_commit", f"commit {commit} is not in {where}; {advice}")

@@ -57,7 +57,12 @@ class Endings:
             start = re.sub(r"(?:\.\.\.|…|\.|@)/?\Z", "", lead[0]).removeprefix("./")
             ending = self.ending_in(posixpath.normpath(path[lead.end() :]))
             names = [name for name in ending if f"/{start}" in f"/{name}"]
-        return [name for name in names if not folder_set_apart(name, path, doc)]
+        return [name for name in names if len(names) == 1 or not folder_set_apart(name, path, doc)]
+
+    def fitting(self, path: str, doc: str) -> list[str]:
+        """Returns every file that ends in a path, as written or from the document's folder."""
+        ends = readings(path, doc) + readings(_LEAD.sub("", path), "")
+        return [name for end in ends for name in self.ending_in(end)]
 
     def has_folder(self, folder_name: str) -> bool:
         """Says whether a folder of this name holds files, wherever it is."""
@@ -67,7 +72,7 @@ class Endings:
         """Returns a file of nearly this name, in a folder that ends alike."""
         folder, _, file_name = name.rpartition("/")
         files = self._by_folder.get(folder.rpartition("/")[2], {})
-        guess = nearest(_stem(file_name), files, least=80)
+        guess = nearest(posixpath.splitext(file_name)[0], files, least=80)
         return nearest(name, files[guess], least=0) if guess else None
 
     @cached_property
@@ -76,13 +81,14 @@ class Endings:
         for names in self._by_name.values():
             for name in names:
                 *_, folder, file_name = f"/{name}".split("/")
-                found.setdefault(folder, {}).setdefault(_stem(file_name), []).append(name)
+                found.setdefault(folder, {}).setdefault(
+                    posixpath.splitext(file_name)[0], []
+                ).append(name)
         return found
 
 
 def folder_set_apart(name: str, path: str, doc: str) -> str:
-    """Returns the folder of copies or generated files that holds `name`, unless the citation names
-    it.
+    """Returns the folder of copies that holds `name`, unless the citation names it.
 
     A document inside such a folder may cite its neighbours.
     """
@@ -93,10 +99,6 @@ def folder_set_apart(name: str, path: str, doc: str) -> str:
             if not doc.startswith(above):
                 return above
     return ""
-
-
-def _stem(file_name: str) -> str:
-    return posixpath.splitext(file_name)[0]
 
 
 class FileTree:
@@ -120,10 +122,7 @@ class FileTree:
 
     @cached_property
     def absent_submodules(self) -> list[str]:
-        """Returns the folders of submodules that are not checked out.
-
-        An export has only `.gitmodules`.
-        """
+        """Returns the submodules that are not checked out. An export has only `.gitmodules`."""
         entries = (git.ask(self.root, "ls-files", "-z", "--stage") or "").split("\0")
         folders = [each.partition("\t")[2] for each in entries if each.startswith(git.SUBMODULE)]
         if self.kind(".gitmodules") == "file":
@@ -181,12 +180,10 @@ class FileTree:
             return "closed"
         # Following links is slow, and most names have none.
         path = f"{self.root}/{name}"
-        if above == "folder" and not os.path.islink(path):
-            return _kind_on_disk(path)
-        real = os.path.realpath(self.root / name)
-        if not Path(real).is_relative_to(self.root):
+        may_lead_out = above != "folder" or os.path.islink(path)
+        if may_lead_out and not Path(os.path.realpath(path)).is_relative_to(self.root):
             return "outside"
-        return _kind_on_disk(real)
+        return "file" if os.path.isfile(path) else "folder" if os.path.isdir(path) else "odd"
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
@@ -201,10 +198,6 @@ class FileTree:
     @cached_property
     def _prefix(self) -> str:
         return git.ask(self.root, "rev-parse", "--show-prefix") or ""
-
-
-def _kind_on_disk(path: str) -> str:
-    return "file" if os.path.isfile(path) else "folder" if os.path.isdir(path) else "odd"
 
 
 def readings(path: str, doc: str, *, is_link: bool = False) -> list[str]:

@@ -39,16 +39,11 @@ _HTML_LINK = re.compile(
 )
 _STARTS_CODE = re.compile(r"\.{0,2}/?[A-Za-z0-9_]")
 _BACKTICKS = re.compile(r"`+")
-_INLINE = re.compile(
-    rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){TITLE}\)",
-)
+_INLINE = re.compile(rf"\(\s*+(?:<([^<>\n]*+)>|((?:[^\s()\\]|\\.|\([^\s()]*+\))*+)){TITLE}\)")
 _REFERENCE = re.compile(r"\[([^\[\]]*+)\]")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 
 _BLANK_LINE = r"\n[ \t\r]*\n"
-_ADDRESS = (
-    r"""\(\s*+(?:<[^<>\n]*+>|(?:[^\s()]|\([^\s()]*+\))*+)(?:\s++(?:"[^"]*+"|'[^']*+'))?\s*+\)"""
-)
 _INLINE_TOKEN = rf"\\[!-/:-@\[-`{{-~]|`+|\*+|_+|~~+|!?\[|\]|<https?://[^\s<>]++>|{_BLANK_LINE}"
 _LINK_LABEL = r"\[([^\[\]\n]*+)\]"
 _FRONT_MATTER = re.compile(r"\A---(\n.*?\n)---$", re.DOTALL | re.MULTILINE)
@@ -396,15 +391,7 @@ def _label(written: str) -> str:
 
 
 def may_have_markup(text: str) -> bool:
-    return (
-        "*" in text
-        or "_" in text
-        or "`" in text
-        or "]" in text
-        or "\\" in text
-        or "~" in text
-        or "<" in text
-    )
+    return any(mark in text for mark in "*_`]\\~<")
 
 
 def hidden_markup(text: str, *, links: bool = True) -> list[Span]:
@@ -458,7 +445,7 @@ class _Scanner:
         return None if is_apart and size < 3 else (close, close + size)  # A fence may hold gaps.
 
     def _end_of_link(self, start: int, bracket: int) -> int | None:
-        if address := re.compile(_ADDRESS).match(self._text, bracket + 1):
+        if address := _INLINE.match(self._text, bracket + 1):
             return address.end()
         label = re.compile(_LINK_LABEL).match(self._text, bracket + 1) if self._labels else None
         if label and (label[1] or self._text[start:bracket]).lower() in self._labels:
@@ -466,12 +453,8 @@ class _Scanner:
         return None
 
     def _emphasis(self, start: int, end: int) -> Iterator[Span]:
-        text = self._text
-        sign, before, after = (
-            text[start],
-            text[start - 1 : start] or " ",
-            text[end : end + 1] or " ",
-        )
+        sign = self._text[start]
+        before, after = self._text[start - 1 : start] or " ", self._text[end : end + 1] or " "
         opens, closes = not after.isspace(), not before.isspace()
         if sign == "_":
             opens, closes = opens and not before.isalnum(), closes and not after.isalnum()

@@ -123,3 +123,9 @@ def test_a_fence_may_hold_fences_unless_one_is_left_open(project):
     project.write("b.md", f"```\n{cited}{inner}{cited}```\nx\n```\n")
     found = report_on(project, "a.md", "b.md").citations
     assert [each.code for each in found] == ["fenced"] * 2 + ["no_file"] * 3
+
+
+def test_a_paths_only_match_is_the_file_even_in_a_folder_of_copies(project):
+    project.write("chart/templates/pay.py", CODE)
+    expected = {"pay.py · settle_order": "found chart/templates/pay.py"}
+    assert codes(project, expected) == expected

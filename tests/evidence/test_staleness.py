@@ -171,3 +171,21 @@ def test_a_released_ratchet_holds_its_weak_debts_until_they_break(project):
     found = project.cli("evidence", "--json").json["citations"]
     expected = [("weak", True), ("broken", False), ("weak", True)]
     assert [(c["status"], c["adopted"]) for c in found] == expected
+
+
+def test_a_bare_path_is_broken_only_if_its_file_has_gone_since_it_was_written(project):
+    project.write("src/early.py", KEEP)
+    project.commit()
+    project.git("rm", "-q", "src/early.py")
+    for name in ("src/gone.py", "src/kept.py", "src/local.py"):
+        project.write(name, name)
+    quiet = "`src/early.py`, `src/never.py`, `kept.py`, `src/local.py`\n\nWe removed `src/gone.py`."
+    project.write(DOC, f"See `src/gone.py`.\n\n{quiet}\n\n## Deleted\n\n- `src/gone.py`\n")
+    project.write("CHANGELOG.md", "Added `src/gone.py`.\n")
+    wrote = project.commit()
+    project.git("rm", "-q", "src/gone.py", "src/local.py")
+    project.write(".gitignore", "local.py\n")
+    project.commit()
+    project.write(DOC, (project.root / DOC).read_text().replace("See", "Read"))
+    [found] = report_on(project, DOC, "CHANGELOG.md").citations
+    assert (found.line, found.status, found.past, found.was) == (1, "broken", "stale", wrote)
