@@ -15,6 +15,7 @@ from evalkit.core.cases import Case, Invariant, Suite
 from evalkit.core.errors import Refused
 from evalkit.core.formats import digest
 from evalkit.core.limits import MAX_FILE_BYTES
+from evalkit.core.results import WAIVERS_FILE
 from evalkit.core.wording import show
 from evalkit.proof.probes.files import Probe
 from evalkit.suite.config import Project, find_project
@@ -159,7 +160,9 @@ class Revision:
 
     def project(self) -> tuple[Project, Path] | None:
         """Returns the project as it was, with the top of that checkout, if it was set up then."""
-        view = self.view(self.changed)
+        # Waivers that another command writes meanwhile must not look as if the base had them.
+        waivers = os.path.relpath(self._project.reports.resolve() / WAIVERS_FILE, self.top)
+        view = self.view(self.changed | (set() if waivers.startswith("../") else {waivers}))
         place = self._project.root.relative_to(self.top)
         # Moving the project must not make it look new.
         gone = [Path(n) for n in sorted(self.changed) if Path(n).name in _SETTINGS]
