@@ -40,3 +40,17 @@ def test_a_gate_from_init_holds_the_tests_to_the_base(tmp_path, name):
     assert [each["code"] for each in found] == ([code] if code else []), result.text
     assert all(says in each["message"] for each in found)
     assert result.code == (1 if code else 0), result.text
+
+
+@pytest.mark.slow
+def test_product_code_that_is_named_like_a_checker_is_tried_as_it_is_today(tmp_path):
+    project, tests = Project(tmp_path), TESTS.replace("shop", "verify")
+    project.write("verify.py", "def total(x):\n    return x * 2\n")
+    project.write(FILE, tests)
+    command = f"{sys.executable} -m pytest -q --disable-plugin-autoload"
+    assert project.cli("init", "--tests", command).code == 0
+    project.commit()
+    project.write("verify.py", BUG["shop.py"])
+    project.write(FILE, tests.replace("== 10", "> 0"))
+    result = gate(project, "--base", "HEAD")
+    assert [each["code"] for each in result.checks["base"]["findings"]] == ["broken"], result.text

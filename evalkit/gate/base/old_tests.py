@@ -36,6 +36,7 @@ _TOOLING = re.compile(
     r"|tsconfig[^/]*\.json|\.?(?:ruff\.toml|mypy\.ini|flake8)|phpunit\.xml[^/]*"
     r"|(?:check|verify|expected|run[_-]?tests?)(?:[_-][^/]*)?\.\w+)$)"
 )
+_MAY_BE_PRODUCT = re.compile(r"(?:^|/)(?:scripts/|(?:check|verify)[^/]*$)|\.sh$")
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|php)$")
 _TEST_KEYS = ("scripts", "config", "jest", "mocha", "ava", "tap", "c8", "nyc")
 # How pytest, unittest, Go, TAP, Node and Jest, and Cargo print a failed test.
@@ -65,7 +66,13 @@ def lost_tests(gate: GateContext, sides: Sides, checkers: Checkers) -> Iterator[
             continue
         files = _test_files(sides, checkers, old)
         if old.name not in sides.old.config.gate.skip and (files or old.run != new.run):
-            yield from _OldTests(gate, sides, old, new, files).findings()
+            found = _OldTests(gate, sides, old, new, files).findings()
+            unsure = {n for n in files if _MAY_BE_PRODUCT.search(n) and not _TEST.search(n)}
+            sure = [n for n in files if n not in unsure or not sides.new.content(n)]
+            if not found and sure and sure != files and not sides.old.sources:
+                # Putting product code back would hide its bugs, so it is also tried as it is.
+                found = _OldTests(gate, sides, old, new, sure).findings()
+            yield from found
 
 
 def _test_files(sides: Sides, checkers: Checkers, check: CommandCheck) -> list[str]:
