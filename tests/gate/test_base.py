@@ -396,7 +396,13 @@ def test_verify_wants_the_gate_to_have_been_held_against_the_base(shop):
 
 @pytest.mark.slow
 def test_a_renamed_and_stricter_case_needs_no_new_baseline(work):
-    changed(work, (CASES, "id: refund", "id: money"), key("forbid_action: explode"))
+    # This agent reports no state or actions, so cases about them would leave no verdict.
+    changed(work, (CASES, REFUND + PARCEL), (BASELINE,))
+    work.run("--split", "all")
+    assert work.cli("baseline").code == 0
+    work.commit()
+    work.git("branch", "-f", "trunk")
+    changed(work, (CASES, "id: refund", "id: money"), key("expr: size(text) < 200"))
     assert gate(work, "--only", "baseline", "base").code == 0
 
 
