@@ -172,7 +172,7 @@ def _events(output: bytearray) -> list[Any]:
 def _reply(told: dict[str, Any], preset: Preset) -> dict[str, Any]:
     """Returns the text, the commands and the skills, from what the preset picked."""
     outcomes = {each["id"]: each for each in told.get("outcomes") or ()}
-    commands, skills = [], []
+    commands, skills, reads = [], [], []
     # A later event about the same call replaces the earlier one.
     for call in {each["id"]: each for each in told["commands"]}.values():
         call |= outcomes.get(call["id"], {})
@@ -184,11 +184,14 @@ def _reply(told: dict[str, Any], preset: Preset) -> dict[str, Any]:
             status = "ok"
         command = _unwrapped(str(call["command"]))
         commands.append({"command": command, "exit_code": code, "status": status})
+        # A command that failed has loaded a skill only if it printed the skill's header first.
+        if not (call.get("failed") or code) or "description:" in str(call.get("output")):
+            reads.append(command)
     for call in told.get("skills") or ():
         if not outcomes.get(call["id"], {}).get("failed"):
             skills.append(call["name"])
     # A program with no tool for skills loads one by reading its file.
-    for text in (*(each["command"] for each in commands), *(told.get("reads") or ())):
+    for text in (*reads, *(told.get("reads") or ())):
         skills += _INSTALLED_SKILL.findall(text) if "SKILL.md" in str(text) else []
     return {"text": told["text"] or "", "commands": commands, "skills": list(dict.fromkeys(skills))}
 

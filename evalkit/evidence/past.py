@@ -37,7 +37,7 @@ _ENTRY = re.compile(
 )
 
 _MOST_RENAMES = 20
-_MOST_NAMESAKES = 200
+_MOST_OF_ONE_NAME = 200
 _RENAMES = ("-M", "--diff-filter=R", "--name-status", "-z", "--relative")
 
 _LINES_COMPARED = 6
@@ -257,7 +257,7 @@ class Past:
 
     def sources(self, revision: CitationRevision) -> Iterator[CitedFile]:
         """Yields the files that a revision's path could mean at its commit. Raises NoHistory."""
-        for target in revision.targets[:_MOST_NAMESAKES]:
+        for target in revision.targets[:_MOST_OF_ONE_NAME]:
             found = self._files.open(target)
             if isinstance(found, CitedFile):
                 yield self._kept(found)

@@ -123,12 +123,11 @@ class FileTree:
     @cached_property
     def absent_submodules(self) -> list[str]:
         """Returns the submodules that are not checked out. An export has only `.gitmodules`."""
-        entries = (git.ask(self.root, "ls-files", "-z", "--stage") or "").split("\0")
+        entries = git.entries(self.root, "ls-files", "-z", "--stage")
         folders = [each.partition("\t")[2] for each in entries if each.startswith(git.SUBMODULE)]
         if self.kind(".gitmodules") == "file":
             words = ("config", "-z", "--file", ".gitmodules", "--get-regexp", r"\.path$")
-            entries = (git.ask(self.root, *words) or "").split("\0")[:-1]
-            folders += [each.partition("\n")[2] for each in entries]
+            folders += [each.partition("\n")[2] for each in git.entries(self.root, *words)]
         return [name for name in folders if self.kind(name) == "missing" or self._is_empty(name)]
 
     def _is_empty(self, name: str) -> bool:

@@ -15,9 +15,8 @@ from evalkit.core.trials import Trial
 from evalkit.runner.execute import NotStarted, RunTrial, execute, trial_runner
 from evalkit.runner.job import Job
 from evalkit.runner.programs import CHECK_TABLE, run_in
-from evalkit.scratch.copy import Scratch, python_environment
+from evalkit.scratch.copy import Scratch, copy_environment
 from evalkit.suite.config import Project
-from evalkit.system.cleanup import COPY_VARIABLE
 from evalkit.system.sandbox import SandboxSettings
 
 _TIMEOUTS_TO_GIVE_UP = 2
@@ -41,10 +40,7 @@ class ProjectCopy:
         self.project, self.budget = project, budget
         self.scratch = Scratch(project, editable)
         inherited = os.environ | getattr(job.adapter.settings, "env", {})
-        self.env = python_environment(project.root, self.scratch, editable, inherited) | {
-            COPY_VARIABLE: str(self.scratch.home),
-            "GIT_CEILING_DIRECTORIES": str(self.scratch.home.parent),
-        }
+        self.env = copy_environment(project.root, self.scratch, editable, inherited)
         self.job = job
         self.preloader = Preloader(str(self.scratch.root), str(self.scratch.home))
 

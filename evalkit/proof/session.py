@@ -1,6 +1,5 @@
 """What the proof checks share: the dev cases, one scratch copy, one control and one budget."""
 
-import os
 import queue
 import shutil
 import threading
@@ -38,7 +37,7 @@ from evalkit.suite.files import source_files
 from evalkit.suite.selection import in_split
 from evalkit.system import cleanup
 from evalkit.system.cleanup import COPY_VARIABLE
-from evalkit.system.threads import map_unordered
+from evalkit.system.threads import map_unordered, usable_cores
 
 CheckInCopy = Callable[[str, Variant], CheckResult]
 """Runs the gate's check of this name in a scratch copy."""
@@ -171,8 +170,7 @@ class CopyPool:
     """One scratch copy for each thread, so that faults can be tried side by side."""
 
     def __init__(self, session: ProofSession, faults: int) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.width = max(1, min(session.job.concurrency, cores or 1, faults))
+        self.width = max(1, min(session.job.concurrency, usable_cores(), faults))
         self._session = session
         self._all: list[_StoppableCopy] = []
         self._idle: queue.SimpleQueue[_StoppableCopy] = queue.SimpleQueue()

@@ -180,7 +180,7 @@ class Transport:
 
     def tunnel(self, host: str, port: int, *, is_direct: bool) -> socket.socket:
         """Returns a plain connection to a server, through the user's proxy unless `is_direct`."""
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        address = host_and_port(host, port)
         proxy = None if is_direct else self._proxy_for(urlsplit(f"https://{address}"))
         first = f"{proxy.hostname}:{proxy.port or 80}" if proxy else address
         connection = HTTPConnection(first, timeout=self._seconds)
@@ -287,3 +287,9 @@ def _basic(url: SplitResult) -> str:
 
 def _proxy_headers(proxy: SplitResult) -> dict[str, str]:
     return {"Proxy-Authorization": _basic(proxy)} if proxy.username else {}
+
+
+def host_and_port(host: str, port: int, *usual_ports: int) -> str:
+    """Returns an address as a URL spells it, without the port if that is a usual one."""
+    name = f"[{host}]" if ":" in host else host
+    return name if port in usual_ports else f"{name}:{port}"

@@ -155,7 +155,7 @@ class _Runner:
     player: Adapter | None
     proxy: "Proxy | None"
     stack: ExitStack
-    fixtures: "dict[str, Fixture]" = dataclasses.field(default_factory=dict)
+    fixtures: "dict[object, Fixture]" = dataclasses.field(default_factory=dict)
 
     def run(self, wanted: tuple[Case, int], source: "Source | None" = None) -> Trial:
         return self.grade(self.hold(wanted, source))

@@ -45,14 +45,12 @@ def needs_copy(job: Job, case: Case) -> bool:
 def in_a_copy(job: Job) -> Iterator[Job]:
     """Gives the job as it runs in a scratch copy of its project."""
     from evalkit.adapters.python.workers import stop_fork_servers
-    from evalkit.scratch.copy import Scratch, python_environment
+    from evalkit.scratch.copy import Scratch, copy_environment
 
     project = load_project(Path(job.variant.root))  # under `gate --base`, job.root is the base's
     with closing(Scratch(project)) as scratch:
         inherited = os.environ | getattr(job.adapter.settings, "env", {}) | job.variant.env
-        env = job.variant.env | python_environment(project.root, scratch, (), inherited)
-        env[COPY_VARIABLE] = str(scratch.home)
-        env["GIT_CEILING_DIRECTORIES"] = str(scratch.home.parent)
+        env = job.variant.env | copy_environment(project.root, scratch, (), inherited)
         try:
             yield replace(job, variant=replace(job.variant, root=str(scratch.root), env=env))
         finally:

@@ -66,14 +66,14 @@ class Workspace:
 
 @contextmanager
 def workspace_for(
-    job: Job, case: Case, fixtures: dict[str, Fixture], stack: ExitStack
+    job: Job, case: Case, fixtures: dict[object, Fixture], stack: ExitStack
 ) -> Iterator[Workspace]:
     """Gives a fresh workspace. A fixture is read once, and kept until the stack closes."""
     # Agents tell their model where they work, and a tape allows for a UUID that differs.
     with cleanup.temporary(Path(temporary_folder(), str(uuid.uuid4()))) as folder:
         try:
             with _LOCK:
-                if (key := repr((case.workspace, case.workspace_files))) not in fixtures:
+                if (key := (case.workspace, case.workspace_files)) not in fixtures:
                     home = stack.enter_context(cleanup.temporary(cleanup.new_folder()))
                     source = Path(job.root, case.workspace)
                     fixtures[key] = Fixture(source, home, case.workspace_files)

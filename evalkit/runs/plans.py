@@ -79,12 +79,9 @@ def _contents(project: Project, commit: str | None) -> dict[str, str]:
     apart, tapes = (project.reports, root / project.config.cases), set(tapes_in(root))
     edited: list[str] = []
     if commit and git.ask(root, "ls-tree", commit):
-        diff = git.ask(
-            root, "diff", "-z", "--name-only", "--no-renames", "--relative", commit, "--"
-        )
-        new = git.ask(root, "ls-files", "-z", "--others", "--exclude-standard")
-        edited = (diff or "").split("\0")[:-1]
-        names = edited + (new or "").split("\0")[:-1]
+        flags = ("-z", "--name-only", "--no-renames", "--relative")
+        edited = git.entries(root, "diff", *flags, commit, "--")
+        names = edited + git.entries(root, "ls-files", "-z", "--others", "--exclude-standard")
     else:
         names = unignored_files(root)
     for at, name in enumerate(names):
@@ -105,8 +102,9 @@ def _contents(project: Project, commit: str | None) -> dict[str, str]:
 def changed_files(project: Project, header: RunHeader) -> str:
     """Names the files that changed. A new one of a new type is taken for the agent's output."""
     then, now = header.files, _contents(project, header.commit)
-    kept = header.commit and git.ask(project.root, "ls-tree", "-rz", "--name-only", header.commit)
-    known = {*then, *(kept or "").split("\0")}
+    known = set(then)
+    if header.commit:
+        known.update(git.entries(project.root, "ls-tree", "-rz", "--name-only", header.commit))
     types = {Path(name).suffix for name in known} - {""}
     names = (name for name in sorted(then | now) if then.get(name) != now.get(name))
     return clip(", ".join(name for name in names if name in known or Path(name).suffix in types))

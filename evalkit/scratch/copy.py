@@ -233,12 +233,12 @@ class _Repository:
         self._pristine = Snapshot(folder)
 
 
-def python_environment(
+def copy_environment(
     origin: Path, scratch: Scratch, files: Iterable[str], inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    """Returns the variables that make Python import the copy, even if the project is installed.
+    """Returns the variables that keep git and Python's imports inside the copy.
 
-    `files` are those that may be edited.
+    That holds even if the project is installed. `files` are those that may be edited.
     """
     listed = [entry for entry in inherited.get("PYTHONPATH", "").split(os.pathsep) if entry]
     moved, copy = [str(scratch.moved(entry)) for entry in listed], scratch.root
@@ -255,6 +255,8 @@ def python_environment(
         if _shadows_nothing(top, [] if top in usual else installed)
     ]
     return {
+        cleanup.COPY_VARIABLE: str(scratch.home),
+        "GIT_CEILING_DIRECTORIES": str(scratch.home.parent),
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([*moved, *guessed])),
         # Otherwise the order of a set would look like a change in behaviour.
         "PYTHONHASHSEED": inherited.get("PYTHONHASHSEED") or "0",

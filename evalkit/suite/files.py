@@ -66,12 +66,12 @@ def unignored_files(root: Path, *, with_linked_folders: bool = False) -> list[st
 
     To git, a link to a folder is always a file.
     """
-    listed = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    listed = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if not listed:
         files = walk(root, is_wary=True, with_linked_folders=with_linked_folders)
         return [file.relative_to(root).as_posix() for file in files]
     names = []
-    for name in sorted(set(listed.split("\0")[:-1])):
+    for name in sorted(set(listed)):
         path = os.path.join(root, name)
         if os.path.isdir(path) and not os.path.islink(path):  # a repository of its own
             inner = unignored_files(Path(path)) if os.path.exists(f"{path}/.git") else []
@@ -162,8 +162,7 @@ def ignored_in(folder: Path) -> set[str]:
     A folder with many ignored files, and no tracked code, counts as one ignored path.
     """
     flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    names = {name.rstrip("/") for name in (git.ask(folder, "ls-files", *flags) or "").split("\0")}
-    names -= {"", "."}
+    names = {name.rstrip("/") for name in git.entries(folder, "ls-files", *flags)} - {"."}
     for parent, size in Counter(name.rpartition("/")[0] for name in names).items():
         if parent and size > MANY_FILES and parent not in names:
             rest = (

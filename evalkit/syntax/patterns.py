@@ -43,7 +43,7 @@ _ESCAPE = (
     r"\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
     r"|u\{[0-9a-fA-F]+\}|c[A-Za-z]|k<\w+>|[1-9][0-9]?|.)"
 )
-_POSIX_CLASS = r"\[:[a-z]+:\]"
+_CLASS = r"\[(?:\\.|\[:[a-z]+:\]|[^\]\\])*+\]"
 
 T = TypeVar("T")
 
@@ -67,8 +67,7 @@ def _from_ecma(pattern: str) -> str:
             return rf"(?({name})\g<{name}>)"  # A group that took no part matches nothing.
         return _character(token)
 
-    tokens = rf"{_ESCAPE}|\[(?:\\.|{_POSIX_CLASS}|[^\]\\])*+\]|[$.]"
-    return re.sub(tokens, rewrite, pattern, flags=re.DOTALL)
+    return re.sub(f"{_ESCAPE}|{_CLASS}|[$.]", rewrite, pattern, flags=re.DOTALL)
 
 
 def _class(source: str) -> str:
@@ -90,12 +89,26 @@ def _character(token: str) -> str:
     return token
 
 
+def _most_repeats(pattern: str) -> float:
+    """Returns how often the most repeated part must occur. Nested repeats multiply."""
+    groups, last = [1.0], 1.0
+    for token in re.finditer(rf"{_ESCAPE}|{_CLASS}|\{{([0-9]+)(?:,[0-9]*)?\}}|\S", pattern):
+        if token[1]:
+            last *= max(float(token[1]), 1)
+        elif token[0] == "(":
+            groups.append(last := 1)
+        else:
+            last = groups.pop() if token[0] == ")" and len(groups) > 1 else 1
+        groups[-1] = max(groups[-1], last)
+    return max(groups)
+
+
 @functools.lru_cache(maxsize=4096)
 def compiled(pattern: str, ignore_case: bool = False, ecma: bool = False) -> "Pattern[str]":
     import regex
 
     # The compiler unrolls a repeat, and no time limit covers that.
-    if re.search(r"(?<!\\)(?<!\\u)\{[1-9]\d{6,}[,}]", pattern):
+    if _most_repeats(pattern) >= 1_000_000:
         raise CannotCheck(f"the pattern {show(pattern)} asks for a million repeats or more")
     try:
         source = _from_ecma(pattern) if ecma else pattern

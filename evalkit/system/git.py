@@ -67,6 +67,11 @@ def ask(folder: Path, *words: str) -> str | None:
         return None
 
 
+def entries(folder: Path, *words: str) -> list[str]:
+    """Returns what a command with `-z` lists, or nothing if git is missing or fails."""
+    return [entry for entry in (ask(folder, *words) or "").split("\0") if entry]
+
+
 def head_commit(folder: Path) -> str | None:
     return ask(folder, "rev-parse", "--verify", "--quiet", "HEAD")
 

@@ -1,5 +1,6 @@
 """Runs work on threads, and yields the results as they finish."""
 
+import os
 import queue
 import threading
 import time
@@ -18,6 +19,10 @@ WorkResult = tuple[Any, BaseException | None]
 _WINDOW_SECONDS = 0.04
 _QUICK_PER_SECOND = 1000
 _PATIENCE = 3
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Executor:

@@ -26,6 +26,7 @@ from evalkit.providers.transport import (
     HttpResponse,
     Transport,
     header,
+    host_and_port,
     passed_on,
 )
 from evalkit.suite.files import is_installed
@@ -238,8 +239,7 @@ class Proxy:
                     _join(agent.socket, upstream)
             return
         scheme, usual_port = ("https", 443) if is_tls else ("http", 80)
-        name = f"[{host}]" if ":" in host else host
-        agent.origin = f"{scheme}://{name}" + ("" if port == usual_port else f":{port}")
+        agent.origin = f"{scheme}://{host_and_port(host, port, usual_port)}"
         if is_tls:
             with (trial := tap.trial_on(listener)).handshake():
                 try:
@@ -381,8 +381,7 @@ def _whose(listener: Listener) -> str | None:
 
 def _name(host: str, port: int) -> str:
     """Returns an address as `hosts` would list it."""
-    name = f"[{host}]" if ":" in host else host
-    return name if port in (80, 443) else f"{name}:{port}"
+    return host_and_port(host, port, 80, 443)
 
 
 def _address(url: str) -> tuple[str, int] | None:

@@ -105,11 +105,6 @@ class TapedCall(Struct, frozen=True, omit_defaults=True):
         return cls(request, response, HOLDOUT_MARK.encode() in response.body())
 
     @property
-    def is_to_web(self) -> bool:
-        """Says whether a tool made the request, whose address is then a whole URL."""
-        return self.request.to.split(" ", 2)[-1].startswith(("http://", "https://"))
-
-    @property
     def was_filtered(self) -> bool:
         """Says whether an older release replaced some of the response by `[holdout]`."""
         return not self.verbatim and HOLDOUT_MARK.encode() in self.response.body()

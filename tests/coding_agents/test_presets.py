@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.adapters.cli import presets
+from evalkit.adapters.cli import _reply, presets
+from evalkit.adapters.replies import pick
 
 
 @pytest.mark.slow
@@ -88,3 +89,15 @@ def test_any_agent_may_report_commands_and_skills(project):
         "loaded": "pass",
         "not-loaded": "fail",
     }
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "skills"),
+    [(0, "", ["tidy"]), (1, "No such file", []), (1, "name: tidy\ndescription: x", ["tidy"])],
+)
+def test_a_failed_command_loads_a_skill_only_if_it_printed_it(code, output, skills):
+    command = "cat ~/.codex/skills/tidy/SKILL.md; make"
+    item = {"type": "command_execution", "id": "1", "command": command, "exit_code": code}
+    preset = presets()["codex"]
+    told = pick(preset.read, [{"item": item | {"aggregated_output": output}}])
+    assert _reply(told, preset)["skills"] == skills

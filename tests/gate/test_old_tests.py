@@ -1,9 +1,11 @@
 """The base's tests are run on today's code."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from evalkit.gate.base.retest import _test_files
 from tests.gate.shop import gate
 from tests.support import Project
 
@@ -54,3 +56,13 @@ def test_product_code_that_is_named_like_a_checker_is_tried_as_it_is_today(tmp_p
     project.write(FILE, tests.replace("== 10", "> 0"))
     result = gate(project, "--base", "HEAD")
     assert [each["code"] for each in result.checks["base"]["findings"]] == ["broken"], result.text
+
+
+def test_names_tell_tests_from_bytecode_and_product_code():
+    tests = ["shop_tests.py", "web/cart.cy.js"]
+    others = ["tests/__pycache__/test_a.cpython-312.pyc", "test_a.pyc", "src/blood_tests.py"]
+    old = SimpleNamespace(sources=["src/blood_tests.py"], content=lambda name: b"old")
+    new = SimpleNamespace(content=lambda name: b"new")
+    sides = SimpleNamespace(old=old, new=new, changed=tests + others)
+    checkers = SimpleNamespace(files_named=lambda scripts: [])
+    assert _test_files(sides, checkers, SimpleNamespace(run=["pytest"])) == tests

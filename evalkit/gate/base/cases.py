@@ -65,11 +65,11 @@ def describe(missing: Sequence[Assertion], today: Sequence[Assertion]) -> str:
 def _competes(old: Assertion, new: Assertion) -> bool:
     kind = kind_named(old.kind)
 
-    def namesakes(assertion: Assertion) -> int:
+    def count_on_same_actions(assertion: Assertion) -> int:
         names = kind.action_names(old.spec)
         return sum(kind.action_names(spec) == names for spec in assertion.group)
 
-    return namesakes(new) >= namesakes(old)
+    return count_on_same_actions(new) >= count_on_same_actions(old)
 
 
 class CaseChanges:

@@ -25,7 +25,7 @@ from evalkit.gate.base.cases import (
     loosened_invariants,
 )
 from evalkit.gate.base.checkers import Checkers
-from evalkit.gate.base.old_tests import Tried, lost_tests
+from evalkit.gate.base.retest import Tried, lost_tests
 from evalkit.gate.base.settings import loosened_checks, loosened_probes
 from evalkit.gate.base.sides import Loosening, Revision, Side, Sides, Standing
 from evalkit.gate.context import GateContext, NothingToCheck
@@ -182,9 +182,9 @@ def carry_baseline_over(gate: GateContext, commit: str) -> None:
                     del entries[name]
             elif old[name].id not in looser and not old[name].skip:
                 entry = entries.pop(name)
-                for heir in (today[each] for each in changes.successors[old[name].id]):
-                    carried = replace(entry, content=heir.content_digest())
-                    entries.setdefault(heir.sealed_name, carried)
+                for successor in (today[each] for each in changes.successors[old[name].id]):
+                    carried = replace(entry, content=successor.content_digest())
+                    entries.setdefault(successor.sealed_name, carried)
 
 
 def _loosenings(gate: GateContext, sides: Sides) -> Iterator[Loosening]:

@@ -241,10 +241,10 @@ def loosened_probes(sides: Sides, successors: dict[str, list[str]]) -> Iterator[
 
 def successor_of(sides: Sides, old: CustomCheck) -> CustomCheck | None:
     """Returns today's check that is as strict under any name, or else the one of the same name."""
-    namesakes = [new for new in sides.new.checks if new.name == old.name]
+    same_name = [new for new in sides.new.checks if new.name == old.name]
     others = [new for new in sides.new.checks if new.name not in sides.new.config.gate.skip]
-    as_strict = [new for new in (*namesakes, *others) if not _weakenings(sides, old, new)]
-    return next(iter(as_strict or namesakes), None)
+    as_strict = [new for new in (*same_name, *others) if not _weakenings(sides, old, new)]
+    return next(iter(as_strict or same_name), None)
 
 
 def _runs_as_much(sides: Sides, old: list[str], new: list[str], has_ids: bool) -> bool:

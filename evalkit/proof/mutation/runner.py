@@ -1,7 +1,6 @@
 """Runs mutants against the cases and command checks, here or on workers, and logs each result."""
 
 import gc
-import os
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -31,6 +30,7 @@ from evalkit.runner.job import Job
 from evalkit.store.journal import Journal
 from evalkit.suite.config import Project, ProofSettings
 from evalkit.suite.files import code_files, files_digest
+from evalkit.system.threads import usable_cores
 
 _MUTANTS_PER_PROCESS = 8
 _MUTANTS_PER_CONTROL = 8
@@ -83,8 +83,7 @@ def run_mutants(
         setup = Setup(session.project, session.job, session.editable, session.control, shortcut)
         yield from _on_cluster(scheduler, setup, mutants, session.budget)
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    width = min(session.job.concurrency, cores or 1, len(mutants) // _MUTANTS_PER_PROCESS)
+    width = min(session.job.concurrency, usable_cores(), len(mutants) // _MUTANTS_PER_PROCESS)
     # One budget can be kept to the call only within one process.
     if width <= 1 or session.budget.is_limited:
         experimenter = session.experimenter()

@@ -19,24 +19,23 @@ from evalkit.gate.base.checkers import Checkers
 from evalkit.gate.base.settings import successor_of
 from evalkit.gate.base.sides import Loosening, Sides, Standing
 from evalkit.gate.context import GateContext
-from evalkit.scratch.copy import Scratch, python_environment
-from evalkit.system.cleanup import COPY_VARIABLE
+from evalkit.scratch.copy import Scratch, copy_environment
 
 # These are tests even under `sources`, where many projects keep them.
 _TEST = re.compile(
     r"(?:^|/)(?:(?:tests?|testdata|__tests__|__snapshots__|__mocks__)/"
     r"|(?:conftest\.py|tests?\.\w+|test[_-][^/]*|[^/]*[._-](?:test|spec)\.\w+|[^/]*\.snap"
     r"|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|\.npmrc"
-    r"|(?:GNUm|[Mm])akefile|\.mocharc[^/]*|(?:jest|vitest|ava|playwright)\.[^/]*)$)"
+    r"|(?:GNUm|[Mm])akefile|[^/]*\.cy\.[jt]sx?|\.mocharc[^/]*|(?:jest|vitest|ava|playwright)\.[^/]*)$)"
 )
 _TOOLING = re.compile(
     r"(?:^|/)(?:(?:specs?|e2e|fixtures?|golden|snapshots|testutils?|scripts|\.?ci|\.cargo)/"
     r"|(?:[^/]*\.(?:sh|mk|bats|golden)|[Jj]ustfile|Rakefile|Taskfile\.ya?ml|\.rspec|\.coveragerc"
-    r"|(?:noxfile|sitecustomize|pytest|unittest)\.py|(?:vite|eslint)\.config\.\w+|\.eslintrc[^/]*"
-    r"|tsconfig[^/]*\.json|\.?(?:ruff\.toml|mypy\.ini|flake8)|phpunit\.xml[^/]*"
+    r"|(?:noxfile|sitecustomize|pytest|unittest|[^/]*_tests)\.py|(?:vite|eslint)\.config\.\w+"
+    r"|\.eslintrc[^/]*|tsconfig[^/]*\.json|\.?(?:ruff\.toml|mypy\.ini|flake8)|phpunit\.xml[^/]*"
     r"|(?:check|verify|expected|run[_-]?tests?)(?:[_-][^/]*)?\.\w+)$)"
 )
-_MAY_BE_PRODUCT = re.compile(r"(?:^|/)(?:scripts/|(?:check|verify)[^/]*$)|\.sh$")
+_MAY_BE_PRODUCT = re.compile(r"(?:^|/)(?:scripts/|(?:check|verify)[^/]*$)|\.sh$|_tests\.py$")
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|tsx|(?:ba|z)?sh|ruby|perl|php)$")
 _TEST_KEYS = ("scripts", "config", "jest", "mocha", "ava", "tap", "c8", "nyc")
 # How pytest, unittest, Go, TAP, Node and Jest, and Cargo print a failed test.
@@ -86,6 +85,7 @@ def _test_files(sides: Sides, checkers: Checkers, check: CommandCheck) -> list[s
     return [
         name
         for name in sides.changed
+        if not name.endswith(".pyc") and "__pycache__" not in name.split("/")
         if _TEST.search(name) or (name not in sources and (name in named or _TOOLING.search(name)))
         if sides.old.content(name) != sides.new.content(name)
     ]
@@ -157,12 +157,8 @@ class _OldTests:
         self, check: CommandCheck, reverted: Iterable[str], *, is_whole: bool = False
     ) -> Attempt:
         project, scratch = self._gate.project, self._scratch
-        env = self._gate.env | python_environment(project.root, scratch, self._code, os.environ)
-        env |= {
-            COPY_VARIABLE: str(scratch.home),
-            "GIT_CEILING_DIRECTORIES": str(scratch.home.parent),
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        env = self._gate.env | copy_environment(project.root, scratch, self._code, os.environ)
+        env["PYTHONDONTWRITEBYTECODE"] = "1"
         with scratch.patched({}):
             for name in reverted:
                 self._put_back(name, is_whole)
