@@ -12,8 +12,8 @@
   says: A tape answers a request whatever its path.
   edits:
     - file: evalkit/tapes/replay.py
-      find: .request.to == to and
-      replace: .request.to and
+      find: (request.to, to)
+      replace: (to, to)
   breaks: ["gate:own-tests"]
   output: (?s)^E +Failed. DID NOT RAISE.*^FAILED .*test_the_same_body_at_another_address_is_a_miss
 
