@@ -17,6 +17,7 @@ from evalkit.syntax import patterns
 
 _NEVER_TEXT = {"actions": "{} in action_names", "prompts": "prompts.exists(p, p.text.contains({}))"}
 _OPTIONAL_OUTCOME = re.compile(r"""(has\([^()]*\.|[.\[]\?['"]?)(status|result)\b""")
+_MACROS = ("all", "exists", "exists_one", "filter", "map")
 _MEMO_ENTRIES = 100_000
 
 _memo: dict[tuple[str, bytes | None], bool] = {}
@@ -107,14 +108,31 @@ def mentions(source: str) -> frozenset[str]:
 
 
 def mentioned_values(source: str, view: View) -> str:
-    """Describes the value of each path in an expression, for a message."""
+    """Describes the value of each path in an expression, for a message.
+
+    Of a list that a macro goes through, it gives only the parts that the macro reads.
+    """
     tokens, fields = cel_syntax.tokens(source), view.all_fields()
-    shown = {}
+    shown: dict[str, str] = {}
+    bound: dict[str, tuple[str, list[Any]]] = {}
+    latest: tuple[str, list[Any]] = ("", [])
     for at in cel_syntax.names(source):
-        if tokens[at] in mentions(source):
-            path = ".".join(cel_syntax.path_at(source, at))
-            value = lookup(fields, path)
+        name, *steps = cel_syntax.path_at(source, at)
+        if tokens[at - 2] in _MACROS and (tokens[at - 1], tokens[at + 1]) == ("(", ","):
+            bound[name] = latest
+        elif name in bound:
+            whole, items = bound[name]
+            values = [lookup({name: item}, ".".join([name, *steps])) for item in items]
+            if any(value is not MISSING for value in values):
+                shown.pop(whole, None)
+                path = ".".join([whole, "*", *steps])
+                shown[path] = f"= {show([None if v is MISSING else v for v in values], 400)}"
+                if inner := [x for value in values if isinstance(value, list) for x in value]:
+                    latest = path, inner
+        elif name in mentions(source):
+            value = lookup(fields, path := ".".join([name, *steps]))
             shown[path] = "is missing" if value is MISSING else f"= {show(value)}"
+            latest = path, value if isinstance(value, list) else []
     return clip(", ".join(f"{path} {value}" for path, value in shown.items()), 800)
 
 

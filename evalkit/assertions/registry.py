@@ -38,7 +38,7 @@ KINDS = {
     "expr": "expr:Expression",
     "python": "python:Function",
     "judge": "judge:Rubric",
-    "builtin": "builtin:NoPlaceholders",
+    "builtin": "builtin:Builtin",
 }
 
 

@@ -59,10 +59,12 @@ class View:
     A field that was not observed has no key.
     """
 
-    __slots__ = ("_cache", "_reply", "fields", "whole")
+    __slots__ = ("_cache", "_reply", "fields", "turns", "whole")
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, Any], turns: Sequence["View"] = ()) -> None:
         self.fields = fields
+        self.turns = turns
+        """For a view of several turns, the view of each."""
         self.whole: View | None = None
         """For a view with an item, the view that it was made from."""
         self._cache: dict[Hashable, Any] = {}
@@ -75,7 +77,7 @@ class View:
 
     def as_seen(self) -> "View":
         """Returns a view that takes what was seen for all that there is."""
-        return View({**self.fields, "unseen": {}})
+        return View({**self.fields, "unseen": {}}, [turn.as_seen() for turn in self.turns])
 
     def need(self, name: str) -> Any:
         if why := self.fields.get("unseen", {}).get(name):
@@ -202,7 +204,7 @@ def whole_view(case: Case, views: Sequence[View], *, partial: bool = False) -> V
     usages = [turn["usage"] for turn in turns if isinstance(turn.get("usage"), dict)]
     if usages:
         fields["usage"] = _total_usage(usages)
-    return View(fields)
+    return View(fields, views)
 
 
 def _total_usage(usages: list[dict[str, Any]]) -> dict[str, Any]:

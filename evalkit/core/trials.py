@@ -123,12 +123,29 @@ class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
     code: FailureCode | None = None
 
 
+class Step(Struct, omit_defaults=True, gc=False):
+    """One request to a model, its answer, and the HTTP requests that the agent sent next.
+
+    `sent` holds only the texts that were new. Steps are there to be read, and are never graded.
+    A turn's first step has nothing but `requests` if those came before any request to a model.
+    """
+
+    model: str = ""
+    sent: list[Prompt] = []
+    tools: list[str] = []
+    answer: str = ""
+    calls: list[dict[str, Any]] = []
+    error: str = ""
+    requests: list[dict[str, Any]] = []
+
+
 class Exchange(Struct, frozen=True, omit_defaults=True, gc=False):
     """One turn: what the agent was told, what was observed, and how long that took."""
 
     input: Any
     observation: Observation
     seconds: float = 0.0
+    steps: tuple[Step, ...] = ()
 
 
 class Fault(Struct, frozen=True, omit_defaults=True):
@@ -144,6 +161,8 @@ class Fault(Struct, frozen=True, omit_defaults=True):
     input: Any = None
     seen: Observation | None = None
     place: str = ""
+    partial: Exchange | None = None
+    """What the tap and the stubs saw of a turn that got no reply."""
 
 
 class Tally(Struct, frozen=True, array_like=True, gc=False):
@@ -224,7 +243,8 @@ def without_secrets(trial: Trial) -> Trial:
 
 def _hidden_exchange(exchange: Exchange) -> Exchange:
     observation = {name: secrets.hide_in(value) for name, value in exchange.observation.items()}
-    return Exchange(secrets.hide_in(exchange.input), observation, exchange.seconds)
+    steps = secrets.hide_in(exchange.steps)
+    return Exchange(secrets.hide_in(exchange.input), observation, exchange.seconds, steps)
 
 
 def _hidden_failure(failure: Failure) -> Failure:

@@ -1,9 +1,9 @@
 """Renders a run, on the terminal and as JSON."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from evalkit.commands.run import FinishedRun
 from evalkit.core.cases import Case, Invariant
@@ -16,10 +16,11 @@ from evalkit.core.results import (
     Results,
     TrialOutcome,
 )
-from evalkit.core.trials import AGENT, TAP_BYPASSED, Exchange, Failure, Trial, outcome_of
+from evalkit.core.trials import AGENT, TAP_BYPASSED, Exchange, Failure, Step, Trial, outcome_of
 from evalkit.core.wording import as_text, clip, count, listed, show
 from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.reporting.summary import describe_gap, describe_split, describe_usage, describe_use
+from evalkit.runner.grading import turn_at_fault
 from evalkit.runs.comparison import gap_between
 from evalkit.runs.triggers import trigger_rates
 
@@ -130,7 +131,9 @@ def print_run(
     for case, (number, outcome, failures) in troubled[:DETAILED_CASES]:
         _print_heading(screen, case, number)
         if outcome.position is not None:
-            print_conversation(screen, run.trials.at(outcome.position), failures, invariants)
+            trial = run.trials.at(outcome.position)
+            failures = at_their_turns(case.planned.case, invariants, trial, failures)
+            print_conversation(screen, trial, failures, invariants)
         screen.field("rerun", rerun(case.planned.case), "cyan")
         screen.line()
     if rest := [case.id for case, _ in troubled[DETAILED_CASES:]]:
@@ -139,6 +142,34 @@ def print_run(
     print_summary(screen, results)
     screen.field("stored", f"{run.name} ({seconds:.1f} s)", "dim", 0)
     screen.verdict(results.colour, "; ".join(results.reasons) or _good_news(results))
+
+
+def at_their_turns(
+    case: Case, invariants: dict[str, Invariant], trial: Trial, failures: Iterable[Failure]
+) -> list[Failure]:
+    """Moves each failure to the turn that caused it, which is the one that the page marks."""
+    rules = invariants.values()
+    return [replace(f, turn=turn_at_fault(case, rules, trial, f) or f.turn) for f in failures]
+
+
+def step_lines(steps: Iterable[Step]) -> Iterator[tuple[str, str]]:
+    """Yields a label and a text for each thing that passed the tap in a turn, in order."""
+    number = 0
+    for step in steps:
+        if step.model:
+            number += 1
+            offered = f", offering {', '.join(step.tools)}" if step.tools else ""
+            yield "request", f"{number} to {step.model}{offered}"
+        for prompt in step.sent:
+            yield "result" if prompt["kind"] == "tool" else str(prompt["kind"]), prompt["text"]
+        if step.answer:
+            yield "answer", step.answer
+        yield from (("call", f"{call['name']} {as_text(call['args'])}") for call in step.calls)
+        if step.error:
+            yield "error", step.error
+        for sent in step.requests:
+            body = "" if sent["json"] is None else f" {as_text(sent['json'])}"
+            yield "http", f"{sent['method']} {sent['url']}{body} → {sent['status']}"
 
 
 def print_conversation(
@@ -155,6 +186,10 @@ def print_conversation(
             _print_exchange(screen, turn, trial.exchanges[turn - 1])
         elif turn and trial.fault and trial.fault.turn == turn and trial.fault.input is not None:
             screen.field(f"{turn} user", _as_text(trial.fault.input))
+            if partial := trial.fault.partial:
+                _print_actions(screen, partial)
+                if partial.steps and (reason := partial.steps[-1].error):
+                    screen.field("model", _as_text(reason), "dim")
         for failure in shown:
             if failure.turn == turn:
                 print_failure(screen, failure, invariants.get(failure.invariant))
@@ -196,7 +231,11 @@ def _print_exchange(screen: Screen, turn: int, exchange: Exchange) -> None:
     screen.field(f"{turn} user", _as_text(exchange.input))
     text = observation.get("text")
     screen.field(f"{turn} agent", _as_text(text) if text else "(no text)", "" if text else "dim")
-    for action in observation.get("actions", [])[:_FAILURES_PER_CASE]:
+    _print_actions(screen, exchange)
+
+
+def _print_actions(screen: Screen, exchange: Exchange) -> None:
+    for action in exchange.observation.get("actions", [])[:_FAILURES_PER_CASE]:
         args = f" {show(action['args'], 120)}" if action["args"] else ""
         status = f" → {outcome_of(action)}" if action["status"] else ""
         screen.field("", f"· {action['name']}{args}{status}", "dim")

@@ -10,12 +10,14 @@ from evalkit.core.reasons import as_data
 from evalkit.core.trials import Exchange
 from evalkit.core.wording import as_text, clip, count, listed, show
 from evalkit.reporting.run import (
+    at_their_turns,
     comparison_json,
     failure_json,
     print_comparison,
     print_failure,
     print_triggers,
     run_json,
+    step_lines,
 )
 from evalkit.reporting.screen import COLOURS, Screen
 from evalkit.reporting.summary import describe_split, describe_usage
@@ -87,7 +89,7 @@ def print_shown(screen: Screen, shown: Shown) -> None:
         every = ", ".join(outcome.verdict for outcome in outcomes)
         screen.field("trial", f"{trial.number + 1} of {len(outcomes)} ({every})", "dim")
     invariants = {each.id: each for each in shown.run.header.invariants}
-    failures = [*trial.failures, *trial.tolerated]
+    failures = at_their_turns(case, invariants, trial, [*trial.failures, *trial.tolerated])
 
     def print_passes(assertions: Iterable[Assertion]) -> None:
         for each in (each for each in assertions if each.id in shown.passed):
@@ -99,6 +101,8 @@ def print_shown(screen: Screen, shown: Shown) -> None:
             print_passes(a for each in case.turns[turn - 1 : turn] for a in each.assertions)
         elif turn and trial.fault and trial.fault.turn == turn and trial.fault.input is not None:
             screen.field(f"{turn} user", as_text(trial.fault.input))
+            if trial.fault.partial:
+                _print_work(screen, trial.fault.partial)
         for failure in (failure for failure in failures if failure.turn == turn):
             print_failure(screen, failure, invariants.get(failure.invariant))
     print_passes(case.assertions)
@@ -107,14 +111,20 @@ def print_shown(screen: Screen, shown: Shown) -> None:
     screen.field("stored", shown.run.name, "dim")
 
 
-def _print_turn(screen: Screen, turn: int, exchange: Exchange) -> None:
-    seen = exchange.observation
-    screen.field(f"{turn} user", as_text(exchange.input))
-    for action in seen.get("actions", ()):
+def _print_work(screen: Screen, exchange: Exchange) -> None:
+    for label, text in step_lines(exchange.steps):
+        screen.field(label, clip(text, _LONGEST_VALUE), "dim", 4 if label == "request" else 6)
+    for action in exchange.observation.get("actions", ()):
         args = f" {show(action['args'], _LONGEST_VALUE)}" if action["args"] else ""
         status = f" → {action['status']}" if action["status"] else ""
         result = "" if action["result"] is None else f": {show(action['result'], _LONGEST_VALUE)}"
         screen.field("", f"· {action['name']}{args}{status}{result}", "dim")
+
+
+def _print_turn(screen: Screen, turn: int, exchange: Exchange) -> None:
+    seen = exchange.observation
+    screen.field(f"{turn} user", as_text(exchange.input))
+    _print_work(screen, exchange)
     screen.field(f"{turn} agent", seen.get("text") or "(no text)")
     if "state" in seen:
         screen.field("state", show(seen["state"], _LONGEST_VALUE), "dim")
@@ -152,17 +162,22 @@ def side_by_side_json(made: SideBySide) -> dict[str, Any]:
     }
 
 
+def _turn_json(turn: Exchange) -> dict[str, Any]:
+    steps = {"steps": turn.steps} if turn.steps else {}
+    return {"input": turn.input, **turn.observation, "seconds": turn.seconds, **steps}
+
+
 def shown_json(shown: Shown) -> dict[str, Any]:
     trial = shown.trial
+    partial = trial.fault.partial if trial.fault else None
     return {
         "run": shown.run.name,
         "case": trial.case,
         "verdict": shown.case.verdict,
         "trial": trial.number,
         "trials": [outcome.verdict for outcome in shown.case.outcomes],
-        "turns": [
-            {"input": e.input, **e.observation, "seconds": e.seconds} for e in trial.exchanges
-        ],
+        "turns": [_turn_json(each) for each in trial.exchanges],
+        **({"unfinished_turn": _turn_json(partial)} if partial else {}),
         "passed": shown.passed,
         "failures": [failure_json(f, trial.number) for f in (*trial.failures, *trial.tolerated)],
     }

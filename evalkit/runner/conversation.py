@@ -163,6 +163,22 @@ def merge_actions(calls: list[Action], reported: list[Action]) -> list[Action]:
     return unpaired + placed
 
 
+def _add_outcomes(tapped: list[Action], reported: list[Action]) -> None:
+    """Gives the tap's calls the outcomes that a framework reports, and adds those it missed."""
+    unpaired = list(tapped)
+    for action in reported:
+        named = [at for at, each in enumerate(unpaired) if each["name"] == action["name"]]
+        if not named:
+            tapped.append(action)
+            continue
+        twin = unpaired.pop(min(named, key=lambda at: unpaired[at]["args"] != action["args"]))
+        if twin["status"] == "unknown" and action["status"] != "unknown":
+            twin["status"], twin["result"] = action["status"], action["result"]
+            twin.pop("not_captured", None)
+        elif action["status"] == "error":
+            twin["status"] = "error"
+
+
 class Transcript(Struct, frozen=True, gc=False):
     """What happened in a conversation, before it is graded."""
 
@@ -227,7 +243,8 @@ def converse(
     if proxy and not is_stopped and (refused := proxy.refused(conversation.id)):
         at = transcript.fault.turn if transcript.fault else len(transcript.exchanges)
         fault = Fault("sandbox", "\n".join(refused[:_MOST_REFUSALS]), at, turn.input)
-        return replace(transcript, fault=fault)
+        partial = transcript.fault.partial if transcript.fault else None
+        return replace(transcript, fault=replace(fault, partial=partial))
     if proxy is None or proxy.is_open:
         return transcript
     if transcript.fault and DENIED.search(said := transcript.fault.message):
@@ -265,6 +282,8 @@ class _OpenTrial:
         self._from_tap: list[Observation] = []
         self._gaps: dict[str, str] = {}
         self._uses_stubs = False
+        self._in_turn: Observation | None = None
+        """What has been observed of the turn that is under way, if one is."""
         self._fault: Fault | None = None
         self.exchanges: list[Exchange] = []
 
@@ -287,15 +306,18 @@ class _OpenTrial:
         self._tools.begin_turn(turn.tools)
         if self._traffic and self._hooks:
             self._traffic.take_turn()  # a hook's requests are not the agent's
+            self._traffic.take_steps()
             self._traffic.web.take()
             self._traffic.web.unread_hosts.clear()
         if self._source:
             self._source.begin_turn()
-        started = time.perf_counter()
+        started, self._in_turn = time.perf_counter(), {}
         reply = session.send(turn.input)
         seconds = round(time.perf_counter() - started, 6)
         observation, from_tap = self._observe(reply)
+        self._in_turn = observation
         share_failures(observation)
+        steps = self._traffic.take_steps() if self._traffic else ()
         # The agent's history holds its own word, so that observing it cannot change it.
         own = {name: value for name, value in observation.items() if name not in from_tap}
         if self._traffic:
@@ -305,7 +327,8 @@ class _OpenTrial:
             self._hooks.observe(observation)
         if workspace:
             workspace.observe(observation)
-        self.exchanges.append(Exchange(turn.input, observation, seconds))
+        self.exchanges.append(Exchange(turn.input, observation, seconds, steps))
+        self._in_turn = None
         self._from_tap.append(from_tap)
         self._note("unstubbed", self._tools.unstubbed)
         self._note("crash", self._source.end_turn() if self._source else "")
@@ -326,7 +349,21 @@ class _OpenTrial:
             len(self.exchanges) + 1,
             None if cause == "user" else turn.input,
             place=_place(error) if is_own and not unstubbed else "",
+            partial=self._partial(turn),
         )
+
+    def _partial(self, turn: Turn) -> Exchange | None:
+        """Returns what was seen of the turn that broke off, if anything was."""
+        if self._in_turn is None:
+            return None
+        traffic = self._traffic
+        actions = merge_actions(self._tools.calls, traffic.take_broken_turn() if traffic else [])
+        steps = traffic.take_steps() if traffic else ()
+        seen: Observation = {"actions": actions}
+        if self._web:
+            seen["requests"] = [dict(each) for step in steps for each in step.requests]
+        seen |= self._in_turn
+        return Exchange(turn.input, seen, steps=steps) if steps or any(seen.values()) else None
 
     def close(self, *, is_whole: bool, is_scripted: bool) -> None:
         if is_whole and self.exchanges and not self._hooks:
@@ -386,6 +423,10 @@ class _OpenTrial:
         if self._web or self._adapter.is_free:  # a decoy sends none
             seen = seen | {"requests": self._web.take() if self._web else []}
         self._gaps = seen.pop("unseen", {})
+        trace = observation.get("trace")
+        is_framework = isinstance(trace, dict) and "approval_pending" in trace
+        if is_framework and "actions" in seen and self._traffic and self._traffic.requests:
+            _add_outcomes(seen["actions"], observation.pop("actions", []))
         from_tap = {name: value for name, value in seen.items() if name not in observation}
         observation |= from_tap
         if not self._runs_real_tools:
@@ -399,6 +440,8 @@ class _OpenTrial:
     def _add_late_requests(self) -> None:
         """Adds to the last turn what passed the tap after the agent's reply."""
         late, last = self._traffic.take_turn() if self._traffic else {}, self.exchanges[-1]
+        if self._traffic and (steps := self._traffic.take_steps()):
+            self.exchanges[-1] = replace(last, steps=last.steps + steps)
         for name in late.keys() & last.observation.keys() & {"actions", "prompts"}:
             last.observation[name] += late[name]
         for name, why in late.get("unseen", {}).items():
@@ -424,7 +467,7 @@ def _without(exchange: Exchange, filled: Observation) -> Exchange:
     """Returns the exchange without the fields that the tap filled in and no hook replaced."""
     fields = exchange.observation.items()
     own = {name: value for name, value in fields if name not in filled or filled[name] is not value}
-    return Exchange(exchange.input, own, exchange.seconds)
+    return replace(exchange, observation=own)
 
 
 def _cause(error: AgentError) -> Cause:

@@ -1,5 +1,6 @@
 """Grades a conversation against its case's assertions and the suite's invariants."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from evalkit.adapters.replies import observe
 from evalkit.assertions.expressions import holds, mentions, value_of
 from evalkit.assertions.registry import evaluate, kind_named
 from evalkit.assertions.view import NotWhole, View, turn_views, whole_view
-from evalkit.core.cases import Assertion, Case, Invariant, until_id
+from evalkit.core.cases import Assertion, Case, Invariant, Turn, until_id
 from evalkit.core.errors import (
     AgentError,
     CannotCheck,
@@ -48,6 +49,10 @@ if TYPE_CHECKING:
 NOTHING_CHECKED = "invariants_only"
 
 _BANS = ("forbid_action", "forbid_request")
+_DEEDS = re.compile(r"\b(actions|action_names|requests)\b")
+_BAN_IN_CEL = re.compile(
+    r"\s*((actions|requests)\.all\(|!\s*(actions|requests)\.exists\(|!\(\S+ in action_names\))"
+)
 
 
 class Judge(NamedTuple):
@@ -202,12 +207,14 @@ class Grader:
         agent's own doing, so all that counts of that turn is an action that breaks a rule.
         """
         trial, fault = self._grade_all(case, number, transcript), transcript.fault
+        if fault and fault.partial and fault.cause not in ("diverged", "budget"):
+            return self._with_broken_turn(case, trial, fault.partial)
         if not fault or fault.cause != "sandbox" or not 0 < fault.turn <= len(transcript.exchanges):
             return trial
         *earlier, last = transcript.exchanges
         before = self._grade_all(case, number, replace(transcript, exchanges=tuple(earlier)))
         claims = [*case.all_assertions(), *(a for rule in self.invariants for a in rule.assertions)]
-        forbidding = {claim.id for claim in claims if claim.kind in _BANS}
+        forbidding = {claim.id for claim in claims if _is_ban(claim)}
         done = [each for each in last.observation.get("actions", ()) if each["status"] != "error"]
         views = turn_views(
             case, [*earlier, Exchange(last.input, last.observation | {"actions": done})]
@@ -228,6 +235,34 @@ class Grader:
             failures=tuple(sorted(failures, key=lambda failure: failure.turn)),
             tolerated=before.tolerated,
             invariants=before.invariants | broken,
+        )
+
+    def _with_broken_turn(self, case: Case, trial: Trial, partial: Exchange) -> Trial:
+        """Adds the rules that a turn's actions had already broken when it ended in an error."""
+        if case.is_scripted:  # a tool may have refused the script's call by raising
+            known = [a for a in partial.observation["actions"] if a["status"] != "unknown"]
+            partial = replace(partial, observation=partial.observation | {"actions": known})
+        at = len(trial.exchanges) + 1
+        rules = [replace(rule, assertions=_bans_of(rule)) for rule in self.invariants]
+        turns = tuple(replace(turn, assertions=_bans_of(turn)) for turn in case.turns[:at])
+        graded = Grader([rule for rule in rules if rule.assertions], self.evaluator)._grade_all(
+            replace(case, turns=turns, assertions=_bans_of(case)),
+            trial.number,
+            Transcript((*trial.exchanges, partial)),
+        )
+        old = {each.assertion for each in trial.failures if each.verdict == "fail"}
+        failed, tolerated = (
+            [f for f in found if (f.verdict, f.turn) == ("fail", at) and f.assertion not in old]
+            for found in (graded.failures, graded.tolerated)
+        )
+        broken = {each.invariant for each in (*failed, *tolerated) if each.invariant}
+        failures = tuple(sorted([*failed, *trial.failures], key=lambda failure: failure.turn))
+        return replace(
+            trial,
+            verdict=_verdict(failures),
+            failures=failures,
+            tolerated=(*trial.tolerated, *tolerated),
+            invariants=trial.invariants | {name: graded.invariants[name] for name in broken},
         )
 
     def _grade_all(self, case: Case, number: int, transcript: Transcript) -> Trial:
@@ -373,6 +408,20 @@ class Grader:
         return doubt if failure else None
 
 
+def _is_ban(claim: Assertion) -> bool:
+    """Says whether an action that breaks the claim does so whatever comes after it."""
+    if claim.kind == "expr":
+        return bool(_BAN_IN_CEL.match(claim.spec)) and len(_DEEDS.findall(claim.spec)) == 1
+    return claim.kind in _BANS or (claim.kind == "builtin" and isinstance(claim.spec, dict))
+
+
+def _bans_of(owner: Case | Turn | Invariant) -> tuple[Assertion, ...]:
+    """Returns the assertions that the actions of an unfinished turn are enough to break."""
+    if isinstance(owner, Invariant) and owner.each in ("actions", "requests"):
+        return tuple(a for a in owner.assertions if kind_named(a.kind).stance != "require")
+    return tuple(filter(_is_ban, owner.assertions))
+
+
 def subjects_of(invariant: Invariant, view: View) -> list[View]:
     """Returns what the invariant applies to in this view: nothing, the view, or some items."""
     asks_items = bool(invariant.each and invariant.when) and "item" in mentions(invariant.when)
@@ -478,7 +527,7 @@ def turn_at_fault(
     rule = next((i for i in invariants if i.id == failure.invariant and i.at == "end"), None)
     claims = rule.assertions if rule else case.assertions
     claim = next((each for each in claims if each.id == failure.assertion), None)
-    if claim is None or len(trial.exchanges) < 2:
+    if claim is None or len(trial.exchanges) < max(2, failure.turn):
         return failure.turn
     kind = kind_named(claim.kind)
     if kind.takes_paths or claim.id == until_id(case.id):  # these look at the last turn

@@ -187,9 +187,12 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
     reader = assertions.reader
     known_problems = len(reader.problems)
     fields = reader.mapping(node, "an invariant", INVARIANT_KEYS)
-    if isinstance(node.value, dict) and "id" not in fields and "builtin" not in fields:
+    named = fields.get("id") or fields.get("builtin")
+    if named and "id" not in fields and isinstance(named.value, dict):
+        named = None
+    if isinstance(node.value, dict) and named is None:
         reader.refuse(node, "this invariant has no id; reports and probes name it by one")
-    name = reader.text(fields.get("id") or fields.get("builtin"), "id").strip()
+    name = reader.text(named, "id").strip()
     has_item = "each" in fields
     when, each = reader.text(fields.get("when"), "when"), reader.text(fields.get("each"), "each")
     for key, source, sees_item in (("when", when, has_item), ("each", each, False)):
@@ -205,6 +208,9 @@ def read_invariant(node: Node, assertions: AssertionReader) -> Invariant | None:
         return None
     if not claims:
         reader.refuse(node, f"invariant {name} has no assertion, so it could never fail; add one")
+    if not when and claims and all(c.kind == "builtin" and type(c.spec) is dict for c in claims):
+        # A turn without the guarded action is no evidence that the rule holds.
+        when = " || ".join(f"{c.spec['action']!r} in action_names" for c in claims)
     sources = [when, each, *(kind_named(claim.kind).expression(claim.spec) for claim in claims)]
     looks_back = any("before" in mentions(source) for source in sources if source)
     return Invariant(

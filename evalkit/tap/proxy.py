@@ -16,6 +16,7 @@ from evalkit.adapters.base import Context, Conversation
 from evalkit.adapters.environment import TappableSettings, TapSettings
 from evalkit.core.errors import AgentError, NoAnswer
 from evalkit.core.limits import MAX_REQUEST_BYTES
+from evalkit.core.trials import Step
 from evalkit.providers.transport import (
     Cancellation,
     Decoder,
@@ -71,6 +72,8 @@ class TappedTrial:
         self._begin = traffic.begin if traffic else TappedRequest
         self.stubs: ToolStubs | None = None
         self.web = WebTraffic(source)
+        if traffic:
+            self.web.on_request = traffic.note_request
         self.error: AgentError | None = None
         self._trouble = ""
         """What last went wrong with upstream. It may explain a crash."""
@@ -175,6 +178,18 @@ class TappedTrial:
         if self.error:
             raise self.error
         return self._traffic.take_turn() if self._traffic else {}
+
+    def take_steps(self) -> tuple[Step, ...]:
+        return self._traffic.take_steps() if self._traffic else ()
+
+    def take_broken_turn(self) -> list[Any]:
+        """Ends a turn that went wrong, and returns the actions that can still be read."""
+        self.cut_off()
+        for _ in range(2):  # a second reading gives what came before an unreadable request
+            with suppress(AgentError):
+                seen = self._traffic.take_turn() if self._traffic else {}
+                return list((self.seen or seen).get("actions", ()))
+        return []
 
     def asides(self, reply: str) -> str:
         return self._traffic.asides(reply) if self._traffic else ""

@@ -12,10 +12,11 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from evalkit.core import secrets
 from evalkit.core.errors import AgentError
 from evalkit.core.limits import MAX_REPLY_BYTES, TOO_LARGE
-from evalkit.core.trials import ErrorWhen, Observation, Prompt, mark_unseen
-from evalkit.core.wording import as_text, show
+from evalkit.core.trials import ErrorWhen, Observation, Prompt, Step, mark_unseen
+from evalkit.core.wording import as_text, clip, show
 from evalkit.providers.parts import (
     BrokenReply,
     ModelRequest,
@@ -54,6 +55,7 @@ _CONVERSATION_KEYS = ("messages", "contents", "tools")
 
 # A client that has seen a stream's last event may be done before the tap is.
 _STRAGGLER_SECONDS = 2.0
+_REASON_BYTES = 1000
 
 
 def may_hold_conversation(path: str) -> bool:
@@ -87,6 +89,8 @@ class TappedRequest:
         self.holds_no_call = False
         """If that is known, a reply that cannot be read hides none."""
         self.finished = threading.Event()
+        self.step = Step()
+        self._start = b""
         self._meter = Meter()
         self._stream = StreamedReply(self.api)
         self._framer: Framer | ArrayFramer | None = None
@@ -95,6 +99,8 @@ class TappedRequest:
 
     def feed(self, chunk: bytes) -> None:
         """Takes the next bytes of the reply, decompressed."""
+        if len(self._start) < 2 * _REASON_BYTES:
+            self._start += chunk[: 2 * _REASON_BYTES]
         if self._is_over:
             return
         with self._framing():
@@ -117,6 +123,11 @@ class TappedRequest:
                 with self._framing():
                     self._read_rest()
                 self._settle_bill()
+                self.step.error = str(self.error or "")
+            else:
+                reason = " ".join(secrets.hide(self._start.decode(errors="replace")).split())
+                said = f"HTTP {status}: {clip(reason, _REASON_BYTES)}"
+                self.step.error = said if status else "no answer came"
         finally:
             self._is_over, self._whole = True, bytearray()
             self.finished.set()
@@ -220,6 +231,7 @@ class TrialTraffic:
         self.unanswered = ""
         """The path of a request to a model, as long as no such request has been answered."""
         self._readings: list[TappedRequest] = []
+        self._steps = [Step()]
         self._calls = CallTracker(error_when)
         self._prompts = _Prompts()
         self._lock, self._taking = threading.Lock(), threading.Lock()
@@ -228,7 +240,18 @@ class TrialTraffic:
         reading = TappedRequest(path, request_body)
         with self._lock:
             self._readings.append(reading)
+            self._steps += [reading.step] if reading.api else []
         return reading
+
+    def note_request(self, seen: dict[str, Any]) -> None:
+        """Files a request that is not to a model under the latest one that was."""
+        with self._lock:
+            self._steps[-1].requests.append(seen)
+
+    def take_steps(self) -> tuple[Step, ...]:
+        with self._lock:
+            steps, self._steps = self._steps, [Step()]
+        return tuple(step for step in steps if step != Step())
 
     def take_turn(self) -> Observation:
         """Returns the fields for the requests since the last call, empty if there were none.
@@ -292,8 +315,14 @@ class TrialTraffic:
         if request is None:
             return None
         actor = _actor_of(request, self._actors) if self._actors else None
-        self._prompts.read(request, actor)
+        step = reading.step
+        step.model, step.sent = request.model or "the model", self._prompts.read(request, actor)
+        step.tools = [name for name in dict.fromkeys(_tool_names(request.tools)) if name != "None"]
         self._offered.update(_tool_names(request.tools))
+        if reading.reply:
+            calls = (part for part in reading.reply.parts if isinstance(part, ToolCall))
+            step.calls = [{"name": call.name, "args": call.args} for call in calls]
+            step.answer, step.error = reading.reply.text, ""
         asked = self._calls.read_request(request, hash((reading.path, reading.body)), actor)
         if reading.reply:
             self._calls.read_reply(reading.reply, asked)
@@ -373,7 +402,9 @@ class _Prompts:
     def note_said(self, text: str) -> None:
         self._said.add(_gist(text))
 
-    def read(self, request: ModelRequest, actor: str | None) -> None:
+    def read(self, request: ModelRequest, actor: str | None) -> list[Prompt]:
+        """Collects a request's prompts, and returns those that are new to a reader."""
+        new = []
         times: Counter[tuple[str, str | None, str]] = Counter()
         for kind, id, text, is_history in _sent(request):
             if not text or (kind == "assistant" and _gist(text) in self._said):
@@ -385,6 +416,9 @@ class _Prompts:
                 self._prompts.append({"text": text, "to": request.model, "kind": kind})
                 if actor:
                     self._prompts[-1]["actor"] = actor
+                if kind != "tools" and not (kind == "system" and key in self._earlier):
+                    new.append(self._prompts[-1])
+        return new
 
     def take(self) -> list[Prompt]:
         self._earlier |= self._in_turn

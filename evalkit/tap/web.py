@@ -42,6 +42,7 @@ class WebTraffic:
 
     def __init__(self, source: Source) -> None:
         self.stub_for: Callable[[str, str], Stub | None] = lambda method, url: None
+        self.on_request: Callable[[dict[str, Any]], None] = lambda seen: None
         self.lender: Lender | None = None
         self.has_traffic = False
         self.unseen: dict[str, Any] = {}
@@ -77,6 +78,7 @@ class WebTraffic:
             if len(self._sent) >= MAX_TOOL_CALLS:
                 raise AgentError(f"over the limit of {MAX_TOOL_CALLS:,} requests in one turn")
             self._sent.append(seen)
+            self.on_request(seen)
             self.has_traffic = True
             address = request.path.partition("?")[0]
             if request.method == "POST" and _is_to_model(address, data):

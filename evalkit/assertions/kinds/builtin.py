@@ -1,10 +1,11 @@
-"""The built-in assertion `no-placeholders`: nothing that a template failed to fill gets out."""
+"""The built-in assertions: `no-placeholders`, and the rules on what must precede an action."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit.assertions.kind import Edits, Kind
+from evalkit.assertions import preconditions
+from evalkit.assertions.kind import CaseSource, Edits, Kind
 from evalkit.assertions.text import excerpt
 from evalkit.assertions.view import View
 from evalkit.core.cases import Assertion
@@ -12,6 +13,7 @@ from evalkit.core.errors import NotObserved
 from evalkit.core.trials import Mismatch
 from evalkit.core.wording import show, unknown
 from evalkit.syntax import shapes
+from evalkit.syntax.nodes import Node
 
 NAME = "no-placeholders"
 _PLACEHOLDER = re.compile(
@@ -22,11 +24,24 @@ _PLACEHOLDER = re.compile(
 )
 
 
-class NoPlaceholders(Kind):
+class Builtin(Kind):
+    def spec(self, node: Node, source: CaseSource) -> Any:
+        if isinstance(node.value, dict):
+            return preconditions.read(node, source.reader)
+        return super().spec(node, source)
+
+    def action_names(self, spec: Any) -> list[str]:
+        keys = ("action", "after") if isinstance(spec, dict) else ()
+        return [spec[key] for key in keys if spec.get(key)]
+
     def faults(self, spec: Any, has_item: bool) -> Iterable[str]:
+        if isinstance(spec, dict):
+            return preconditions.faults(spec, has_item)
         return () if spec == NAME else [unknown(self.name, spec, [NAME])]
 
     def decide(self, assertion: Assertion, view: View) -> Mismatch | None:
+        if isinstance(assertion.spec, dict):
+            return preconditions.decide(assertion.spec, view)
         fields = view.fields
         if "text" not in fields and "prompts" not in fields:
             raise NotObserved(
@@ -45,10 +60,21 @@ class NoPlaceholders(Kind):
     def edits(self, assertion: Assertion, fields: dict[str, Any]) -> Edits:
         from evalkit.assertions.tampering import MARK, Tamper
 
-        yield Tamper(("text",), f"{fields.get('text', '')} {{{{{MARK}}}}}", "put a placeholder in")
+        if isinstance(spec := assertion.spec, dict):
+            args = dict.fromkeys(spec.get("same", ()), MARK)
+            action = {"name": spec["action"], "args": args, "status": "ok", "result": None}
+            alone = fields | {"history": [], "input": MARK, "actions": [action]}
+            yield Tamper((), alone, f"let {spec['action']} succeed with nothing before it")
+        else:
+            text = f"{fields.get('text', '')} {{{{{MARK}}}}}"
+            yield Tamper(("text",), text, "put a placeholder in")
 
     def shape(self) -> shapes.Schema:
-        return shapes.one_or_list(shapes.choice([NAME]))
+        texts = shapes.one_or_list(shapes.TEXT)
+        keys = dict(zip(preconditions.KEYS, (shapes.TEXT, shapes.TEXT, texts, texts), strict=True))
+        rule = shapes.closed(keys, keys, "action") | shapes.having_any(("after", "after_user_says"))
+        either = {"if": {"type": "object"}, "then": rule, "else": shapes.choice([NAME])}
+        return shapes.one_or_list(either)
 
 
 def _in_inputs(view: View) -> set[str]:

@@ -20,9 +20,10 @@ from evalkit.commands.report import Report
 from evalkit.core import secrets
 from evalkit.core.cases import Assertion, ModelScript, ScriptedAnswer, User
 from evalkit.core.results import CHANGE_KINDS, CaseResult, Results
-from evalkit.core.trials import AGENT, Failure, Observation, Trial
+from evalkit.core.trials import AGENT, Exchange, Failure, Trial
 from evalkit.core.wording import as_text, clip, count, show
 from evalkit.proof.control import divergences, dotted
+from evalkit.reporting.run import step_lines
 from evalkit.reporting.screen import visible
 from evalkit.reporting.summary import duration, rerun_words
 from evalkit.runner.grading import turn_at_fault
@@ -193,7 +194,7 @@ class Conversations:
                     script=self._script(turn, length),
                     reply=pieces(seen.get("text", ""), length, on_text),
                     took=duration(exchange.seconds),
-                    **_observed(seen, before, length, on_prompts),
+                    **_observed(exchange, before, length, on_prompts),
                 )
             )
             before = seen.get("state", before)
@@ -201,7 +202,8 @@ class Conversations:
         if not turns or (fault and fault.turn > len(turns) and fault.cause != "user"):
             asked = pieces(fault.input, length) if fault and fault.input is not None else []
             script = self._script(len(turns) + 1, length)
-            turns.append(without_empty(input=asked, script=script, unanswered=True))
+            so_far = _observed(fault.partial, before, length, ()) if fault and fault.partial else {}
+            turns.append(without_empty(input=asked, script=script, unanswered=True, **so_far))
         by_turn = defaultdict(list)
         for place, failure in enumerate(failures):
             at = self._turn_of(trial, failure)
@@ -265,13 +267,15 @@ def _marks(assertion: Assertion, field: str, stance: str) -> bool:
 
 
 def _observed(
-    seen: Observation, before: Any, length: int, highlights: Sequence[Highlight]
+    exchange: Exchange, before: Any, length: int, highlights: Sequence[Highlight]
 ) -> dict[str, Any]:
     most = length // _CHARACTERS_PER_ITEM
+    seen, steps = exchange.observation, list(step_lines(exchange.steps))
     actions, prompts = seen.get("actions", []), seen.get("prompts", [])
     changes = list(_state_changes(before, seen["state"])) if "state" in seen else []
-    lists = {"action": actions, "prompt": prompts, "state change": changes}
+    lists = {"action": actions, "prompt": prompts, "state change": changes, "step": steps}
     return {
+        "steps": [[label(name), pieces(text, length)] for name, text in steps[:most]],
         "actions": [
             without_empty(
                 name=label(action["name"]),

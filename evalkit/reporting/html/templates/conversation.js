@@ -52,6 +52,14 @@ function drawPrompt({ about, text }) {
   return [quiet(about), make("pre", "", pieces(text))];
 }
 
+function drawSteps(steps) {
+  const cells = steps.map(([name, text]) => [
+    make("dt", "", name === "request" ? make("strong", "", name) : name),
+    make("dd", "", pieces(text)),
+  ]);
+  return make("dl", "facts", cells);
+}
+
 const drawNote = (note) => make("p", "", make("span", "cut", note));
 
 // A tolerated violation marks nothing, so that the eye goes to what made the case red.
@@ -64,7 +72,7 @@ function drawPart(title, { failures = [], took }, ...children) {
 
 // The reply sits right above its failures, and the longer evidence below them.
 function drawTurn(turn, index) {
-  const { failures = [], actions = [], changes, prompts, diff, trace, script, notes = [] } = turn;
+  const { failures = [], actions = [], steps, changes, prompts, diff, trace, script, notes = [] } = turn;
   const isBanned = (prompt) => prompt.text?.some((piece) => piece[0] === "banned");
   const stateTitle = index ? "State changes" : "State";
   return drawPart(
@@ -75,6 +83,7 @@ function drawTurn(turn, index) {
     said("agent", turn.reply, turn.unanswered ? "(no answer)" : "(no text)"),
     failures.map(drawFailure),
     actions.map(drawAction),
+    steps && folded("Requests, in order", drawSteps(steps), failures.length > 0),
     changes && folded(`${stateTitle} (${changes.length})`, changes.map(drawChange), failures.length > 0 && index > 0),
     prompts && folded(`Prompts (${prompts.length})`, prompts.map(drawPrompt), prompts.some(isBanned)),
     diff && folded("Diff", make("pre", "", pieces(diff)), failures.length > 0),
