@@ -359,10 +359,8 @@ class _OpenTrial:
         traffic = self._traffic
         actions = merge_actions(self._tools.calls, traffic.take_broken_turn() if traffic else [])
         steps = traffic.take_steps() if traffic else ()
-        seen: Observation = {"actions": actions}
-        if self._web:
-            seen["requests"] = [dict(each) for step in steps for each in step.requests]
-        seen |= self._in_turn
+        sent = [dict(each) for step in steps for each in step.requests]
+        seen = {"actions": actions} | ({"requests": sent} if sent else {}) | self._in_turn
         return Exchange(turn.input, seen, steps=steps) if steps or any(seen.values()) else None
 
     def close(self, *, is_whole: bool, is_scripted: bool) -> None:

@@ -62,13 +62,27 @@ def test_steps_and_rules(project):
     }, result
     assert "look to succeed, with id 2, before pay does" in result.messages
     assert "actions.*.args.id = [9]" in result.messages
-    assert proof.out.count("succeed with nothing before it") >= 2, proof
+    levels = {each["id"]: each["proof"] for each in proof.json["invariants"]}
+    assert levels["looked"] == levels["agreed"] == "tampered", proof
     shown = project.cli("show", "crash").out
     parts = ["1 to m, offering look, pay", "Be brief.", "pay {", "2 to m", "done", "too long for"]
     assert sorted(parts, key=shown.index) == parts
     assert KEY not in shown
     steps = project.cli("show", "good", "--json").json["turns"][1]["steps"]
     assert [[each["text"] for each in step["sent"]] for step in steps] == [["Yes, pay 1"], ["done"]]
+
+
+@pytest.mark.slow
+def test_fuzz_finds_a_payment_before_a_crash(project):
+    crashes = AGENT.replace(
+        'return said["content"]', 'assert len(messages) < 4\n            return "Fine"'
+    )
+    cases = """
+    invariants: [{id: looked, builtin: {action: pay, after: look}}]
+    cases: [{id: a, input: hi, model: Fine, require_text: Fine}]
+    """
+    result = project.setup(cases, crashes, adapter=ADAPTER).cli("fuzz", "--model")
+    assert (result.code, "FOUND looked" in result.out) == (1, True), result
 
 
 def test_malformed_rules_are_refused(project):
