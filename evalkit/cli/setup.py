@@ -18,7 +18,7 @@ def init(
     flags: Flags,
     where: Annotated[str | None, Argument(metavar="DIR", help="default: this folder")] = None,
     python: Annotated[
-        str | None, text("MODULE:FUNCTION", "a function or class", "--python", "--target")
+        str | None, text("MODULE:FUNCTION", "a function, class or agent", "--python", "--target")
     ] = None,
     url: Annotated[str | None, text("URL", "an HTTP endpoint", "--url")] = None,
     model: Annotated[str | None, text("NAME", "a model")] = None,

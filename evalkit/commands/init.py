@@ -15,7 +15,7 @@ from evalkit.core.errors import Refused
 from evalkit.gate.context import GateContext
 from evalkit.gate.receipt import Receipt, base_of
 from evalkit.runner.job import Options
-from evalkit.scaffold.files import WORKFLOW, created, templates, workflow_for
+from evalkit.scaffold.files import WORKFLOW, created, ignore_bytecode, templates, workflow_for
 from evalkit.scaffold.settings import Connection
 from evalkit.scaffold.stop_hook import write_stop_hook
 from evalkit.suite.config import Config, load_project
@@ -35,10 +35,10 @@ class Initialised(Struct, frozen=True):
 
 
 def init(root: Path, settings_for: Callable[[Connection], str] | None) -> Initialised:
-    """Writes the settings that `settings_for` makes or, without it, the starter."""
+    """Writes the settings from `settings_for`, or for an agent that it finds, or the starter."""
     connection, receipt = Connection(root), None
-    if settings_for:
-        files = connection.write(settings_for(connection))
+    if settings := settings_for(connection) if settings_for else connection.to_found_agent():
+        files = [*connection.write(settings), *ignore_bytecode(root)]
     else:
         files, receipt = write_starter(root)
         connection.mention_tap("name it as an adapter's `target` or `run`, with `tap = true`")
@@ -63,6 +63,7 @@ def write_starter(root: Path) -> tuple[list[str], Receipt]:
     if os.path.lexists(root / ".gitignore"):
         del files[".gitignore"]
     with created(root, files, (defaults.cases, defaults.probes, defaults.reports)):
+        ignoring = ignore_bytecode(root)
         project = load_project(root)
         if project.reports.exists():  # it is empty, and only a new one gets its .gitignore
             project.reports.rmdir()
@@ -72,4 +73,4 @@ def write_starter(root: Path) -> tuple[list[str], Receipt]:
             for split in SPLITS:
                 context.results(split)
         baseline, receipt = take_baseline(call), gate(call).receipt
-    return [*files, baseline.file], receipt
+    return [*files, *ignoring, baseline.file], receipt

@@ -19,6 +19,8 @@ from evalkit.syntax.text_files import read_text
 _MODULES = {
     "agents": "openai-agents",
     "anthropic": "anthropic",
+    "deepagents": "deepagents",
+    "google.adk": "google-adk",
     "google.genai": "google-genai",
     "langchain": "langchain",
     "langchain_anthropic": "langchain-anthropic",
@@ -58,9 +60,7 @@ class Sdk(NamedTuple):
 def find_sdk(root: Path, sources: Iterable[str] = (), *, only_python: bool = False) -> Sdk | None:
     """Finds an SDK that the tap can see: in `sources` first, then in all else but tests."""
     named = (file for source in sources for file in expand(root, source))
-    rest = islice(walk(root, is_wary=True), _MOST_FILES)
-    files = [*chain(islice(named, _MOST_FILES), (f for f in rest if not _is_aside(f, root)))]
-    for file in files:
+    for file in chain(islice(named, _MOST_FILES), own_files(root)):
         # What cannot be read is for the agent's own tools to report.
         with suppress(Refused, OSError, ValueError, TypeError, AttributeError, RecursionError):
             if file.stat().st_size > _MOST_BYTES:
@@ -70,6 +70,12 @@ def find_sdk(root: Path, sources: Iterable[str] = (), *, only_python: bool = Fal
             if found:
                 return Sdk(min(found), file.relative_to(root).as_posix())
     return None
+
+
+def own_files(root: Path) -> list[Path]:
+    """Returns the project's files, without its tests and hidden files."""
+    files = islice(walk(root, is_wary=True), _MOST_FILES)
+    return [file for file in files if not _is_aside(file, root)]
 
 
 def _is_aside(file: Path, root: Path) -> bool:

@@ -88,6 +88,20 @@ def _refuse_obstacles(root: Path, files: Collection[str], folders: Collection[st
         )
 
 
+def ignore_bytecode(root: Path) -> list[str]:
+    """Has git ignore `__pycache__/`, and returns the name of the file if that took a change."""
+    file = root / ".gitignore"
+    is_tracked = git.ask(root, "rev-parse", "--show-toplevel")
+    if is_tracked and git.ask(root, "check-ignore", "__pycache__/agent.pyc"):
+        return []
+    if not file.is_symlink() and (is_tracked or not file.exists()):
+        with suppress(OSError), file.open("ab") as stream:
+            is_mid_line = file.read_bytes()[-1:] not in (b"", b"\n")
+            stream.write(b"\n__pycache__/\n" if is_mid_line else b"__pycache__/\n")
+            return [file.name]
+    return []
+
+
 def workflow_for(root: Path) -> dict[str, str]:
     """Returns the GitHub Actions workflow by its path, unless something is in its way."""
     nearest = next(folder for folder in (root, *root.parents) if os.path.isdir(folder))

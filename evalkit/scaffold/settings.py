@@ -18,6 +18,7 @@ from evalkit.evidence.tree import FileTree
 from evalkit.gate.registry import BUILT_IN
 from evalkit.scaffold.detection import Sdk, find_sdk, sources_of
 from evalkit.scaffold.files import SETTINGS, created, templates, workflow_for
+from evalkit.scaffold.framework_agents import find_agents
 from evalkit.suite.config import Config, Project, SettingsFile, load_project
 
 FIRST_CASE = "cases/dev/first.yaml"
@@ -41,13 +42,22 @@ class Connection:
         self._credentials = Credentials()
         self._templates = templates("connect")
 
-    def to_function(self, target: str) -> str:
+    def to_found_agent(self) -> str | None:
+        """Returns the settings for a framework's agent in the project, if there is one."""
+        if not (found := find_agents(self.root)):
+            return None
+        self.notes.append(f"found the agent {found[0].target}")
+        if others := ", ".join(each.target for each in found[1:6]):
+            self.notes.append(f"to test another, change `target` in {SETTINGS}: {others}")
+        return self.to_function(found[0].target, found[0].path)
+
+    def to_function(self, target: str, known_path: list[str] | None = None) -> str:
         module = target.partition(":")[0]
         if not FUNCTION_NAME.fullmatch(target) or module.endswith(".py") or "" in module.split("."):
             wanted = "module:function, as in shop.agent:reply for shop/agent.py"
             raise Refused(f"--python takes {wanted}, but is {show(target)}")
         stem = module.replace(".", "/")
-        for path in ([], ["src"]):
+        for path in [known_path] if known_path else ([], ["src"]):
             folder = self.root.joinpath(*path)
             if any(os.path.isfile(folder / f"{stem}{end}") for end in (".py", "/__init__.py")):
                 sources = sources_of(self.root, {"target": target, "path": path})

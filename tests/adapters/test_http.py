@@ -203,3 +203,16 @@ def test_chat_chunks_give_actions_and_usage():
 def test_a_faulty_stream_is_an_error(body, options, message):
     with pytest.raises(AgentError, match=message):
         joined(body, **options)
+
+
+def test_the_first_turn_can_have_its_own_body(project):
+    settings = """
+        first_body = { opening = "{{input}}" }
+        body = { message = "{{input}}", thread = "{{thread}}" }
+        carry = { thread = "tid" }
+    """
+    with serving(lambda request: request.reply({"text": "fine", "tid": 7})) as server:
+        cases = json.dumps([conversation("a", "one", "two")])
+        result = project.setup(cases, adapter=server.adapter(settings)).run()
+    assert result.verdicts == {"a": "pass"}
+    assert [r.body for r in server.seen] == [{"opening": "one"}, {"message": "two", "thread": 7}]

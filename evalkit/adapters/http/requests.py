@@ -36,6 +36,7 @@ class HttpSettings(TappableSettings, frozen=True, kw_only=True):
     method: str = "POST"
     headers: dict[str, str] = field(default_factory=dict)
     body: dict[str, Any] | None = None
+    first_body: dict[str, Any] | None = None
     carry: dict[str, str] = field(default_factory=dict)
     stream_end: Annotated[str, Meta(min_length=1)] | None = None
     rate: Annotated[float, Meta(ge=0.01)] | None = None
@@ -84,22 +85,25 @@ class HttpSettings(TappableSettings, frozen=True, kw_only=True):
                 yield "carry", f"carry.{name}: {show(expression)} is not JMESPath"
 
     def _placeholder_faults(self) -> Faults:
-        texts = list(_texts(self.body))
+        bodies = {"body": self.body, "first_body": self.first_body}
+        texts = {setting: list(_texts(body)) for setting, body in bodies.items()}
         used = {
             "url": PLACEHOLDER.findall(self.url.replace(PORT, "")),
             "headers": PLACEHOLDER.findall(" ".join(self.headers.values())),
-            "body": [found[1] for text in texts if (found := PLACEHOLDER.fullmatch(text))],
         }
+        for setting, held in texts.items():
+            used[setting] = [found[1] for text in held if (found := PLACEHOLDER.fullmatch(text))]
         known = (*_OFFERED, *self.carry)
         for setting, names in used.items():
             for name in names:
                 if name not in known:
                     yield setting, f"{setting} has an {unknown('placeholder', name, known)}"
-        if {"input", "messages"}.isdisjoint(name for names in used.values() for name in names):
-            for text in texts:
-                if "input" in PLACEHOLDER.findall(text):
+        for setting, held in texts.items():
+            is_sent = {"input", "messages"} & {*used["url"], *used["headers"], *used[setting]}
+            for text in held:
+                if not is_sent and "input" in PLACEHOLDER.findall(text):
                     rule = 'only a value that is exactly "{{input}}" is replaced'
-                    yield "body", f"{show(text)} would be sent as it stands, since {rule}"
+                    yield setting, f"{show(text)} would be sent as it stands, since {rule}"
 
 
 def _texts(template: Any) -> Iterator[str]:
@@ -131,15 +135,17 @@ class TurnRequests:
         carried: dict[str, Any],
     ) -> None:
         self._settings, self._carried = settings, carried
+        is_first = not conversation.history and settings.first_body is not None
+        self._body = settings.first_body if is_first else settings.body
         self._default = request_of(conversation, input)
         self._offered = self._default | {"messages": _messages(conversation.history, input)}
 
     def opening(self) -> AgentRequest:
         settings, method = self._settings, self._settings.method.upper()
-        body = self._default if settings.body is None else self._filled(settings.body)
+        body = self._default if self._body is None else self._filled(self._body)
         url, headers = self._url(), self._headers()
         if method == "GET":
-            if settings.body is None and "input" in PLACEHOLDER.findall(settings.url):
+            if self._body is None and "input" in PLACEHOLDER.findall(settings.url):
                 body = {}
             query = _form(body) and f"{'&' if '?' in url else '?'}{_form(body)}"
             return AgentRequest(method, url + query, headers, None)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from evalkit.adapters.python import refusals
 from evalkit.adapters.python.forking import can_fork, held
+from evalkit.adapters.python.frameworks.session import session_class
 from evalkit.adapters.python.imports import CheckoutFinder, check_by_content
 from evalkit.adapters.python.target import (
     Agent,
@@ -61,7 +62,7 @@ class UserCode:
     def load(self, request: Message) -> Message:
         sys.path[:0] = request["path"]
         if request["target"]:
-            self._target = Target(resolve(request["target"]))
+            self._target = Target(resolve(request["target"], session_class))
         return {}
 
     def turn(self, request: Message) -> Message:

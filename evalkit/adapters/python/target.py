@@ -132,15 +132,15 @@ class Agent:
         return self._call(*args, **{asking.name: self.conversation})
 
 
-def resolve(name: str) -> Any:
-    """Imports the callable that `module:attribute` names."""
+def resolve(name: str, wrap: Callable[[Any], Any] = lambda found: None) -> Any:
+    """Imports the callable that `module:attribute` names. `wrap` may make one of another object."""
     module_name, _, attributes = name.partition(":")
     found: Any = importlib.import_module(module_name)
     for attribute in attributes.split("."):
         found = getattr(found, attribute)
-    if not callable(found):
-        raise TypeError(f"{name} is {type(found).__name__}, not a function or class")
-    return found
+    if callable(function := found if callable(found) else wrap(found)):
+        return function
+    raise TypeError(f"{name} is {type(found).__name__}, not a function or class")
 
 
 def run_check(name: str, turn: dict[str, Any]) -> dict[str, Any]:
