@@ -126,7 +126,8 @@ def resume(
     ):
         raise Refused(f"{previous.name} has --tape {header.tape}; leave out --tape to resume it")
     now = fingerprints(project, suite, header.split, job.adapter)
-    if changed := what_changed(header.fingerprints, now) or changed_files(project, header):
+    ended = previous.trials.path.stat().st_mtime if previous.trials.path.exists() else 0
+    if changed := what_changed(header.fingerprints, now) or changed_files(project, header, ended):
         raise Refused(
             f"cannot resume {previous.name}: {changed} changed since it began; "
             "start afresh with `evalkit run`"

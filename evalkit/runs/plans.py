@@ -1,5 +1,6 @@
 """Plans a run, and takes the fingerprints that tell later whether the project has changed."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +23,7 @@ from evalkit.suite.files import (
     expand,
     file_digest,
     files_digest,
+    is_code,
     named_places,
     source_files,
     unignored_files,
@@ -33,6 +35,10 @@ from evalkit.tapes.modes import tapes_in
 
 _PARTS = {"cases": "the cases", "sources": "the sources", "adapter": "the adapter's settings"}
 _LARGE_FILE = 4 << 20
+_CLOCK_TICK = 0.01  # files are stamped by a coarser clock
+_OWN_REPORT = re.compile(
+    rb'<!-- format: \d+ -->\n# Prompts|\{\s*"format": ?\d+,\s*"prompts"|<\?xml[^>]*>\s*<testsuites'
+)
 
 
 def plan_cases(cases: Sequence[Case], counts: Sequence[int]) -> list[Planned]:
@@ -99,15 +105,25 @@ def _contents(project: Project, commit: str | None) -> dict[str, str]:
     return found
 
 
-def changed_files(project: Project, header: RunHeader) -> str:
-    """Names the files that changed. A new one of a new type is taken for the agent's output."""
+def changed_files(project: Project, header: RunHeader, ended: float) -> str:
+    """Names the files that changed since a run began, less those that look like its output."""
     then, now = header.files, _contents(project, header.commit)
     known = set(then)
     if header.commit:
         known.update(git.entries(project.root, "ls-tree", "-rz", "--name-only", header.commit))
     types = {Path(name).suffix for name in known} - {""}
     names = (name for name in sorted(then | now) if then.get(name) != now.get(name))
-    return clip(", ".join(name for name in names if name in known or Path(name).suffix in types))
+    names = (name for name in names if name in known or Path(name).suffix in types)
+    began = datetime.fromisoformat(header.started).timestamp()
+    return clip(", ".join(n for n in names if not _is_output(project.root / n, began, ended)))
+
+
+def _is_output(file: Path, began: float, ended: float) -> bool:
+    """Says whether a file is data written while the run went on, or a corpus or JUnit report."""
+    with suppress(OSError), file.open("rb") as stream:
+        is_meanwhile = began - _CLOCK_TICK <= file.stat().st_mtime <= ended and not is_code(file)
+        return is_meanwhile or bool(_OWN_REPORT.match(stream.read(200)))
+    return False
 
 
 def describe_run(
