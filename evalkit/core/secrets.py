@@ -41,6 +41,10 @@ _HINT = re.compile(
     r"|akia|asia|gh[pousr]_|gl[a-z]{2,5}-|sk-|sg\.|xox|k_live"
 )
 """Lower-case text without any of these is not worth loading the detectors for."""
+_HINT_STARTS = (
+    *("token", "api", "secret", "password", "bearer ", "eyj", "@", "akia", "asia", "gh", "gl"),
+    *("sk-", "sg.", "xox", "k_live"),
+)
 STAND_IN = re.compile("HIDDEN0*")
 
 _values: dict[str, str] = {}
@@ -146,7 +150,9 @@ def without_tokens(text: str, public: str = "", seen: dict[str, str] | None = No
 def without_tokens_in(data: T, public: object) -> T:
     """Replaces the tokens in nested data, also where one is repeated away from its field."""
     whole = json.dumps(msgspec.to_builtins(data, enc_hook=str))
-    if not _HINT.search(whole.lower()):
+    lowered = whole.lower()
+    # Looking for plain words is far quicker than the pattern, and most trials have none.
+    if not any(map(lowered.__contains__, _HINT_STARTS)) or not _HINT.search(lowered):
         return data
     stated = repr(public)
     seen: dict[str, str] = {}
