@@ -1,7 +1,8 @@
 import pytest
 
 from evalkit.core.cases import Case, Suite, Turn
-from evalkit.holdout.seal import Seal
+from evalkit.core.results import CheckResult
+from evalkit.holdout.seal import Seal, screened
 
 INPUTS = [
     "Is a refund slow for zebrawood chairs?",
@@ -56,3 +57,15 @@ def test_what_is_common_or_shared_with_dev_stays(seal, text):
 def test_a_quotation_that_a_message_cut_short_is_hidden_too(seal, text, shown):
     assert seal.hide(text) == shown
     assert seal.hide("Is a refund possible?") == "Is a refund possible?"
+
+
+def test_the_start_of_a_quotation_stays_if_a_dev_case_says_it_too():
+    dev = Case("dev", (Turn("Please tell me more"),))
+    held = Case("held", (Turn("Please tell me where my zebrawood chair is"),), split="holdout")
+    assert Seal(Suite((dev, held), ())).hide("Please tell me…") == "Please tell me…"
+
+
+def test_a_commands_line_that_names_a_holdout_case_is_left_out():
+    suite = Suite((Case("late-chairs", (Turn("hi"),), split="holdout"),), ())
+    result = screened(CheckResult("fail", "", [], "one\nFAILED late-chairs\ntwo"), suite)
+    assert result.output == "one\n(a line that quotes a holdout case is left out)\ntwo"
