@@ -86,7 +86,8 @@ class Report:
     `runs` gives each split's run, and `results` joins them. `stale` says why a part is older than
     the project; its keys are the splits, "gate", "probes", "mutation", "evidence" and "fuzz".
     `removed` are the splits whose run in the gate is no longer stored. `head` is today's commit,
-    if the project does not differ from it.
+    if the project does not differ from it. `still_red` describes the red runs on today's content
+    that are not shown, and that no newer result has put right.
     """
 
     project: Project
@@ -100,6 +101,7 @@ class Report:
     fuzzed: FuzzSummary | None = None
     later: list[Later] = dataclasses.field(default_factory=list)
     removed: list[str] = dataclasses.field(default_factory=list)
+    still_red: list[str] = dataclasses.field(default_factory=list)
     head: str | None = None
     compared: list[Compared] = dataclasses.field(default_factory=list)
 
@@ -143,6 +145,7 @@ class Report:
         parts = (receipt, self.results, self.probes, self.mutation)
         verdicts = [(part.colour, "; ".join(part.reasons)) for part in parts if part]
         verdicts += [self.evidence.verdict()] if self.evidence else []
+        verdicts += [("red", why) for why in self.still_red]
         if worse := sum(each.is_worse for each in self.later):
             verdicts.append(("inconclusive", f"{count(worse, 'case')} did not pass a later run"))
         if not verdicts:
@@ -206,6 +209,38 @@ def later_results(shown: Results, partial: Mapping[str, Sequence[StoredRun]]) ->
                     if any(outcome.position is not None for outcome in case.outcomes):
                         found.setdefault(case.id, Later(case, before.get(case.id), run.header))
     return sorted(found.values(), key=lambda e: (not e.is_worse, e.before == e.case.verdict))
+
+
+def still_red(contents: Report, present: "Staleness") -> Iterator[str]:
+    """Describes each red run that a narrower run, or one with another adapter, would hide."""
+    told = [run.header for run in contents.runs.values()] + [e.header for e in contents.later]
+    for split in SPLITS:
+        settled: set[str] = set()
+        seen: set[tuple[str, str]] = set()
+        for run in _holding(stored_runs(contents.project), split):
+            header = run.header
+            if header.adapter in settled:
+                continue
+            if header.whole:
+                settled.add(header.adapter)
+            if present.since_run(header):
+                continue
+            with suppress(Refused):
+                results = Scoreboard.of_stored(run).results([split])
+                ran = [c for c in results.cases if any(o.position is not None for o in c.outcomes)]
+                # An invariant can make a run red although each of its cases passes.
+                blamed = [case for case in ran if case.verdict in ("fail", "error")] or ran
+                left = sum((header.adapter, case.id) not in seen for case in blamed)
+                seen.update((header.adapter, case.id) for case in ran)
+                is_shown = split in contents.runs and contents.runs[split].folder == run.folder
+                is_told = is_shown or (not header.whole and header in told)
+                if results.unfinished:
+                    settled.discard(header.adapter)
+                if results.colour == "red" and left and not is_told:
+                    yield (
+                        f"run {run.folder.name} with adapter {header.adapter} is red, and "
+                        f"{count(left, f'{split} case')} of it did not run again"
+                    )
 
 
 def _holding(runs: Iterator[StoredRun], split: str) -> Iterator[StoredRun]:
@@ -346,6 +381,7 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Repor
         contents.later = later_results(contents.results, partial)
     contents.head = None if is_dirty(project, DECIDING_REPORTS) else git.head_commit(project.root)
     contents.stale = present.of(contents)
+    contents.still_red = [] if name else list(still_red(contents, present))
     return contents
 
 

@@ -182,3 +182,13 @@ def test_undecided_and_diverged_mutants_are_explained(story, visit, tmp_path):
     text = visit(saved(project, "open"))
     assert "from chance" in text("#undecided") and "recorded replies" in text("#diverged")
     assert stored["rows"][1]["mutant"]["id"] in text("#diverged")
+
+
+def test_a_passing_case_does_not_hide_a_red_run_on_the_same_content(project, visit):
+    shop.write_all(project, shop.FILES | {"agent.py": AGENT, "cases/dev/cases.yaml": CASES})
+    assert project.run(env={"LOSE": "1"}).code == 1
+    assert project.run("refund").code == 0
+    text = visit(saved(project, "narrow"))
+    assert text("h1") == "Do not ship" and "1 dev case of it did not run again" in text(".why")
+    assert project.run("parcel").code == 0
+    assert visit(saved(project, "mended"))("h1") == "Green so far"

@@ -94,7 +94,9 @@ def advise(contents: Report) -> Advice:
     caveats = list(_caveats(contents))
     if colour == "green" and receipt and receipt.whole:
         passed = sum(check.verdict == "pass" for check in receipt.checks)
-        good = Objection(f"{count(passed, 'check')} ran on this content, and none objects.")
+        gated = {run.header.adapter for run in contents.runs.values()}
+        adapter = f" with adapter {listed(sorted(gated), 2)}" if gated else ""
+        good = Objection(f"{count(passed, 'check')} ran on this content{adapter}; none objects.")
         return Advice("Ready to ship", [good], "Ship it. Any edit needs a new gate.", caveats)
     if colour == "green":
         so_far = Objection("All that ran has passed, but not every check has run.")
@@ -106,8 +108,10 @@ def advise(contents: Report) -> Advice:
         why.append(Objection("The checks could not vouch for it.", "; ".join(receipt.reasons)))
     if worse := sum(each.is_worse for each in contents.later):
         why.append(Objection(f"{count(worse, 'test conversation')} went wrong in a later run."))
+    why += [Objection("An earlier run on this content failed.", s) for s in contents.still_red]
     if contents.outdated:
-        why.append(Objection("The project has changed since some of these results were made."))
+        changed = "The project has changed since some of these results were made."
+        why.insert(0 if "gate" in contents.stale else len(why), Objection(changed))
     title = "Do not ship" if colour == "red" else "Inconclusive: do not ship yet"
     why = why or [Objection("No test or check has run yet.")]
     return Advice(title, why, _next(contents, troubles), caveats)
@@ -134,12 +138,20 @@ def _objection(contents: Report, check: CheckOutcome) -> Objection:
         how = "failed" if check.verdict == "fail" else "gave no answer"
         return Objection(f"The project's own check “{check.name}” {how}.", check.summary)
     says = meaning.failure if check.verdict == "fail" else f"Not known yet: {meaning.asks}"
+    if _is_old(contents, check):
+        says = f"At the last gate, which is out of date: {says}"
     return Objection(says, check.summary)
 
 
+def _is_old(contents: Report, check: CheckOutcome) -> bool:
+    """Says whether the outcome comes from a gate that ran on other content."""
+    return bool(contents.receipt and "gate" in contents.stale and check in contents.receipt.checks)
+
+
 def _next(contents: Report, troubles: list[CheckOutcome]) -> str:
+    troubles = [check for check in troubles if not _is_old(contents, check)]
     if not troubles:
-        is_worse = any(each.is_worse for each in contents.later)
+        is_worse = contents.still_red or any(each.is_worse for each in contents.later)
         return f"Find out why it went wrong, then run {_GATE}." if is_worse else f"Run {_GATE}."
     first = troubles[0]
     meaning = meaning_of(contents, first.name)
