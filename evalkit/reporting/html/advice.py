@@ -132,8 +132,25 @@ def _troubles(contents: Report) -> Iterator[CheckOutcome]:
             yield CheckOutcome(name, verdict_of(colour), reasons)
 
 
+def _trouble_meaning(contents: Report, check: str) -> Meaning | None:
+    """Returns what a check's failure means here, which may be narrower than its usual meaning."""
+    results = contents.results
+    if check == "cases" and results and not contents.receipt:
+        failed = {case.planned.case.split for case in results.cases if case.verdict == "fail"}
+        if failed == {"holdout"}:
+            return MEANINGS["holdout"]
+    outcomes = {probe.outcome for probe in contents.probes.probes} if contents.probes else set()
+    if check == "probes" and outcomes - {"caught"} == {"control_red"}:
+        return Meaning(
+            MEANINGS["probes"].asks,
+            "A planted bug could not be tried, because its tests already fail without it.",
+            "Make those tests pass on the unchanged agent",
+        )
+    return meaning_of(contents, check)
+
+
 def _objection(contents: Report, check: CheckOutcome) -> Objection:
-    meaning = meaning_of(contents, check.name)
+    meaning = _trouble_meaning(contents, check.name)
     if meaning is None:
         how = "failed" if check.verdict == "fail" else "gave no answer"
         return Objection(f"The project's own check “{check.name}” {how}.", check.summary)
@@ -154,7 +171,7 @@ def _next(contents: Report, troubles: list[CheckOutcome]) -> str:
         is_worse = contents.still_red or any(each.is_worse for each in contents.later)
         return f"Find out why it went wrong, then run {_GATE}." if is_worse else f"Run {_GATE}."
     first = troubles[0]
-    meaning = meaning_of(contents, first.name)
+    meaning = _trouble_meaning(contents, first.name)
     if first.idle:
         remedy = "Set up the checks that had nothing to work on, or skip them with a reason"
     elif first.verdict != "fail":
