@@ -364,9 +364,10 @@ class _OpenTrial:
         return Exchange(turn.input, seen, steps=steps) if steps or any(seen.values()) else None
 
     def close(self, *, is_whole: bool, is_scripted: bool) -> None:
-        if is_whole and self.exchanges and not self._hooks:
-            self._closers.insert(0, self._add_late_requests)
-        for close in reversed(self._closers):
+        closers = self._closers[::-1]
+        if is_whole and self._traffic and self.exchanges and not self._hooks:
+            closers.append(self._add_late_requests)  # kept on self, it would hold replies in memory
+        for close in closers:
             try:
                 close()
             except AgentError as error:
