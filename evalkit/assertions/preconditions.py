@@ -1,5 +1,6 @@
 """Checks that an action succeeds only after another has, or after the user has agreed."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,11 @@ from evalkit.syntax.nodes import Node, Reader
 
 KEYS = ("action", "after", "same", "after_user_says")
 Rule = dict[str, Any]
+_REFUSAL = re.compile(
+    r"\b(?:no(?! (?:problem|worries)\b)|nope|nah|not|never|cannot|\w+n['\u2019]t"
+    r"|(?:do|did|does|wo|ca|is)nt|refuse|decline|stop|wait|hold (?:on|off))\b",
+    re.IGNORECASE,
+)
 
 
 def read(node: Node, reader: Reader) -> Rule:
@@ -62,9 +68,18 @@ def _require_status(action: Action) -> None:
         raise NotObserved(f"whether {action['name']} succeeded was not observed; {advice}")
 
 
+def _agrees(said: str, words: list[str]) -> bool:
+    """Says whether a message holds one of the words, and no refusal outside of them."""
+    agreed = [span for word in words for span in spans({"word": word}, said)]
+    return bool(agreed) and all(
+        any(start <= refusal.start() < end for start, end in agreed)
+        for refusal in _REFUSAL.finditer(said)
+    )
+
+
 def _unagreed(rule: Rule, turn: View) -> Mismatch | None:
     words, said = rule.get("after_user_says"), as_text(turn.need("input"))
-    if not words or any(any(spans({"word": word}, said, 1)) for word in words):
+    if not words or _agrees(said, words):
         return None
     return Mismatch(
         f"the user to say {' or '.join(map(show, words))} before {rule['action']} succeeds",

@@ -35,6 +35,8 @@ class ComparedReply(Struct, frozen=True):
     reply: str = ""
     actions: list[str] = []
     message: str = ""
+    conversation: list[tuple[str, str]] = []
+    """What the user and the agent said in each turn, if there was more than one."""
 
     @property
     def asked(self) -> str:
@@ -64,6 +66,7 @@ class Compared(Struct, frozen=True):
     p_drop: float
     adapters: list[str]
     differences: list[CaseDifference]
+    commits: list[str]
 
     @property
     def labels(self) -> list[str]:
@@ -92,7 +95,13 @@ def compare_runs(project: Project, earlier: str, later: str) -> Compared:
     p_values = mcnemar(*flips), mcnemar_drop(*flips)
     figures = (compared, sum(flips), *p_values)
     sides = [run.header.adapter for run in runs], _differences(project, runs, results)
-    return Compared(colour_of(reasons), reasons, names, results, found, *figures, *sides)
+    commits = [_commit(run) for run in runs]
+    return Compared(colour_of(reasons), reasons, names, results, found, *figures, *sides, commits)
+
+
+def _commit(run: StoredRun) -> str:
+    commit, changes = run.header.commit, " plus uncommitted changes" if run.header.dirty else ""
+    return commit[:10] + changes if commit else "none"
 
 
 def _differences(
@@ -131,13 +140,13 @@ def _reply(case: CaseResult, trial: Trial | None, turn: int) -> ComparedReply:
     if trial is None:
         return ComparedReply(case.verdict)
     message = trial.failures[0].message if trial.failures else ""
+    said = [(as_text(each.input), each.observation.get("text", "")) for each in trial.exchanges]
     if not trial.exchanges or (trial.fault and len(trial.exchanges) < turn):
-        return ComparedReply(case.verdict, trial.fault and trial.fault.input, message=message)
+        return ComparedReply(case.verdict, trial.fault and trial.fault.input, "", [], message, said)
     exchange = trial.exchanges[: turn or None][-1]
     actions = [action["name"] for action in exchange.observation.get("actions", ())]
-    return ComparedReply(
-        case.verdict, exchange.input, exchange.observation.get("text", ""), actions, message
-    )
+    reply, said = exchange.observation.get("text", ""), said if len(said) > 1 else []
+    return ComparedReply(case.verdict, exchange.input, reply, actions, message, said)
 
 
 def _doubts(run: StoredRun, results: Results, splits: list[str]) -> list[Reason]:

@@ -81,6 +81,7 @@ class RunHeader(Struct, frozen=True, kw_only=True):
     """Says why the sandbox was off, or nothing if it was not."""
     files: dict[str, str] = {}
     """A digest of each file that differed from `commit` when the run began. Old runs have none."""
+    is_regraded: bool = False
 
     @property
     def is_replayed(self) -> bool:

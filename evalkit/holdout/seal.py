@@ -46,9 +46,11 @@ class Seal:
     """Finds holdout's ids, and stretches of its inputs, in any text.
 
     Whatever a dev case, an invariant or the text of the `settings` also says is no secret.
+    `is_partial` says that the suite may have holdout cases that could not be read.
     """
 
-    def __init__(self, suite: Suite, settings: str = "") -> None:
+    def __init__(self, suite: Suite, settings: str = "", *, is_partial: bool = False) -> None:
+        self._readable = {case.id for case in suite.cases} if is_partial else None
         self._cases: set[str] = set()
         self._names: set[str] = set()
         self._stretches: set[Words] = set()
@@ -90,11 +92,15 @@ class Seal:
 
     def lift(self) -> None:
         """Lets everything through from now on, for `--reveal`. The caller logs that."""
-        self._cases = set()
+        self._cases, self._readable = set(), None
 
     @property
     def is_active(self) -> bool:
-        return bool(self._cases)
+        return bool(self._cases) or self._readable is not None
+
+    def may_hold_unread(self, case: object) -> bool:
+        """Says whether a case's id may belong to a part of holdout that could not be read."""
+        return self._readable is not None and isinstance(case, str) and case not in self._readable
 
     def holds_case(self, *ids_or_script_digests: str) -> bool:
         return not self._cases.isdisjoint(ids_or_script_digests)
@@ -146,7 +152,8 @@ class Seal:
         if isinstance(data, list | tuple):
             return [self.hide_moved_cases(item) for item in data]
         if isinstance(data, dict):
-            if any(self.holds_case(str(data.get(key))) for key in ("case", "owner")):
+            is_held = any(self.holds_case(str(data.get(key))) for key in ("case", "owner"))
+            if is_held or self.may_hold_unread(data.get("case") or None):
                 data = {k: HOLDOUT_MARK if isinstance(v, str) else v for k, v in data.items()}
                 data |= {"suggestion": None} if "suggestion" in data else {}
             return {self.hide_moved_cases(k): self.hide_moved_cases(v) for k, v in data.items()}
@@ -166,13 +173,20 @@ def seal_of(project: Project) -> Seal:
 
 
 def _new_seal(project: Project) -> Seal:
-    suite = Suite((), ())
+    suite, is_partial = Suite((), ()), False
     if (project.root / project.config.cases).exists():
         from evalkit.suite.load import read_suite
 
         with suppress(OSError):
-            suite, _ = project.once(read_suite)
-    return Seal(suite, project.file.text)
+            suite, problems = project.once(read_suite)
+            files = {problem.file for problem in problems if problem.file}
+            is_partial = any(_mentions_holdout(project, file) for file in files)
+    return Seal(suite, project.file.text, is_partial=is_partial)
+
+
+def _mentions_holdout(project: Project, file: str) -> bool:
+    path = project.root / file
+    return "holdout" in file.lower() or (path.is_file() and b"holdout" in path.read_bytes())
 
 
 def _is_unusual(name: str) -> bool:

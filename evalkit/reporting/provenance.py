@@ -67,6 +67,8 @@ def model(contents: Report) -> str:
 def _source(contents: Report, split: str, header: RunHeader) -> str:
     if not is_live(header.adapter_type):
         return "not run: recorded conversations were graded"
+    if header.is_regraded:
+        return "not run: the replies of an earlier run were graded again"
     usage = contents.results.usage if contents.results else None
     if usage and split == "dev":  # holdout is never taped or cached
         if header.is_replayed:

@@ -193,6 +193,7 @@ def regrade(
     observed = replace(previous.header.fingerprints, cases=header.fingerprints.cases)
     dirty = header.dirty or previous.header.dirty
     header = replace(header, fingerprints=observed, commit=previous.header.commit, dirty=dirty)
+    header = replace(header, is_regraded=True)
     outcomes = Scoreboard.of_stored(previous).outcomes
 
     def transcript(planned: Planned, number: int) -> Transcript:

@@ -87,7 +87,11 @@ class StoredRun:
     def _moved(self) -> set[str]:
         seal = seal_of(self._project)
         dev = (p for p in self._stored_plan if p.case.split == "dev") if seal.is_active else ()
-        return {p.case.id for p in dev if seal.holds_case(p.case.id, p.script)}
+        return {
+            p.case.id
+            for p in dev
+            if seal.holds_case(p.case.id, p.script) or seal.may_hold_unread(p.case.id)
+        }
 
     def _screened(self, trial: Trial) -> Trial:
         return sealed_trial(trial) if trial.case in self._moved else trial
