@@ -13,7 +13,15 @@ from evalkit.commands import Invocation
 from evalkit.core.errors import Refused
 from evalkit.core.reasons import Reason
 from evalkit.core.results import WAIVERS_FILE, Results, Waiver
-from evalkit.gate.receipt import Content, Receipt, base_of, load_receipt, objection, receipt_voided
+from evalkit.gate.receipt import (
+    Content,
+    Receipt,
+    base_of,
+    load_receipt,
+    objection,
+    open_checks,
+    receipt_voided,
+)
 from evalkit.runner.job import Options
 from evalkit.suite.config import Project
 
@@ -47,6 +55,7 @@ def gate(
     call: Invocation, only: Sequence[str] = (), ref: str | None = None, with_waivers: bool = True
 ) -> Gated:
     project = call.project
+    last_content, still_open = open_checks(project) if only else ("", {})
     with ExitStack() as stack:
         # Before the slow imports, so that a gate killed at once leaves no old green behind.
         with receipt_voided(project):
@@ -58,7 +67,8 @@ def gate(
             context = GateContext(project, gate_options(project, call.options), call.watch)
             stack.callback(context.close)
             names = checks_to_run(context, only, base, with_waivers)
-        receipt = run_gate(context, content, names, base)
+        still_open = still_open if last_content == content.hash else {}
+        receipt = run_gate(context, content, names, base, still_open)
     runs = [results for _, results in context.runs.values()]
     return Gated(project, receipt, runs, context.reports())
 

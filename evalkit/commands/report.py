@@ -57,6 +57,14 @@ class Headline(Struct, frozen=True):
     text: str
 
 
+class Unsettled(Struct, frozen=True):
+    """An earlier result on today's content that was not green. `cases` are dev cases' ids."""
+
+    colour: Colour
+    text: str
+    cases: list[str] = []
+
+
 class Later(Struct, frozen=True):
     """A case that was run again after the whole run, in which its verdict was `before`."""
 
@@ -86,8 +94,8 @@ class Report:
     `runs` gives each split's run, and `results` joins them. `stale` says why a part is older than
     the project; its keys are the splits, "gate", "probes", "mutation", "evidence" and "fuzz".
     `removed` are the splits whose run in the gate is no longer stored. `head` is today's commit,
-    if the project does not differ from it. `still_red` describes the red runs on today's content
-    that are not shown, and that no newer result has put right.
+    if the project does not differ from it. `unsettled` are the runs and checks on today's content
+    that are not shown, were not green, and that no newer result has put right.
     """
 
     project: Project
@@ -101,13 +109,14 @@ class Report:
     fuzzed: FuzzSummary | None = None
     later: list[Later] = dataclasses.field(default_factory=list)
     removed: list[str] = dataclasses.field(default_factory=list)
-    still_red: list[str] = dataclasses.field(default_factory=list)
+    unsettled: list[Unsettled] = dataclasses.field(default_factory=list)
     head: str | None = None
     compared: list[Compared] = dataclasses.field(default_factory=list)
 
     def for_display(self) -> "Report":
         """Returns a copy in which holdout's text is hidden, once for every format."""
-        seal, parts = seal_of(self.project), (*_REPORTS, "results", "later", "compared")
+        seal = seal_of(self.project)
+        parts = (*_REPORTS, "results", "later", "unsettled", "compared")
         return dataclasses.replace(self, **{p: seal.hide_in(getattr(self, p)) for p in parts})
 
     @property
@@ -145,7 +154,7 @@ class Report:
         parts = (receipt, self.results, self.probes, self.mutation)
         verdicts = [(part.colour, "; ".join(part.reasons)) for part in parts if part]
         verdicts += [self.evidence.verdict()] if self.evidence else []
-        verdicts += [("red", why) for why in self.still_red]
+        verdicts += [(each.colour, each.text) for each in self.unsettled]
         if worse := sum(each.is_worse for each in self.later):
             verdicts.append(("inconclusive", f"{count(worse, 'case')} did not pass a later run"))
         if not verdicts:
@@ -211,36 +220,43 @@ def later_results(shown: Results, partial: Mapping[str, Sequence[StoredRun]]) ->
     return sorted(found.values(), key=lambda e: (not e.is_worse, e.before == e.case.verdict))
 
 
-def still_red(contents: Report, present: "Staleness") -> Iterator[str]:
-    """Describes each red run that a narrower run, or one with another adapter, would hide."""
+def unsettled(contents: Report, present: "Staleness") -> Iterator[Unsettled]:
+    """Yields each bad result that a narrower one, or a run with another adapter, would hide."""
+    if contents.receipt and "gate" not in contents.stale:
+        for name, verdict in contents.receipt.left_open.items():
+            text = f"the check {name} did not pass an earlier gate, and did not run again"
+            yield Unsettled("red" if verdict == "fail" else "inconclusive", text)
     told = [run.header for run in contents.runs.values()] + [e.header for e in contents.later]
     for split in SPLITS:
         settled: set[str] = set()
         seen: set[tuple[str, str]] = set()
         for run in _holding(stored_runs(contents.project), split):
             header = run.header
-            if header.adapter in settled:
+            if header.adapter in settled or present.since_run(header):
                 continue
             if header.whole:
                 settled.add(header.adapter)
-            if present.since_run(header):
-                continue
             with suppress(Refused):
                 results = Scoreboard.of_stored(run).results([split])
                 ran = [c for c in results.cases if any(o.position is not None for o in c.outcomes)]
                 # An invariant can make a run red although each of its cases passes.
-                blamed = [case for case in ran if case.verdict in ("fail", "error")] or ran
-                left = sum((header.adapter, case.id) not in seen for case in blamed)
+                bad = [case for case in ran if case.verdict in ("fail", "error")]
+                blamed = results.cases if results.unfinished and not bad else bad or ran
+                left = [case.id for case in blamed if (header.adapter, case.id) not in seen]
                 seen.update((header.adapter, case.id) for case in ran)
                 is_shown = split in contents.runs and contents.runs[split].folder == run.folder
                 is_told = is_shown or (not header.whole and header in told)
                 if results.unfinished:
                     settled.discard(header.adapter)
-                if results.colour == "red" and left and not is_told:
-                    yield (
-                        f"run {run.folder.name} with adapter {header.adapter} is red, and "
-                        f"{count(left, f'{split} case')} of it did not run again"
+                # Another adapter that gave no answer says nothing against the one that is shown.
+                is_own = any(header.adapter == each.adapter for each in told)
+                counts = results.colour == "red" or (is_own and results.colour != "green")
+                if counts and left and not is_told:
+                    text = (
+                        f"run {run.folder.name} with adapter {header.adapter} is {results.colour}, "
+                        f"and {count(len(left), f'{split} case')} of it did not run again"
                     )
+                    yield Unsettled(results.colour, text, left if split == "dev" else [])
 
 
 def _holding(runs: Iterator[StoredRun], split: str) -> Iterator[StoredRun]:
@@ -257,6 +273,7 @@ class Staleness:
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        self._today: dict[tuple[str, str], Fingerprints] = {}
         self.suite: Suite | None
         try:
             self.suite = load_suite(project, needs_cases=False)
@@ -316,9 +333,9 @@ class Staleness:
             table = dict(self._project.config.adapters[name])
             spec = AdapterSpec(name, table.pop("type", ""), table)
             try:
-                changes.append(
-                    what_changed(then, fingerprints(self._project, self.suite, split, spec))
-                )
+                if (split, name) not in self._today:
+                    self._today[split, name] = fingerprints(self._project, self.suite, split, spec)
+                changes.append(what_changed(then, self._today[split, name]))
             except (Refused, KeyError):
                 changes.append("the sources")
         fewest = min(changes, key=len, default="the adapter's settings")
@@ -381,7 +398,7 @@ def gather(project: Project, name: str | None, *, reveal: bool = False) -> Repor
         contents.later = later_results(contents.results, partial)
     contents.head = None if is_dirty(project, DECIDING_REPORTS) else git.head_commit(project.root)
     contents.stale = present.of(contents)
-    contents.still_red = [] if name else list(still_red(contents, present))
+    contents.unsettled = [] if name else list(unsettled(contents, present))
     return contents
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from evalkit.core.errors import Problem, Refusals, Refused
 from evalkit.core.reasons import Reason, colour_of
 from evalkit.core.results import BaseCommit
+from evalkit.core.trials import Verdict
 from evalkit.core.wording import listed, unknown
 from evalkit.evidence.report import REPORT_FILE
 from evalkit.gate.context import GateContext
@@ -59,7 +60,11 @@ def checks_to_run(
 
 
 def run_gate(
-    gate: GateContext, content: Content, names: list[str], base: BaseCommit | None
+    gate: GateContext,
+    content: Content,
+    names: list[str],
+    base: BaseCommit | None,
+    still_open: dict[str, Verdict],
 ) -> Receipt:
     """Runs the checks. `content` is from before any file was read, so that no edit goes unseen."""
     project = gate.project
@@ -101,6 +106,7 @@ def run_gate(
         base=base if "base" in names else None,
         exemptions=_exemptions(gate),
         sandbox=sandbox_note(project, vars(gate).get("job")),
+        left_open={name: verdict for name, verdict in still_open.items() if name not in names},
     )
     store_report(project, FILE, receipt)
     prune(project)

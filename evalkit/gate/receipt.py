@@ -91,6 +91,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     """What a gate found. `whole` says that --only left no check out; `runs` maps splits to runs.
 
     `dirty` says that the content differed from `commit`, and is None if that is not known.
+    `left_open` are the checks that it left out, and that last failed or errored on this content.
     """
 
     command: str = "gate"
@@ -111,6 +112,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     base: BaseCommit | None = None
     exemptions: dict[str, int] = {}
     sandbox: str = ""
+    left_open: dict[str, Verdict] = {}
 
     @property
     def on_tapes(self) -> str:
@@ -142,6 +144,15 @@ def load_receipt(project: Project) -> Receipt | None:
         return read_json(path, Receipt, project.name_of(path))
     except FileNotFoundError:
         return None
+
+
+def open_checks(project: Project) -> tuple[str, dict[str, Verdict]]:
+    """Returns the last gate's content, and the checks that have not passed on it."""
+    with suppress(Refused, OSError):  # a new gate replaces a damaged receipt
+        if last := load_receipt(project):
+            bad = {c.name: c.verdict for c in last.checks if c.verdict in ("fail", "error")}
+            return last.content, last.left_open | bad
+    return "", {}
 
 
 def objection(

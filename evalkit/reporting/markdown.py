@@ -107,6 +107,8 @@ def _blocks(contents: Report) -> Iterator[str]:
     for split, run in contents.runs.items():
         if not run.header.whole:
             yield f"Only some of the {split} cases were run."
+    if ids := dict.fromkeys(case for earlier in contents.unsettled for case in earlier.cases):
+        yield f"Still to run again: {listed((code_span(case, 80) for case in ids), 50)}."
     for each in contents.later[:_ITEMS]:
         name = code_span(later_name(each), 80)
         yield f"{name} {prose(describe_later(each))}."

@@ -190,5 +190,25 @@ def test_a_passing_case_does_not_hide_a_red_run_on_the_same_content(project, vis
     assert project.run("refund").code == 0
     text = visit(saved(project, "narrow"))
     assert text("h1") == "Do not ship" and "1 dev case of it did not run again" in text(".why")
+    assert "parcel" in text(".unsettled")
     assert project.run("parcel").code == 0
     assert visit(saved(project, "mended"))("h1") == "Green so far"
+
+
+def test_the_first_screen_over_gates_an_edit_and_a_second_adapter(project, visit):
+    config = shop.CONFIG + shop.ADAPTER.replace("local", "other")
+    shop.write_all(project, shop.FILES | {"agent.py": AGENT, "evalkit.toml": config})
+    project.write("NOTES.md", "See `agent.py · def imagined`.\n")
+    local = ("--adapter", "local")
+    assert project.cli("gate", *local, "--only", "evidence").code == 1
+    (project.root / "reports/evidence.json").unlink()
+    assert project.cli("gate", *local, "--only", "leak").code == 0
+    text = visit(saved(project, "narrow"))
+    assert text("h1") == "Do not ship" and "the check evidence" in text(".why")
+    project.write("NOTES.md", "See `agent.py · def reply`.\n")
+    assert project.cli("gate", *local, "--only", "leak").code == 0
+    assert visit(saved(project, "edited"))("h1") == "Green so far"
+    assert project.run("--adapter", "other", env={"LOSE": "1"}).code == 1
+    assert project.run(*local).code == 0
+    text = visit(saved(project, "other"))
+    assert text("h1") == "Do not ship" and "adapter other is red" in text(".why")

@@ -108,7 +108,7 @@ def advise(contents: Report) -> Advice:
         why.append(Objection("The checks could not vouch for it.", "; ".join(receipt.reasons)))
     if worse := sum(each.is_worse for each in contents.later):
         why.append(Objection(f"{count(worse, 'test conversation')} went wrong in a later run."))
-    why += [Objection("An earlier run on this content failed.", s) for s in contents.still_red]
+    why += [Objection("This content did not pass earlier.", e.text) for e in contents.unsettled]
     if contents.outdated:
         changed = "The project has changed since some of these results were made."
         why.insert(0 if "gate" in contents.stale else len(why), Objection(changed))
@@ -168,7 +168,7 @@ def _is_old(contents: Report, check: CheckOutcome) -> bool:
 def _next(contents: Report, troubles: list[CheckOutcome]) -> str:
     troubles = [check for check in troubles if not _is_old(contents, check)]
     if not troubles:
-        is_worse = contents.still_red or any(each.is_worse for each in contents.later)
+        is_worse = contents.unsettled or any(each.is_worse for each in contents.later)
         return f"Find out why it went wrong, then run {_GATE}." if is_worse else f"Run {_GATE}."
     first = troubles[0]
     meaning = _trouble_meaning(contents, first.name)
