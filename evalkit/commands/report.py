@@ -37,7 +37,7 @@ from evalkit.proof.mutation.report import MutationReport
 from evalkit.proof.probes import report as probing
 from evalkit.proof.probes.report import ProbeReport
 from evalkit.runs.comparison import with_baseline
-from evalkit.runs.plans import fingerprints, is_dirty, what_changed
+from evalkit.runs.plans import fingerprints, is_dirty, uncommitted_files, what_changed
 from evalkit.runs.scores import WORST_FIRST, Scoreboard, joined
 from evalkit.store.baseline import load_baseline
 from evalkit.store.reports import load_report
@@ -226,37 +226,53 @@ def unsettled(contents: Report, present: "Staleness") -> Iterator[Unsettled]:
         for name, verdict in contents.receipt.left_open.items():
             text = f"the check {name} did not pass an earlier gate, and did not run again"
             yield Unsettled("red" if verdict == "fail" else "inconclusive", text)
-    told = [run.header for run in contents.runs.values()] + [e.header for e in contents.later]
+    project = contents.project
+    today = (git.head_commit(project.root), uncommitted_files(project, "HEAD"))
     for split in SPLITS:
-        settled: set[str] = set()
-        seen: set[tuple[str, str]] = set()
-        for run in _holding(stored_runs(contents.project), split):
-            header = run.header
-            if header.adapter in settled or present.since_run(header):
-                continue
-            if header.whole:
-                settled.add(header.adapter)
-            with suppress(Refused):
-                results = Scoreboard.of_stored(run).results([split])
-                ran = [c for c in results.cases if any(o.position is not None for o in c.outcomes)]
-                # An invariant can make a run red although each of its cases passes.
-                bad = [case for case in ran if case.verdict in ("fail", "error")]
-                blamed = results.cases if results.unfinished and not bad else bad or ran
-                left = [case.id for case in blamed if (header.adapter, case.id) not in seen]
-                seen.update((header.adapter, case.id) for case in ran)
-                is_shown = split in contents.runs and contents.runs[split].folder == run.folder
-                is_told = is_shown or (not header.whole and header in told)
-                if results.unfinished:
-                    settled.discard(header.adapter)
-                # Another adapter that gave no answer says nothing against the one that is shown.
-                is_own = any(header.adapter == each.adapter for each in told)
-                counts = results.colour == "red" or (is_own and results.colour != "green")
-                if counts and left and not is_told:
-                    text = (
-                        f"run {run.folder.name} with adapter {header.adapter} is {results.colour}, "
-                        f"and {count(len(left), f'{split} case')} of it did not run again"
-                    )
-                    yield Unsettled(results.colour, text, left if split == "dev" else [])
+        runs = [r for r in _holding(stored_runs(project), split) if not present.since_run(r.header)]
+        # An edit outside `sources` leaves a run current. If that edit was taken back, the run
+        # must not settle one that tested today's very files.
+        exact = [run for run in runs if (run.header.commit, run.header.files) == today]
+        found = _hidden_runs(contents, split, runs)
+        if exact != runs:
+            found = _hidden_runs(contents, split, exact) | found
+        yield from found.values()
+
+
+def _hidden_runs(contents: Report, split: str, runs: list[StoredRun]) -> dict[str, Unsettled]:
+    """Returns, by name, the runs that were not green, are not shown, and were not run again."""
+    told = [run.header for run in contents.runs.values()] + [e.header for e in contents.later]
+    found: dict[str, Unsettled] = {}
+    settled: set[str] = set()
+    seen: set[tuple[str, str]] = set()
+    for run in runs:
+        header = run.header
+        if header.adapter in settled:
+            continue
+        if header.whole:
+            settled.add(header.adapter)
+        with suppress(Refused):
+            results = Scoreboard.of_stored(run).results([split])
+            ran = [c for c in results.cases if any(o.position is not None for o in c.outcomes)]
+            # An invariant can make a run red although each of its cases passes.
+            bad = [case for case in ran if case.verdict in ("fail", "error")]
+            blamed = results.cases if results.unfinished and not bad else bad or ran
+            left = [case.id for case in blamed if (header.adapter, case.id) not in seen]
+            seen.update((header.adapter, case.id) for case in ran)
+            is_shown = split in contents.runs and contents.runs[split].folder == run.folder
+            is_told = is_shown or (not header.whole and header in told)
+            if results.unfinished:
+                settled.discard(header.adapter)
+            # Another adapter that gave no answer says nothing against the one that is shown.
+            is_own = any(header.adapter == each.adapter for each in told)
+            counts = results.colour == "red" or (is_own and results.colour != "green")
+            if counts and left and not is_told:
+                text = (
+                    f"run {run.folder.name} with adapter {header.adapter} is {results.colour}, "
+                    f"and {count(len(left), f'{split} case')} of it did not run again"
+                )
+                found[run.name] = Unsettled(results.colour, text, left if split == "dev" else [])
+    return found
 
 
 def _holding(runs: Iterator[StoredRun], split: str) -> Iterator[StoredRun]:

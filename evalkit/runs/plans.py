@@ -79,7 +79,7 @@ def what_changed(then: Fingerprints, now: Fingerprints) -> str:
     return " and ".join(changed)
 
 
-def _contents(project: Project, commit: str | None) -> dict[str, str]:
+def uncommitted_files(project: Project, commit: str | None) -> dict[str, str]:
     """Hashes the files that differ from the commit, but for cases and what runs write."""
     root, found = project.root, {}
     apart, tapes = (project.reports, root / project.config.cases), set(tapes_in(root))
@@ -107,7 +107,7 @@ def _contents(project: Project, commit: str | None) -> dict[str, str]:
 
 def changed_files(project: Project, header: RunHeader, ended: float) -> str:
     """Names the files that changed since a run began, less those that look like its output."""
-    then, now = header.files, _contents(project, header.commit)
+    then, now = header.files, uncommitted_files(project, header.commit)
     known = set(then)
     if header.commit:
         known.update(git.entries(project.root, "ls-tree", "-rz", "--name-only", header.commit))
@@ -147,7 +147,7 @@ def describe_run(
         policy=Policy(msgspec.structs.asdict(config.min_pass_rate), config.max_error_rate),
         invariants=suite.invariants,
         is_verbatim=True,
-        files=_contents(project, "HEAD"),
+        files=uncommitted_files(project, "HEAD"),
         revealed=selection.reveal,
         tape=job.tape.mode,
         is_tape_named=job.tape.is_named,

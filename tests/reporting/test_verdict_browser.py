@@ -195,6 +195,26 @@ def test_a_passing_case_does_not_hide_a_red_run_on_the_same_content(project, vis
     assert visit(saved(project, "mended"))("h1") == "Green so far"
 
 
+def test_a_passing_case_does_not_hide_a_run_that_crashed(project, visit):
+    agent = AGENT.replace('"It is lost."', "1 / 0")
+    shop.write_all(project, shop.FILES | {"agent.py": agent, "cases/dev/cases.yaml": CASES})
+    assert project.run(env={"LOSE": "1"}).code == 3
+    assert project.run("refund").code == 0
+    text = visit(saved(project, "narrow"))
+    assert text("h1") == "Inconclusive: do not ship yet" and "parcel" in text(".unsettled")
+
+
+def test_a_green_run_of_other_content_does_not_put_a_red_one_right(project, visit):
+    shop.write_all(project, shop.FILES | {"agent.py": AGENT, "cases/dev/cases.yaml": CASES})
+    assert project.run(env={"LOSE": "1"}).code == 1
+    project.write("agent.py", AGENT + "# An edit that is taken back.\n")
+    assert project.run().code == 0
+    project.write("agent.py", AGENT)
+    assert project.run("refund").code == 0
+    text = visit(saved(project, "reverted"))
+    assert text("h1") == "Do not ship" and "parcel" in text(".unsettled")
+
+
 def test_the_first_screen_over_gates_an_edit_and_a_second_adapter(project, visit):
     config = shop.CONFIG + shop.ADAPTER.replace("local", "other")
     shop.write_all(project, shop.FILES | {"agent.py": AGENT, "evalkit.toml": config})
