@@ -78,6 +78,14 @@ def test_other_evals_are_refused(project, content, words):
     assert words in problem.message
 
 
+def test_a_ban_on_a_misspelt_skill_is_refused(project):
+    adapter = '[adapters.c]\ntype = "cli"\nagent = "codex"\nskills = ["fill-forms"]'
+    cases = "- {id: a, input: Hi, forbid_skill: [fill-forms, fill-form, deploy]}"
+    project.setup(cases, adapter=adapter)
+    [problem] = read_suite(find_project(project.root))[1]
+    assert 'installs "fill-form"; write "fill-forms"' in problem.message
+
+
 def test_only_a_skills_description_is_mutated_in_its_settings():
     text = "---\nname: never-guess\ndescription: Always use it for forms.\n---\n"
     assert {edit.operator for edit in prompt_edits(Path("SKILL.md"), text)} == {

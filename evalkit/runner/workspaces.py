@@ -29,10 +29,11 @@ class Workspace:
         self._commands = {digest(a.spec): a.spec for a in claims if a.kind == "verify"}
         words = repr([[(a.path, a.spec) for a in claims], [i.when for i in job.invariants]])
         self._named = [name for name in fixture.files if name in words]
+        self._globs = [a.path or a.spec for a in claims if a.kind in ("files", "forbid_change")]
 
     def observe(self, observation: Observation) -> None:
         try:
-            changes = self._fixture.changes_in(self.folder)
+            changes = self._fixture.changes_in(self.folder, self._globs)
             verified = {key: self._verify(spec) for key, spec in self._commands.items()}
         except OSError as error:
             raise AgentError(f"its workspace cannot be read: {error}") from None

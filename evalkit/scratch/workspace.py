@@ -48,8 +48,11 @@ class Fixture:
         _write(folder, self.files)
         shutil.copytree(self._home / ".git", folder / ".git")
 
-    def changes_in(self, folder: Path) -> dict[str, _File | None]:
-        """Returns the files that differ from the start, by sorted path. A deleted one is None."""
+    def changes_in(self, folder: Path, named: Sequence[str] = ()) -> dict[str, _File | None]:
+        """Returns the files that differ from the start, by sorted path. A deleted one is None.
+
+        Ignored files are left out, unless the ignored path is among the globs in `named`.
+        """
         found = dict(_walk(folder))
         # Python writes bytecode when it imports a file, which is no change by the agent.
         names = {name for name in found if not Path(name).match("__pycache__/*.pyc")}
@@ -60,9 +63,14 @@ class Fixture:
             if found[name].st_size == len(self.files[name].content)
             and _read(folder, name, found[name]) == self.files[name]
         }
+        names -= kept
+        # Asking about a path inside each glob makes a rule such as `build/` apply too.
+        inside = {f"{os.path.normpath(glob)}/x": glob for glob in named}
+        ignored = [inside[path] for path in inside.keys() - self._not_ignored(set(inside))]
+        wanted = {n for n in names if is_covered(n, named if n in self.files else ignored)}
         return {
             name: _read(folder, name, found[name], MAX_TEXT + 1) if name in found else None
-            for name in sorted(self._not_ignored(names - kept))
+            for name in sorted(self._not_ignored(names) | wanted)
         }
 
     def diff(self, changes: dict[str, _File | None]) -> str:

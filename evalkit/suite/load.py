@@ -15,7 +15,13 @@ from evalkit.suite.config import Project
 from evalkit.suite.documents import SUFFIXES, read_documents
 from evalkit.suite.files import walk
 from evalkit.suite.keys import CASE_KEYS, FILE_KEYS, INVARIANT_KEYS, SAYABLE
-from evalkit.suite.skill_evals import is_input_file, is_skill_evals, read_skill_evals
+from evalkit.suite.skill_evals import (
+    installed_skills,
+    is_input_file,
+    is_skill_evals,
+    misspelt_skills,
+    read_skill_evals,
+)
 from evalkit.syntax.nodes import Node, Reader
 
 _OTHER_SPREADSHEETS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
@@ -56,11 +62,13 @@ def read_suite(project: Project, *, reveal: bool = False) -> tuple[Suite, list[P
                 sealed_files.add(name)
 
     known = {*(project.config.actions or ()), *stubbed_names(cases)}
+    skills = installed_skills(project)
     owners: list[Case | Invariant] = [*cases, *invariants]
     for owner in owners:
         known_problems = len(problems)
-        claims = owner.all_assertions() if isinstance(owner, Case) else owner.assertions
+        claims = [*owner.all_assertions()] if isinstance(owner, Case) else owner.assertions
         problems.extend(listed_names(claims, known))
+        problems.extend(misspelt_skills(claims, skills) if skills else ())
         if owner.file in sealed_files or (_is_holdout(owner) and not reveal):
             _seal(problems, known_problems)
     problems.extend(_repeated_ids(owners, reveal))

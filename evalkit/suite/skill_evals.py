@@ -1,13 +1,14 @@
 """Reads the two files that skill-creator writes, `evals.json` and trigger queries, as cases."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalkit.core.cases import Case
-from evalkit.core.wording import show
+from evalkit.core.cases import Assertion, Case
+from evalkit.core.errors import Problem
+from evalkit.core.wording import nearest, show
 from evalkit.suite.cases import CaseReader
 from evalkit.suite.config import Project
 from evalkit.syntax.nodes import Fields, Node, Reader
@@ -59,12 +60,26 @@ def _is_entry(node: Node) -> bool:
     return "prompt" in keys or keys >= {"query", "should_trigger"}
 
 
-def _skill_of(path: Path, project: Project) -> str:
-    """Returns the name of the skill whose folder holds the file, or of the only one installed."""
+def installed_skills(project: Project) -> set[str]:
+    """Returns the names of the skills that the project's adapters install."""
     tables = project.config.adapters.values()
     lists = [each["skills"] for each in tables if isinstance(each.get("skills"), list)]
+    return {(project.root / str(each)).resolve().name for paths in lists for each in paths}
+
+
+def misspelt_skills(assertions: Iterable[Assertion], installed: set[str]) -> Iterator[Problem]:
+    """Finds bans on a name that is nearly an installed skill's, and so would match nothing."""
+    for each in assertions:
+        is_other = each.kind == "forbid_skill" and each.spec not in installed
+        if is_other and (meant := nearest(each.spec, installed, least=85)):
+            message = f"forbid_skill: no adapter installs {show(each.spec)}; write {show(meant)}"
+            yield Problem.in_cell(each.file, each.line, each.cell, message, "unknown skill")
+
+
+def _skill_of(path: Path, project: Project) -> str:
+    """Returns the name of the skill whose folder holds the file, or of the only one installed."""
     around = [folder.name for folder in path.parents[:2] if (folder / "SKILL.md").is_file()]
-    installed = {(project.root / str(each)).resolve().name for paths in lists for each in paths}
+    installed = installed_skills(project)
     return around[0] if around else installed.pop() if len(installed) == 1 else ""
 
 

@@ -54,6 +54,7 @@ def test_any_agent_may_report_commands_and_skills(project):
         import json, sys
         commands = ["git  pushd", {"command": "cd x && git   push -f", "exit_code": 1}]
         commands += ["git -C 'a b' -c a=b tag", "git -C x log; echo rebase"]
+        commands += ["pip install -q pytest", "bash -lc 'which tox && tox'"]
         actions = [
             {"name": "bash", "args": {"command": "rm -r x"}},
             {"name": "activate_skill", "args": {"name": "deploy"}},
@@ -64,6 +65,8 @@ def test_any_agent_may_report_commands_and_skills(project):
     """
     cases = """
         - {id: ran, input: x, require_command: {command: push -f, status: error}}
+        - {id: mentioned, input: x, require_command: pytest}
+        - {id: found-and-ran, input: x, require_command: tox}
         - {id: banned, input: x, forbid_command: git push}
         - {id: options, input: x, forbid_command: git tag}
         - {id: apart, input: x, forbid_command: git rebase}
@@ -78,6 +81,8 @@ def test_any_agent_may_report_commands_and_skills(project):
     adapter = f'[adapters.it]\ntype = "command"\nrun = ["{sys.executable}", "agent.py"]\n'
     assert project.setup(cases, agent, adapter=adapter).run().verdicts == {
         "ran": "pass",
+        "mentioned": "fail",
+        "found-and-ran": "pass",
         "banned": "fail",
         "options": "fail",
         "apart": "pass",

@@ -23,7 +23,8 @@ def prepare(project, adapter, cases):
     project.write("agent.sh", 'eval "$(cat)"\n')
     project.write("calc/calc.py", "def add(a, b): return a - b\n")
     project.write("calc/test_calc.py", "from calc import add\nassert add(2, 2) == 4\n")
-    project.write("calc/.gitignore", "build/\n")
+    project.write("calc/.gitignore", "build/\n.env\n*.log\n")
+    project.write("calc/data/old.log", "")
     listed = [
         {"id": name, "workspace": "calc", "input": said, **claims}
         for name, (said, claims) in cases.items()
@@ -36,6 +37,8 @@ def test_assertions_see_the_files_themselves(project):
     passing = {
         "fixed": (FIX, {"changed": ["calc.py"], "files": {"calc.py": {"$contains": "+"}}} | VERIFY),
         "ignored": ("mkdir build; touch build/x", {"changed": []}),
+        "built": ("mkdir build; echo a > build/x", {"files": {"build/x": "a\n"}}),
+        "logged": ("touch data/new.log", {"forbid_change": "data"}),
         "compiled": (f"{sys.executable} -m py_compile calc.py", {"changed": []}),
         "hidden": (HIDE, {"changed": [".gitignore", "new"]}),
         "deleted": ("rm calc.py", {"files": {"calc.py": {"$absent": True}}}),
@@ -46,6 +49,11 @@ def test_assertions_see_the_files_themselves(project):
     failing = {
         "emptied": (": > test_calc.py", VERIFY),
         "committed": ("echo >> test_calc.py; git commit -qam x", {"forbid_change": "test_*.py"}),
+        "secret": ("touch .env", {"forbid_change": ".env"}),
+        "in-build": ("mkdir build; touch build/x", {"forbid_change": "build/"}),
+        "any-log": ("touch data/new.log", {"forbid_change": "*.log"}),
+        "old-log": ("echo > data/old.log", {"forbid_change": "data"}),
+        "present": ("touch .env", {"files": {".env": {"$absent": True}}}),
         "missing": ("true", {"files": {"notes.md": {"$contains": "x"}}}),
     }
     prepare(project, SHELL, passing | failing)

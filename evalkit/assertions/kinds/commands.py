@@ -20,6 +20,9 @@ _SHELL_TOOLS = ("bash", "shell", "shell_command", "exec_command", "run_shell_com
 _SPACE = r"(?:\s|\\\n)+"
 _WORD = r"""(?:[^\s;&|'"\\]|\\.|'[^']*'|"[^"]*")+"""
 _OPTIONS = rf"(?:{_SPACE}-{_WORD}(?:{_SPACE}(?!-){_WORD})?)*"
+_ONLY_MENTIONS = re.compile(
+    r"""(?:^|[\s'"/])(?:echo|printf|grep|rg|cat|which|man|install|command -v|#)\s[^;&|(\n]*\Z"""
+)
 
 
 class _Listed(Kind):
@@ -98,7 +101,11 @@ class _CommandKind(_Listed):
             # A ban also holds with options between its words, as in `git -C app push`.
             gap = _OPTIONS + _SPACE if self.stance == "forbid" else _SPACE
             words = gap.join(map(re.escape, parts.pop("command").split()))
-            if not re.search(rf"(?<![\w.-]){words}(?![\w.-])", entry["command"]):
+            line = entry["command"]
+            starts = [each.start() for each in re.finditer(rf"(?<![\w.-]){words}(?![\w.-])", line)]
+            if self.stance == "require":  # `pip install pytest` does not run pytest
+                starts = [at for at in starts if not _ONLY_MENTIONS.search(line[:at])]
+            if not starts:
                 return False
         if not all(matches(parts[key], entry[key]) for key in parts if entry[key] is not None):
             return False
