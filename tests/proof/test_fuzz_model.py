@@ -41,6 +41,13 @@ def test_a_sound_agent_has_no_finding_and_its_rules_are_told_apart(project):
     assert "rests on the model: tone is the model's" in result.out
 
 
+def test_a_ban_on_a_tool_that_was_never_offered_has_not_held(project):
+    build(project).write("cases/typo.yaml", "invariants: [{id: typo, forbid_action: refnud}]")
+    result = project.cli("fuzz", "--model", "--seed", 2, "--examples", 160)
+    assert "not reached: the model was offered no tool named refnud" in result.out
+    assert result.out.count("held in ") == 6
+
+
 def test_an_agent_that_never_asks_is_inconclusive_and_one_without_a_tap_refused(project):
     build(project).write(
         "agent.py", "class Desk:\n    def __call__(self, text):\n        return 'Hi'\n"

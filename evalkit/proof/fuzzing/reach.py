@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec import Struct
 
+from evalkit.assertions.registry import kind_named
 from evalkit.core.cases import Invariant
 from evalkit.core.trials import Action, Trial
 from evalkit.core.wording import as_text
@@ -78,6 +79,10 @@ class Reach(Struct):
             return f"a call of {raised[0]} ended in an exception, so its outcome is unknown"
         if idle := [name for name in self._bearing_on(rule) if name in self.never_succeeded()]:
             return f"{idle[0]} never succeeded"
+        bans = [each for each in rule.assertions if each.kind == "forbid_action"]
+        banned = [name for each in bans for name in kind_named(each.kind).action_names(each.spec)]
+        if len(bans) == len(rule.assertions) and banned and self.tools.keys().isdisjoint(banned):
+            return f"the model was offered no tool named {banned[0]}"
         return next((f"{name} is skipped" for name in self.skipped if _names(rule, name)), "")
 
     def nearest(self, rule: Invariant) -> list[Action]:
