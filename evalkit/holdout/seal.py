@@ -185,8 +185,11 @@ def _new_seal(project: Project) -> Seal:
 
 
 def _mentions_holdout(project: Project, file: str) -> bool:
+    """Says whether a file may hold holdout cases. One that is too large to search may."""
     path = project.root / file
-    return "holdout" in file.lower() or (path.is_file() and b"holdout" in path.read_bytes())
+    return "holdout" in file.lower() or (
+        path.is_file() and (path.stat().st_size > 2**24 or b"holdout" in path.read_bytes())
+    )
 
 
 def _is_unusual(name: str) -> bool:
